@@ -1,0 +1,87 @@
+package embedded
+
+import (
+	"strconv"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/alicebob/miniredis/v2"
+	"github.com/alicebob/miniredis/v2/server"
+)
+
+// expiryStep is how precisely keys expire. Aging them scans the whole
+// keyspace, which is too slow to do for every command.
+const expiryStep = 10 * time.Millisecond
+
+// clock gives miniredis a time that both runs and can be moved. By itself it
+// offers either the real time or a frozen one, and never expires a key.
+//
+// Only a command can observe the time, so the clock catches up before each
+// one and needs no goroutine.
+type clock struct {
+	redis   *miniredis.Miniredis
+	offset  atomic.Int64 // the sum of all advances, in nanoseconds
+	clients sync.Map     // the set of *server.Peer that are network connections
+
+	mu       sync.Mutex // taken before miniredis's own lock, so never by a script
+	agedTo   time.Time  // the real time up to which keys have been aged
+	nextScan time.Time
+}
+
+func installClock(redis *miniredis.Miniredis) *clock {
+	c := &clock{redis: redis, agedTo: time.Now()}
+	redis.Server().SetPreHook(c.beforeCommand)
+	return c
+}
+
+func (c *clock) now() time.Time {
+	return time.Now().Add(time.Duration(c.offset.Load()))
+}
+
+func (c *clock) advance(d time.Duration) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.offset.Add(int64(d))
+	c.redis.FastForward(d)
+}
+
+// beforeCommand reports whether it has answered the command itself.
+func (c *clock) beforeCommand(peer *server.Peer, command string, args ...string) bool {
+	if c.isClient(peer) {
+		c.catchUp()
+		return false
+	}
+	// A script holds miniredis's lock, so setting the time would deadlock.
+	if command != "TIME" || len(args) > 0 {
+		return false
+	}
+	now := c.now()
+	peer.WriteStrings([]string{strconv.FormatInt(now.Unix(), 10), strconv.Itoa(now.Nanosecond() / 1000)})
+	return true
+}
+
+// isClient tells a connection from the peer that miniredis makes up for each
+// redis.call: only a connection starts its life without a Ctx.
+func (c *clock) isClient(peer *server.Peer) bool {
+	if _, known := c.clients.Load(peer); known {
+		return true
+	}
+	if peer.Ctx != nil {
+		return false
+	}
+	c.clients.Store(peer, struct{}{})
+	peer.OnDisconnect(func() { c.clients.Delete(peer) })
+	return true
+}
+
+func (c *clock) catchUp() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if now := time.Now(); now.After(c.nextScan) {
+		c.redis.FastForward(now.Sub(c.agedTo))
+		c.agedTo = now
+		c.nextScan = time.Now().Add(expiryStep)
+	}
+	c.redis.SetTime(c.now())
+}

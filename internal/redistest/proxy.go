@@ -1,0 +1,196 @@
+package redistest
+
+import (
+	"net"
+	"slices"
+	"sync"
+	"testing"
+)
+
+// Proxy stands between clients and a Server and injects faults. Its methods
+// are safe for concurrent use, also from its callbacks.
+//
+// Callbacks get a command as the client sent it; go-redis sends names in lower
+// case. They run concurrently for different connections, and the command waits
+// for them.
+type Proxy struct {
+	endpoint
+	upstream   string
+	goroutines sync.WaitGroup
+
+	mu           sync.Mutex
+	mode         mode
+	dropMessages bool
+	watchers     []func(args []string)
+	traps        []*trap
+	links        map[*link]bool // true once some of its traffic was swallowed
+}
+
+type mode int
+
+const (
+	forwarding mode = iota
+	swallowing
+	cut
+)
+
+// trap is a DropReply that has not happened yet.
+type trap struct {
+	match  func(args []string) bool
+	sprung chan struct{}
+}
+
+// NewProxy starts a proxy to s on a free loopback port, stopped when the test ends.
+func NewProxy(t testing.TB, s *Server) *Proxy {
+	t.Helper()
+	listener, err := listenOnLoopback()
+	if err != nil {
+		t.Fatal(err)
+	}
+	p := &Proxy{
+		endpoint: endpoint{addr: listener.Addr().String(), password: s.password},
+		upstream: s.addr,
+		links:    make(map[*link]bool),
+	}
+	p.goroutines.Go(func() {
+		for {
+			client, err := listener.Accept()
+			if err != nil {
+				return
+			}
+			p.goroutines.Go(func() { p.serve(client) })
+		}
+	})
+	t.Cleanup(func() {
+		listener.Close()
+		p.Cut()
+		p.goroutines.Wait()
+	})
+	return p
+}
+
+// DropReply lets the next matching command run, throws its reply away and
+// closes its connection. The channel is closed once that has happened. A
+// NOSCRIPT error is passed on and does not count, since nothing ran.
+func (p *Proxy) DropReply(match func(args []string) bool) <-chan struct{} {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	t := &trap{match: match, sprung: make(chan struct{})}
+	p.traps = append(p.traps, t)
+	return t.sprung
+}
+
+// Cut closes every connection, and each new one as it arrives, until Restore.
+func (p *Proxy) Cut() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.mode = cut
+	for l := range p.links {
+		l.close()
+	}
+}
+
+// Swallow keeps connections open and accepts new ones, but discards all
+// traffic in both directions until Restore.
+func (p *Proxy) Swallow() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.mode = swallowing
+}
+
+// Restore ends Cut or Swallow. It closes the connections that lost traffic,
+// on which replies would no longer line up with requests.
+func (p *Proxy) Restore() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.mode = forwarding
+	for l, swallowed := range p.links {
+		if swallowed {
+			l.close()
+		}
+	}
+}
+
+// DropMessages sets whether pub/sub messages are lost on their way to
+// subscribers. Everything else passes, confirmations and pings included.
+func (p *Proxy) DropMessages(drop bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.dropMessages = drop
+}
+
+// Watch adds a function that sees every command from now on, before it is
+// forwarded or swallowed.
+func (p *Proxy) Watch(fn func(args []string)) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.watchers = append(p.watchers, fn)
+}
+
+func (p *Proxy) serve(client net.Conn) {
+	server, err := net.Dial("tcp", p.upstream)
+	if err != nil {
+		client.Close()
+		return
+	}
+	l := &link{proxy: p, client: client, server: server}
+	if !p.admit(l) {
+		l.close()
+		return
+	}
+	l.run()
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	delete(p.links, l)
+}
+
+func (p *Proxy) admit(l *link) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.mode == cut {
+		return false
+	}
+	p.links[l] = false
+	return true
+}
+
+// swallows reports whether l must discard the frame it has read, and notes the loss.
+func (p *Proxy) swallows(l *link) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.mode == swallowing {
+		p.links[l] = true
+	}
+	return p.links[l]
+}
+
+func (p *Proxy) dropsMessages() bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.dropMessages
+}
+
+// inspect shows a command to the watchers and returns the traps that it matches.
+func (p *Proxy) inspect(args []string) []*trap {
+	p.mu.Lock()
+	watchers, traps := p.watchers, slices.Clone(p.traps)
+	p.mu.Unlock()
+	for _, watch := range watchers {
+		watch(args)
+	}
+	return slices.DeleteFunc(traps, func(t *trap) bool { return !t.match(args) })
+}
+
+// take removes and returns the first of the traps that no other reply has
+// taken, or nil.
+func (p *Proxy) take(traps []*trap) *trap {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, t := range traps {
+		if i := slices.Index(p.traps, t); i >= 0 {
+			p.traps = slices.Delete(p.traps, i, i+1)
+			return t
+		}
+	}
+	return nil
+}

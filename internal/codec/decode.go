@@ -1,0 +1,301 @@
+package codec
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"math"
+	"reflect"
+)
+
+// One byte of data can stand for a whole Go struct, so even true lengths could
+// ask for gigabytes. Decode's typed allocations have a budget that only such
+// data reaches.
+const (
+	baseBudget    = 64 << 20
+	budgetPerByte = 128
+)
+
+var errBadKey = errors.New("a Go map cannot have this key")
+
+// Decode stores the one value in data in what v points to. It never panics, and
+// nothing that it stores aliases data. After an error v may be partly filled.
+//
+// A number that does not fit its target is an error that names the place. Nil
+// zeroes its target. As in encoding/json, unknown fields are skipped, and structs
+// and maps keep what data does not mention.
+//
+// An empty interface receives nil, bool, int64 (uint64 above MaxInt64), float64,
+// string, []byte, time.Time, []any or map[string]any, and map[any]any if some key
+// is not a string.
+//
+// Values that began as JSON decode as they would from JSON: a string can fill a
+// time, a numeric map key or, as base64, a []byte inside the value.
+func Decode(data []byte, v any) (err error) {
+	if err := guard(data, 0); err != nil {
+		return err
+	}
+	target := reflect.ValueOf(v)
+	if target.Kind() != reflect.Pointer || target.IsNil() {
+		return fmt.Errorf("cannot decode into %T: need a non-nil pointer", v)
+	}
+	defer func() {
+		if r := recover(); r != nil {
+			err = fmt.Errorf("decoding into %T panicked: %v", v, r)
+		}
+	}()
+	d := decoder{reader: reader{data: data}, budget: baseBudget + budgetPerByte*uint64(len(data))}
+	return d.value(target.Elem(), planFor(target.Type()).elem, false)
+}
+
+// decoder reads guarded data.
+type decoder struct {
+	reader
+	budget uint64 // bytes left to allocate
+}
+
+func (d *decoder) spend(count uint64, t reflect.Type) error {
+	size := uint64(t.Size())
+	if size > 0 && count > d.budget/size {
+		return fmt.Errorf("%w: %d bytes would expand to too many values of type %s", ErrTooLarge, len(d.data), t)
+	}
+	d.budget -= count * size
+	return nil
+}
+
+// value decodes the next value into v. If quoted, a number or boolean may come as a string.
+func (d *decoder) value(v reflect.Value, p *plan, quoted bool) error {
+	start := d.pos
+	t := d.next()
+	if t.kind == kindNil {
+		v.SetZero()
+		return nil
+	}
+
+	for hops := 0; p.kind == reflect.Pointer || holdsPointer(v); hops++ {
+		switch {
+		case hops > MaxDepth:
+			return fmt.Errorf("the target is %w", errTooDeep)
+		case p.kind == reflect.Interface:
+			v = v.Elem()
+			p = planFor(v.Type())
+		default:
+			if err := d.allocate(v); err != nil {
+				return err
+			}
+			v, p = v.Elem(), p.elem
+		}
+	}
+
+	if h := p.hookFor(t.kind); h != 0 {
+		d.pos = start
+		d.skip(0)
+		if err := unmarshal(d.data[start:d.pos], v.Addr().Interface(), h); err != nil {
+			return fmt.Errorf("unmarshaling %s: %w", p.typ, err)
+		}
+		return nil
+	}
+
+	switch {
+	case p.kind == reflect.Interface && p.typ.NumMethod() == 0:
+		x, err := d.untyped(t)
+		if err == nil {
+			v.Set(reflect.ValueOf(x))
+		}
+		return err
+	case t.kind == kindMap && p.kind == reflect.Struct && p.typ != timeType:
+		return d.fields(v, p, t.n)
+	case t.kind == kindMap && p.kind == reflect.Map:
+		return d.entries(v, p, t.n)
+	case t.kind == kindList && (p.kind == reflect.Slice || p.kind == reflect.Array):
+		return d.list(v, p, t.n)
+	case t.kind == kindString && p.isBytes && start > 0:
+		return setBase64(v, t.body)
+	case t.kind == kindString && quoted && quotable(p.kind):
+		var err error
+		if t, err = unquote(t); err != nil {
+			return err
+		}
+	}
+	return setScalar(v, p, t)
+}
+
+// holdsPointer reports whether v is an interface that the caller has pointed at a target.
+func holdsPointer(v reflect.Value) bool {
+	return v.Kind() == reflect.Interface && v.Elem().Kind() == reflect.Pointer &&
+		!v.Elem().IsNil() && v.Type() != errorType
+}
+
+// allocate gives the pointer v something to point to, unless it has that already.
+func (d *decoder) allocate(v reflect.Value) error {
+	if !v.IsNil() {
+		return nil
+	}
+	elem := v.Type().Elem()
+	if !v.CanSet() {
+		return fmt.Errorf("cannot set an embedded pointer to the unexported %s", elem)
+	}
+	if err := d.spend(1, elem); err != nil {
+		return err
+	}
+	v.Set(reflect.New(elem))
+	return nil
+}
+
+func (d *decoder) list(v reflect.Value, p *plan, count uint64) error {
+	n := int(count)
+	if p.kind == reflect.Array {
+		if n > v.Len() {
+			return fmt.Errorf("a list of %d does not fit in %s", n, p.typ)
+		}
+		v.SetZero()
+	} else {
+		if err := d.spend(count, p.elem.typ); err != nil {
+			return err
+		}
+		v.Set(reflect.MakeSlice(p.typ, n, n))
+	}
+	for i := range n {
+		if err := d.value(v.Index(i), p.elem, false); err != nil {
+			return atIndex(i, err)
+		}
+	}
+	return nil
+}
+
+func (d *decoder) entries(v reflect.Value, p *plan, count uint64) error {
+	for _, t := range [...]reflect.Type{p.key.typ, p.elem.typ} {
+		if err := d.spend(count, t); err != nil {
+			return err
+		}
+	}
+	if v.IsNil() {
+		v.Set(reflect.MakeMapWithSize(p.typ, int(count)))
+	}
+	if count == 0 {
+		return nil
+	}
+	key, elem := reflect.New(p.key.typ).Elem(), reflect.New(p.elem.typ).Elem()
+	for range count {
+		key.SetZero()
+		elem.SetZero()
+		entry := d.data[d.pos:]
+		if err := d.value(key, p.key, true); err != nil {
+			return atKey(entry, fmt.Errorf("key: %w", err))
+		}
+		if !quotable(p.key.kind) && p.key.kind != reflect.String && !key.Comparable() {
+			return atKey(entry, errBadKey)
+		}
+		if err := d.value(elem, p.elem, false); err != nil {
+			return atKey(entry, err)
+		}
+		v.SetMapIndex(key, elem)
+	}
+	return nil
+}
+
+func (d *decoder) fields(v reflect.Value, p *plan, count uint64) error {
+	for i := range count {
+		name := d.next()
+		if name.kind != kindString {
+			return fmt.Errorf("cannot decode a map with %s as a key into %s", name.kind, p.typ)
+		}
+		var f *field
+		if i < uint64(len(p.fields)) && p.fields[i].name == string(name.body) {
+			f = &p.fields[i] // the usual case: the same type wrote the value
+		} else if f = p.fieldNamed(name.body); f == nil {
+			d.skip(0)
+			continue
+		}
+		if err := d.field(v, f); err != nil {
+			return atField(f.name, err)
+		}
+	}
+	return nil
+}
+
+func (d *decoder) field(v reflect.Value, f *field) error {
+	for _, i := range f.index {
+		if v.Kind() == reflect.Pointer {
+			if err := d.allocate(v); err != nil {
+				return err
+			}
+			v = v.Elem()
+		}
+		v = v.Field(i)
+	}
+	return d.value(v, f.plan, f.quoted)
+}
+
+// untyped decodes the value that begins with t for an empty interface.
+func (d *decoder) untyped(t token) (any, error) {
+	switch t.kind {
+	case kindNil:
+		return nil, nil
+	case kindBool:
+		return t.n == 1, nil
+	case kindUint, kindNegative:
+		if t.kind == kindUint && t.n > math.MaxInt64 {
+			return t.n, nil
+		}
+		return int64(t.n), nil
+	case kindFloat:
+		return t.float(), nil
+	case kindString:
+		return string(t.body), nil
+	case kindBinary:
+		return bytes.Clone(t.body), nil
+	case kindTime:
+		instant, _ := t.time()
+		return instant, nil
+	case kindList:
+		return d.untypedList(t.n)
+	case kindMap:
+		return d.untypedMap(t.n)
+	default:
+		return nil, fmt.Errorf("cannot decode msgpack extension %d without its type", int8(t.n))
+	}
+}
+
+func (d *decoder) untypedList(count uint64) (any, error) {
+	list := make([]any, count)
+	for i := range list {
+		var err error
+		if list[i], err = d.untyped(d.next()); err != nil {
+			return nil, atIndex(i, err)
+		}
+	}
+	return list, nil
+}
+
+func (d *decoder) untypedMap(count uint64) (any, error) {
+	named := make(map[string]any, count)
+	var mixed map[any]any // the entries whose key is not a string
+	for range count {
+		entry := d.data[d.pos:]
+		t := d.next()
+		var err error
+		switch t.kind {
+		case kindString, kindBinary: // a []byte cannot be a key
+			named[string(t.body)], err = d.untyped(d.next())
+		case kindList, kindMap, kindExtension:
+			err = errBadKey
+		default:
+			if mixed == nil {
+				mixed = make(map[any]any)
+			}
+			key, _ := d.untyped(t) // the remaining kinds cannot fail
+			mixed[key], err = d.untyped(d.next())
+		}
+		if err != nil {
+			return nil, atKey(entry, err)
+		}
+	}
+	if mixed == nil {
+		return named, nil
+	}
+	for key, elem := range named {
+		mixed[key] = elem
+	}
+	return mixed, nil
+}

@@ -1,0 +1,133 @@
+package codec
+
+import (
+	"bytes"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"math"
+	"reflect"
+	"time"
+)
+
+// setScalar stores t in v, or says why it does not belong there.
+func setScalar(v reflect.Value, p *plan, t token) error {
+	switch t.kind {
+	case kindBool:
+		if p.kind == reflect.Bool {
+			v.SetBool(t.n == 1)
+			return nil
+		}
+	case kindUint, kindNegative, kindFloat:
+		if v.CanInt() || v.CanUint() || v.CanFloat() || p.typ == numberType {
+			if !setNumber(v, t) {
+				return fmt.Errorf("%s does not fit in %s", t.text(), p.typ)
+			}
+			return nil
+		}
+	case kindString, kindBinary:
+		switch {
+		case p.kind == reflect.String:
+			v.SetString(string(t.body))
+			return nil
+		case p.isBytes:
+			return setBytes(v, bytes.Clone(t.body))
+		case p.typ == errorType:
+			v.Set(reflect.ValueOf(errors.New(string(t.body))))
+			return nil
+		}
+	case kindTime:
+		if p.typ == timeType {
+			*v.Addr().Interface().(*time.Time), _ = t.time()
+			return nil
+		}
+		if p.kind == reflect.String {
+			v.SetString(t.text())
+			return nil
+		}
+	}
+	return fmt.Errorf("cannot decode %s into %s", t.kind, p.typ)
+}
+
+// setNumber reports whether t fits. A float target may round; an integer target
+// takes only whole numbers in its range.
+func setNumber(v reflect.Value, t token) bool {
+	switch {
+	case v.CanInt():
+		t = t.whole()
+		fits := t.kind == kindNegative || t.kind == kindUint && t.n <= math.MaxInt64
+		if !fits || v.OverflowInt(int64(t.n)) {
+			return false
+		}
+		v.SetInt(int64(t.n))
+	case v.CanUint():
+		t = t.whole()
+		if t.kind != kindUint || v.OverflowUint(t.n) {
+			return false
+		}
+		v.SetUint(t.n)
+	case v.CanFloat():
+		f := t.number()
+		if v.Kind() == reflect.Float32 && math.IsInf(float64(float32(f)), 0) && !math.IsInf(f, 0) {
+			return false
+		}
+		v.SetFloat(f)
+	default: // json.Number
+		if !t.finite() {
+			return false
+		}
+		v.SetString(t.text())
+	}
+	return true
+}
+
+// whole turns a float without a fraction into the integer that it equals, since
+// numbers that passed through JSON and an interface are all floats.
+func (t token) whole() token {
+	switch f := t.float(); {
+	case t.kind != kindFloat || f != math.Trunc(f) || f < -(1<<63) || f >= 1<<64:
+		return t
+	case f < 0:
+		return intToken(int64(f))
+	default:
+		return token{kind: kindUint, n: uint64(f)}
+	}
+}
+
+// number is the float nearest to a number of any kind.
+func (t token) number() float64 {
+	switch t.kind {
+	case kindUint:
+		return float64(t.n)
+	case kindNegative:
+		return float64(int64(t.n))
+	default:
+		return t.float()
+	}
+}
+
+func (t token) finite() bool {
+	f := t.number()
+	return !math.IsNaN(f) && !math.IsInf(f, 0)
+}
+
+// setBytes gives b to a slice, or copies it to an array.
+func setBytes(v reflect.Value, b []byte) error {
+	if v.Kind() == reflect.Slice {
+		v.SetBytes(b)
+		return nil
+	}
+	if len(b) != v.Len() {
+		return fmt.Errorf("cannot decode %d bytes into %s", len(b), v.Type())
+	}
+	copy(v.Bytes(), b)
+	return nil
+}
+
+func setBase64(v reflect.Value, text []byte) error {
+	b, err := base64.StdEncoding.AppendDecode([]byte{}, text)
+	if err != nil {
+		return fmt.Errorf("a string for %s must be base64: %w", v.Type(), err)
+	}
+	return setBytes(v, b)
+}

@@ -1,0 +1,198 @@
+package policy
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"strings"
+	"time"
+)
+
+// Backoff says how long a task waits after a failed attempt. The zero value is
+// the default, and behaves as Exponential(time.Second, time.Hour).
+type Backoff struct {
+	curve curve
+	// The constructor's arguments, packed because a slice is not comparable.
+	args string
+}
+
+// curve is the name of a Backoff's constructor, as written in text.
+type curve string
+
+const (
+	curveExponential curve = "exponential"
+	curveFixed       curve = "fixed"
+	curveSteps       curve = "steps"
+)
+
+const (
+	maxSteps = 100
+	argSize  = 8 // bytes for each duration in Backoff.args
+)
+
+var defaultBackoff = Exponential(time.Second, time.Hour)
+
+// Exponential waits first after the first attempt and twice as long after each
+// further one, up to max. Each wait is shortened at random by up to a quarter,
+// so that tasks that failed together do not all return together. First must be
+// positive, and max at least first.
+func Exponential(first, max time.Duration) Backoff {
+	return newBackoff(curveExponential, first, max)
+}
+
+// Fixed waits exactly d after every attempt. Zero retries at once.
+func Fixed(d time.Duration) Backoff { return newBackoff(curveFixed, d) }
+
+// Steps waits exactly d[0] after the first attempt, d[1] after the second, and
+// so on; the last step repeats. It takes 1 to 100 steps.
+func Steps(d ...time.Duration) Backoff { return newBackoff(curveSteps, d...) }
+
+func newBackoff(c curve, args ...time.Duration) Backoff {
+	packed := make([]byte, 0, argSize*len(args))
+	for _, d := range args {
+		packed = binary.BigEndian.AppendUint64(packed, uint64(d))
+	}
+	return Backoff{curve: c, args: string(packed)}
+}
+
+func (b Backoff) argCount() int { return len(b.args) / argSize }
+
+func (b Backoff) arg(i int) time.Duration {
+	return time.Duration(binary.BigEndian.Uint64([]byte(b.args[i*argSize:][:argSize])))
+}
+
+// Delay returns the wait after the given failed attempt, counted from 1. A lower
+// number counts as 1, and a Backoff that is not valid waits as the default does.
+func (b Backoff) Delay(attempt int) time.Duration {
+	if b == (Backoff{}) || b.check() != nil {
+		b = defaultBackoff
+	}
+	earlier := max(attempt, 1) - 1
+	if b.curve != curveExponential {
+		return b.arg(min(earlier, b.argCount()-1))
+	}
+	first, wait := b.arg(0), b.arg(1)
+	if first <= wait>>earlier { // doubling first instead could overflow
+		wait = first << earlier
+	}
+	return wait - rand.N(wait/4+1)
+}
+
+// Validate reports what is wrong with the arguments that b was built from.
+func (b Backoff) Validate() error {
+	if err := b.check(); err != nil {
+		return fmt.Errorf("%s backoff: %w", b.curve, err)
+	}
+	return nil
+}
+
+func (b Backoff) check() error {
+	switch n := b.argCount(); b.curve {
+	case curveExponential:
+		switch {
+		case n != 2:
+			return fmt.Errorf("takes two durations, first and max, not %d", n)
+		case b.arg(0) < 0:
+			return fmt.Errorf("first is negative (%v)", b.arg(0))
+		case b.arg(0) == 0:
+			return errors.New("first is zero, which never grows; use a fixed backoff to retry at once")
+		case b.arg(1) < b.arg(0):
+			return fmt.Errorf("max (%v) is less than first (%v)", b.arg(1), b.arg(0))
+		}
+	case curveFixed:
+		switch {
+		case n != 1:
+			return fmt.Errorf("takes one duration, not %d", n)
+		case b.arg(0) < 0:
+			return fmt.Errorf("the delay is negative (%v)", b.arg(0))
+		}
+	case curveSteps:
+		switch {
+		case n == 0:
+			return errors.New("has no steps")
+		case n > maxSteps:
+			return fmt.Errorf("has %d steps, and at most %d are allowed", n, maxSteps)
+		}
+		for i := range n {
+			if b.arg(i) < 0 {
+				return fmt.Errorf("step %d is negative (%v)", i+1, b.arg(i))
+			}
+		}
+	}
+	return nil
+}
+
+// String returns a form such as "exponential(1s,1h)", "fixed(5s)" or
+// "steps(1s,5s)". For the zero value it spells out the default.
+func (b Backoff) String() string {
+	if b == (Backoff{}) {
+		b = defaultBackoff
+	}
+	args := make([]string, b.argCount())
+	for i := range args {
+		args[i] = formatDuration(b.arg(i))
+	}
+	return string(b.curve) + "(" + strings.Join(args, ",") + ")"
+}
+
+// MarshalText returns the form that String does, but empty text for the zero
+// value. A Backoff that is not valid is an error.
+func (b Backoff) MarshalText() ([]byte, error) {
+	if b == (Backoff{}) {
+		return []byte{}, nil
+	}
+	if err := b.Validate(); err != nil {
+		return nil, err
+	}
+	return []byte(b.String()), nil
+}
+
+// UnmarshalText reads what MarshalText writes, in any letter case and with spaces
+// around its parts. It accepts only a valid Backoff, and otherwise leaves b alone.
+func (b *Backoff) UnmarshalText(text []byte) error {
+	parsed, err := parseBackoff(string(text))
+	if err != nil {
+		return fmt.Errorf("backoff %.80q: %w", text, err)
+	}
+	*b = parsed
+	return nil
+}
+
+func parseBackoff(text string) (Backoff, error) {
+	text = strings.ToLower(strings.TrimSpace(text))
+	if text == "" {
+		return Backoff{}, nil
+	}
+	name, list, _ := strings.Cut(text, "(")
+	list, closed := strings.CutSuffix(list, ")")
+	c := curve(strings.TrimSpace(name))
+	if !closed || c != curveExponential && c != curveFixed && c != curveSteps {
+		return Backoff{}, errors.New("want a form such as exponential(1s,1h), fixed(5s) or steps(1s,5s)")
+	}
+
+	var args []time.Duration
+	if strings.TrimSpace(list) != "" {
+		for arg := range strings.SplitSeq(list, ",") {
+			d, err := time.ParseDuration(strings.TrimSpace(arg))
+			if err != nil {
+				return Backoff{}, err
+			}
+			args = append(args, d)
+		}
+	}
+	b := newBackoff(c, args...)
+	return b, b.check()
+}
+
+// formatDuration writes an hour as "1h" where Duration.String has "1h0m0s".
+func formatDuration(d time.Duration) string {
+	text := d.String()
+	if strings.HasSuffix(text, "m0s") {
+		text = strings.TrimSuffix(text, "0s")
+	}
+	if strings.HasSuffix(text, "h0m") {
+		text = strings.TrimSuffix(text, "0m")
+	}
+	return text
+}

@@ -1,0 +1,91 @@
+package connect
+
+import (
+	"time"
+
+	"github.com/redis/go-redis/v9"
+)
+
+const (
+	reservePoolSize = 32 // per node
+	fallbackTimeout = 3 * time.Second
+
+	// failoverAddr is the Addr of every client made by redis.NewFailoverClient.
+	failoverAddr = "FailoverClient"
+	// When Sentinel names a new master, go-redis closes only the original
+	// client's connections to the old one. A reserve's go when they fail or
+	// have been idle this long, so that it need not time out on each in turn.
+	failoverIdleTime = 10 * time.Second
+)
+
+// Reserve returns a second client to rdb's deployment with a small pool of its
+// own, for calls that must go on while others exhaust the pool of rdb. It
+// reports false unless rdb is a *redis.Client or a *redis.ClusterClient.
+//
+// The reserve connects as rdb does, when first used, but has none of its hooks.
+// It talks only to masters, honors deadlines and never waits for ever. It does
+// not resend, except on a Cluster, where go-redis ties that to redirects.
+//
+// The caller must close it, which interrupts its reads and leaves rdb alone.
+// With Sentinel it finds the master through rdb, which must stay open.
+func Reserve(rdb redis.UniversalClient) (own redis.UniversalClient, ok bool) {
+	switch rdb := rdb.(type) {
+	case *redis.Client:
+		return reserveClient(*rdb.Options()), true
+	case *redis.ClusterClient:
+		return reserveCluster(*rdb.Options()), true
+	default:
+		return nil, false
+	}
+}
+
+// reserveClient takes options that go-redis has already filled in, where a
+// disabled setting reads as 0 and would turn into the default if passed again.
+func reserveClient(opt redis.Options) *redis.Client {
+	opt.ContextTimeoutEnabled = true
+	opt.ReadTimeout, opt.WriteTimeout = finite(opt.ReadTimeout), finite(opt.WriteTimeout)
+	opt.MaxRetries, opt.DialerRetries = -1, 1
+	opt.Limiter = nil
+
+	opt.PoolSize, opt.MaxActiveConns, opt.MaxConcurrentDials = reservePoolSize, 0, 0
+	opt.MinIdleConns, opt.MaxIdleConns = 0, 0
+	opt.PoolTimeout, opt.PoolFIFO = 0, false
+	opt.PipelinePoolSize = -1 // pipelines share the one pool
+	if opt.Addr == failoverAddr && (opt.ConnMaxIdleTime <= 0 || opt.ConnMaxIdleTime > failoverIdleTime) {
+		opt.ConnMaxIdleTime = failoverIdleTime
+	}
+
+	// Each of these is state that belongs to the other client, or starts goroutines.
+	opt.PushNotificationProcessor = nil
+	opt.MaintNotificationsConfig = noMaintenanceNotifications()
+	opt.ClientSideCache, opt.ClientSideCacheConfig, opt.CommandMetadata = nil, nil, nil
+	return redis.NewClient(&opt)
+}
+
+func reserveCluster(opt redis.ClusterOptions) *redis.ClusterClient {
+	opt.ContextTimeoutEnabled = true
+	opt.ReadTimeout, opt.WriteTimeout = finite(opt.ReadTimeout), finite(opt.WriteTimeout)
+	opt.ReadOnly, opt.RouteByLatency, opt.RouteRandomly = false, false, false
+	opt.MinIdleConns, opt.PipelineMinIdleConns = 0, 0
+
+	opt.PushNotificationProcessor, opt.ShardPicker = nil, nil
+	opt.MaintNotificationsConfig = noMaintenanceNotifications()
+	opt.ClientSideCacheConfig, opt.CommandMetadata = nil, nil
+
+	// The application's factory may hold a node's credentials, but also a
+	// Limiter or a tiny pool, so its client serves only as a model.
+	newModel := opt.NewClient
+	opt.NewClient = func(node *redis.Options) *redis.Client {
+		model := newModel(node)
+		defer model.Close()
+		return reserveClient(*model.Options())
+	}
+	return redis.NewClusterClient(&opt)
+}
+
+func finite(timeout time.Duration) time.Duration {
+	if timeout > 0 {
+		return timeout
+	}
+	return fallbackTimeout
+}

@@ -37,7 +37,7 @@ var defaultBackoff = Exponential(time.Second, time.Hour)
 // further one, up to max. Each wait is shortened at random by up to a quarter,
 // so that tasks that failed together do not all return together. First must be
 // positive, and max at least first.
-func Exponential(first, max time.Duration) Backoff {
+func Exponential(first, max time.Duration) Backoff { //nolint:revive // max is the word that errors and docs use
 	return newBackoff(curveExponential, first, max)
 }
 

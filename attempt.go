@@ -1,0 +1,110 @@
+package dueq
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/dueq/dueq/internal/store"
+)
+
+// Attempt is one run of a task, as its handler sees it. Its methods are safe for
+// concurrent use.
+type Attempt struct {
+	Ref
+	// Number counts from 1. Snoozes and hand-backs do not raise it.
+	Number, MaxAttempts int
+	// CreatedAt is when the task was registered, and Due when this attempt was due.
+	CreatedAt, Due time.Time
+	Headers        map[string]string
+	// IdempotencyKey is the same for every attempt at the same piece of work. It
+	// is new after a Rerun of a Complete task, and after a new registration.
+	IdempotencyKey string
+
+	payload   value
+	execution *execution
+}
+
+// Decode decodes the payload into v, which must be a pointer. Its error is
+// Permanent, since no retry would fare better.
+func (a *Attempt) Decode(v any) error {
+	return Permanent(taskFailure("decode the payload of", a.Ref, a.payload.decode(v)))
+}
+
+// PayloadJSON returns the payload as JSON. Its error is Permanent.
+func (a *Attempt) PayloadJSON() ([]byte, error) {
+	text, err := a.payload.json()
+	return text, Permanent(taskFailure("decode the payload of", a.Ref, err))
+}
+
+// Checkpoint stores v for later attempts to go on from. It returns ErrLeaseLost
+// if the task has passed to another owner.
+func (a *Attempt) Checkpoint(ctx context.Context, v any) error {
+	encoded, err := a.encode("checkpoint", v)
+	if err == nil {
+		err = a.save(ctx, store.Checkpoint, encoded)
+	}
+	if err == nil {
+		saved := value(encoded)
+		a.execution.checkpoint.Store(&saved)
+	}
+	return taskFailure("checkpoint", a.Ref, err)
+}
+
+// LastCheckpoint decodes the task's latest checkpoint into v, and says whether there is one.
+func (a *Attempt) LastCheckpoint(v any) (bool, error) {
+	if a.execution == nil {
+		return false, nil
+	}
+	last := value(a.execution.task.Part(store.Checkpoint))
+	if saved := a.execution.checkpoint.Load(); saved != nil {
+		last = *saved
+	}
+	if last == "" {
+		return false, nil
+	}
+	return true, taskFailure("decode the checkpoint of", a.Ref, last.decode(v))
+}
+
+// SetProgress stores how far the task has come, for its Status. A total of 0
+// means that it is unknown. Like Checkpoint, it may return ErrLeaseLost.
+func (a *Attempt) SetProgress(ctx context.Context, done, total int64) error {
+	var err error
+	if done < 0 || total < 0 {
+		err = invalid("progress", "%d of %d is negative", done, total)
+	} else {
+		err = a.save(ctx, store.Progress, fmt.Appendf(nil, progressLayout, done, total))
+	}
+	return taskFailure("set the progress of", a.Ref, err)
+}
+
+// SetResult sets what is stored with the attempt's outcome as the task's result.
+func (a *Attempt) SetResult(v any) error {
+	encoded, err := a.encode("result", v)
+	if err == nil {
+		a.execution.result.Store(&encoded)
+	}
+	return taskFailure("set the result of", a.Ref, err)
+}
+
+var errNoWorker = invalid("Attempt", "it did not come from a Worker")
+
+func (a *Attempt) encode(field string, v any) ([]byte, error) {
+	if a.execution == nil {
+		return nil, errNoWorker
+	}
+	return a.execution.queue().appendValue(nil, field, v)
+}
+
+func (a *Attempt) save(ctx context.Context, part store.Part, encoded []byte) error {
+	e := a.execution
+	if e == nil {
+		return errNoWorker
+	}
+	owned, err := e.queue().store.Save(ctx, e.task, part, encoded)
+	if err == nil && !owned {
+		e.lease.keeper.lose(e)
+		return ErrLeaseLost
+	}
+	return err
+}

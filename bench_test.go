@@ -1,0 +1,150 @@
+package dueq_test
+
+import (
+	"context"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/dueq/dueq"
+	"github.com/dueq/dueq/internal/redistest"
+)
+
+// A bench is a queue on a fresh real Redis. Each operation is one task with a
+// payload of 100 bytes.
+type bench struct {
+	*testing.B
+	q      *dueq.Queue
+	client *redis.Client
+	ended  atomic.Int64
+	goal   atomic.Int64
+	done   chan struct{}
+}
+
+func newBench(b *testing.B, cfg dueq.Config) *bench {
+	server := redistest.Real(b)
+	bn := &bench{B: b, client: server.Client(b), done: make(chan struct{}, 1)}
+	cfg.Observe = func(dueq.Event) {
+		if bn.ended.Add(1) == bn.goal.Load() {
+			bn.done <- struct{}{}
+		}
+	}
+	q, err := dueq.Open(b.Context(), server.URL(), cfg)
+	if err != nil {
+		b.Fatal(err)
+	}
+	b.Cleanup(func() { _ = q.Close() })
+	bn.q = q
+	return bn
+}
+
+var benchTask = dueq.Task{Type: "bench", Payload: make([]byte, 100)}
+
+func plainTask(int) dueq.Task { return benchTask }
+
+func (b *bench) fill(n int, task func(i int) dueq.Task) {
+	tasks := make([]dueq.Task, 0, 1000)
+	for i := range n {
+		if tasks = append(tasks, task(i)); len(tasks) == cap(tasks) || i == n-1 {
+			if _, err := b.q.EnqueueMany(b.Context(), tasks); err != nil {
+				b.Fatal(err)
+			}
+			tasks = tasks[:0]
+		}
+	}
+}
+
+// produce registers b.N tasks, one a call, from several goroutines.
+func (b *bench) produce(callers int, task func(i int) dueq.Task) {
+	var (
+		wg   sync.WaitGroup
+		next atomic.Int64
+	)
+	for range callers {
+		wg.Go(func() {
+			for i := int(next.Add(1)); i <= b.N; i = int(next.Add(1)) {
+				if _, err := b.q.Enqueue(context.Background(), task(i)); err != nil {
+					b.Error(err)
+					return
+				}
+			}
+		})
+	}
+	wg.Wait()
+}
+
+// drain runs a worker until Redis has stored n more outcomes.
+func (b *bench) drain(n, slots int) {
+	w, err := dueq.NewWorker(b.q, dueq.WorkerConfig{Concurrency: slots})
+	if err != nil {
+		b.Fatal(err)
+	}
+	w.Handle(benchTask.Type, succeed)
+	b.goal.Store(b.ended.Load() + int64(n))
+	ctx, stop := context.WithCancel(b.Context())
+	go func() {
+		<-b.done
+		stop()
+	}()
+	if err := w.Run(ctx); err != nil {
+		b.Fatal(err)
+	}
+}
+
+// measure times work, and reports tasks a second and Redis's CPU time for each.
+func (b *bench) measure(work func()) {
+	before := b.redisCPU()
+	b.ReportAllocs()
+	b.ResetTimer()
+	work()
+	b.StopTimer()
+	b.ReportMetric(float64(b.N)/b.Elapsed().Seconds(), "tasks/s")
+	b.ReportMetric((b.redisCPU()-before)*1e6/float64(b.N), "redis-µs/op")
+}
+
+func (b *bench) redisCPU() (seconds float64) {
+	for name, value := range b.client.InfoMap(b.Context(), "cpu").Val()["CPU"] {
+		if name == "used_cpu_sys" || name == "used_cpu_user" {
+			used, _ := strconv.ParseFloat(strings.TrimSpace(value), 64)
+			seconds += used
+		}
+	}
+	return seconds
+}
+
+func BenchmarkEnqueue(b *testing.B) {
+	for _, callers := range []int{1, 50} {
+		b.Run("callers="+strconv.Itoa(callers), func(b *testing.B) {
+			bn := newBench(b, dueq.Config{})
+			bn.measure(func() { bn.produce(callers, plainTask) })
+		})
+	}
+	b.Run("bulk", func(b *testing.B) {
+		bn := newBench(b, dueq.Config{})
+		bn.measure(func() { bn.fill(b.N, plainTask) })
+	})
+}
+
+func BenchmarkDrain(b *testing.B) {
+	discarded := benchTask
+	discarded.Retention = dueq.Discard
+	for _, c := range []struct {
+		name  string
+		slots int
+		task  dueq.Task
+	}{
+		{"slots=200/kept", 200, benchTask},
+		{"slots=200/dropped", 200, discarded},
+		{"slots=20/kept", 20, benchTask},
+	} {
+		b.Run(c.name, func(b *testing.B) {
+			bn := newBench(b, dueq.Config{})
+			bn.fill(b.N, func(int) dueq.Task { return c.task })
+			bn.measure(func() { bn.drain(b.N, c.slots) })
+		})
+	}
+}

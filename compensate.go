@@ -1,0 +1,136 @@
+package dueq
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/bsm/redislock"
+
+	"github.com/dueq/dueq/internal/store"
+)
+
+const (
+	// takeoverLease is how long a replica has to store the outcomes of the expired
+	// tasks that it has taken over.
+	takeoverLease = 5 * time.Second
+	// sweepLockTTL is how long a replica that stalls can keep the others from sweeping.
+	sweepLockTTL = 2 * time.Second
+	// sweepPause lets a steady stream of timers be fired in batches.
+	sweepPause = 20 * time.Millisecond
+)
+
+var errWorkerLost = fmt.Errorf("%w: the worker was lost during the attempt", ErrLeaseLost)
+
+// Report says what a pass of the compensation loop did.
+type Report struct {
+	// Recovered counts the tasks that were taken back from lost workers.
+	Recovered int
+	// Damaged counts the unreadable tasks that were set aside as Failed.
+	Damaged int
+	// Trimmed counts the ended tasks whose records were dropped.
+	Trimmed int
+}
+
+// Compensate makes one full pass of the loop that runs inside every [Worker.Run]:
+// it takes back the tasks whose leases have run out, fires timers and trims ended
+// tasks. It runs no handler. After an error, the Report says what was done.
+func (q *Queue) Compensate(ctx context.Context) (*Report, error) {
+	report := &Report{}
+	var errs []error
+	for partition := range q.store.Partitions() {
+		for more := true; more; {
+			swept, err := q.sweep(ctx, partition, report)
+			more = err == nil && swept.More
+			errs = append(errs, err)
+		}
+	}
+	return report, failure("compensate", errors.Join(errs...))
+}
+
+// sweep is one bounded step in one partition.
+func (q *Queue) sweep(ctx context.Context, partition int, report *Report) (store.Swept, error) {
+	swept, err := q.store.Sweep(ctx, partition, takeoverLease)
+	if err != nil {
+		return swept, err
+	}
+	report.Trimmed += swept.Trimmed
+	report.Damaged += swept.Damaged
+	q.logDamaged(swept.Damaged)
+
+	endings := make([]ending, len(swept.Expired))
+	for i := range swept.Expired {
+		t := &swept.Expired[i]
+		c, err := parseContent(t.Content)
+		if endings[i] = judge(t, &c, errWorkerLost); err != nil {
+			endings[i] = judge(t, &c, err)
+		}
+		endings[i].ran = t.Seen.Sub(t.Started)
+	}
+	for len(endings) > 0 {
+		outcomes := outcomeBatch(endings)
+		states, err := q.store.Finish(ctx, outcomes)
+		if err != nil {
+			return swept, err
+		}
+		for i, state := range states {
+			q.stored(&endings[i], state)
+			if endings[i].Cause == string(CauseDamaged) {
+				report.Damaged++
+			} else {
+				report.Recovered++
+			}
+		}
+		endings = endings[len(outcomes):]
+	}
+	return swept, nil
+}
+
+func (q *Queue) logDamaged(count int) {
+	if count > 0 {
+		q.log.Error("dueq: set aside tasks with unreadable records as failed", "count", count)
+	}
+}
+
+// compensate is one partition's loop. It sweeps when the alarm rings, which the
+// worker's calls set whenever a timer is near, and so an idle loop costs nothing.
+// Once stop has ended it finishes its step, for as long as ctx allows.
+func (q *Queue) compensate(ctx, stop context.Context, partition int, timers *alarm) {
+	for store.Sleep(stop, sweepPause) == nil {
+		select {
+		case <-timers.rung:
+		case <-stop.Done():
+			return
+		}
+		next, err := q.sweepInTurn(ctx, stop, partition)
+		if err != nil && stop.Err() == nil {
+			q.log.Warn("dueq: the compensation loop failed, and will try again", "partition", partition, "error", err)
+			_ = store.Sleep(stop, store.PollInterval)
+		}
+		timers.set(next)
+	}
+}
+
+// sweepInTurn sweeps unless another replica is doing so, and returns the wait
+// until the next timer. The lock only saves work, so a failure to write it, as
+// at maxmemory, stops nothing.
+func (q *Queue) sweepInTurn(ctx, stop context.Context, partition int) (time.Duration, error) {
+	lock, err := store.Detach(ctx, func() (*redislock.Lock, error) {
+		return redislock.Obtain(ctx, q.store.Reserved(), q.store.SweepLockKey(partition), sweepLockTTL, nil)
+	})
+	if errors.Is(err, redislock.ErrNotObtained) {
+		return store.Never, nil
+	}
+	defer releaseLock(ctx, lock)
+
+	for began := time.Now(); ; {
+		swept, err := q.sweep(ctx, partition, &Report{})
+		if err != nil {
+			return store.Never, err
+		}
+		if !swept.More || stop.Err() != nil || time.Since(began) > sweepLockTTL/2 {
+			return swept.NextTimer, nil
+		}
+	}
+}

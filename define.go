@@ -1,0 +1,55 @@
+package dueq
+
+import (
+	"context"
+	"maps"
+	"slices"
+)
+
+// Definition gives a task type's producers and workers the same payload type and settings.
+type Definition[P any] struct {
+	defaults Task
+	shape    []func(P, *Task)
+}
+
+// Define returns the definition of defaults.Type. Each shape function derives
+// settings of a task, such as its ShardKey, from its payload.
+func Define[P any](defaults Task, shape ...func(P, *Task)) Definition[P] {
+	defaults.Headers = maps.Clone(defaults.Headers)
+	return Definition[P]{defaults, slices.Clone(shape)}
+}
+
+// Task returns a task to register. An empty id is generated at registration.
+func (d Definition[P]) Task(id string, payload P) Task {
+	t := d.defaults
+	t.ID, t.Payload, t.Headers = id, payload, maps.Clone(t.Headers)
+	for _, shape := range d.shape {
+		shape(payload, &t)
+	}
+	return t
+}
+
+// Ref names the task with an ID. It has the ShardKey of the defaults: where a
+// shape function sets another, use the Receipt's Ref.
+func (d Definition[P]) Ref(id string) Ref {
+	return Ref{Type: d.defaults.Type, ID: id, ShardKey: d.defaults.ShardKey}
+}
+
+// Handle is [Worker.Handle] with the payload decoded. A payload that does not
+// decode fails its task permanently.
+func (d Definition[P]) Handle(w *Worker, h func(context.Context, *Attempt, P) error) {
+	w.Handle(d.defaults.Type, decoding((*Attempt).Decode, h))
+}
+
+func decoding[T any](decode func(*Attempt, any) error, h func(context.Context, *Attempt, T) error) Handler {
+	if h == nil {
+		return nil
+	}
+	return func(ctx context.Context, a *Attempt) error {
+		var payload T
+		if err := decode(a, &payload); err != nil {
+			return err
+		}
+		return h(ctx, a, payload)
+	}
+}

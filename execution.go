@@ -1,0 +1,142 @@
+package dueq
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"runtime/debug"
+	"strconv"
+	"sync/atomic"
+	"time"
+
+	"github.com/dueq/dueq/internal/store"
+)
+
+var (
+	// errInterrupted marks an attempt that was stopped through no fault of its
+	// task, which is therefore handed back.
+	errInterrupted = errors.New("interrupted")
+	errAbandoned   = errors.New("abandoned: the handler ignored its canceled context")
+	errExited      = errors.New("the handler ended its goroutine without returning")
+)
+
+// A host gives executions a place to run: Run's slots, or a caller of Execute.
+type host interface {
+	// ended hears once of each execution: when its handler returns, or when it is abandoned.
+	ended(outcome ending, abandoned bool)
+	// returned hears that an abandoned handler has returned after all.
+	returned()
+}
+
+// An execution is one claimed attempt, from its claim until its handler returns.
+type execution struct {
+	attempt Attempt
+	task    *store.Task
+	content content
+	damage  error
+	lease   *lease
+
+	ctx       context.Context
+	cancel    context.CancelCauseFunc
+	stopClock context.CancelFunc
+
+	checkpoint atomic.Pointer[value]
+	result     atomic.Pointer[[]byte]
+	over       atomic.Bool // its outcome is decided
+	stored     atomic.Bool // and Redis has answered it
+
+	// windingDown is when the keeper first saw ctx ended.
+	windingDown time.Time
+}
+
+func (e *execution) queue() *Queue { return e.lease.keeper.queue }
+
+// release says that the execution needs its lease no longer.
+func (e *execution) release() {
+	e.stored.Store(true)
+	if e.lease.open.Add(-1) == 0 {
+		e.lease.keeper.drop(e.lease)
+	}
+}
+
+func (e *execution) init(ctx context.Context, l *lease, t *store.Task) {
+	e.task, e.lease = t, l
+	e.content, e.damage = parseContent(t.Content)
+	e.ctx, e.cancel = context.WithCancelCause(ctx)
+	if timeout := e.content.timeout; e.damage == nil && timeout != Forever {
+		e.ctx, e.stopClock = context.WithTimeoutCause(e.ctx, timeout, ErrTimeout)
+	}
+	e.attempt = Attempt{
+		Ref: Ref(t.Ref), Number: t.Attempts, MaxAttempts: e.content.maxAttempts,
+		CreatedAt: t.Created, Due: t.Due, Headers: e.content.headers,
+		IdempotencyKey: idempotencyKey(e.queue().store.ID(), t),
+		payload:        e.content.payload, execution: e,
+	}
+}
+
+// idempotencyKey includes the time of registration, because a failover can issue
+// a task's seq again.
+func idempotencyKey(namespace string, t *store.Task) string {
+	key := append(append(make([]byte, 0, 64), namespace...), '-')
+	key = append(key, t.Seq...)
+	for _, n := range []int64{int64(t.Partition), t.Created.UnixMilli(), t.Generation} {
+		key = strconv.AppendInt(append(key, '-'), n, 36)
+	}
+	return string(key)
+}
+
+// run calls the handler, and passes the outcome to the host.
+func (e *execution) run(h Handler) {
+	err := errExited
+	defer func() {
+		if p := recover(); p != nil {
+			err = fmt.Errorf("panic: %v", p)
+			e.queue().log.Error("dueq: a handler panicked", append(logTask(e.task), "panic", p, "stack", string(debug.Stack()))...)
+		}
+		if !e.end(err, false) {
+			e.lease.host.returned()
+		}
+	}()
+	if e.task.Attempts > 1 {
+		e.lease.keeper.awaitStraggler(e)
+	}
+	if e.damage != nil {
+		err = e.damage
+		return
+	}
+	err = h(e.ctx, &e.attempt)
+}
+
+// end decides the outcome, unless that has been done, and says whether it did.
+func (e *execution) end(err error, abandoned bool) bool {
+	if e.over.Swap(true) {
+		return false
+	}
+	if cause := context.Cause(e.ctx); err != nil && cause != nil {
+		err = explain(err, cause)
+	}
+	if e.stopClock != nil {
+		e.stopClock()
+	}
+	e.cancel(nil)
+
+	outcome := judge(e.task, &e.content, err)
+	outcome.execution, outcome.ran = e, time.Since(e.lease.began)
+	if result := e.result.Load(); result != nil && !abandoned {
+		outcome.Result = *result
+	}
+	e.lease.keeper.dropStraggler(e)
+	e.lease.host.ended(outcome, abandoned)
+	return true
+}
+
+// explain adds to a handler's error why its context had ended.
+func explain(err, cause error) error {
+	if !errors.Is(err, cause) {
+		err = fmt.Errorf("%w: %w", cause, err)
+	}
+	if cause == ErrTimeout || cause == ErrCanceled || cause == ErrLeaseLost { //nolint:errorlint // These are set as they are.
+		return err
+	}
+	return fmt.Errorf("%w: %w", errInterrupted, err)
+}

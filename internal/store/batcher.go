@@ -1,0 +1,114 @@
+package store
+
+import (
+	"context"
+	"slices"
+	"sync"
+)
+
+// A batcher lets concurrent registrations in one partition share round trips.
+// A call that finds nothing in flight goes at once; those that arrive meanwhile
+// go together as soon as it returns.
+type batcher struct {
+	mu      sync.Mutex
+	busy    bool
+	waiting []*rider
+}
+
+// A rider is a registration whose caller waits for a shared call.
+type rider struct {
+	Registration
+	done chan struct{}
+	err  error
+	trip *trip // nil until it is sent
+}
+
+// A trip is a shared call. It is given up only when all its riders have left.
+type trip struct {
+	riders int
+	cancel context.CancelFunc
+}
+
+// Register stores one task, and sets its outcome.
+func (s *Store) Register(ctx context.Context, r *Registration) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	partition := s.PartitionOf(r.Ref)
+	b := &s.partitions[partition].batcher
+
+	b.mu.Lock()
+	if !b.busy {
+		b.busy = true
+		b.mu.Unlock()
+		defer s.handOver(partition)
+		return s.register(ctx, partition, []*Registration{r})
+	}
+	me := &rider{Registration: *r, done: make(chan struct{})}
+	b.waiting = append(b.waiting, me)
+	b.mu.Unlock()
+
+	select {
+	case <-me.done:
+		*r = me.Registration
+		return me.err
+	case <-ctx.Done():
+		b.leave(me)
+		return ctx.Err()
+	}
+}
+
+// handOver leaves those who arrived during a lone call to a goroutine, so that
+// its caller can return.
+func (s *Store) handOver(partition int) {
+	b := &s.partitions[partition].batcher
+	ctx, riders := b.board()
+	if len(riders) == 0 {
+		return
+	}
+	go func() {
+		for ; len(riders) > 0; ctx, riders = b.board() {
+			batch := make([]*Registration, len(riders))
+			for i, r := range riders {
+				batch[i] = &r.Registration
+			}
+			err := s.register(ctx, partition, batch)
+			riders[0].trip.cancel()
+			for _, r := range riders {
+				r.err = err
+				close(r.done)
+			}
+		}
+	}()
+}
+
+// board takes the riders of the next trip. If there are none, the batcher is idle again.
+func (b *batcher) board() (context.Context, []*rider) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	n := batchLength(b.waiting, func(r *rider) int { return len(r.Content) })
+	if n == 0 {
+		b.busy, b.waiting = false, nil
+		return nil, nil
+	}
+	riders := b.waiting[:n:n]
+	b.waiting = b.waiting[n:]
+	ctx, cancel := context.WithCancel(context.Background())
+	shared := &trip{riders: n, cancel: cancel}
+	for _, r := range riders {
+		r.trip = shared
+	}
+	return ctx, riders
+}
+
+func (b *batcher) leave(r *rider) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if r.trip == nil {
+		b.waiting = slices.DeleteFunc(b.waiting, func(other *rider) bool { return other == r })
+		return
+	}
+	if r.trip.riders--; r.trip.riders == 0 {
+		r.trip.cancel()
+	}
+}

@@ -1,0 +1,143 @@
+package store
+
+import (
+	"context"
+	"slices"
+	"time"
+)
+
+var (
+	exchangeScript = guarded("exchange")
+	claimScript    = guarded("claim")
+	saveScript     = guarded("save")
+	sweepScript    = guarded("sweep")
+	renewScript    = idempotent("renew")
+)
+
+// MaxClaim is the most tasks that one call claims.
+const MaxClaim = batchTasks
+
+// Exchange is a worker's one call to a partition.
+type Exchange struct {
+	Partition         int
+	Outcomes          []Outcome
+	Slots, RetrySlots int
+	Lease             time.Duration
+	Worker            string
+	Presence          string   // what Workers shows of it, or "" to leave that as it is
+	Handles           string   // names the set of types that it handles
+	Types             []string // that set, if Redis may not have it
+	OnFailure         func(error)
+}
+
+// Exchanged is the answer to an Exchange.
+type Exchanged struct {
+	States    []State // after each outcome
+	Claimed   []Task
+	NextTask  time.Duration
+	NextTimer time.Duration
+	Damaged   int  // records that were set aside
+	HasTypes  bool // whether Redis has the worker's set of types
+}
+
+// Exchange stores outcomes and claims tasks, resending the call through an outage.
+func (s *Store) Exchange(ctx context.Context, x *Exchange) (Exchanged, error) {
+	args := outcomeArgs(x.Outcomes, 6+len(x.Types))
+	args = append(args, x.Slots, x.RetrySlots, millis(x.Lease), x.Worker, x.Presence, x.Handles)
+	for _, name := range x.Types {
+		args = append(args, name)
+	}
+	reply, err := s.send(ctx, call{script: exchangeScript, partition: x.Partition, args: args, reserved: true, insist: x.OnFailure})
+	if err != nil {
+		return Exchanged{}, err
+	}
+	answer := reply.words()
+	states, _ := answer.text(), answer.text()
+	return Exchanged{
+		States:    []State(states[1:]),
+		NextTask:  answer.wait(),
+		NextTimer: answer.wait(),
+		Damaged:   int(answer.number()),
+		HasTypes:  answer.number() == 1,
+		Claimed:   reply.tasks(x.Partition),
+	}, nil
+}
+
+// Claim claims one task whatever its due time, or says why not.
+func (s *Store) Claim(ctx context.Context, ref Ref, lease time.Duration) (*Task, Answer, error) {
+	c := call{script: claimScript, partition: s.PartitionOf(ref), args: []any{ref.key(), millis(lease)}, reserved: true}
+	reply, err := s.send(ctx, c)
+	if err != nil {
+		return nil, "", err
+	}
+	answer := Answer(reply.words().text())
+	task := first(reply.tasks(c.partition))
+	if task != nil {
+		task.Ref = ref
+	} else if answer == OK {
+		// The call was resent, and its claim has been taken over since.
+		answer = Answer(Running)
+	}
+	return task, answer, nil
+}
+
+// Standing is what a renewal finds of a task that a worker runs.
+type Standing byte
+
+// What renew.lua answers.
+const (
+	Owned    Standing = '+'
+	Stopping Standing = '!' // owned, and told to stop
+	Lost     Standing = '-'
+)
+
+// Renew renews the leases of tasks of one partition. After an error it returns
+// the standings of those that it got to.
+func (s *Store) Renew(ctx context.Context, tasks []*Task, lease time.Duration) ([]Standing, error) {
+	var standings []Standing
+	for batch := range slices.Chunk(tasks, 2*batchTasks) {
+		args := []any{millis(lease)}
+		for _, t := range batch {
+			args = append(args, t.Token, t.Seq)
+		}
+		reply, err := s.send(ctx, call{script: renewScript, partition: batch[0].Partition, args: args, reserved: true})
+		if err != nil {
+			return standings, err
+		}
+		standings = append(standings, []Standing(reply.text())...)
+	}
+	return standings, nil
+}
+
+// Save stores a part of a running task, and says whether the caller still owns it.
+func (s *Store) Save(ctx context.Context, t *Task, part Part, value []byte) (owned bool, err error) {
+	reply, err := s.send(ctx, call{script: saveScript, partition: t.Partition, args: []any{t.Token, t.Seq, string(part), value}})
+	return err == nil && Answer(reply.text()) == OK, err
+}
+
+// Swept is the result of one step of the compensation loop.
+type Swept struct {
+	// Expired are the tasks whose leases had run out. The caller now owns them,
+	// and must store an outcome for each.
+	Expired          []Task
+	More             bool // it left due timers for another step
+	NextTimer        time.Duration
+	Damaged, Trimmed int
+}
+
+// Sweep fires some of a partition's due timers.
+func (s *Store) Sweep(ctx context.Context, partition int, lease time.Duration) (Swept, error) {
+	reply, err := s.send(ctx, call{script: sweepScript, partition: partition, args: []any{millis(lease)}, reserved: true})
+	if err != nil {
+		return Swept{}, err
+	}
+	answer := reply.words()
+	_ = answer.text() // the token
+	return Swept{
+		More:      answer.number() == 1,
+		NextTimer: answer.wait(),
+		Damaged:   int(answer.number()),
+		Trimmed:   int(answer.number()),
+		Expired:   reply.tasks(partition),
+	}, nil
+}

@@ -1,0 +1,98 @@
+package store
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+
+	"github.com/cespare/xxhash/v2"
+)
+
+// sep joins names, which hold no control characters.
+const sep = "\x1f"
+
+const (
+	bucketWidth  = 3
+	clusterSlots = 16384
+)
+
+// Ref names a task.
+type Ref struct{ Type, ID, ShardKey string }
+
+// key is the task's field in the ID index, which begins with its bucket. IDs
+// that differ only in their last two bytes share a bucket, so one command serves
+// a batch of consecutive ones.
+func (r Ref) key() string {
+	key := append(make([]byte, 0, 96), "..."...)
+	key = append(append(key, r.Type...), sep...)
+	key = append(append(key, r.ShardKey...), sep...)
+	key = append(key, r.ID...)
+	sum := xxhash.Sum64(key[bucketWidth : len(key)-min(2, len(r.ID))])
+	for i := range bucketWidth {
+		key[i] = "0123456789abcdef"[sum>>(4*i)&15]
+	}
+	return string(key)
+}
+
+func parseKey(key string) (ref Ref, ok bool) {
+	if len(key) < bucketWidth {
+		return Ref{}, false
+	}
+	ref.Type, key, _ = strings.Cut(key[bucketWidth:], sep)
+	ref.ShardKey, ref.ID, ok = strings.Cut(key, sep)
+	return ref, ok
+}
+
+// PartitionOf returns the partition that holds a task.
+func (s *Store) PartitionOf(r Ref) int {
+	if len(s.partitions) == 1 {
+		return 0
+	}
+	return int(xxhash.Sum64String(r.Type+sep+r.ShardKey) % uint64(len(s.partitions)))
+}
+
+// LockKey returns the key of one of the application's locks.
+func (s *Store) LockKey(name string) string { return s.prefix + "lock:" + escape(name) }
+
+// SweepLockKey returns the key of the lock on a partition's compensation loop.
+func (s *Store) SweepLockKey(partition int) string { return s.partitions[partition].prefix + "lock" }
+
+// escape keeps a name from reading as a separator, a hash tag or a pattern.
+func escape(name string) string {
+	var out strings.Builder
+	for _, b := range []byte(name) {
+		if strings.IndexByte(`%:{}*?[]\ `, b) >= 0 {
+			fmt.Fprintf(&out, "%%%02X", b)
+		} else {
+			out.WriteByte(b)
+		}
+	}
+	return out.String()
+}
+
+// partitionPrefixes returns key prefixes whose hash tags fall on evenly spaced
+// Cluster slots. A tag is the partition's number and a salt that finds its slot.
+func partitionPrefixes(namespace string, count int) []string {
+	prefixes := make([]string, count)
+	for i := range prefixes {
+		want := (2*i + 1) * clusterSlots / (2 * count)
+		stem := strconv.Itoa(i) + "."
+		tag := []byte(stem + "0")
+		for salt := int64(1); slot(tag) != want; salt++ {
+			tag = strconv.AppendInt(tag[:len(stem)], salt, 36)
+		}
+		prefixes[i] = namespace + "{" + string(tag) + "}:"
+	}
+	return prefixes
+}
+
+// slot is the Cluster's hash of a tag: CRC-16/XMODEM.
+func slot(tag []byte) int {
+	var crc uint16
+	for _, b := range tag {
+		x := crc>>8 ^ uint16(b)
+		x ^= x >> 4
+		crc = crc<<8 ^ x<<12 ^ x<<5 ^ x
+	}
+	return int(crc) % clusterSlots
+}

@@ -1,0 +1,72 @@
+package store
+
+import (
+	"context"
+	"time"
+)
+
+var (
+	getScript   = idempotent("get")
+	readScript  = idempotent("read")
+	watchScript = idempotent("watch")
+)
+
+// read runs plain commands that change nothing.
+func read[T any](ctx context.Context, s *Store, commands func() (T, error)) (T, error) {
+	if s.life.Err() != nil {
+		var zero T
+		return zero, ErrClosed
+	}
+	return Detach(ctx, commands)
+}
+
+// Now returns the time by Redis's clock.
+func (s *Store) Now(ctx context.Context) (time.Time, error) {
+	return read(ctx, s, func() (time.Time, error) { return s.shared.Time(ctx).Result() })
+}
+
+// Get returns the task that ref names, or nil.
+func (s *Store) Get(ctx context.Context, ref Ref) (*Task, error) {
+	tasks, err := s.show(ctx, call{script: getScript, partition: s.PartitionOf(ref), args: []any{ref.key()}})
+	if len(tasks) == 0 || tasks[0] == nil {
+		return nil, err
+	}
+	tasks[0].Ref = ref
+	return tasks[0], nil
+}
+
+// Read returns one partition's tasks by their seqs, with nil for those that are
+// gone. It stops short of the last when it has read enough bytes for one call.
+func (s *Store) Read(ctx context.Context, partition int, taskType string, seqs []string, parts Part) ([]*Task, error) {
+	args := []any{string(parts), taskType}
+	for _, seq := range seqs {
+		args = append(args, seq)
+	}
+	return s.show(ctx, call{script: readScript, partition: partition, args: args})
+}
+
+func (s *Store) show(ctx context.Context, c call) ([]*Task, error) {
+	reply, err := s.send(ctx, c)
+	if err != nil {
+		return nil, err
+	}
+	notes, shown := reply.text(), reply.tasks(c.partition)
+	tasks := make([]*Task, len(notes))
+	for i, note := range notes {
+		if note != '-' {
+			tasks[i], shown = &shown[0], shown[1:]
+			tasks[i].Paused = note == 'p'
+		}
+	}
+	return tasks, nil
+}
+
+// Watch asks for a task's end to be announced to OnEnded. It returns the task's
+// seq, or "" if the task has ended or does not exist.
+func (s *Store) Watch(ctx context.Context, ref Ref) (string, error) {
+	reply, err := s.send(ctx, call{script: watchScript, partition: s.PartitionOf(ref), args: []any{ref.key()}})
+	if err != nil {
+		return "", err
+	}
+	return reply.text(), nil
+}

@@ -1,0 +1,87 @@
+package store
+
+import (
+	"context"
+	"strconv"
+	"time"
+)
+
+var registerScript = guarded("register")
+
+// Registered is what became of a registration. Zero means that Redis has not confirmed it.
+type Registered byte
+
+// What register.lua answers.
+const (
+	Created   Registered = 'c'
+	Duplicate Registered = 'd'
+)
+
+// Registration is a task to store, and afterwards what became of it.
+type Registration struct {
+	Ref      Ref
+	Settings Settings
+	RunAt    time.Time
+	Delay    time.Duration
+	Content  []byte
+
+	Outcome Registered
+}
+
+// RegisterAll stores tasks in order. After an error their outcomes say which are confirmed.
+func (s *Store) RegisterAll(ctx context.Context, registrations []Registration) error {
+	waiting := make([][]*Registration, len(s.partitions))
+	for i := range registrations {
+		p := s.PartitionOf(registrations[i].Ref)
+		waiting[p] = append(waiting[p], &registrations[i])
+	}
+	for p, rest := range waiting {
+		for len(rest) > 0 {
+			n := batchLength(rest, func(r *Registration) int { return len(r.Content) })
+			if err := s.register(ctx, p, rest[:n]); err != nil {
+				return err
+			}
+			rest = rest[n:]
+		}
+	}
+	return nil
+}
+
+// batchLength returns how many of items one script should take.
+func batchLength[T any](items []T, size func(T) int) int {
+	n, bytes := 0, 0
+	for n < min(len(items), batchTasks) && bytes < batchBytes {
+		bytes += size(items[n])
+		n++
+	}
+	return n
+}
+
+func (s *Store) register(ctx context.Context, partition int, batch []*Registration) error {
+	args := make([]any, 0, 4*len(batch))
+	var settings, timing any
+	for i, r := range batch {
+		if i == 0 || r.Settings != batch[i-1].Settings {
+			settings = r.Settings.encode()
+		}
+		if i == 0 || r.Delay != batch[i-1].Delay || !r.RunAt.Equal(batch[i-1].RunAt) {
+			timing = r.timing()
+		}
+		args = append(args, r.Ref.key(), settings, timing, r.Content)
+	}
+	reply, err := s.send(ctx, call{script: registerScript, partition: partition, args: args})
+	if err != nil {
+		return err
+	}
+	for i, outcome := range []byte(reply.text()) {
+		batch[i].Outcome = Registered(outcome)
+	}
+	return nil
+}
+
+func (r *Registration) timing() string {
+	if r.RunAt.IsZero() {
+		return "+" + strconv.FormatInt(millis(r.Delay), 10)
+	}
+	return timeArg(r.RunAt)
+}

@@ -1,0 +1,95 @@
+package store
+
+import (
+	"strconv"
+	"strings"
+	"time"
+)
+
+// A reply reads a script's result from left to right. Reading past its end, or
+// the wrong kind of value, gives a zero, which callers treat as damage.
+type reply struct{ values []any }
+
+func newReply(value any) *reply {
+	if values, ok := value.([]any); ok {
+		return &reply{values}
+	}
+	return &reply{[]any{value}}
+}
+
+func (r *reply) more() bool { return len(r.values) > 0 }
+
+func (r *reply) next() (value any) {
+	if r.more() {
+		value, r.values = r.values[0], r.values[1:]
+	}
+	return value
+}
+
+func (r *reply) list() *reply {
+	values, _ := r.next().([]any)
+	return &reply{values}
+}
+
+func (r *reply) text() string {
+	text, _ := r.next().(string)
+	return text
+}
+
+func (r *reply) number() int64 {
+	switch value := r.next().(type) {
+	case int64:
+		return value
+	case string:
+		// Scores may come in exponent form.
+		number, _ := strconv.ParseFloat(value, 64)
+		return int64(number)
+	}
+	return 0
+}
+
+func (r *reply) time() time.Time { return time.UnixMilli(r.number()) }
+
+// words reads a guarded script's answer.
+func (r *reply) words() *reply {
+	words := &reply{}
+	for word := range strings.FieldsSeq(r.text()) {
+		words.values = append(words.values, word)
+	}
+	return words
+}
+
+// Never is the wait for something that is not going to happen.
+const Never = time.Duration(1<<63 - 1)
+
+// wait reads a number of microseconds, of which -1 is Never.
+func (r *reply) wait() time.Duration {
+	if micros := r.number(); micros >= 0 {
+		return time.Duration(micros) * time.Microsecond
+	}
+	return Never
+}
+
+// millis rounds up, so that nothing is early.
+func millis(d time.Duration) int64 {
+	ms := d.Milliseconds()
+	if d%time.Millisecond > 0 {
+		ms++
+	}
+	return ms
+}
+
+// timeArg is a time as scripts take it: in milliseconds, rounded up, or "" for the zero time.
+func timeArg(t time.Time) string {
+	if t.IsZero() {
+		return ""
+	}
+	return strconv.FormatInt(max(t.Add(time.Millisecond-1).UnixMilli(), 0), 10)
+}
+
+func flag(set bool) string {
+	if set {
+		return "1"
+	}
+	return "0"
+}

@@ -1,0 +1,214 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"io"
+	"net"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/dueq/dueq/lua"
+)
+
+const (
+	// resendWindow is well within the three minutes for which Redis keeps a
+	// sender's last answer.
+	resendWindow = time.Minute
+	// patience is how long a call that somebody waits for is resent after a
+	// network error.
+	patience = 2 * time.Second
+
+	// A script takes at most about this much, so that it holds Redis only briefly.
+	batchTasks = 256
+	batchBytes = 2 << 20
+)
+
+type script struct {
+	source, sha string
+	guarded     bool
+}
+
+// idempotent loads a script that may run twice.
+func idempotent(name string) *script {
+	source := lua.Source(name)
+	return &script{source: source, sha: redis.NewScript(source).Hash()}
+}
+
+// guarded loads a script that uses lua/lib/guard.lua to run once.
+func guarded(name string) *script {
+	s := idempotent(name)
+	s.guarded = true
+	return s
+}
+
+// A sender numbers its calls, and has one in flight at a time.
+type sender struct {
+	id    string
+	calls int64
+}
+
+// senders are the idle senders of a partition. Reusing them bounds the guard
+// keys in Redis by the number of concurrent calls.
+type senders struct {
+	mu   sync.Mutex
+	idle []*sender
+}
+
+func (s *senders) take() *sender {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	last := len(s.idle) - 1
+	if last < 0 {
+		return &sender{id: RandomID(13)}
+	}
+	taken := s.idle[last]
+	s.idle = s.idle[:last]
+	return taken
+}
+
+func (s *senders) put(idle *sender) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.idle = append(s.idle, idle)
+}
+
+// A call is one run of a script in one partition.
+type call struct {
+	script    *script
+	partition int
+	args      []any
+	// reserved sends it through the reserved pool.
+	reserved bool
+	// insist resends it through an outage, and hears of each failure.
+	insist func(error)
+}
+
+// send runs a script. Every script goes through here, and however often it is
+// resent, here or inside go-redis, it has one effect and gives its first answer.
+func (s *Store) send(ctx context.Context, c call) (*reply, error) {
+	if s.life.Err() != nil {
+		return nil, ErrClosed
+	}
+	return Detach(ctx, func() (*reply, error) {
+		p := s.partitions[c.partition]
+		command := append(make([]any, 0, 7+len(c.args)), "evalsha", c.script.sha, 2, p.prefix, p.prefix+"seq")
+		if c.script.guarded {
+			from := p.senders.take()
+			defer p.senders.put(from)
+			from.calls++
+			command = append(command, from.id, from.calls)
+		}
+		command = append(command, c.args...)
+
+		began := time.Now()
+		for pause := 5 * time.Millisecond; ; pause = min(2*pause, 250*time.Millisecond) {
+			value, err := s.evaluate(ctx, c, command)
+			switch {
+			case err == nil:
+				return newReply(value), nil
+			case s.life.Err() != nil:
+				return nil, ErrClosed
+			case ctx.Err() != nil:
+				return nil, ctx.Err()
+			case time.Since(began) >= c.resendFor(err):
+				return nil, err
+			case c.insist != nil:
+				c.insist(err)
+			}
+			if err := Sleep(ctx, pause); err != nil {
+				return nil, err
+			}
+		}
+	})
+}
+
+func (s *Store) evaluate(ctx context.Context, c call, command []any) (any, error) {
+	client := s.shared
+	if c.reserved {
+		client = s.reserved
+	}
+	value, err := process(ctx, client, command)
+	if redis.HasErrorPrefix(err, "NOSCRIPT") {
+		command = slices.Clone(command)
+		command[0], command[1] = "eval", c.script.source
+		value, err = process(ctx, client, command)
+	}
+	return value, err
+}
+
+func process(ctx context.Context, client redis.UniversalClient, command []any) (any, error) {
+	cmd := redis.NewCmd(ctx, command...)
+	cmd.SetFirstKeyPos(3)
+	if err := client.Process(ctx, cmd); err != nil {
+		return nil, err
+	}
+	return cmd.Val(), nil
+}
+
+// resendFor returns for how long a call that failed with err is worth resending.
+func (c call) resendFor(err error) time.Duration {
+	switch {
+	case hasPrefix(err, "TRYAGAIN", "ASK ", "MOVED "):
+		return resendWindow
+	case !IsOutage(err):
+		return 0
+	case c.insist != nil:
+		return resendWindow
+	}
+	return patience
+}
+
+// IsOutage says whether err means that Redis cannot answer for now.
+func IsOutage(err error) bool {
+	_, network := errors.AsType[net.Error](err)
+	return network || errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) ||
+		errors.Is(err, redis.ErrPoolTimeout) || errors.Is(err, redis.ErrPoolExhausted) ||
+		hasPrefix(err, "LOADING", "BUSY ", "READONLY", "CLUSTERDOWN", "MASTERDOWN", "TRYAGAIN", "max number of clients")
+}
+
+func hasPrefix(err error, prefixes ...string) bool {
+	return slices.ContainsFunc(prefixes, func(prefix string) bool { return redis.HasErrorPrefix(err, prefix) })
+}
+
+// Detach returns what fn does, or ctx's error as soon as ctx ends. go-redis does
+// not interrupt a read for a canceled context, so fn may outlive the call, until
+// the client's read timeout or its Close.
+func Detach[T any](ctx context.Context, fn func() (T, error)) (T, error) {
+	if ctx.Done() == nil {
+		return fn()
+	}
+	var (
+		value, zero T
+		err         error
+	)
+	if ctx.Err() != nil {
+		return zero, ctx.Err()
+	}
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		value, err = fn()
+	}()
+	select {
+	case <-done:
+		return value, err
+	case <-ctx.Done():
+		return zero, ctx.Err()
+	}
+}
+
+// Sleep waits for d, or returns ctx's error if ctx ends first.
+func Sleep(ctx context.Context, d time.Duration) error {
+	timer := time.NewTimer(d)
+	defer timer.Stop()
+	select {
+	case <-timer.C:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}

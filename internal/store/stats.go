@@ -1,0 +1,115 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+)
+
+var statsScript = idempotent("stats")
+
+// TypeStats counts the tasks of one type.
+type TypeStats struct {
+	Type       string
+	Paused     bool
+	Due        int
+	OldestDue  time.Duration
+	Counts     map[State]int
+	Partitions map[State][]int // where those tasks are
+}
+
+// Stats counts the tasks of one type, or of all if it is "", in the order of their names.
+func (s *Store) Stats(ctx context.Context, taskType string) ([]*TypeStats, error) {
+	byType := map[string]*TypeStats{}
+	for p := range s.partitions {
+		from, to := "-", "+"
+		if taskType != "" {
+			from, to = "["+taskType, "["+taskType
+		}
+		for full := true; full; {
+			rows, err := s.send(ctx, call{script: statsScript, partition: p, args: []any{from, to, pageLength}})
+			if err != nil {
+				return nil, err
+			}
+			full = len(rows.values) == pageLength
+			for rows.more() {
+				row := rows.list()
+				name := row.text()
+				if byType[name] == nil {
+					byType[name] = &TypeStats{Type: name, Counts: map[State]int{}, Partitions: map[State][]int{}}
+				}
+				byType[name].add(p, row)
+				from = "(" + name
+			}
+		}
+	}
+	return slices.SortedFunc(maps.Values(byType), func(a, b *TypeStats) int { return strings.Compare(a.Type, b.Type) }), nil
+}
+
+func (t *TypeStats) add(partition int, row *reply) {
+	t.Paused = row.number() == 1
+	t.Due += int(row.number())
+	t.OldestDue = max(t.OldestDue, time.Duration(row.number())*time.Millisecond)
+	for row.more() {
+		name, size := row.text(), int(row.number())
+		if name == "" {
+			continue
+		}
+		state := State(name[0])
+		t.Counts[state] += size
+		if !slices.Contains(t.Partitions[state], partition) {
+			t.Partitions[state] = append(t.Partitions[state], partition)
+		}
+	}
+}
+
+// Presence is what a worker last said of itself.
+type Presence struct {
+	Seen time.Time
+	Text string
+}
+
+// Workers returns the presences that have not expired.
+func (s *Store) Workers(ctx context.Context) ([]Presence, error) {
+	prefix := s.partitions[0].prefix
+	return read(ctx, s, func() ([]Presence, error) {
+		ids, err := s.shared.ZRange(ctx, prefix+"workers", 0, -1).Result()
+		if err != nil {
+			return nil, err
+		}
+		gets, err := s.shared.Pipelined(ctx, func(pipe redis.Pipeliner) error {
+			for _, id := range ids {
+				pipe.Get(ctx, prefix+"worker:"+id)
+			}
+			return nil
+		})
+		if err != nil && !errors.Is(err, redis.Nil) {
+			return nil, err
+		}
+		var presences []Presence
+		for _, get := range gets {
+			if seen, text, ok := strings.Cut(get.(*redis.StringCmd).Val(), " "); ok {
+				presences = append(presences, Presence{newReply(seen).time(), text})
+			}
+		}
+		return presences, nil
+	})
+}
+
+// Leave takes a worker out of Workers before its presence expires.
+func (s *Store) Leave(ctx context.Context, worker string) error {
+	prefix := s.partitions[0].prefix
+	_, err := Detach(ctx, func() ([]redis.Cmder, error) {
+		return s.reserved.Pipelined(ctx, func(pipe redis.Pipeliner) error {
+			pipe.Unlink(ctx, prefix+"worker:"+worker)
+			pipe.ZRem(ctx, prefix+"workers", worker)
+			return nil
+		})
+	})
+	return err
+}

@@ -1,0 +1,185 @@
+// Package store keeps dueq's data in Redis. It is the only package that knows
+// keys and calls scripts. docs/architecture.md has the layout.
+package store
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"strings"
+	"sync"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/dueq/dueq/internal/connect"
+)
+
+// Format is the version of the stored data that this code reads and writes.
+const Format = 1
+
+// MaxPartitions is the most partitions that a namespace may have.
+const MaxPartitions = 1024
+
+const clusterPartitions = 16
+
+var (
+	// ErrClosed is the error of every call after Close.
+	ErrClosed = errors.New("the queue is closed")
+	// ErrNoNamespace says that a namespace which must exist does not.
+	ErrNoNamespace = errors.New("it does not exist, and MustExist is set")
+	// ErrConflict says that a namespace cannot be opened as configured.
+	ErrConflict = errors.New("it cannot be opened")
+)
+
+// Config says which namespace to open, and how.
+type Config struct {
+	Namespace  string
+	MustExist  bool
+	Partitions int // 0 adopts what is stored, or the server's default
+}
+
+// Store is one namespace.
+type Store struct {
+	// shared is the application's client. reserved has a pool of its own, for the
+	// calls that must get through when the application has exhausted shared's.
+	shared, reserved redis.UniversalClient
+	ownsReserved     bool
+
+	prefix     string
+	id         string
+	partitions []*partition
+	wake       *feed
+	ended      *feed
+
+	life    context.Context
+	end     context.CancelCauseFunc
+	closing sync.Once
+}
+
+type partition struct {
+	prefix  string
+	senders senders
+	batcher batcher
+}
+
+// Open opens a namespace, and creates it if it is new.
+func Open(ctx context.Context, rdb redis.UniversalClient, cfg Config) (*Store, error) {
+	s := &Store{shared: rdb, reserved: rdb, prefix: escape(cfg.Namespace) + ":"}
+	stored, err := Detach(ctx, func() (meta, error) { return s.loadMeta(ctx, cfg) })
+	if err != nil {
+		return nil, err
+	}
+	s.id = stored.id
+	for _, prefix := range partitionPrefixes(s.prefix, stored.partitions) {
+		s.partitions = append(s.partitions, &partition{prefix: prefix})
+	}
+	if reserved, ok := connect.Reserve(rdb); ok {
+		s.reserved, s.ownsReserved = reserved, true
+	}
+	s.life, s.end = context.WithCancelCause(context.Background())
+	s.wake = &feed{store: s, channel: s.prefix + "wake"}
+	s.ended = &feed{store: s, channel: s.prefix + "ended"}
+	return s, nil
+}
+
+// Close ends the store's own connections. It leaves the application's client open.
+func (s *Store) Close() (err error) {
+	s.closing.Do(func() {
+		s.end(ErrClosed)
+		if s.ownsReserved {
+			err = s.reserved.Close()
+		}
+	})
+	return err
+}
+
+// Life is a context that ends when the store is closed.
+func (s *Store) Life() context.Context { return s.life }
+
+// ID tells this namespace from every other, even one of the same name elsewhere.
+func (s *Store) ID() string { return s.id }
+
+// Partitions returns how many partitions the namespace has.
+func (s *Store) Partitions() int { return len(s.partitions) }
+
+// Shared returns the application's client.
+func (s *Store) Shared() redis.UniversalClient { return s.shared }
+
+// Reserved returns the client for calls that must not wait for the application's pool.
+func (s *Store) Reserved() redis.UniversalClient { return s.reserved }
+
+// EvictionPolicy returns the maxmemory-policy under which Redis may evict keys,
+// or "" if it will not, or does not say.
+func (s *Store) EvictionPolicy(ctx context.Context) string {
+	info, _ := Detach(ctx, func() (map[string]map[string]string, error) {
+		return s.shared.InfoMap(ctx, "memory").Result()
+	})
+	memory := info["Memory"]
+	if policy := memory["maxmemory_policy"]; policy != "noeviction" && memory["maxmemory"] != "0" {
+		return policy
+	}
+	return ""
+}
+
+type meta struct {
+	format, partitions int
+	id                 string
+}
+
+const metaLayout = "format=%d partitions=%d id=%s"
+
+func (s *Store) loadMeta(ctx context.Context, cfg Config) (meta, error) {
+	key := s.prefix + "meta"
+	text, err := s.shared.Get(ctx, key).Result()
+	if errors.Is(err, redis.Nil) {
+		if cfg.MustExist {
+			return meta{}, ErrNoNamespace
+		}
+		text, err = s.create(ctx, key, cfg.Partitions)
+	}
+	if err != nil {
+		return meta{}, err
+	}
+
+	var m meta
+	_, err = fmt.Sscanf(text, metaLayout, &m.format, &m.partitions, &m.id)
+	switch {
+	case m.format > Format:
+		err = fmt.Errorf("%w: its format is %d, and this version of dueq reads format %d", ErrConflict, m.format, Format)
+	case err != nil || m.format < 1 || m.partitions < 1 || m.partitions > MaxPartitions:
+		err = fmt.Errorf("%w: its format record %q is unreadable", ErrConflict, key)
+	case cfg.Partitions != 0 && cfg.Partitions != m.partitions:
+		err = fmt.Errorf("%w: Partitions is %d, but it was created with %d", ErrConflict, cfg.Partitions, m.partitions)
+	}
+	return m, err
+}
+
+// create records a new namespace, and returns the record of whoever was first.
+func (s *Store) create(ctx context.Context, key string, partitions int) (string, error) {
+	if partitions == 0 {
+		partitions = 1
+		if _, ok := s.shared.(*redis.ClusterClient); ok {
+			partitions = clusterPartitions
+		}
+	}
+	mine := fmt.Sprintf(metaLayout, Format, partitions, RandomID(10))
+	if err := s.shared.SetNX(ctx, key, mine, 0).Err(); err != nil {
+		return "", err
+	}
+	stored, err := s.shared.Get(ctx, key).Result()
+	if stored != mine {
+		return stored, err
+	}
+	// With the counters in place, an empty namespace always has the same keys.
+	_, err = s.shared.Pipelined(ctx, func(pipe redis.Pipeliner) error {
+		for _, prefix := range partitionPrefixes(s.prefix, partitions) {
+			pipe.IncrBy(ctx, prefix+"seq", 0)
+		}
+		return nil
+	})
+	return stored, err
+}
+
+// RandomID returns up to 26 random letters and digits, of five bits each.
+func RandomID(length int) string { return strings.ToLower(rand.Text()[:length]) }

@@ -1,0 +1,101 @@
+package store
+
+import (
+	"strconv"
+	"strings"
+	"time"
+)
+
+// Part names one of the values that only some tasks have.
+type Part string
+
+// The parts, as lua/lib/parts.lua has them.
+const (
+	Content    Part = "c"
+	Checkpoint Part = "k"
+	Result     Part = "r"
+	History    Part = "h"
+	Progress   Part = "p"
+
+	AllParts = Content + Checkpoint + Result + History + Progress
+)
+
+// Task is a stored task, as one script saw it.
+type Task struct {
+	*Record
+	Ref       Ref // has only a Type if the body is unreadable
+	Partition int
+	Seq       string
+	Created   time.Time
+	Content   string    // empty if the body is unreadable
+	Paused    bool      // known only to reads
+	Seen      time.Time // by Redis's clock
+
+	parts map[Part]string
+}
+
+// Part returns one of the task's parts, or "" if it has none or it was not read.
+func (t *Task) Part(part Part) string { return t.parts[part] }
+
+// Failure is a failed attempt.
+type Failure struct {
+	Attempt        int
+	Started, Ended time.Time
+	Error          string
+}
+
+// Failures returns the last failed attempts, oldest first.
+func (t *Task) Failures() []Failure {
+	var failures []Failure
+	for entry := range strings.SplitSeq(t.Part(History), historySep) {
+		if fields := strings.SplitN(entry, " ", 4); len(fields) == 4 {
+			r := reply{[]any{fields[0], fields[1], fields[2]}}
+			failures = append(failures, Failure{int(r.number()), r.time(), r.time(), fields[3]})
+		}
+	}
+	return failures
+}
+
+const historySep = "\x1e"
+
+// tasks reads the time and the result of lua/lib/describe.lua.
+func (r *reply) tasks(partition int) []Task {
+	seen, described := r.time(), r.list()
+	seqs, records, bodies, parts := described.list(), described.list(), described.list(), described.list()
+
+	tasks := make([]Task, len(seqs.values))
+	var record *Record
+	for i := range tasks {
+		if text := records.text(); record == nil || text != record.text {
+			record = parseRecord(text)
+		}
+		tasks[i] = Task{Record: record, Partition: partition, Seq: seqs.text(), Seen: seen}
+		tasks[i].readBody(bodies.text())
+	}
+	for parts.more() {
+		task, part, value := &tasks[parts.number()-1], Part(parts.text()), parts.text()
+		switch {
+		case part != Content:
+			if task.parts == nil {
+				task.parts = map[Part]string{}
+			}
+			task.parts[part] = value
+		case task.Ref.ID != "":
+			task.Content = value
+		}
+	}
+	return tasks
+}
+
+func (t *Task) readBody(body string) {
+	created, body, _ := strings.Cut(body, " ")
+	key, body, _ := strings.Cut(body, "\n")
+	_, content, whole := strings.Cut(body, "\n")
+	ms, err := strconv.ParseInt(created, 10, 64)
+	ref, ok := parseKey(key)
+	if err != nil || !whole || !ok || ref.Type != t.Type {
+		t.Ref.Type = t.Type
+		return
+	}
+	t.Ref, t.Created, t.Content = ref, time.UnixMilli(ms), content
+}

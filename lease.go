@@ -1,0 +1,234 @@
+package dueq
+
+import (
+	"context"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/dueq/dueq/internal/store"
+)
+
+// safeSpan returns how much longer a lease can be relied on. It counts from when
+// the request was first sent, and leaves a tenth for a handler to stop in.
+func safeSpan(span time.Duration, asked time.Time) time.Duration {
+	return span - span/10 - time.Since(asked)
+}
+
+// A lease is a worker's hold on the tasks of one claim. It lasts until the
+// outcomes of all of them are stored.
+type lease struct {
+	keeper     *keeper
+	host       host
+	executions []execution
+	began      time.Time
+	open       atomic.Int32
+
+	renewed time.Time // guarded by the keeper's mutex
+	expiry  *time.Timer
+}
+
+func (l *lease) token() string { return l.executions[0].task.Token }
+
+func (l *lease) expire() {
+	for i := range l.executions {
+		l.keeper.lose(&l.executions[i])
+	}
+}
+
+// A keeper renews a worker's leases, brings cancellations to their handlers, and
+// abandons those that do not stop. It has no goroutine while there are no leases.
+type keeper struct {
+	queue *Queue
+	span  time.Duration
+
+	mu     sync.Mutex
+	leases map[string]*lease // by token
+	round  *time.Timer       // nil while there are no leases
+	// stragglers are handlers that have lost their tasks and not yet returned.
+	stragglers     map[taskID]straggler
+	haveStragglers atomic.Bool
+}
+
+type taskID struct {
+	partition int
+	seq       string
+}
+
+type straggler struct {
+	execution *execution
+	done      chan struct{}
+}
+
+func newKeeper(q *Queue, span time.Duration) *keeper {
+	return &keeper{queue: q, span: span, leases: map[string]*lease{}, stragglers: map[taskID]straggler{}}
+}
+
+// interval is short enough for a lease to survive two failed renewals, and for
+// a cancellation whose message was lost to arrive soon.
+func (k *keeper) interval() time.Duration { return min(k.span/5, store.PollInterval) }
+
+// hold begins the lease on the tasks of a claim that was asked for at a time.
+func (k *keeper) hold(ctx context.Context, h host, tasks []store.Task, asked time.Time) *lease {
+	l := &lease{keeper: k, host: h, executions: make([]execution, len(tasks)), began: time.Now(), renewed: asked}
+	l.open.Store(int32(len(tasks)))
+	for i := range tasks {
+		l.executions[i].init(ctx, l, &tasks[i])
+	}
+
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	k.leases[l.token()] = l
+	l.expiry = time.AfterFunc(safeSpan(k.span, asked), l.expire)
+	if k.round == nil {
+		k.round = time.AfterFunc(k.interval(), k.makeRound)
+	}
+	return l
+}
+
+func (k *keeper) drop(l *lease) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	l.expiry.Stop()
+	delete(k.leases, l.token())
+}
+
+// hosted returns the leases of one host.
+func (k *keeper) hosted(h host) (leases []*lease) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	for _, l := range k.leases {
+		if l.host == h {
+			leases = append(leases, l)
+		}
+	}
+	return leases
+}
+
+func (k *keeper) makeRound() {
+	byPartition := map[int][]*execution{}
+	var ignoring []*execution
+
+	k.mu.Lock()
+	now := time.Now()
+	for _, l := range k.leases {
+		for i := range l.executions {
+			e := &l.executions[i]
+			if !e.stored.Load() {
+				byPartition[e.task.Partition] = append(byPartition[e.task.Partition], e)
+			}
+			switch {
+			case e.over.Load() || e.ctx.Err() == nil:
+			case e.windingDown.IsZero():
+				e.windingDown = now
+			case now.Sub(e.windingDown) >= k.span:
+				ignoring = append(ignoring, e)
+			}
+		}
+	}
+	if len(k.leases) > 0 {
+		k.round.Reset(k.interval())
+	} else {
+		k.round = nil
+	}
+	k.mu.Unlock()
+
+	for _, e := range ignoring {
+		if e.end(errAbandoned, true) {
+			k.queue.log.Error("dueq: abandoned a handler that ignores its context", logTask(e.task)...)
+		}
+	}
+	// A partition that does not answer must not hold up the others.
+	for _, executions := range byPartition {
+		go k.renew(executions)
+	}
+}
+
+func (k *keeper) renew(executions []*execution) {
+	tasks := make([]*store.Task, len(executions))
+	for i, e := range executions {
+		tasks[i] = e.task
+	}
+	asked := time.Now()
+	ctx, cancel := context.WithTimeout(k.queue.store.Life(), min(k.span, 5*time.Second))
+	defer cancel()
+	// A failure needs no report: the next round tries again, and a lease that runs out is logged.
+	standings, _ := k.queue.store.Renew(ctx, tasks, k.span)
+
+	for i, standing := range standings {
+		e := executions[i]
+		switch standing {
+		case store.Lost:
+			k.lose(e)
+			continue
+		case store.Stopping:
+			e.cancel(ErrCanceled)
+		}
+		k.extend(e.lease, asked)
+	}
+}
+
+func (k *keeper) extend(l *lease, asked time.Time) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	if asked.After(l.renewed) && l.open.Load() > 0 {
+		l.renewed = asked
+		l.expiry.Reset(safeSpan(k.span, asked))
+	}
+}
+
+// hear brings a cancellation to its handler.
+func (k *keeper) hear(n store.Notice) {
+	if n.Kind != store.CancelAsked {
+		return
+	}
+	k.mu.Lock()
+	l := k.leases[n.Token]
+	k.mu.Unlock()
+	for i := 0; l != nil && i < len(l.executions); i++ {
+		if e := &l.executions[i]; e.task.Seq == n.Seq {
+			e.cancel(ErrCanceled)
+		}
+	}
+}
+
+// lose stops a handler whose task may have another owner by now.
+func (k *keeper) lose(e *execution) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	id := taskID{e.task.Partition, e.task.Seq}
+	k.haveStragglers.Store(true)
+	if _, known := k.stragglers[id]; !known && !e.over.Load() {
+		k.stragglers[id] = straggler{e, make(chan struct{})}
+		k.queue.log.Warn("dueq: the lease on a running task is lost", logTask(e.task)...)
+	}
+	k.haveStragglers.Store(len(k.stragglers) > 0)
+	e.cancel(ErrLeaseLost)
+}
+
+// awaitStraggler keeps a retry from starting beside the handler that lost the task.
+func (k *keeper) awaitStraggler(e *execution) {
+	if !k.haveStragglers.Load() {
+		return
+	}
+	k.mu.Lock()
+	s, ok := k.stragglers[taskID{e.task.Partition, e.task.Seq}]
+	k.mu.Unlock()
+	if ok && s.execution != e {
+		<-s.done
+	}
+}
+
+func (k *keeper) dropStraggler(e *execution) {
+	if !k.haveStragglers.Load() {
+		return
+	}
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	id := taskID{e.task.Partition, e.task.Seq}
+	if s := k.stragglers[id]; s.execution == e {
+		close(s.done)
+		delete(k.stragglers, id)
+		k.haveStragglers.Store(len(k.stragglers) > 0)
+	}
+}

@@ -1,0 +1,137 @@
+package dueq
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"time"
+
+	"github.com/bsm/redislock"
+
+	"github.com/dueq/dueq/internal/store"
+)
+
+const (
+	// lockTTL is how long a lock outlives a holder that has crashed.
+	lockTTL = 10 * time.Second
+	// lockCall is how long a refresh or a release may take.
+	lockCall = 2 * time.Second
+)
+
+// WithLock runs fn while it holds the named lock, which all replicas of the
+// namespace share. It waits for the lock until ctx ends, renews it while fn runs,
+// and returns fn's error.
+//
+// If the lock is lost, fn's context is canceled with ErrLeaseLost, and the error
+// matches that too. A call with fn's context, for the same name, runs at once.
+// The lock of a holder that crashes is free within 10 seconds.
+func (q *Queue) WithLock(ctx context.Context, name string, fn func(context.Context) error) error {
+	return q.withLock(ctx, name, true, fn)
+}
+
+// TryWithLock is WithLock, but returns ErrLocked instead of waiting.
+func (q *Queue) TryWithLock(ctx context.Context, name string, fn func(context.Context) error) error {
+	return q.withLock(ctx, name, false, fn)
+}
+
+// heldLock is the context key of a lock. Its value is the holder's own context,
+// which tells whether it is still held.
+type heldLock struct{ namespace, name string }
+
+func (q *Queue) withLock(ctx context.Context, name string, wait bool, fn func(context.Context) error) error {
+	fail := func(err error) error { return failure(fmt.Sprintf("lock %.128q", name), err) }
+	switch err := checkName("name", name, maxKeyBytes); {
+	case err != nil:
+		return fail(err)
+	case name == "":
+		return fail(invalid("name", "it is empty"))
+	case fn == nil:
+		return fail(invalid("fn", "it is nil"))
+	}
+	key := heldLock{q.store.ID(), name}
+	if holding, ok := ctx.Value(key).(context.Context); ok && holding.Err() == nil {
+		return fn(ctx)
+	}
+
+	lock, asked, err := q.obtain(ctx, name, wait)
+	if err != nil {
+		return fail(err)
+	}
+	// The lock is kept until fn returns, even if ctx ends before.
+	holding, lose := context.WithCancelCause(q.store.Life())
+	ctx, cancel := context.WithCancelCause(context.WithValue(ctx, key, holding))
+	defer context.AfterFunc(holding, func() { cancel(ErrLeaseLost) })()
+	kept := make(chan struct{})
+	go func() {
+		defer close(kept)
+		keepLock(holding, lock, asked, lose)
+	}()
+	defer func() {
+		cancel(nil)
+		lose(nil)
+		<-kept
+		q.release(lock)
+	}()
+
+	err = fn(ctx)
+	if holding.Err() != nil && !errors.Is(err, ErrLeaseLost) {
+		return errors.Join(err, fail(ErrLeaseLost))
+	}
+	return err
+}
+
+// obtain returns a lock, and when it was asked for.
+func (q *Queue) obtain(ctx context.Context, name string, wait bool) (*redislock.Lock, time.Time, error) {
+	for pause := 2 * time.Millisecond; ; pause = min(2*pause, 100*time.Millisecond) {
+		if q.store.Life().Err() != nil {
+			return nil, time.Time{}, ErrClosed
+		}
+		asked := time.Now()
+		lock, err := acquire(ctx, func() (*redislock.Lock, error) {
+			return redislock.Obtain(context.WithoutCancel(ctx), q.store.Shared(), q.store.LockKey(name), lockTTL, nil)
+		}, q.release)
+		switch {
+		case err == nil:
+			lock.Client = redislock.New(q.store.Reserved())
+			return lock, asked, nil
+		case !errors.Is(err, redislock.ErrNotObtained):
+			return nil, asked, err
+		case !wait:
+			return nil, asked, ErrLocked
+		}
+		if err := store.Sleep(ctx, pause/2+rand.N(pause)); err != nil {
+			return nil, asked, fmt.Errorf("%w: %w", ErrLocked, err)
+		}
+	}
+}
+
+// keepLock refreshes a lock until holding ends, and calls lose before it can run out.
+func keepLock(holding context.Context, lock *redislock.Lock, asked time.Time, lose context.CancelCauseFunc) {
+	expiry := time.AfterFunc(safeSpan(lockTTL, asked), func() { lose(ErrLeaseLost) })
+	defer expiry.Stop()
+	for store.Sleep(holding, store.PollInterval) == nil {
+		asked = time.Now()
+		ctx, cancel := context.WithTimeout(holding, lockCall)
+		_, err := store.Detach(ctx, func() (struct{}, error) { return struct{}{}, lock.Refresh(ctx, lockTTL, nil) })
+		cancel()
+		if err == nil {
+			expiry.Reset(safeSpan(lockTTL, asked))
+		} else if errors.Is(err, redislock.ErrNotObtained) {
+			lose(ErrLeaseLost)
+		}
+	}
+}
+
+// release frees a lock. If it cannot, the lock runs out by itself.
+func (q *Queue) release(lock *redislock.Lock) {
+	ctx, cancel := context.WithTimeout(q.store.Life(), lockCall)
+	defer cancel()
+	releaseLock(ctx, lock)
+}
+
+func releaseLock(ctx context.Context, lock *redislock.Lock) {
+	if lock != nil {
+		_, _ = store.Detach(ctx, func() (struct{}, error) { return struct{}{}, lock.Release(ctx) })
+	}
+}

@@ -1,0 +1,28 @@
+-- Stores outcomes outside a worker's exchange.
+--
+-- (guard)
+-- (outcomes)
+-- shown  1 to have the first outcome's task returned as the outcome leaves it, else 0
+--
+-- Returns the outcomes' states, the time and that task.
+--use outcomes
+
+local seqs, positions = read_outcomes()
+local shown = argument() == '1'
+
+local function show()
+  load_tasks({seqs[1]})
+  return describe({shown and loaded[seqs[1]] or nil}, PARTS)
+end
+
+local tasks
+local states = once(function()
+  ignore_maxmemory()
+  local states = store_outcomes(seqs, positions)
+  -- Before the commit, which deletes a task that is not retained.
+  tasks = show()
+  commit()
+  return states
+end)
+
+return {states, now, tasks or show()}

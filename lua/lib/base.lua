@@ -1,0 +1,98 @@
+-- What every script starts from: its partition, the clock and its arguments.
+--
+-- KEYS[1]  the partition's key prefix, which never exists as a key
+-- KEYS[2]  the partition's counter
+--
+-- Declaring a key that never exists makes a Cluster answer TRYAGAIN for as long
+-- as the slot migrates, so no script sees half a partition.
+
+local call, concat, unpack, ipairs, pairs = redis.call, table.concat, unpack, ipairs, pairs
+local find, match, sub = string.find, string.match, string.sub
+local setmetatable = setmetatable
+
+local PREFIX = KEYS[1]
+-- Names hold no control characters, so joining them with one is unambiguous.
+local SEP = '\31'
+
+local clock = call('TIME')
+local now_us = clock[1] * 1000000 + clock[2]
+local now = math.floor(now_us / 1000)
+
+-- memo is a table that fills each entry when it is first read. The tasks of a
+-- batch share most of what there is to work out about them.
+local function memo(fill)
+  return setmetatable({}, {__index = function(entries, key)
+    local value = fill(key)
+    entries[key] = value
+    return value
+  end})
+end
+
+local function new_list()
+  return {}
+end
+
+-- digits[n] is n as text. Lua's own conversion keeps only 14 digits.
+local digits = memo(function(n)
+  return string.format('%d', n)
+end)
+
+local arguments_read = 0
+
+-- argument returns the next of the script's arguments.
+local function argument()
+  arguments_read = arguments_read + 1
+  return ARGV[arguments_read]
+end
+
+-- after returns the time that is delay ms from now, never rounded down.
+local function after(delay)
+  return delay > 0 and now + delay + 1 or now
+end
+
+-- call_all sends a command with any number of arguments, in pieces that unpack
+-- can carry.
+local function call_all(command, key, arguments)
+  for first = 1, #arguments, 1000 do
+    call(command, key, unpack(arguments, first, math.min(first + 999, #arguments)))
+  end
+end
+
+-- gather reads fields that are spread over the hashes of one family. A field's
+-- first width characters name its hash, and neighbours share one HMGET.
+local function gather(family, width, fields)
+  local values, first, count = {}, 1, #fields
+  while first <= count do
+    local hash, last = sub(fields[first], 1, width), first
+    while last < count and last - first < 999 and sub(fields[last + 1], 1, width) == hash do
+      last = last + 1
+    end
+    local found = call('HMGET', PREFIX .. family .. hash, unpack(fields, first, last))
+    if first == 1 and last == count then
+      return found
+    end
+    for i = first, last do
+      values[i] = found[i - first + 1]
+    end
+    first = last + 1
+  end
+  return values
+end
+
+-- first_score returns the lowest score of a sorted set and its member, or nil.
+local function first_score(key)
+  local first = call('ZRANGE', key, '0', '0', 'WITHSCORES')
+  return first[2] and first[2] + 0, first[1]
+end
+
+-- due_members returns the first count members of a sorted set that are scored
+-- no later than time.
+local function due_members(key, time, count)
+  return call('ZRANGE', key, '-inf', digits[time], 'BYSCORE', 'LIMIT', '0', digits[count])
+end
+
+-- At maxmemory a script's first write decides for all of them. This delete lets
+-- a script that drains the queue go on.
+local function ignore_maxmemory()
+  call('DEL', PREFIX)
+end

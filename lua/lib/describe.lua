@@ -1,0 +1,46 @@
+-- Tasks as a script returns them.
+--use parts
+
+local bytes_left = 2 * 1024 * 1024
+
+-- afford says whether the reply has room for one more task, and charges it for
+-- the task's large parts.
+local function afford(task, parts)
+  if bytes_left <= 0 then
+    return false
+  end
+  if task.marks ~= '' then
+    for part in string.gmatch(parts, '.') do
+      if marked(task, string.upper(part)) then
+        bytes_left = bytes_left - call('STRLEN', part_key(task, part))
+      end
+    end
+  end
+  return true
+end
+
+-- describe returns four lists: the tasks' seqs, records and bodies, and a
+-- position, letter and value for each of the named parts that they have.
+local function describe(tasks, parts)
+  local seqs, records, values = {}, {}, {}
+  for i = 1, #tasks do
+    local task = tasks[i]
+    seqs[i], records[i] = task.seq, task.record or encode(task)
+    if task.marks ~= '' then
+      for part in string.gmatch(parts, '.') do
+        local value = get_part(task, part)
+        if value and #value <= LARGEST then
+          local n = #values
+          values[n + 1], values[n + 2], values[n + 3] = i, part, value
+        end
+      end
+    end
+  end
+  local bodies = gather('bodies:', PAGE, seqs)
+  for i = 1, #seqs do
+    if not bodies[i] or #bodies[i] > 8 * SMALL then
+      bodies[i] = ''
+    end
+  end
+  return {seqs, records, bodies, values}
+end

@@ -1,0 +1,60 @@
+-- Loading tasks in a script that writes, and can therefore mend what it finds.
+--use life
+
+local damaged = 0
+
+-- set_aside stores a salvaged task. With no record to go by, it looks for the
+-- task's index and its parts.
+local function set_aside(task)
+  local home = indexes[task.settings.type][RUNNING]
+  for _, index in ipairs(indexes_of_type(task.settings.type)) do
+    if index.key and call('ZSCORE', index.key, task.seq) then
+      home = index
+    end
+  end
+  leave_index(home, task.seq)
+  set_timer(task.seq, nil)
+  for part in string.gmatch(PARTS, '.') do
+    set_mark(task, part, call('HEXISTS', part_page(task, part), task.seq) == 1)
+    set_mark(task, string.upper(part), call('EXISTS', part_key(task, part)) == 1)
+  end
+  task.unreadable = nil
+  adopt(task)
+  finish(task, FAILED, 'damaged')
+  damaged = damaged + 1
+end
+
+-- fetch is load_tasks, with unreadable records set aside as Failed.
+local function fetch(seqs, likely_type)
+  local tasks = load_tasks(seqs, likely_type)
+  for i = 1, #seqs do
+    if tasks[i] and tasks[i].unreadable then
+      set_aside(tasks[i])
+    end
+  end
+  return tasks
+end
+
+-- fetch_key returns the task that a key names, or false.
+local function fetch_key(key)
+  local seq = seq_of(key)
+  local task = seq and fetch({seq}, match(key, '^...([^\31]*)'))[1]
+  if task then
+    task.key = key
+  end
+  return task or false
+end
+
+-- fetch_members returns the tasks that an index lists as seqs, and takes out of
+-- it those that belong elsewhere, which would otherwise be found for ever.
+local function fetch_members(index, seqs)
+  local tasks = {}
+  for i, task in ipairs(fetch(seqs, index.type)) do
+    if task and index_of(task) == index then
+      tasks[#tasks + 1] = task
+    elseif not loaded[seqs[i]] or task and task.record then
+      leave_index(index, seqs[i])
+    end
+  end
+  return tasks
+end

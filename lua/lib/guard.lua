@@ -1,0 +1,23 @@
+-- The guard makes a resent call harmless. A sender numbers its calls and has one
+-- in flight; Redis keeps the last answer, and ignores lower numbers.
+--
+-- sender  who calls
+-- number  which of its calls this is
+--use base
+
+local sender, call_number = argument(), argument()
+
+-- once runs decide and returns its answer, or returns the first answer to a call
+-- that has been here before. The second result says whether decide ran.
+local function once(decide)
+  local key = PREFIX .. 'guard:' .. sender
+  local number, answer = match(call('GET', key) or '', '^(%d+) (.*)$')
+  if number == call_number then
+    return answer, false
+  elseif number and number + 0 > call_number + 0 then
+    error('a late copy of a call that its sender gave up')
+  end
+  answer = decide()
+  call('SET', key, call_number .. ' ' .. answer, 'EX', '180')
+  return answer, true
+end

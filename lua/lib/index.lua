@@ -1,0 +1,51 @@
+-- Every task is in exactly one index of its type, which its record decides. An
+-- index is a sorted set of seqs, scored by the record's at.
+--
+--   W<band><retry>  a route: waiting tasks of one priority, first attempts or retries
+--   R               running tasks, which are only counted here: claims list them
+--   <end><trim>     ended tasks, by how they ended and how they are trimmed
+--
+-- directory:<type> is a hash that names the type's indexes, and counts its running tasks.
+--use record
+
+local TYPES = PREFIX .. 'types'
+
+local function directory_key(task_type)
+  return PREFIX .. 'directory:' .. task_type
+end
+
+-- indexes[type][name] is an index.
+local indexes = memo(function(task_type)
+  return memo(function(name)
+    local id = name .. SEP .. task_type
+    return {
+      type = task_type, name = name, id = id, state = sub(name, 1, 1),
+      key = name ~= RUNNING and PREFIX .. 'index:' .. id,
+    }
+  end)
+end)
+
+local function index_of(task)
+  local name, settings = task.state, task.settings
+  if name == WAITING then
+    name = task.attempts == 0 and settings.route or settings.retry_route
+  elseif ENDED[name] then
+    name = name .. settings.trim
+  end
+  return indexes[settings.type][name]
+end
+
+local function indexes_of_type(task_type)
+  local found = {}
+  for i, name in ipairs(call('HKEYS', directory_key(task_type))) do
+    found[i] = indexes[task_type][name]
+  end
+  return found
+end
+
+-- The routes of one priority that have tasks are listed in one sorted set, each
+-- scored by the microsecond from which it wants a worker. A route that has just
+-- been served is scored now, behind the others, and so types take turns.
+local function heads_key(band)
+  return PREFIX .. 'heads:' .. band
+end

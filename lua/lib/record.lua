@@ -1,0 +1,86 @@
+-- A record is what scripts know of a task. internal/store/record.go reads the
+-- same format.
+--
+--   state|attempts|due|at|started|since|generation|cause|marks|token|more\nsettings
+--
+-- at        the task's score in its index, stored as an offset from due
+-- more      fields that a later version added, carried along untouched
+-- settings  the type, then SEP, a letter and a value for each that is not default
+--use base
+
+local WAITING, RUNNING, COMPLETE, FAILED, CANCELED, IGNORED = 'W', 'R', 'C', 'F', 'X', 'I'
+local ENDED = {C = true, F = true, X = true, I = true}
+
+local FOREVER, DISCARD = -1, 0
+
+-- whole reads a number that is safe as a score, or returns nil.
+local function whole(text)
+  return text and #text < 17 and match(text, '^%-?%d+$') and text + 0 or nil
+end
+
+-- settings_of[text] is the settings that text stands for, or false.
+local settings_of = memo(function(text)
+  local task_type, options = match(text, '^([^%c]+)([^\n]*)$')
+  if not task_type then
+    return false
+  end
+  local given = {}
+  for letter, value in string.gmatch(options, '\31(%a)([^\31]*)') do
+    given[letter] = value
+  end
+  local priority, retention = whole(given.p or '0'), whole(given.r)
+  if not priority or priority < -2 or priority > 2 or (given.r and not retention) then
+    return false
+  end
+  return {
+    text = text,
+    type = task_type,
+    options = options,
+    retention = retention,
+    -- How an ended task is trimmed: by its own timer, by age and count, or by age.
+    trim = retention and 't' or given.g and 'g' or 'a',
+    route = WAITING .. digits[priority + 2] .. '0',
+    retry_route = WAITING .. digits[priority + 2] .. '1',
+  }
+end)
+
+-- decoded[text] is the record that text stands for, or false. Tasks with equal
+-- records share one table as their metatable, so it is never changed.
+local decoded = memo(function(text)
+  local state, attempts, due, at, started, since, generation, cause, marks, token, more, settings = match(text,
+    '^([WRCFXI])|(%d+)|(%d+)|(%-?%d+)|(%d+)|(%d+)|(%d+)|(%l*)|([^|\n]*)|([^|\n]*)|([^\n]*)\n(.*)$')
+  settings = state and #text < 8192 and settings_of[settings]
+  if not settings or math.max(#attempts, #due, #at - 1, #started, #since, #generation) > 15 then
+    return false
+  end
+  local record = {
+    state = state, attempts = attempts + 0, due = due + 0, at = due + at, started = started + 0,
+    since = since + 0, generation = generation + 0, cause = cause, marks = marks, token = token,
+    more = more, settings = settings, __index = false,
+  }
+  record.__index = record
+  return record
+end)
+
+local function encode(task)
+  local due = task.due
+  return task.state .. '|' .. digits[task.attempts] .. '|' .. digits[due] .. '|' .. digits[task.at - due] .. '|'
+    .. digits[task.started] .. '|' .. digits[task.since] .. '|' .. digits[task.generation] .. '|'
+    .. task.cause .. '|' .. task.marks .. '|' .. task.token .. '|' .. task.more .. '\n' .. task.settings.text
+end
+
+-- A mark is one character. Letters say which parts a task has.
+local WATCHED = '?'
+
+local function marked(task, mark)
+  return task.marks ~= '' and find(task.marks, mark, 1, true) ~= nil
+end
+
+local function set_mark(task, mark, wanted)
+  local at = find(task.marks, mark, 1, true)
+  if wanted and not at then
+    task.marks = task.marks .. mark
+  elseif at and not wanted then
+    task.marks = sub(task.marks, 1, at - 1) .. sub(task.marks, at + 1)
+  end
+end

@@ -1,0 +1,59 @@
+-- How long ended tasks are kept.
+--use index
+--use timers
+
+local DAY = 24 * 3600 * 1000
+local KEEP, KEEP_FAILED = 7 * DAY, 30 * DAY
+-- Of a type's ended tasks with generated IDs, only the newest are kept, but none
+-- goes in its first minute.
+local KEEP_NEWEST, KEEP_AT_LEAST = 10000, 60 * 1000
+local CAPPED = {'Cg', 'Xg', 'Ig'}
+
+-- timer_of returns when the task's own timer fires, or nil.
+local function timer_of(task)
+  local retention = task.settings.retention
+  if retention and retention ~= FOREVER and ENDED[task.state] then
+    return task.at + (task.state == FAILED and math.max(retention, KEEP_FAILED) or retention)
+  end
+  return nil
+end
+
+-- age_limit returns how long an index keeps its tasks, or nil if age does not trim it.
+local function age_limit(index)
+  if ENDED[index.state] and sub(index.name, 2) ~= 't' then
+    return index.state == FAILED and KEEP_FAILED or KEEP
+  end
+  return nil
+end
+
+-- surplus returns how many more tasks with generated IDs a type has than it keeps.
+local function surplus(task_type)
+  local total = 0
+  for _, name in ipairs(CAPPED) do
+    total = total + call('ZCARD', indexes[task_type][name].key)
+  end
+  return total - KEEP_NEWEST
+end
+
+-- surplus_due returns when the oldest surplus task may go, or infinity.
+local function surplus_due(task_type)
+  local oldest = math.huge
+  if surplus(task_type) > 0 then
+    for _, name in ipairs(CAPPED) do
+      oldest = math.min(oldest, first_score(indexes[task_type][name].key) or oldest)
+    end
+  end
+  return oldest + KEEP_AT_LEAST
+end
+
+-- plan_trim makes sure that tasks which have just entered an index will leave it.
+local function plan_trim(index)
+  local limit = age_limit(index)
+  if limit then
+    local at = now + limit
+    if sub(index.name, 2) == 'g' then
+      at = math.min(at, surplus_due(index.type))
+    end
+    hasten_timer('T' .. index.type, at)
+  end
+end

@@ -1,0 +1,19 @@
+-- Tasks for a reader.
+--use describe
+--use pauses
+
+-- show returns as many of the tasks as the reply has room for. Its answer has a
+-- character for each task that it got to: -, missing; p, paused; or +.
+local function show(tasks, parts)
+  local shown, notes = {}, {}
+  for i, task in ipairs(tasks) do
+    if not task then
+      notes[i] = '-'
+    elseif afford(task, parts) then
+      shown[#shown + 1], notes[i] = task, paused(task.settings.type) and 'p' or '+'
+    else
+      break
+    end
+  end
+  return {concat(notes), now, describe(shown, parts)}
+end

@@ -1,0 +1,47 @@
+-- One sorted set holds whatever must happen at a time without a free slot.
+--
+--   <seq>     the task's own timer
+--   C<token>  a claim's lease runs out
+--   T<type>   ended tasks are ready to be trimmed
+--use base
+
+local TIMERS = PREFIX .. 'timers'
+
+-- Workers look at least once a second, so only nearer times are announced.
+local SOON = 1100
+
+local function publish(channel, kind, detail)
+  local namespace, partition = match(PREFIX, '^(.*){(%d+)')
+  call('PUBLISH', namespace .. channel, partition .. SEP .. kind .. SEP .. detail)
+end
+
+local soonest_timer = now + SOON
+
+local function note_timer(at)
+  if at < soonest_timer then
+    soonest_timer = at
+  end
+end
+
+-- set_timer sets a timer, or clears it if at is nil.
+local function set_timer(timer, at)
+  if at then
+    call('ZADD', TIMERS, digits[at], timer)
+    note_timer(at)
+  else
+    call('ZREM', TIMERS, timer)
+  end
+end
+
+-- hasten_timer sets a timer unless it would fire earlier as it is.
+local function hasten_timer(timer, at)
+  if call('ZADD', TIMERS, 'LT', 'CH', digits[at], timer) == 1 then
+    note_timer(at)
+  end
+end
+
+-- next_timer returns the microseconds until the first timer, or -1 if none is near.
+local function next_timer()
+  local at = first_score(TIMERS)
+  return at and at < now + SOON and math.max(at * 1000 - now_us, 0) or -1
+end

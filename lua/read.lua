@@ -1,0 +1,11 @@
+-- Reads tasks by their seqs.
+--
+-- parts    the letters of the parts to return
+-- type     the type under which they were listed
+-- seqs...
+--
+-- Returns what show does.
+--use show
+
+local parts, task_type = argument(), argument()
+return show(load_tasks({unpack(ARGV, arguments_read + 1)}, task_type), parts)

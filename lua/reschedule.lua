@@ -1,0 +1,22 @@
+-- Moves the due time of tasks that wait.
+--
+-- (guard)
+-- due  a time, or '' for now at the latest
+-- (act)
+--use act
+--use pauses
+
+local due = argument()
+
+return act(function(task)
+  if task.state ~= WAITING then
+    return task.state
+  elseif due ~= '' then
+    admit(task, due + 0, task.cause)
+  elseif paused(task.settings.type) then
+    return 'paused'
+  elseif task.due > now then
+    admit(task, now, task.cause)
+  end
+  return 'ok'
+end)

@@ -1,0 +1,112 @@
+-- One bounded step of the compensation loop: fires timers that are due.
+--
+-- A task whose lease has run out passes to the caller, in a claim of its own. That
+-- fences the old owner at once. The caller then stores the failed attempt as any
+-- owner would, with the task's own backoff and limit.
+--
+-- (guard)
+-- lease  in ms, for that claim
+--
+-- Returns the answer, the time and the tasks taken over. The answer's words are:
+-- the claim's token; 1 if it had to leave work for another step, else 0; the
+-- microseconds until the next timer; and how many tasks were set aside and trimmed.
+--use claims
+
+local lease = argument() + 0
+local steps, trimmed = 500, 0
+
+local function trim(task)
+  remove(task)
+  trimmed = trimmed + 1
+end
+
+local function take_over(expired_token)
+  local seqs, leaving = seqs_of_claim(expired_token), {}
+  for i, task in ipairs(fetch(seqs)) do
+    if not task or task.token ~= expired_token then
+      leaving[seqs[i]] = ''
+    elseif afford(task, CONTENT) then
+      own(task)
+      leaving[seqs[i]] = ''
+    end
+  end
+  steps = steps - #seqs
+  shrink_claim(expired_token, leaving)
+end
+
+local function trim_members(index, seqs)
+  for _, task in ipairs(fetch_members(index, seqs)) do
+    trim(task)
+  end
+  steps = steps - #seqs
+  flush()
+end
+
+-- trim_surplus drops the oldest tasks with generated IDs. It takes them from the
+-- index whose head is oldest, up to where another index has an older one.
+local function trim_surplus(task_type)
+  while steps > 0 and surplus_due(task_type) <= now do
+    local heads = {}
+    for i, name in ipairs(CAPPED) do
+      local index = indexes[task_type][name]
+      heads[i] = {index = index, at = first_score(index.key) or math.huge}
+    end
+    table.sort(heads, function(a, b) return a.at < b.at end)
+    local index, before = heads[1].index, math.min(heads[2].at, now - KEEP_AT_LEAST)
+    trim_members(index, due_members(index.key, before, math.min(steps, surplus(task_type))))
+    steps = steps - 5
+  end
+end
+
+local function trim_type(task_type)
+  flush()
+  trim_surplus(task_type)
+  local next_at = math.huge
+  for _, index in ipairs(indexes_of_type(task_type)) do
+    local limit = age_limit(index)
+    if limit then
+      trim_members(index, due_members(index.key, now - limit, math.max(steps, 1)))
+      next_at = math.min(next_at, (first_score(index.key) or math.huge) + limit)
+    end
+  end
+  -- No earlier than now, so that a long backlog takes turns with other timers.
+  next_at = math.max(math.min(next_at, surplus_due(task_type)), now)
+  set_timer('T' .. task_type, next_at < math.huge and next_at or nil)
+end
+
+local function fire_tasks(seqs)
+  for i, task in ipairs(fetch(seqs)) do
+    local at = task and timer_of(task) or nil
+    if at and at <= now then
+      trim(task)
+    else
+      set_timer(seqs[i], at)
+    end
+  end
+end
+
+local FIRE = {C = take_over, T = trim_type}
+
+local answer, decided = once(function()
+  ignore_maxmemory()
+  local seqs = {}
+  for _, timer in ipairs(due_members(TIMERS, now, steps)) do
+    if steps <= 0 then
+      break
+    end
+    local fire = FIRE[sub(timer, 1, 1)]
+    if fire then
+      fire(sub(timer, 2))
+    else
+      seqs[#seqs + 1] = timer
+    end
+    steps = steps - (fire and 5 or 1)
+  end
+  fire_tasks(seqs)
+  save_claim(lease)
+  commit()
+  local more = (steps <= 0 or bytes_left <= 0) and '1' or '0'
+  return concat({token, more, digits[next_timer()], digits[damaged], digits[trimmed]}, ' ')
+end)
+
+return {answer, now, describe(decided and claimed or reclaimed(match(answer, '%S+')), CONTENT)}

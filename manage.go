@@ -1,0 +1,117 @@
+package dueq
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/dueq/dueq/internal/store"
+)
+
+// RunNow makes a waiting task due now. It is the asynchronous twin of
+// [Worker.Execute], and refuses likewise: ErrBusy if the task is running, and
+// ErrWrongState if it has ended or is paused.
+func (q *Queue) RunNow(ctx context.Context, ref Ref) error {
+	return taskFailure("run", ref, q.act(ctx, store.Reschedule(time.Time{}), ref))
+}
+
+// Reschedule sets when a waiting task is due. It returns ErrBusy if the task is
+// running, and ErrWrongState if it has ended.
+func (q *Queue) Reschedule(ctx context.Context, ref Ref, at time.Time) error {
+	err := checkTime("time", at)
+	if at.IsZero() {
+		err = invalid("time", "it is zero")
+	}
+	if err == nil {
+		err = q.act(ctx, store.Reschedule(at), ref)
+	}
+	return taskFailure("reschedule", ref, err)
+}
+
+// RerunOptions are the options of Rerun and RerunMany.
+type RerunOptions struct {
+	// At is when the task is due. The default is now.
+	At time.Time
+	// Over spreads the due times of RerunMany's tasks evenly over a period from At.
+	Over time.Duration
+	// EvenIfComplete allows a Complete task to run again.
+	EvenIfComplete bool
+}
+
+func (o RerunOptions) validate() error {
+	if o.Over < 0 {
+		return invalid("Over", "%v is negative", o.Over)
+	}
+	return checkTime("At", o.At)
+}
+
+// Rerun makes an ended task wait again, with all its attempts. It keeps its
+// checkpoint and its IdempotencyKey, unless it was Complete: then it starts
+// afresh. A task that has not ended gives ErrWrongState, as does a Complete one
+// without EvenIfComplete.
+func (q *Queue) Rerun(ctx context.Context, ref Ref, opts RerunOptions) error {
+	err := opts.validate()
+	if err == nil {
+		err = q.act(ctx, store.Rerun(opts.At, 0, opts.EvenIfComplete), ref)
+	}
+	if errors.Is(err, ErrBusy) {
+		err = fmt.Errorf("%w: %w", ErrWrongState, err)
+	}
+	return taskFailure("rerun", ref, err)
+}
+
+// Cancel ends a task as Canceled, or gives ErrWrongState if it has ended.
+//
+// A running task's handler, on whichever replica, has its context canceled with
+// ErrCanceled. The task stays Running until the handler returns or its lease
+// ends, and is never retried. If the handler returns nil, the work was done, and
+// the task is Complete.
+func (q *Queue) Cancel(ctx context.Context, ref Ref) error {
+	return taskFailure("cancel", ref, q.act(ctx, store.Cancel(), ref))
+}
+
+// MarkComplete ends a task as Complete without running it, also one that has
+// ended otherwise. It returns ErrBusy if the task is running.
+func (q *Queue) MarkComplete(ctx context.Context, ref Ref) error {
+	return taskFailure("complete", ref, q.act(ctx, store.MarkComplete(), ref))
+}
+
+// Delete removes a task and its record, which frees its Ref. It returns ErrBusy
+// if the task is running.
+func (q *Queue) Delete(ctx context.Context, ref Ref) error {
+	return taskFailure("delete", ref, q.act(ctx, store.Delete(), ref))
+}
+
+func (q *Queue) act(ctx context.Context, action store.Action, ref Ref) error {
+	if err := checkRef(ref); err != nil {
+		return err
+	}
+	answer, err := q.store.Act(ctx, action, store.Ref(ref))
+	if err != nil {
+		return err
+	}
+	return refusal(answer)
+}
+
+// Scope is a set of tasks to pause. An empty field matches all.
+type Scope struct{ Type string }
+
+// Pause keeps the tasks in a scope from starting, on every replica, until
+// Resume. They can still be registered, and those that are running go on.
+func (q *Queue) Pause(ctx context.Context, scope Scope) error {
+	return failure("pause", q.setPaused(ctx, scope, true))
+}
+
+// Resume lifts every pause that lies within a scope, so the empty Scope lifts
+// all. A wider pause stays in force.
+func (q *Queue) Resume(ctx context.Context, scope Scope) error {
+	return failure("resume", q.setPaused(ctx, scope, false))
+}
+
+func (q *Queue) setPaused(ctx context.Context, scope Scope, paused bool) error {
+	if err := checkName("Type", scope.Type, maxNameBytes); err != nil {
+		return err
+	}
+	return q.store.SetPaused(ctx, store.Scope(scope), paused)
+}

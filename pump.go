@@ -1,0 +1,216 @@
+package dueq
+
+import (
+	"context"
+	"fmt"
+	"runtime"
+	"slices"
+	"time"
+
+	"github.com/dueq/dueq/internal/store"
+)
+
+const (
+	// overdue is how long a pump waits for a slot before it polls without one, to
+	// learn of timers.
+	overdue = store.PollInterval + store.PollInterval/12
+	// promiseSpan is how long a call that is not answered keeps its slots from
+	// other partitions.
+	promiseSpan = 500 * time.Millisecond
+	// presenceSpan is how often a worker that has no news shows that it is alive.
+	presenceSpan = 4 * time.Second
+	// complaintSpan is how often a pump logs that Redis is not answering.
+	complaintSpan = 10 * time.Second
+)
+
+var errHandedBack = fmt.Errorf("%w: handed back before it started", errInterrupted)
+
+// A pump is a worker's conversation with one partition. Each of its calls stores
+// the outcomes that have gathered, claims for free slots, and learns when to look again.
+type pump struct {
+	*shift
+	partition int
+	wake      signal
+	timers    *alarm
+
+	// Guarded by the shift's mutex.
+	outbox  []ending
+	look    time.Time // when there may be due tasks
+	calling bool
+	share   load // of the call in flight
+
+	answered   time.Time
+	taught     string // the digest of the types that Redis is known to have
+	shown      time.Time
+	shownCount int
+	complained time.Time
+}
+
+func (p *pump) lookIn(d time.Duration) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.lookAt(time.Now().Add(d))
+}
+
+func (p *pump) lookAt(t time.Time) {
+	if t.Before(p.look) {
+		p.look = t
+		p.wake.raise()
+	}
+}
+
+func (p *pump) run(ctx context.Context) {
+	timer := time.NewTimer(Forever)
+	defer timer.Stop()
+	for ctx.Err() == nil {
+		// Handlers that are about to return can share this call.
+		runtime.Gosched()
+		x, wait := p.plan()
+		switch {
+		case x != nil:
+			p.exchange(ctx, x)
+		case wait == Forever:
+			return
+		default:
+			timer.Reset(wait)
+			select {
+			case <-p.wake:
+			case <-timer.C:
+			case <-ctx.Done():
+			}
+		}
+	}
+}
+
+// plan returns the call to make now, or else how long to wait: Forever once the shift is over.
+func (p *pump) plan() (*store.Exchange, time.Duration) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.done() && len(p.outbox) == 0 {
+		return nil, Forever
+	}
+	now := time.Now()
+	p.calling = false
+	outcomes, expects := outcomeBatch(p.outbox), !now.Before(p.look)
+	if !p.stopping && (expects || len(outcomes) > 0) {
+		limit := store.MaxClaim
+		if len(outcomes) < len(p.outbox) {
+			// A slot is not free as far as Redis knows until its outcome is there.
+			limit = len(outcomes)
+		}
+		p.share = p.slots.promise(p, expects, limit)
+	}
+	if wait := p.answered.Add(overdue).Sub(now); wait > 0 && len(outcomes) == 0 && p.share.tasks == 0 {
+		if !expects {
+			wait = min(wait, p.look.Sub(now))
+		}
+		return nil, wait
+	}
+
+	p.calling, p.look = true, now.Add(store.PollInterval)
+	p.slots.offer()
+	x := &store.Exchange{
+		Partition: p.partition, Outcomes: outcomes, Slots: p.share.tasks, RetrySlots: p.share.retries,
+		Lease: p.cfg.Lease, Worker: p.id, OnFailure: p.complain,
+	}
+	running, age := p.slots.running.tasks, now.Sub(p.shown)
+	if p.partition == 0 && (age > presenceSpan || age >= store.PollInterval && running != p.shownCount) {
+		p.shown, p.shownCount = now, running
+		x.Presence = p.presence(running)
+	}
+	return x, 0
+}
+
+func (p *pump) exchange(ctx context.Context, x *store.Exchange) {
+	handlers := p.handlers.current()
+	if x.Handles = handlers.digest; p.taught != handlers.digest {
+		x.Types = handlers.types
+	}
+	if len(p.pumps) > 1 {
+		defer p.lapseAfter(promiseSpan)()
+	}
+	asked := time.Now()
+	answer, err := p.queue.store.Exchange(ctx, x)
+	if err == nil {
+		p.answered, p.taught = time.Now(), handlers.digest
+		if !answer.HasTypes && len(handlers.types) > 0 {
+			p.taught, answer.NextTask = "", 0
+		}
+		p.timers.set(answer.NextTimer)
+		p.queue.logDamaged(answer.Damaged)
+	}
+
+	stored, lease := p.settle(&answer, asked, err == nil)
+	for i := 0; lease != nil && i < len(lease.executions); i++ {
+		e := &lease.executions[i]
+		go e.run(handlers.of(e.task))
+	}
+	for i, state := range answer.States {
+		p.queue.stored(&stored[i], state)
+	}
+	if err != nil && ctx.Err() == nil {
+		p.complain(err)
+		_ = store.Sleep(ctx, store.PollInterval)
+	}
+}
+
+// settle ends a call. It returns the endings that Redis has answered, and the
+// lease on the claimed tasks that are to run, if any. It hands back the others.
+func (p *pump) settle(answer *store.Exchanged, asked time.Time, answered bool) ([]ending, *lease) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	stored := p.outbox[:len(answer.States)]
+	p.outbox = slices.Clone(p.outbox[len(stored):])
+	p.dropShare()
+	p.calling = !answered // After a failure it pauses, and must hold nobody up meanwhile.
+	p.lookAt(time.Now().Add(answer.NextTask))
+	defer p.slots.offer()
+
+	// After an outage, too little of the lease may be left to renew it in time.
+	usable := !p.stopping && time.Since(asked) < p.cfg.Lease/2
+	claimed, n := answer.Claimed, 0
+	for usable && n < len(claimed) && p.slots.fill(&claimed[n]) {
+		n++
+	}
+	for i := n; i < len(claimed); i++ {
+		p.outbox = append(p.outbox, judge(&claimed[i], nil, errHandedBack))
+	}
+	if n == 0 {
+		return stored, nil
+	}
+	return stored, p.keeper.hold(p.values, p.shift, claimed[:n], asked)
+}
+
+func (p *pump) dropShare() {
+	p.slots.promised, p.share = p.slots.promised.minus(p.share), load{}
+}
+
+// lapseAfter gives the call's slots to other partitions if it takes longer than
+// d. Should it then claim more than there is room for, the rest is handed back.
+func (p *pump) lapseAfter(d time.Duration) (stop func()) {
+	lapsed := make(chan struct{})
+	timer := time.AfterFunc(d, func() {
+		defer close(lapsed)
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		p.dropShare()
+		p.slots.offer()
+	})
+	return func() {
+		if !timer.Stop() {
+			<-lapsed
+		}
+	}
+}
+
+func (p *pump) complain(err error) {
+	p.mu.Lock()
+	recent := time.Since(p.complained) < complaintSpan
+	if !recent {
+		p.complained = time.Now()
+	}
+	p.mu.Unlock()
+	if !recent {
+		p.queue.log.Warn("dueq: a worker's call to Redis failed, and will be tried again", "partition", p.partition, "error", err)
+	}
+}

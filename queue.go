@@ -1,0 +1,132 @@
+package dueq
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"sync"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/dueq/dueq/internal/connect"
+	"github.com/dueq/dueq/internal/store"
+)
+
+const (
+	defaultNamespace = "dueq"
+	defaultMaxValue  = 1 << 20
+	largestMaxValue  = 16 << 20
+)
+
+// Config configures a Queue. The zero value is ready to use.
+type Config struct {
+	// Namespace separates queues on one Redis, which share nothing. The default is "dueq".
+	Namespace string
+
+	// MustExist makes opening fail with ErrNotFound instead of creating the namespace.
+	MustExist bool
+
+	// Partitions is the number of hash slots that a new namespace spreads over, at
+	// most 1,024. The default is 1 on a single server and 16 on a Cluster. It is
+	// stored with the namespace: later, 0 adopts it and another value is refused.
+	Partitions int
+
+	// MaxValueBytes limits each encoded payload, result and checkpoint. The
+	// default is 1 MiB, and the most is 16 MiB.
+	MaxValueBytes int
+
+	// Logger hears of failures that no caller does. The default is slog.Default().
+	Logger *slog.Logger
+
+	// Prepare may change each task before it is validated and registered. The
+	// task's Headers are a copy, and never nil.
+	Prepare func(context.Context, *Task)
+
+	// Observe is called after each outcome that this process has stored. It may
+	// be called concurrently, and holds up the worker until it returns.
+	Observe func(Event)
+}
+
+func (c *Config) validate() error {
+	switch {
+	case c.Partitions < 0 || c.Partitions > store.MaxPartitions:
+		return invalid("Partitions", "%d is not between 0 and %d", c.Partitions, store.MaxPartitions)
+	case c.MaxValueBytes < 0 || c.MaxValueBytes > largestMaxValue:
+		return invalid("MaxValueBytes", "%d is not between 0 and %d", c.MaxValueBytes, largestMaxValue)
+	}
+	return checkName("Namespace", c.Namespace, maxNameBytes)
+}
+
+// Queue is a namespace of tasks in Redis. It is safe for concurrent use.
+type Queue struct {
+	cfg   Config
+	log   *slog.Logger
+	store *store.Store
+	close func() error
+}
+
+// Open connects to Redis and opens a namespace, which it creates if it is new.
+// The URL's scheme is redis, rediss, unix, valkey, redis+sentinel or redis+cluster.
+func Open(ctx context.Context, url string, cfg Config) (*Queue, error) {
+	rdb, err := connect.Dial(url)
+	if err != nil {
+		return nil, failure("open", invalid("URL", "%w", err))
+	}
+	q, err := open(ctx, rdb, cfg, rdb)
+	if err != nil {
+		_ = rdb.Close()
+	}
+	return q, err
+}
+
+// New is Open for a client that the application owns. Workers and locks use a
+// few connections of their own, made with the client's options, so that they go
+// on when its pool is exhausted. Close ends those.
+func New(ctx context.Context, rdb redis.UniversalClient, cfg Config) (*Queue, error) {
+	switch rdb.(type) {
+	case nil:
+		return nil, failure("open", invalid("client", "it is nil"))
+	case *redis.Ring:
+		return nil, failure("open", invalid("client", "a Ring moves keys when a shard is down; use a Cluster"))
+	}
+	return open(ctx, rdb, cfg, nil)
+}
+
+func open(ctx context.Context, rdb redis.UniversalClient, cfg Config, owned io.Closer) (*Queue, error) {
+	cfg.Namespace = cmp.Or(cfg.Namespace, defaultNamespace)
+	cfg.MaxValueBytes = cmp.Or(cfg.MaxValueBytes, defaultMaxValue)
+	what := fmt.Sprintf("open namespace %.128q", cfg.Namespace)
+	if err := cfg.validate(); err != nil {
+		return nil, failure(what, err)
+	}
+
+	s, err := store.Open(ctx, rdb, store.Config{Namespace: cfg.Namespace, MustExist: cfg.MustExist, Partitions: cfg.Partitions})
+	switch {
+	case errors.Is(err, store.ErrNoNamespace):
+		return nil, failure(what, fmt.Errorf("%w: %w", ErrNotFound, err))
+	case errors.Is(err, store.ErrConflict):
+		return nil, failure(what, fmt.Errorf("%w: %w", ErrInvalid, err))
+	case err != nil:
+		return nil, failure(what, err)
+	}
+
+	q := &Queue{cfg: cfg, store: s, log: cmp.Or(cfg.Logger, slog.Default()).With("namespace", cfg.Namespace)}
+	q.close = sync.OnceValue(func() error {
+		err := s.Close()
+		if owned != nil {
+			err = errors.Join(err, owned.Close())
+		}
+		return failure("close", err)
+	})
+	if policy := s.EvictionPolicy(ctx); policy != "" {
+		q.log.Warn("dueq: Redis may evict tasks when it is full; set maxmemory-policy to noeviction", "policy", policy)
+	}
+	return q, nil
+}
+
+// Close releases the Queue's connections, and closes its client if Open made it.
+// Stop workers first: one that is still running can store nothing more.
+func (q *Queue) Close() error { return q.close() }

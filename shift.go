@@ -1,0 +1,175 @@
+package dueq
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"os"
+	"sync"
+	"time"
+
+	"github.com/dueq/dueq/internal/store"
+)
+
+// lastCall is how long a stopping worker waits for Redis once it has no other
+// reason to wait.
+const lastCall = time.Second
+
+// A shift is one call of Run: a pump and a compensation loop for each partition,
+// and the slots that they share.
+type shift struct {
+	*Worker
+	id      string
+	began   time.Time
+	values  context.Context // what handlers' contexts derive from
+	pumps   []*pump
+	drained signal // raised when a stopping shift has no handler left
+
+	mu       sync.Mutex // guards what follows, and each pump's outbox and schedule
+	slots    slots
+	stopping bool
+}
+
+func newShift(ctx context.Context, w *Worker) *shift {
+	s := &shift{
+		Worker: w, id: newID(), began: time.Now(), values: context.WithoutCancel(ctx), drained: newSignal(),
+		slots: slots{size: w.cfg.Concurrency, retrySize: w.cfg.RetryConcurrency},
+	}
+	for partition := range w.queue.store.Partitions() {
+		s.pumps = append(s.pumps, &pump{shift: s, partition: partition, wake: newSignal(), timers: newAlarm()})
+	}
+	return s
+}
+
+func (s *shift) run(ctx context.Context) error {
+	life := s.queue.store.Life()
+	if life.Err() != nil || ctx.Err() != nil {
+		return context.Cause(life)
+	}
+	// Calls to Redis outlive ctx, so that outcomes are stored during the shutdown.
+	calls, endCalls := context.WithCancel(life)
+	defer endCalls()
+	working, stop := context.WithCancel(ctx)
+	defer stop()
+	defer context.AfterFunc(life, stop)()
+	defer s.queue.store.OnWake(s.hear).Close(0)
+
+	var loops sync.WaitGroup
+	for _, p := range s.pumps {
+		loops.Go(func() { p.run(calls) })
+		loops.Go(func() { s.queue.compensate(calls, working, p.partition, p.timers) })
+	}
+
+	<-working.Done()
+	stopped := time.Now()
+	s.drain(life)
+
+	// An outcome is worth waiting for while there is grace, and a lease to store it under.
+	patience := lastCall
+	if s.unstored() > 0 {
+		patience = max(patience, min(s.cfg.ShutdownGrace, s.cfg.Lease)-time.Since(stopped))
+	}
+	defer time.AfterFunc(patience, endCalls).Stop()
+	loops.Wait()
+	leaving, cancel := context.WithTimeout(calls, lastCall)
+	defer cancel()
+	_ = s.queue.store.Leave(leaving, s.id) // Otherwise its presence expires.
+
+	for _, l := range s.keeper.hosted(s) {
+		s.keeper.drop(l)
+	}
+	if n := s.unstored(); n > 0 && life.Err() == nil {
+		return fmt.Errorf("stopped with %d outcomes that Redis has not confirmed; their tasks may run again", n)
+	}
+	return context.Cause(life)
+}
+
+// drain stops claiming, and returns when every handler has returned or is abandoned.
+func (s *shift) drain(life context.Context) {
+	s.mu.Lock()
+	s.stopping = true
+	s.checkDrained()
+	s.mu.Unlock()
+
+	grace, cancel := context.WithTimeout(life, s.cfg.ShutdownGrace)
+	defer cancel()
+	select {
+	case <-s.drained:
+		return
+	case <-grace.Done():
+	}
+	for _, l := range s.keeper.hosted(s) {
+		for i := range l.executions {
+			l.executions[i].cancel(ErrShutdown)
+		}
+	}
+	<-s.drained
+}
+
+// done says whether the shift is stopping and has no handler left.
+func (s *shift) done() bool { return s.stopping && s.slots.running.tasks == 0 }
+
+func (s *shift) checkDrained() {
+	if s.done() {
+		s.drained.raise()
+		for _, p := range s.pumps {
+			p.wake.raise()
+		}
+	}
+}
+
+func (s *shift) unstored() (n int) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, p := range s.pumps {
+		n += len(p.outbox)
+	}
+	return n
+}
+
+func (s *shift) ended(outcome ending, abandoned bool) {
+	p := s.pumps[outcome.Task.Partition]
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	p.outbox = append(p.outbox, outcome)
+	p.wake.raise()
+	s.slots.vacate(outcome.Task, abandoned)
+	s.checkDrained()
+}
+
+func (s *shift) returned() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.slots.abandoned--
+	s.slots.offer()
+}
+
+func (s *shift) hear(n store.Notice) {
+	p := s.pumps[n.Partition]
+	switch n.Kind {
+	case store.Connected:
+		for _, p := range s.pumps {
+			p.lookIn(0)
+		}
+	case store.Resumed:
+		p.lookIn(0)
+	case store.RouteDue:
+		if s.handlers.current().byType[n.Type] != nil {
+			p.lookIn(n.In)
+		}
+	case store.TimerDue:
+		p.timers.set(n.In)
+	default:
+		s.keeper.hear(n)
+	}
+}
+
+// presence is what Workers shows of the shift.
+func (s *shift) presence(running int) string {
+	host, _ := os.Hostname()
+	text, _ := json.Marshal(WorkerStatus{
+		ID: s.id, Host: host, PID: os.Getpid(), Types: s.handlers.current().types,
+		Concurrency: s.cfg.Concurrency, Running: running, StartedAt: s.began,
+	})
+	return string(text)
+}

@@ -1,0 +1,111 @@
+package dueq
+
+import (
+	"context"
+	"encoding/json"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/dueq/dueq/internal/store"
+)
+
+// Stats counts a namespace's tasks.
+type Stats struct {
+	// Counts are those of all types together.
+	Counts
+	// Types has every type that has tasks, in the order of their names.
+	Types []TypeStats
+	// Paused has the scopes that are paused.
+	Paused []Scope
+}
+
+// Type returns the counts of one type, which are zero if it has no tasks.
+func (s *Stats) Type(name string) TypeStats {
+	if i := slices.IndexFunc(s.Types, func(t TypeStats) bool { return t.Type == name }); i >= 0 {
+		return s.Types[i]
+	}
+	return TypeStats{Type: name}
+}
+
+// TypeStats counts the tasks of one type.
+type TypeStats struct {
+	Type string
+	Counts
+	// Paused says whether a pause covers the whole type.
+	Paused bool
+}
+
+// Counts has the number of tasks in each state.
+type Counts struct {
+	Waiting, Running, Complete, Failed, Canceled, Ignored int
+	// Due is how many of the Waiting could start now.
+	Due int
+	// OldestDue is for how long the oldest of those has been due.
+	OldestDue time.Duration
+}
+
+func (c *Counts) add(t *store.TypeStats) {
+	c.Waiting += t.Counts[store.Waiting]
+	c.Running += t.Counts[store.Running]
+	c.Complete += t.Counts[store.Complete]
+	c.Failed += t.Counts[store.Failed]
+	c.Canceled += t.Counts[store.Canceled]
+	c.Ignored += t.Counts[store.Ignored]
+	c.Due += t.Due
+	c.OldestDue = max(c.OldestDue, t.OldestDue)
+}
+
+// Stats counts the tasks of each type. Its cost grows with the types, not with the tasks.
+func (q *Queue) Stats(ctx context.Context) (*Stats, error) {
+	types, err := q.store.Stats(ctx, "")
+	if err != nil {
+		return nil, failure("stats", err)
+	}
+	pauses, err := q.store.Pauses(ctx)
+	if err != nil {
+		return nil, failure("stats", err)
+	}
+	stats := &Stats{Types: make([]TypeStats, len(types))}
+	for i, t := range types {
+		stats.Types[i] = TypeStats{Type: t.Type, Paused: t.Paused}
+		stats.Types[i].add(t)
+		stats.add(t)
+	}
+	for _, scope := range pauses {
+		stats.Paused = append(stats.Paused, Scope(scope))
+	}
+	return stats, nil
+}
+
+// WorkerStatus is what a running Worker last said of itself, which it does every few seconds.
+type WorkerStatus struct {
+	ID   string
+	Host string
+	PID  int
+	// Types are those that it handles.
+	Types       []string
+	Concurrency int
+	// Running is how many of its slots are filled.
+	Running int
+	// StartedAt is when its Run began, by its own clock.
+	StartedAt time.Time
+	// SeenAt is when it said so, by Redis's clock.
+	SeenAt time.Time
+}
+
+// Workers returns the workers that are in Run, in the order of their IDs. One
+// that has crashed is shown for up to 15 seconds more.
+func (q *Queue) Workers(ctx context.Context) ([]WorkerStatus, error) {
+	presences, err := q.store.Workers(ctx)
+	var workers []WorkerStatus
+	for _, presence := range presences {
+		var w WorkerStatus
+		if json.Unmarshal([]byte(presence.Text), &w) == nil {
+			w.SeenAt = presence.Seen
+			workers = append(workers, w)
+		}
+	}
+	slices.SortFunc(workers, func(a, b WorkerStatus) int { return strings.Compare(a.ID, b.ID) })
+	return workers, failure("workers", err)
+}

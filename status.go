@@ -1,0 +1,145 @@
+package dueq
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/dueq/dueq/internal/store"
+)
+
+// Status is a task at one instant. Its times are by Redis's clock.
+type Status struct {
+	Ref
+	// Task has its settings, with the default Timeout and MaxAttempts filled in.
+	// RunAt and Delay are not kept (see Due), and Payload is nil (see DecodePayload).
+	Task  Task
+	State State
+	Cause Cause
+	// Reason says in words what Cause does, with the last error if there is one.
+	Reason string
+	// Attempts counts those that have started, but for snoozes and hand-backs.
+	Attempts int
+
+	CreatedAt time.Time
+	// Due is when its next attempt may start, or its latest could.
+	Due time.Time
+	// StartedAt is when its latest attempt did. It is zero before the first.
+	StartedAt time.Time
+	// EndedAt is zero until it has ended.
+	EndedAt time.Time
+
+	// Progress is what its handler last reported.
+	Progress Progress
+	// Failures are its last ten failed attempts, oldest first.
+	Failures []Failure
+	// Cursor, in a Filter, resumes a List after this task. Only List sets it.
+	Cursor string
+
+	payload, result value
+}
+
+// Progress is how far a task has come, in its handler's own units.
+type Progress struct{ Done, Total int64 }
+
+// Failure is an attempt that failed.
+type Failure struct {
+	Attempt            int
+	StartedAt, EndedAt time.Time
+	// Error is the first 1,024 bytes of the error's text.
+	Error string
+}
+
+// DecodePayload decodes the task's payload into v, which must be a pointer.
+func (s *Status) DecodePayload(v any) error {
+	return taskFailure("decode the payload of", s.Ref, s.payload.decode(v))
+}
+
+// PayloadJSON returns the task's payload as JSON.
+func (s *Status) PayloadJSON() ([]byte, error) {
+	text, err := s.payload.json()
+	return text, taskFailure("decode the payload of", s.Ref, err)
+}
+
+// DecodeResult decodes what the handler gave to SetResult into v, which must be
+// a pointer. It returns ErrNotFound if there is no result.
+func (s *Status) DecodeResult(v any) error {
+	return taskFailure("decode the result of", s.Ref, s.result.decode(v))
+}
+
+// ResultJSON returns the task's result as JSON, or ErrNotFound if there is none.
+func (s *Status) ResultJSON() ([]byte, error) {
+	text, err := s.result.json()
+	return text, taskFailure("decode the result of", s.Ref, err)
+}
+
+const progressLayout = "%d %d"
+
+func statusOf(t *store.Task) *Status {
+	// A damaged task has the Status that can still be read.
+	c, _ := parseContent(t.Content)
+	s := &Status{
+		Ref: Ref(t.Ref),
+		Task: Task{
+			Type: t.Type, ID: t.Ref.ID, ShardKey: t.Ref.ShardKey, Headers: c.headers,
+			Timeout: c.timeout, MaxAttempts: c.maxAttempts, Backoff: c.backoff,
+			Priority: t.Priority, Retention: t.Retention,
+		},
+		State: stateOf(t.State), Cause: causeOf(t), Attempts: t.Attempts,
+		CreatedAt: t.Created, Due: t.Due, StartedAt: t.Started,
+		payload: c.payload, result: value(t.Part(store.Result)),
+	}
+	if s.State.Ended() {
+		s.EndedAt = t.At
+	}
+	if progress := t.Part(store.Progress); progress != "" {
+		_, _ = fmt.Sscanf(progress, progressLayout, &s.Progress.Done, &s.Progress.Total)
+	}
+	for _, f := range t.Failures() {
+		s.Failures = append(s.Failures, Failure{f.Attempt, f.Started, f.Ended, f.Error})
+	}
+	s.Reason = s.reason()
+	return s
+}
+
+func causeOf(t *store.Task) Cause {
+	switch {
+	case t.State != store.Waiting:
+		return Cause(t.Cause)
+	case t.Paused:
+		return CausePaused
+	case t.Cause == string(store.Retry):
+		return CauseRetrying
+	case !t.Due.After(t.Seen):
+		return CauseDue
+	case t.Cause == string(store.Snooze):
+		return CauseSnoozed
+	}
+	return CauseScheduled
+}
+
+func (s *Status) reason() string {
+	lastError := ""
+	if n := len(s.Failures); n > 0 {
+		lastError = ": " + s.Failures[n-1].Error
+	}
+	switch s.Cause {
+	case CauseScheduled:
+		return "due at " + s.Due.UTC().Format(time.RFC3339)
+	case CauseSnoozed:
+		return "snoozed until " + s.Due.UTC().Format(time.RFC3339)
+	case CauseDue:
+		return "due, and waiting for a worker"
+	case CauseRetrying, CauseExhausted, CauseLost:
+		return fmt.Sprintf("attempt %d of %d failed%s", s.Attempts, s.Task.MaxAttempts, lastError)
+	case CausePermanent:
+		return "failed permanently" + lastError
+	case CauseDamaged:
+		return "set aside: " + errDamaged.Error()
+	case CauseMarked:
+		return "marked complete"
+	}
+	if s.State == Running && s.Cause != "" {
+		return string(s.Cause) + ", and waiting for its handler to return"
+	}
+	return string(s.Cause)
+}

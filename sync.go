@@ -1,0 +1,82 @@
+package dueq
+
+import (
+	"context"
+	"sync"
+	"time"
+)
+
+// A signal wakes one goroutine. Raising it never blocks, and is not lost if the
+// goroutine is busy.
+type signal chan struct{}
+
+func newSignal() signal { return make(signal, 1) }
+
+func (s signal) raise() {
+	select {
+	case s <- struct{}{}:
+	default:
+	}
+}
+
+// An alarm raises a signal at the earliest of the times that it has been set to.
+type alarm struct {
+	rung signal
+
+	mu    sync.Mutex
+	at    time.Time // zero while it is not set
+	timer *time.Timer
+}
+
+func newAlarm() *alarm {
+	a := &alarm{rung: newSignal()}
+	a.timer = time.AfterFunc(Forever, func() {
+		a.mu.Lock()
+		defer a.mu.Unlock()
+		a.at = time.Time{}
+		a.rung.raise()
+	})
+	a.timer.Stop()
+	return a
+}
+
+func (a *alarm) set(in time.Duration) {
+	if in == Forever {
+		return
+	}
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if at := time.Now().Add(in); a.at.IsZero() || at.Before(a.at) {
+		a.at = at
+		a.timer.Reset(in)
+	}
+}
+
+// acquire returns what get does, or ctx's error as soon as ctx ends. Then it
+// passes to undo whatever get still brings.
+func acquire[T any](ctx context.Context, get func() (T, error), undo func(T)) (zero T, err error) {
+	if err := ctx.Err(); err != nil {
+		return zero, err
+	}
+	type result struct {
+		value T
+		err   error
+	}
+	results := make(chan result)
+	go func() {
+		value, err := get()
+		select {
+		case results <- result{value, err}:
+		case <-ctx.Done():
+			if err == nil {
+				undo(value)
+			}
+		}
+	}()
+	select {
+	case r := <-results:
+		return r.value, r.err
+	case <-ctx.Done():
+		return zero, ctx.Err()
+	}
+}

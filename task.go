@@ -1,0 +1,152 @@
+package dueq
+
+import (
+	"cmp"
+	"strings"
+	"time"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/dueq/dueq/internal/store"
+	"github.com/dueq/dueq/policy"
+)
+
+const (
+	// Forever is a Timeout or a Retention without end.
+	Forever time.Duration = store.Forever
+	// Discard is a Retention that drops a task's record as soon as it ends.
+	Discard time.Duration = store.Discard
+)
+
+const (
+	defaultTimeout     = 30 * time.Minute
+	defaultMaxAttempts = 20
+	maxPriority        = 2
+
+	maxNameBytes   = 128
+	maxKeyBytes    = 512
+	maxHeaderBytes = 16 << 10
+)
+
+// Ref names a task. It has no methods, since they would be promoted wherever it
+// is embedded.
+type Ref struct{ Type, ID, ShardKey string }
+
+// Task describes work to register. Only Type is required.
+//
+// Names may be any UTF-8 without control characters: up to 128 bytes for Type,
+// and 512 for ID and ShardKey.
+type Task struct {
+	// Type names the handler.
+	Type string
+	// ID is unique within Type and ShardKey. It is generated when empty.
+	ID string
+	// ShardKey spreads one type over the namespace's partitions. It is part of
+	// the task's identity, and usually empty.
+	ShardKey string
+
+	// Payload is stored as msgpack, honouring json tags.
+	Payload any
+	// Headers reach the handler as they are, up to 16 KiB in all.
+	Headers map[string]string
+
+	// RunAt is when the task is due, by Redis's clock.
+	RunAt time.Time
+	// Delay makes it due that long after its registration, in place of RunAt.
+	// With neither it is due at once.
+	Delay time.Duration
+
+	// Timeout limits each attempt. The default is 30 minutes; see also Forever.
+	Timeout time.Duration
+	// MaxAttempts is how often the task may start before it fails. The default is 20.
+	MaxAttempts int
+	// Backoff is the wait before a retry. The default doubles from 1 s to 1 h, with jitter.
+	Backoff policy.Backoff
+	// Priority is from -2 to 2. Higher goes first.
+	Priority int
+
+	// Retention is how long the record is kept after the task's end, and so how
+	// long its Ref is refused as a duplicate; see also Forever and Discard. The
+	// default is 7 days, but of a type's tasks with generated IDs only the newest
+	// 10,000 in each partition outlive their first minute. Whatever the setting,
+	// a Failed task stays at least 30 days.
+	Retention time.Duration
+}
+
+func (t *Task) ref() Ref { return Ref{t.Type, t.ID, t.ShardKey} }
+
+func (t *Task) validate() error {
+	if err := cmp.Or(checkNames(t.ref()), checkHeaders(t.Headers), checkTime("RunAt", t.RunAt)); err != nil {
+		return err
+	}
+	switch {
+	case t.Delay != 0 && !t.RunAt.IsZero():
+		return invalid("Delay", "RunAt is set too")
+	case t.Delay < 0:
+		return invalid("Delay", "%v is negative", t.Delay)
+	case t.Timeout < 0:
+		return invalid("Timeout", "%v is negative", t.Timeout)
+	case t.MaxAttempts < 0:
+		return invalid("MaxAttempts", "%d is negative", t.MaxAttempts)
+	case t.Priority < -maxPriority || t.Priority > maxPriority:
+		return invalid("Priority", "%d is not between -2 and 2", t.Priority)
+	case t.Retention < 0 && t.Retention != Discard:
+		return invalid("Retention", "%v is negative", t.Retention)
+	}
+	if err := t.Backoff.Validate(); err != nil {
+		return invalid("Backoff", "%w", err)
+	}
+	return nil
+}
+
+// checkRef checks a Ref that must name a task.
+func checkRef(ref Ref) error {
+	if err := checkNames(ref); err != nil || ref.ID != "" {
+		return err
+	}
+	return invalid("ID", "it is empty")
+}
+
+func checkNames(ref Ref) error {
+	return cmp.Or(checkType(ref.Type), checkName("ID", ref.ID, maxKeyBytes), checkName("ShardKey", ref.ShardKey, maxKeyBytes))
+}
+
+func checkType(taskType string) error {
+	if taskType == "" {
+		return invalid("Type", "it is empty")
+	}
+	return checkName("Type", taskType, maxNameBytes)
+}
+
+func checkName(field, name string, limit int) error {
+	switch {
+	case len(name) > limit:
+		return tooLarge(field, limit)
+	case !utf8.ValidString(name):
+		return invalid(field, "%q is not UTF-8", name)
+	case strings.ContainsFunc(name, unicode.IsControl):
+		return invalid(field, "%q has a control character", name)
+	}
+	return nil
+}
+
+func checkHeaders(headers map[string]string) error {
+	size := 0
+	for name, value := range headers {
+		if name == "" {
+			return invalid("Headers", "a name is empty")
+		}
+		size += len(name) + len(value)
+	}
+	if size > maxHeaderBytes {
+		return tooLarge("Headers", maxHeaderBytes)
+	}
+	return nil
+}
+
+func checkTime(field string, t time.Time) error {
+	if !t.IsZero() && (t.Year() < 1 || t.Year() > 9999) {
+		return invalid(field, "the year %d is not between 1 and 9999", t.Year())
+	}
+	return nil
+}

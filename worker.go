@@ -1,0 +1,115 @@
+package dueq
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"sync/atomic"
+	"time"
+)
+
+const (
+	defaultConcurrency   = 20
+	defaultLease         = 15 * time.Second
+	shortestLease        = time.Second
+	defaultShutdownGrace = 25 * time.Second
+)
+
+// WorkerConfig configures a Worker. The zero value is ready to use.
+type WorkerConfig struct {
+	// Concurrency is the number of slots: how many handlers Run calls at a time.
+	// The default is 20.
+	Concurrency int
+
+	// RetryConcurrency is the most slots that retries may fill, so that a flood
+	// of them leaves room for first attempts. The default is all.
+	RetryConcurrency int
+
+	// Lease is how long after a worker's last sign of life its tasks pass to
+	// others. It is renewed for as long as a handler runs. The default is 15
+	// seconds, and the least is 1.
+	Lease time.Duration
+
+	// ShutdownGrace is how long handlers may go on once Run's context has ended.
+	// The default is 25 seconds.
+	ShutdownGrace time.Duration
+}
+
+func (c *WorkerConfig) validate() error {
+	switch {
+	case c.Concurrency < 0:
+		return invalid("Concurrency", "%d is negative", c.Concurrency)
+	case c.RetryConcurrency < 0 || c.RetryConcurrency > c.Concurrency:
+		return invalid("RetryConcurrency", "%d is not between 0 and Concurrency, %d", c.RetryConcurrency, c.Concurrency)
+	case c.Lease < shortestLease:
+		return invalid("Lease", "%v is less than %v", c.Lease, shortestLease)
+	case c.ShutdownGrace < 0:
+		return invalid("ShutdownGrace", "%v is negative", c.ShutdownGrace)
+	}
+	return nil
+}
+
+// Handler runs one attempt at a task. Returning nil completes the task. An error
+// or a panic leads to a retry, unless the error comes from Permanent, RetryAfter
+// or Snooze, or the attempt was the last.
+//
+// When ctx ends, context.Cause says why: ErrTimeout, ErrCanceled, ErrLeaseLost or
+// ErrShutdown. A handler that then runs for another Lease is abandoned.
+type Handler func(ctx context.Context, a *Attempt) error
+
+// Worker runs tasks. It is safe for concurrent use.
+type Worker struct {
+	queue    *Queue
+	cfg      WorkerConfig
+	keeper   *keeper
+	handlers handlers
+	running  atomic.Bool
+}
+
+// NewWorker returns a Worker that has no handlers yet.
+func NewWorker(q *Queue, cfg WorkerConfig) (*Worker, error) {
+	cfg.Concurrency = cmp.Or(cfg.Concurrency, defaultConcurrency)
+	cfg.RetryConcurrency = cmp.Or(cfg.RetryConcurrency, cfg.Concurrency)
+	cfg.Lease = cmp.Or(cfg.Lease, defaultLease)
+	cfg.ShutdownGrace = cmp.Or(cfg.ShutdownGrace, defaultShutdownGrace)
+	err := cfg.validate()
+	if q == nil {
+		err = invalid("Queue", "it is nil")
+	}
+	if err != nil {
+		return nil, failure("new worker", err)
+	}
+	return &Worker{queue: q, cfg: cfg, keeper: newKeeper(q, cfg.Lease)}, nil
+}
+
+// Handle sets the handler of a task type, before or during Run. A worker claims
+// only the types that it handles. Handle panics if the type is invalid or has a
+// handler already, or h is nil: those are mistakes in the program.
+func (w *Worker) Handle(taskType string, h Handler) {
+	err := checkType(taskType)
+	if err == nil {
+		err = w.handlers.add(taskType, h)
+	}
+	if err != nil {
+		panic(failure(fmt.Sprintf("handle %.128q", taskType), err))
+	}
+}
+
+// Use wraps every handler in middleware. The first given is the outermost.
+func (w *Worker) Use(middleware ...func(Handler) Handler) { w.handlers.use(middleware) }
+
+// Run claims and runs tasks, and runs the compensation loop, until ctx ends. A
+// Redis outage never ends it. Handlers' contexts have ctx's values.
+//
+// When ctx ends, Run stops claiming and lets handlers finish for ShutdownGrace.
+// Then it cancels them with ErrShutdown, and hands their tasks back without
+// counting the attempt. It returns nil once every outcome is stored. If Redis
+// does not answer, it gives up and returns an error: those tasks run again when
+// their leases end. It may be called again afterwards.
+func (w *Worker) Run(ctx context.Context) error {
+	if w.running.Swap(true) {
+		return failure("run", fmt.Errorf("%w: the worker is running already", ErrWrongState))
+	}
+	defer w.running.Store(false)
+	return failure("run", newShift(ctx, w).run(ctx))
+}

@@ -108,8 +108,8 @@ local function check_index(index)
   if not first then
     report('count', nil, index.type .. ' lists its empty index ' .. index.name)
   elseif index.state == WAITING then
-    local head = call('ZSCORE', heads_key(sub(index.name, 2, 2)), index.id)
-    if not head or head + 0 > math.max(first * 1000, now_us) then
+    local head = call('ZSCORE', HEADS, index.id)
+    if not head or head + 0 > head_score(index, first) then
       report('route', nil, 'workers are not sent to route ' .. index.name .. ' of ' .. index.type .. ' in time')
     end
   elseif age_limit(index) and not call('ZSCORE', TIMERS, 'T' .. index.type) then

@@ -3,13 +3,18 @@
 //
 // Each file beside this one is a script, and begins with its arguments and its
 // result. What scripts share is in lib/, and a line "--use name" stands for
-// lib/name.lua. A script is joined only to the libraries that it uses, because
-// Redis pays for every function definition on every call.
+// lib/name.lua, unless that has been joined already.
+//
+// Redis pays for every function definition on every call, so a script keeps only
+// the top-level functions that it uses, and a library that few calls need is
+// joined inside a function, through on_demand.
 package lua
 
 import (
 	"embed"
+	"slices"
 	"strings"
+	"unicode"
 )
 
 //go:embed *.lua lib/*.lua
@@ -18,14 +23,13 @@ var files embed.FS
 // Source returns the named script, joined to its libraries. It panics if the
 // script or one of its libraries does not exist.
 func Source(name string) string {
-	var source strings.Builder
-	join(&source, name+".lua", map[string]bool{})
-	return source.String()
+	return strings.Join(prune(join(name+".lua", "", map[string]bool{})), "")
 }
 
-func join(source *strings.Builder, path string, joined map[string]bool) {
+// join returns the lines of a file and of those that it uses, without comments.
+func join(path, indent string, joined map[string]bool) (lines []string) {
 	if joined[path] {
-		return
+		return nil
 	}
 	joined[path] = true
 	text, err := files.ReadFile(path)
@@ -33,10 +37,34 @@ func join(source *strings.Builder, path string, joined map[string]bool) {
 		panic(err)
 	}
 	for line := range strings.Lines(string(text)) {
-		if library, ok := strings.CutPrefix(line, "--use "); ok {
-			join(source, "lib/"+strings.TrimSpace(library)+".lua", joined)
-		} else {
-			source.WriteString(line)
+		code := strings.TrimSpace(line)
+		if library, ok := strings.CutPrefix(code, "--use "); ok {
+			lines = append(lines, join("lib/"+library+".lua", indent+line[:strings.Index(line, "-")], joined)...)
+		} else if code != "" && !strings.HasPrefix(code, "--") {
+			lines = append(lines, indent+strings.TrimRight(line, "\r\n")+"\n")
 		}
 	}
+	return lines
 }
+
+// prune drops the top-level functions that no later line names.
+func prune(lines []string) []string {
+	named := map[string]bool{}
+	for end := len(lines); end > 0; {
+		start := end - 1
+		for lines[end-1] == "end\n" && (start == end-1 || lines[start][0] == ' ' || strings.HasPrefix(lines[start], "else")) {
+			start--
+		}
+		if rest, ok := strings.CutPrefix(lines[start], "local function "); ok && !named[rest[:strings.Index(rest, "(")]] {
+			lines = slices.Delete(lines, start, end)
+		} else {
+			for word := range strings.FieldsFuncSeq(strings.Join(lines[start:end], ""), separatesNames) {
+				named[word] = true
+			}
+		}
+		end = start
+	}
+	return lines
+}
+
+func separatesNames(r rune) bool { return r != '_' && !unicode.IsLetter(r) && !unicode.IsDigit(r) }

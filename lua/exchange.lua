@@ -16,7 +16,7 @@
 --use outcomes
 --use pick
 
-local seqs, positions = read_outcomes()
+local outcomes = read_outcomes()
 local slots, retry_slots, lease = argument() + 0, argument() + 0, argument() + 0
 local worker_id, presence = argument(), argument()
 local handles = PREFIX .. 'handles:' .. argument()
@@ -44,13 +44,11 @@ local answer, decided = once(function()
   if presence ~= '' then
     show_presence()
   end
-  local states, has_types = store_outcomes(seqs, positions), keep_types()
+  local states, has_types = store_outcomes(outcomes, load_runs), keep_types()
   local next_task = pick({
     slots = slots,
     retry_slots = retry_slots,
-    handles = memo(function(task_type)
-      return call('SISMEMBER', handles, task_type) == 1
-    end),
+    handles = handles,
   })
   save_claim(lease)
   commit()

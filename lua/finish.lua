@@ -7,18 +7,19 @@
 -- Returns the outcomes' states, the time and that task.
 --use outcomes
 
-local seqs, positions = read_outcomes()
+local outcomes = read_outcomes()
 local shown = argument() == '1'
 
 local function show()
-  load_tasks({seqs[1]})
-  return describe({shown and loaded[seqs[1]] or nil}, PARTS)
+  local seq = outcomes[1].seqs[1]
+  load_tasks({seq})
+  return describe({shown and loaded[seq] or nil}, PARTS)
 end
 
 local tasks
 local states = once(function()
   ignore_maxmemory()
-  local states = store_outcomes(seqs, positions)
+  local states = store_outcomes(outcomes, load_tasks)
   -- Before the commit, which deletes a task that is not retained.
   tasks = show()
   commit()

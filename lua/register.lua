@@ -18,20 +18,34 @@ end)
 
 local registered
 
+-- The run that the next task can join, if it is like those.
+local run
+
 local function create(key, settings, due, content)
   registered = registered + 1
-  local seq = string.format('%d', FIRST_SEQ + registered)
-  local task = setmetatable({
-    seq = seq, settings = settings, state = WAITING, due = due, at = due, cause = '', token = '', record = false,
-  }, BLANK)
-  adopt(task)
-  if #content > SMALL then
-    put_part(task, CONTENT, content)
-    content = ''
+  local seq, large = string.format('%d', FIRST_SEQ + registered), #content > SMALL
+  if run and not large and run.settings == settings and run.due == due then
+    run.seqs[#run.seqs + 1] = seq
+  else
+    local task = setmetatable({seq = seq, seqs = {seq}, settings = settings}, BLANK)
+    adopt(task)
+    admit(task, due, '')
+    if large then
+      put_part(task, CONTENT, content)
+      content = ''
+    end
+    run = not large and task
   end
-  push_pair(bodies.sets[sub(seq, 1, PAGE)], seq, digits[now] .. ' ' .. key .. '\n' .. settings.options .. '\n' .. content)
-  push_pair(ids.sets[sub(key, 1, BUCKET)], key, seq)
-  admit(task, due, '')
+  set_field(bodies, seq, digits[now] .. ' ' .. key .. '\n' .. settings.options .. '\n' .. content)
+  set_field(ids, key, seq)
+end
+
+-- Redis searches a small hash from end to end, until one long value has made it a
+-- real hash table. A page that is going to fill is better off as one from the start.
+local function widen_page(number)
+  local page = PREFIX .. 'records:' .. sub(digits[FIRST_SEQ + number], 1, PAGE)
+  call('HSET', page, '', string.rep(' ', 65))
+  call('HDEL', page, '')
 end
 
 -- taken_keys returns the set of keys that name a task. An entry of the ID index
@@ -51,7 +65,8 @@ end
 
 return (once(function()
   -- A first write that can grow, so that at maxmemory nothing is written.
-  registered = call('INCRBY', KEYS[2], '0')
+  local before = call('INCRBY', KEYS[2], '0')
+  registered = before
 
   local keys, outcomes, first = {}, {}, arguments_read + 1
   for at = first, #ARGV, 4 do
@@ -69,5 +84,8 @@ return (once(function()
   end
   call('SET', KEYS[2], digits[registered])
   commit()
+  if math.floor((before + 980) / 1000) < math.floor((registered + 980) / 1000) then
+    widen_page(registered)
+  end
   return concat(outcomes)
 end))

@@ -17,17 +17,18 @@ local steps, trimmed = 500, 0
 
 local function trim(task)
   remove(task)
-  trimmed = trimmed + 1
+  trimmed = trimmed + #task.seqs
 end
 
 local function take_over(expired_token)
   local seqs, leaving = seqs_of_claim(expired_token), {}
   for i, task in ipairs(fetch(seqs)) do
-    if not task or task.token ~= expired_token then
-      leaving[seqs[i]] = ''
-    elseif afford(task, CONTENT) then
-      own(task)
-      leaving[seqs[i]] = ''
+    local held = task and task.token == expired_token
+    if not held or afford(task, CONTENT) then
+      leaving[#leaving + 1] = seqs[i]
+      if held then
+        own(task)
+      end
     end
   end
   steps = steps - #seqs
@@ -35,7 +36,7 @@ local function take_over(expired_token)
 end
 
 local function trim_members(index, seqs)
-  for _, task in ipairs(fetch_members(index, seqs)) do
+  for _, task in ipairs(fetch_members(index, seqs, load_runs)) do
     trim(task)
   end
   steps = steps - #seqs

@@ -12,7 +12,7 @@ import (
 const sep = "\x1f"
 
 const (
-	bucketWidth  = 3
+	bucketWidth  = 4
 	clusterSlots = 16384
 )
 
@@ -20,14 +20,14 @@ const (
 type Ref struct{ Type, ID, ShardKey string }
 
 // key is the task's field in the ID index, which begins with its bucket. IDs
-// that differ only in their last two bytes share a bucket, so one command serves
+// that differ only in their last byte share a bucket, so one command serves
 // a batch of consecutive ones.
 func (r Ref) key() string {
-	key := append(make([]byte, 0, 96), "..."...)
+	key := append(make([]byte, 0, 96), "...."...)
 	key = append(append(key, r.Type...), sep...)
 	key = append(append(key, r.ShardKey...), sep...)
 	key = append(key, r.ID...)
-	sum := xxhash.Sum64(key[bucketWidth : len(key)-min(2, len(r.ID))])
+	sum := xxhash.Sum64(key[bucketWidth : len(key)-min(1, len(r.ID))])
 	for i := range bucketWidth {
 		key[i] = "0123456789abcdef"[sum>>(4*i)&15]
 	}

@@ -41,23 +41,35 @@ func OutcomeBatch(outcomes []Outcome) int {
 	return batchLength(outcomes, func(o Outcome) int { return len(o.Result) })
 }
 
+// outcomeArgs sends like outcomes, such as a claim's plain successes, as one.
 func outcomeArgs(outcomes []Outcome, room int) []any {
-	args := append(make([]any, 0, 1+3*len(outcomes)+room), len(outcomes))
-	for i := range outcomes {
-		o := &outcomes[i]
-		args = append(args, &o.Task.Token, &o.Task.Seq)
-		if o.Verdict == Succeed && o.Result == nil {
-			args = append(args, "done")
-			continue
+	args := make([]any, 1, 16+len(outcomes)+room)
+	count := 0
+	for ; len(outcomes) > 0; count++ {
+		o, n := &outcomes[0], 1
+		for n < len(outcomes) && o.like(&outcomes[n]) {
+			n++
 		}
-		text := o.Error
-		if len(text) > maxErrorBytes {
-			text = text[:maxErrorBytes] + "…"
+		args = append(args, o.Task.Token, string(o.Verdict), o.Cause, millis(o.Delay), historyText(o.Error), o.Result, n)
+		for i := range n {
+			args = append(args, &outcomes[i].Task.Seq)
 		}
-		text = strings.ReplaceAll(strings.ToValidUTF8(text, "\uFFFD"), historySep, "\uFFFD")
-		args = append(args, string(o.Verdict), o.Cause, millis(o.Delay), text, o.Result)
+		outcomes = outcomes[n:]
 	}
+	args[0] = count
 	return args
+}
+
+func (o *Outcome) like(other *Outcome) bool {
+	return o.Task.Token == other.Task.Token && o.Verdict == other.Verdict && o.Delay == other.Delay &&
+		o.Error == "" && other.Error == "" && o.Result == nil && other.Result == nil
+}
+
+func historyText(text string) string {
+	if len(text) > maxErrorBytes {
+		text = text[:maxErrorBytes] + "…"
+	}
+	return strings.ReplaceAll(strings.ToValidUTF8(text, "\uFFFD"), historySep, "\uFFFD")
 }
 
 // Finish stores one batch of outcomes of one partition, and returns the tasks' new states.

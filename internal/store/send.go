@@ -28,17 +28,21 @@ const (
 )
 
 type script struct {
-	source, sha string
-	guarded     bool
+	// code returns its source and the SHA-1 of that. Joining it at first use keeps
+	// the work out of every program's start.
+	code    func() (source, sha string)
+	guarded bool
 }
 
-// idempotent loads a script that may run twice.
+// idempotent names a script that may run twice.
 func idempotent(name string) *script {
-	source := lua.Source(name)
-	return &script{source: source, sha: redis.NewScript(source).Hash()}
+	return &script{code: sync.OnceValues(func() (string, string) {
+		source := lua.Source(name)
+		return source, redis.NewScript(source).Hash()
+	})}
 }
 
-// guarded loads a script that uses lua/lib/guard.lua to run once.
+// guarded names a script that uses lua/lib/guard.lua to run once.
 func guarded(name string) *script {
 	s := idempotent(name)
 	s.guarded = true
@@ -95,7 +99,8 @@ func (s *Store) send(ctx context.Context, c call) (*reply, error) {
 	}
 	return Detach(ctx, func() (*reply, error) {
 		p := s.partitions[c.partition]
-		command := append(make([]any, 0, 7+len(c.args)), "evalsha", c.script.sha, 2, p.prefix, p.prefix+"seq")
+		_, sha := c.script.code()
+		command := append(make([]any, 0, 7+len(c.args)), "evalsha", sha, 2, p.prefix, p.prefix+"seq")
 		if c.script.guarded {
 			from := p.senders.take()
 			defer p.senders.put(from)
@@ -134,7 +139,8 @@ func (s *Store) evaluate(ctx context.Context, c call, command []any) (any, error
 	value, err := process(ctx, client, command)
 	if redis.HasErrorPrefix(err, "NOSCRIPT") {
 		command = slices.Clone(command)
-		command[0], command[1] = "eval", c.script.source
+		command[0] = "eval"
+		command[1], _ = c.script.code()
 		value, err = process(ctx, client, command)
 	}
 	return value, err

@@ -64,11 +64,15 @@ func (r *reply) tasks(partition int) []Task {
 	seqs, records, bodies, parts := described.list(), described.list(), described.list(), described.list()
 
 	tasks := make([]Task, len(seqs.values))
-	var record *Record
+	var (
+		record  *Record
+		sharers int64
+	)
 	for i := range tasks {
-		if text := records.text(); record == nil || text != record.text {
-			record = parseRecord(text)
+		if sharers == 0 {
+			sharers, record = records.number(), parseRecord(records.text())
 		}
+		sharers--
 		tasks[i] = Task{Record: record, Partition: partition, Seq: seqs.text(), Seen: seen}
 		tasks[i].readBody(bodies.text())
 	}

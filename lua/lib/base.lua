@@ -6,9 +6,8 @@
 -- Declaring a key that never exists makes a Cluster answer TRYAGAIN for as long
 -- as the slot migrates, so no script sees half a partition.
 
-local call, concat, unpack, ipairs, pairs = redis.call, table.concat, unpack, ipairs, pairs
+local call, concat = redis.call, table.concat
 local find, match, sub = string.find, string.match, string.sub
-local setmetatable = setmetatable
 
 local PREFIX = KEYS[1]
 -- Names hold no control characters, so joining them with one is unambiguous.
@@ -26,6 +25,15 @@ local function memo(fill)
     entries[key] = value
     return value
   end})
+end
+
+-- on_demand returns a function that returns what make does, and calls make once.
+local function on_demand(make)
+  local made
+  return function()
+    made = made or make()
+    return made
+  end
 end
 
 local function new_list()
@@ -53,8 +61,9 @@ end
 -- call_all sends a command with any number of arguments, in pieces that unpack
 -- can carry.
 local function call_all(command, key, arguments)
-  for first = 1, #arguments, 1000 do
-    call(command, key, unpack(arguments, first, math.min(first + 999, #arguments)))
+  local count = #arguments
+  for first = 1, count, 1000 do
+    call(command, key, unpack(arguments, first, first + 999 < count and first + 999 or count))
   end
 end
 

@@ -25,11 +25,7 @@ end
 
 local function save_claim(lease)
   if claimed[1] then
-    local seqs = {}
-    for i = 1, #claimed do
-      seqs[i] = claimed[i].seq
-    end
-    call('HSET', CLAIMS, token, concat(seqs, ' ') .. ' ')
+    call('HSET', CLAIMS, token, concat(seqs_of(claimed), ' ') .. ' ')
     call('ZADD', TIMERS, digits[after(lease)], 'C' .. token)
   end
 end
@@ -53,9 +49,18 @@ local function reclaimed(claim_token)
   return tasks
 end
 
--- shrink_claim takes out the seqs that map to '', and ends a claim that has none left.
-local function shrink_claim(claim_token, leaving)
-  local rest = string.gsub(call('HGET', CLAIMS, claim_token) or '', '(%d+) ?', leaving)
+-- shrink_claim takes seqs out of a claim, and ends a claim that has none left.
+local function shrink_claim(claim_token, seqs)
+  local rest = call('HGET', CLAIMS, claim_token) or ''
+  if rest == concat(seqs, ' ') .. ' ' then
+    rest = ''
+  else
+    local leaving = {}
+    for i = 1, #seqs do
+      leaving[seqs[i]] = ''
+    end
+    rest = string.gsub(rest, '(%d+) ?', leaving)
+  end
   if find(rest, '%d') then
     call('HSET', CLAIMS, claim_token, rest)
   else

@@ -1,5 +1,5 @@
--- Writing what a script has decided. Indexes, counts and timers are derived here
--- from each task's record before and after, so no transition can forget one.
+-- Writing what a script has decided. Indexes and timers are derived here from
+-- each task's record before and after, so no transition can forget one.
 --use parts
 --use retention
 
@@ -17,63 +17,121 @@ end
 -- adopt enrols a task that has no record to compare with.
 local function adopt(task)
   local n = #changed + 1
-  changed[n], befores[n], loaded[task.seq] = task, false, task
+  changed[n], befores[n] = task, false
 end
 
--- A family of hashes, with the writes that wait for each of them.
-local function pending_hashes(family)
-  return {family = PREFIX .. family, sets = memo(new_list), deletes = memo(new_list)}
-end
+-- Families of hashes, with the fields and values that wait to be set in each.
+local records, bodies, ids = {'records:', PAGE, {}}, {'bodies:', PAGE, {}}, {'ids:', BUCKET, {}}
 
-local records, bodies, ids = pending_hashes('records:'), pending_hashes('bodies:'), pending_hashes('ids:')
-
-local function push_pair(list, first, second)
-  local n = #list
-  list[n + 1], list[n + 2] = first, second
-end
-
-local function write_hashes(hashes)
-  for name, fields in pairs(hashes.deletes) do
-    call_all('HDEL', hashes.family .. name, fields)
-    hashes.deletes[name] = nil
+local function set_field(family, field, value)
+  local hash = sub(field, 1, family[2])
+  local list = family[3][hash]
+  if list then
+    local n = #list
+    list[n + 1], list[n + 2] = field, value
+  else
+    family[3][hash] = {field, value}
   end
-  for name, fields in pairs(hashes.sets) do
-    call_all('HSET', hashes.family .. name, fields)
-    hashes.sets[name] = nil
+end
+
+local function write_fields(family)
+  local lists = family[3]
+  for hash, list in pairs(lists) do
+    call_all('HSET', PREFIX .. family[1] .. hash, list)
+    lists[hash] = nil
+  end
+end
+
+local function delete_fields(family, fields)
+  local lists = memo(new_list)
+  for i = 1, #fields do
+    local list = lists[sub(fields[i], 1, family[2])]
+    list[#list + 1] = fields[i]
+  end
+  for hash, list in pairs(lists) do
+    call_all('HDEL', PREFIX .. family[1] .. hash, list)
+  end
+end
+
+-- append adds seqs to a list of arguments, each after score if there is one.
+local function append(list, seqs, score)
+  local n = #list
+  if score then
+    for i = 1, #seqs do
+      list[n + 2 * i - 1], list[n + 2 * i] = score, seqs[i]
+    end
+  else
+    for i = 1, #seqs do
+      list[n + i] = seqs[i]
+    end
   end
 end
 
 -- moves[index] is the tasks that enter and leave it.
 local moves = memo(function()
-  return {entering = {}, leaving = {}, earliest = math.huge}
+  return {entering = {}, leaving = {}, growth = 0, earliest = math.huge}
 end)
 
-local function leave_index(index, seq)
-  local leaving = moves[index].leaving
-  leaving[#leaving + 1] = seq
+local function leave_index(index, seqs)
+  local move = moves[index]
+  move.growth = move.growth - #seqs
+  if index.key then
+    append(move.leaving, seqs)
+  end
 end
 
-local function enter_index(index, seq, at)
+local function enter_index(index, seqs, at)
   local move = moves[index]
-  push_pair(move.entering, digits[at], seq)
-  if at < move.earliest then
-    move.earliest = at
+  move.growth, move.earliest = move.growth + #seqs, math.min(move.earliest, at)
+  if index.key then
+    append(move.entering, seqs, digits[at])
   end
+end
+
+-- wakes[route] is the score of which workers must hear.
+local wakes = {}
+
+-- update_head lists a route for workers. It says whether the route is empty, and
+-- whether it may be new.
+local function update_head(route, move)
+  local lowered
+  if move.entering[1] then
+    local score = head_score(route, move.earliest)
+    lowered = call('ZADD', HEADS, 'LT', 'CH', digits[score], route.id) == 1
+    wakes[route] = lowered and score or wakes[route]
+  end
+  if move.leaving[1] or move.served then
+    local first = first_score(route.key)
+    local score = first and head_score(route, first)
+    wakes[route] = wakes[route] and score
+    if not score then
+      call('ZREM', HEADS, route.id)
+      return true
+    end
+    call('ZADD', HEADS, digits[score], route.id)
+  end
+  return false, lowered
 end
 
 -- write_index applies an index's moves, and says whether that has emptied it.
 local function write_index(index, move)
   local directory = directory_key(index.type)
-  local fresh, empty
+  local empty, fresh
   if index.key then
     call_all('ZREM', index.key, move.leaving)
     call_all('ZADD', index.key, move.entering)
-    fresh = move.entering[1] and call('HSETNX', directory, index.name, '') == 1
-    empty = move.leaving[1] and not move.entering[1] and call('EXISTS', index.key) == 0
-  else
-    local growth = #move.entering / 2 - #move.leaving
-    local size = redis.pcall('HINCRBY', directory, index.name, digits[growth])
-    fresh, empty = size == growth, type(size) ~= 'number' or size <= 0
+    if index.state == WAITING then
+      empty, fresh = update_head(index, move)
+    elseif move.entering[1] then
+      plan_trim(index)
+      fresh = true
+    else
+      empty = call('EXISTS', index.key) == 0
+    end
+    fresh = fresh and call('HSETNX', directory, index.name, '') == 1
+  elseif move.growth ~= 0 then
+    local size = redis.pcall('HINCRBY', directory, index.name, digits[move.growth])
+    empty, fresh = type(size) ~= 'number' or size <= 0, size == move.growth
   end
   if fresh then
     call('ZADD', TYPES, '0', index.type)
@@ -81,110 +139,77 @@ local function write_index(index, move)
   return empty
 end
 
-local function forget_index(index)
-  local directory = directory_key(index.type)
-  call('HDEL', directory, index.name)
-  if call('EXISTS', directory) == 0 then
-    call('ZREM', TYPES, index.type)
-    set_timer('T' .. index.type, nil)
-  end
-end
-
--- wakes[route] is the microsecond for which workers must hear of the route.
-local wakes = {}
-
-local function update_head(route, move)
-  local heads = heads_key(sub(route.name, 2, 2))
-  if move.entering[1] then
-    local at = math.max(move.earliest * 1000, now_us)
-    if call('ZADD', heads, 'LT', 'CH', digits[at], route.id) == 1 then
-      wakes[route] = at
-    end
-  end
-  if move.leaving[1] or move.served then
-    local first = first_score(route.key)
-    local at = first and math.max(first * 1000, now_us)
-    if at then
-      call('ZADD', heads, digits[at], route.id)
-    else
-      call('ZREM', heads, route.id)
-    end
-    wakes[route] = wakes[route] and at
-  end
-end
-
 local function write_indexes()
+  local emptied = {}
   for index, move in pairs(moves) do
-    move.emptied = write_index(index, move)
-  end
-  for index, move in pairs(moves) do
-    if move.emptied then
-      forget_index(index)
-    end
-    if index.state == WAITING then
-      update_head(index, move)
-    elseif move.entering[1] then
-      plan_trim(index)
-    end
+    emptied[#emptied + 1] = write_index(index, move) and index or nil
     moves[index] = nil
+  end
+  for _, index in ipairs(emptied) do
+    local directory = directory_key(index.type)
+    if call('HDEL', directory, index.name) == 1 and call('EXISTS', directory) == 0 then
+      call('ZREM', TYPES, index.type)
+      set_timer('T' .. index.type, nil)
+    end
   end
 end
 
 -- erase deletes all that is stored of tasks, but for their places in indexes.
 local function erase(tasks)
-  local seqs = {}
-  for i, task in ipairs(tasks) do
-    seqs[i] = task.seq
-  end
-  for i, body in ipairs(gather('bodies:', PAGE, seqs)) do
-    local task, page = tasks[i], sub(seqs[i], 1, PAGE)
-    local key = task.key or select(2, read_body(body))
-    if key then
-      table.insert(ids.deletes[sub(key, 1, BUCKET)], key)
+  local seqs, keys, position = seqs_of(tasks), {}, 0
+  local texts = gather('bodies:', PAGE, seqs)
+  for _, task in ipairs(tasks) do
+    for i = position + 1, position + #task.seqs do
+      keys[#keys + 1] = task.key or match(texts[i] or '', '^%d+ (%x%x%x%x[^\n]+)')
     end
-    table.insert(records.deletes[page], task.seq)
-    table.insert(bodies.deletes[page], task.seq)
+    position = position + #task.seqs
     drop_parts(task, PARTS)
   end
+  delete_fields(ids, keys)
+  delete_fields(records, seqs)
+  delete_fields(bodies, seqs)
 end
 
 -- flush writes the changes so far. A script that reads an index after changing
--- tasks flushes first.
+-- its tasks flushes first.
 local function flush()
   local gone, timers_set, timers_cleared = {}, {}, {}
   for i = 1, #changed do
     local task, before = changed[i], befores[i]
-    local seq, index, timer = task.seq, false, nil
+    local seqs, index, timer = task.seqs, false, nil
+    changed[i] = nil
     if task.gone then
       gone[#gone + 1] = task
     else
-      index, timer, task.record = index_of(task), timer_of(task), encode(task)
-      push_pair(records.sets[sub(seq, 1, PAGE)], seq, task.record)
+      local record = encode(task)
+      index, timer, task.record = index_of(task), timer_of(task), record
+      for j = 1, #seqs do
+        set_field(records, seqs[j], record)
+      end
     end
 
     local old_index, old_timer = before and index_of(before), before and timer_of(before) or nil
     if old_index and old_index ~= index then
-      leave_index(old_index, seq)
+      leave_index(old_index, seqs)
     end
     if index and (index ~= old_index or index.key and task.at ~= before.at) then
-      enter_index(index, seq, task.at)
+      enter_index(index, seqs, task.at)
     end
 
     if timer and timer ~= old_timer then
-      push_pair(timers_set, digits[timer], seq)
+      append(timers_set, seqs, digits[timer])
       note_timer(timer)
     elseif old_timer and not timer then
-      timers_cleared[#timers_cleared + 1] = seq
+      append(timers_cleared, seqs)
     end
   end
-  changed, befores = {}, {}
 
   if gone[1] then
     erase(gone)
   end
-  write_hashes(records)
-  write_hashes(bodies)
-  write_hashes(ids)
+  write_fields(records)
+  write_fields(bodies)
+  write_fields(ids)
   write_indexes()
   call_all('ZREM', TIMERS, timers_cleared)
   call_all('ZADD', TIMERS, timers_set)
@@ -193,9 +218,10 @@ end
 -- commit writes all changes and tells workers what they could not foresee.
 local function commit()
   flush()
-  for route, at in pairs(wakes) do
-    if at < now_us + SOON * 1000 then
-      publish('wake', 'route', digits[at - now_us] .. SEP .. route.id)
+  for route, score in pairs(wakes) do
+    local wait = (score % BAND - now_tick) * 10
+    if wait < SOON * 1000 then
+      publish('wake', 'route', digits[wait] .. SEP .. route.id)
     end
   end
   if soonest_timer < now + SOON then

@@ -19,19 +19,22 @@ local function afford(task, parts)
   return true
 end
 
--- describe returns four lists: the tasks' seqs, records and bodies, and a
--- position, letter and value for each of the named parts that they have.
+-- describe returns four lists: the seqs; each record, after the number of tasks
+-- that share it; the bodies; and a position, letter and value for each of the
+-- named parts that the tasks have.
 local function describe(tasks, parts)
-  local seqs, records, values = {}, {}, {}
+  local seqs, records, values = seqs_of(tasks), {}, {}
+  local position = 0
   for i = 1, #tasks do
     local task = tasks[i]
-    seqs[i], records[i] = task.seq, task.record or encode(task)
+    position = position + #task.seqs
+    records[2 * i - 1], records[2 * i] = #task.seqs, task.record or encode(task)
     if task.marks ~= '' then
       for part in string.gmatch(parts, '.') do
         local value = get_part(task, part)
         if value and #value <= LARGEST then
           local n = #values
-          values[n + 1], values[n + 2], values[n + 3] = i, part, value
+          values[n + 1], values[n + 2], values[n + 3] = position, part, value
         end
       end
     end

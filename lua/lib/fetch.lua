@@ -12,7 +12,7 @@ local function set_aside(task)
       home = index
     end
   end
-  leave_index(home, task.seq)
+  leave_index(home, task.seqs)
   set_timer(task.seq, nil)
   for part in string.gmatch(PARTS, '.') do
     set_mark(task, part, call('HEXISTS', part_page(task, part), task.seq) == 1)
@@ -24,10 +24,9 @@ local function set_aside(task)
   damaged = damaged + 1
 end
 
--- fetch is load_tasks, with unreadable records set aside as Failed.
-local function fetch(seqs, likely_type)
-  local tasks = load_tasks(seqs, likely_type)
-  for i = 1, #seqs do
+-- mended returns loaded tasks, with the unreadable ones set aside as Failed.
+local function mended(tasks)
+  for i = 1, #tasks do
     if tasks[i] and tasks[i].unreadable then
       set_aside(tasks[i])
     end
@@ -35,26 +34,33 @@ local function fetch(seqs, likely_type)
   return tasks
 end
 
+local function fetch(seqs, likely_type)
+  return mended(load_tasks(seqs, likely_type))
+end
+
 -- fetch_key returns the task that a key names, or false.
 local function fetch_key(key)
   local seq = seq_of(key)
-  local task = seq and fetch({seq}, match(key, '^...([^\31]*)'))[1]
+  local task = seq and fetch({seq}, match(key, '^....([^\31]*)'))[1]
   if task then
     task.key = key
   end
   return task or false
 end
 
--- fetch_members returns the tasks that an index lists as seqs, and takes out of
--- it those that belong elsewhere, which would otherwise be found for ever.
-local function fetch_members(index, seqs)
-  local tasks = {}
-  for i, task in ipairs(fetch(seqs, index.type)) do
+-- fetch_members loads seqs that an index lists, with load. It takes out of the
+-- index those that belong elsewhere, which would otherwise be found for ever.
+local function fetch_members(index, seqs, load)
+  local tasks, position = {}, 1
+  for _, task in ipairs(mended(load(seqs, index.type))) do
     if task and index_of(task) == index then
       tasks[#tasks + 1] = task
-    elseif not loaded[seqs[i]] or task and task.record then
-      leave_index(index, seqs[i])
+    elseif task and task.record then
+      leave_index(index, task.seqs)
+    elseif not loaded[seqs[position]] then
+      leave_index(index, {seqs[position]})
     end
+    position = position + (task and #task.seqs or 1)
   end
   return tasks
 end

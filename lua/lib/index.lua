@@ -1,7 +1,8 @@
 -- Every task is in exactly one index of its type, which its record decides. An
 -- index is a sorted set of seqs, scored by the record's at.
 --
---   W<band><retry>  a route: waiting tasks of one priority, first attempts or retries
+--   W<band><retry>  a route: waiting tasks of one priority (band 0 is the highest),
+--                   first attempts or retries
 --   R               running tasks, which are only counted here: claims list them
 --   <end><trim>     ended tasks, by how they ended and how they are trimmed
 --
@@ -43,9 +44,12 @@ local function indexes_of_type(task_type)
   return found
 end
 
--- The routes of one priority that have tasks are listed in one sorted set, each
--- scored by the microsecond from which it wants a worker. A route that has just
--- been served is scored now, behind the others, and so types take turns.
-local function heads_key(band)
-  return PREFIX .. 'heads:' .. band
+-- The routes that have tasks are listed in one sorted set, by priority and then by
+-- the tick, of 10 microseconds, from which each wants a worker. A route that has
+-- just been served is scored now, behind the others, and so types take turns.
+local HEADS, BAND = PREFIX .. 'heads', 1e15
+local now_tick = math.floor(now_us / 10)
+
+local function head_score(route, at)
+  return sub(route.name, 2, 2) * BAND + math.min(math.max(at * 100, now_tick), BAND - 1)
 end

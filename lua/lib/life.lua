@@ -2,10 +2,14 @@
 -- runnable, and finish ends it.
 --use commit
 
+-- Whether this script has made a task runnable.
+local admitted = false
+
 -- admit lets a task run from due on. cause says why it waits, if not for the first time.
 local function admit(task, due, cause)
   change(task)
   task.state, task.due, task.at, task.cause, task.token = WAITING, due, due, cause, ''
+  admitted = true
 end
 
 local function finish(task, state, cause)

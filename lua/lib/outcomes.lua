@@ -1,13 +1,13 @@
 -- Storing how attempts ended.
 --
 -- count    how many outcomes follow, each as:
---   token, seq
---   verdict  done (complete, with nothing more to store), or one of
---            complete, fail, retry, snooze and handback, and then:
+--   token
+--   verdict  complete, fail, retry, snooze or handback
 --   cause    why it fails
 --   delay    ms until it runs again
 --   error    for its history, or ''
 --   result   or ''
+--   n, seqs  the tasks that it is for: only one, if there is an error or a result
 --use claims
 
 local HISTORY_LENGTH = 10
@@ -21,12 +21,13 @@ local function add_history(task, text)
   put_part(task, HISTORY, concat(entries, '\30', math.max(1, #entries - HISTORY_LENGTH + 1)))
 end
 
-local function apply_outcome(task, verdict, cause, delay, text, result)
-  if text ~= '' then
-    add_history(task, text)
+local function apply_outcome(task, outcome)
+  local verdict = outcome.verdict
+  if outcome.error ~= '' then
+    add_history(task, outcome.error)
   end
-  if result ~= '' then
-    put_part(task, RESULT, result)
+  if outcome.result ~= '' then
+    put_part(task, RESULT, outcome.result)
   end
   if verdict == 'snooze' or verdict == 'handback' then
     task.attempts = math.max(task.attempts - 1, 0)
@@ -38,47 +39,42 @@ local function apply_outcome(task, verdict, cause, delay, text, result)
     -- A running task has a cause only once it has been told to stop.
     finish(task, CANCELED, task.cause)
   elseif verdict == 'fail' then
-    finish(task, FAILED, cause)
+    finish(task, FAILED, outcome.cause)
   elseif verdict == 'handback' then
     admit(task, task.due, '')
   else
-    admit(task, after(delay + 0), verdict)
+    admit(task, after(outcome.delay + 0), verdict)
   end
 end
 
--- read_outcomes returns each outcome's seq, and where its arguments begin.
 local function read_outcomes()
-  local seqs, positions = {}, {}
+  local outcomes = {}
   for i = 1, argument() + 0 do
-    local at = arguments_read + 1
-    seqs[i], positions[i] = ARGV[at + 1], at
-    arguments_read = at + (ARGV[at + 2] == 'done' and 2 or 6)
+    local token, verdict, cause, delay, text, result, n = unpack(ARGV, arguments_read + 1, arguments_read + 7)
+    local seqs = {unpack(ARGV, arguments_read + 8, arguments_read + 7 + n)}
+    outcomes[i] = {token = token, verdict = verdict, cause = cause, delay = delay, error = text, result = result, seqs = seqs}
+    arguments_read = arguments_read + 7 + n
   end
-  return seqs, positions
+  return outcomes
 end
 
--- store_outcomes returns a character for each outcome: the task's new state, or
--- '-' if the outcome was refused because its sender no longer owns the task.
-local function store_outcomes(seqs, positions)
-  local states, leaving = {}, memo(new_list)
-  local tasks = fetch(seqs)
-  for i = 1, #seqs do
-    local task, at = tasks[i], positions[i]
-    local owner, verdict = ARGV[at], ARGV[at + 2]
-    leaving[owner][seqs[i]] = ''
-    if task and task.token == owner then
-      if verdict == 'done' then
-        finish(task, COMPLETE, '')
-      else
-        apply_outcome(task, unpack(ARGV, at + 2, at + 6))
+-- store_outcomes loads tasks with load, and returns a character for each: its new
+-- state, or '-' if the outcome was refused because its sender no longer owns it.
+local function store_outcomes(outcomes, load)
+  local states, leaving = {}, {}
+  for _, outcome in ipairs(outcomes) do
+    for _, task in ipairs(mended(load(outcome.seqs))) do
+      local owned = task and task.token == outcome.token
+      if owned then
+        apply_outcome(task, outcome)
       end
-      states[i] = task.state
-    else
-      states[i] = '-'
+      states[#states + 1] = string.rep(owned and task.state or '-', task and #task.seqs or 1)
     end
+    leaving[outcome.token] = leaving[outcome.token] or {}
+    table.insert(leaving[outcome.token], outcome)
   end
-  for owner, its_seqs in pairs(leaving) do
-    shrink_claim(owner, its_seqs)
+  for owner, its_outcomes in pairs(leaving) do
+    shrink_claim(owner, seqs_of(its_outcomes))
   end
   return concat(states)
 end

@@ -7,94 +7,120 @@ local HEADS_PAGE = 32
 -- A claim that needs more rounds than this is left to the next call.
 local ROUNDS = 32
 
--- due_routes returns the first-attempt routes of a band on which the worker has
--- something due, or on whose retry route it has, least recently served first. It
--- lowers worker.next_us to the first such time that is still to come.
-local function due_routes(worker, band)
-  local found, seen, key = {}, {}, heads_key(band)
-  for first = 0, math.huge, HEADS_PAGE do
-    local heads = call('ZRANGE', key, digits[first], digits[first + HEADS_PAGE - 1], 'WITHSCORES')
+-- own_route returns the route with an ID if the worker can take from it, else nil.
+local function own_route(worker, id)
+  local name, retry, task_type = match(id, '^(W%d([01]))\31(.+)$')
+  if name and (retry == '0' or worker.retry_slots > 0)
+    and call('SISMEMBER', worker.handles, task_type) == 1 and not paused(task_type) then
+    return indexes[task_type][name]
+  end
+  return nil
+end
+
+-- due_routes returns the worker's due routes of the highest priority that has
+-- any, least recently served first, and whether those are all of them. If there
+-- are none, it has lowered worker.next_tick to when there will be.
+local function due_routes(worker)
+  local routes, from, skip, limit = {}, '-inf', 0, math.huge
+  while true do
+    local heads = call('ZRANGE', HEADS, from, '+inf', 'BYSCORE', 'LIMIT', digits[skip], digits[HEADS_PAGE], 'WITHSCORES')
+    local band, tick
     for i = 1, #heads, 2 do
-      local at = heads[i + 1] + 0
-      if at >= worker.next_us or #found == worker.slots then
-        return found
+      local score = heads[i + 1] + 0
+      tick = score % BAND
+      band = score - tick
+      if score > limit or #routes == worker.slots then
+        return routes, score > limit
       end
-      local retry, task_type = match(heads[i], '^W%d([01])\31(.+)$')
-      local route = retry and indexes[task_type][WAITING .. band .. '0']
-      if route and not seen[route] and (retry == '0' or worker.retry_slots > 0)
-        and worker.handles[task_type] and not paused(task_type) then
-        if at > now_us then
-          worker.next_us = at
-          return found
-        end
-        found[#found + 1], seen[route] = route, true
+      local route = tick < worker.next_tick and own_route(worker, heads[i])
+      if route and tick > now_tick then
+        worker.next_tick = tick
+      elseif route then
+        routes[#routes + 1], limit = route, band + now_tick
       end
     end
     if #heads < 2 * HEADS_PAGE then
-      return found
+      return routes, true
+    elseif tick >= worker.next_tick and band < 5 * BAND then
+      -- The rest of this priority is due later still.
+      from, skip = digits[band + BAND], 0
+    else
+      skip = skip + HEADS_PAGE
     end
   end
 end
 
-local function due_tasks(route, limit)
-  if limit == 0 then
+local function due_tasks(worker, route, share, load)
+  if sub(route.name, 3, 3) == '1' then
+    share = math.min(share, worker.retry_slots)
+  end
+  if share == 0 then
     return {}
   end
   moves[route].served = true
-  return fetch_members(route, due_members(route.key, now, limit))
+  return fetch_members(route, due_members(route.key, now, share), load)
 end
 
-local function earlier(a, b)
-  if a.at ~= b.at then
-    return a.at < b.at
-  end
-  return a.seq < b.seq
-end
-
--- take starts up to share tasks from a route and its retry route, in due order.
-local function take(worker, route, share)
-  local retry_route = indexes[route.type][sub(route.name, 1, 2) .. '1']
-  local tasks, retries = due_tasks(route, share), due_tasks(retry_route, math.min(share, worker.retry_slots))
-  if retries[1] then
-    for _, task in ipairs(retries) do
-      tasks[#tasks + 1] = task
-    end
-    table.sort(tasks, earlier)
+-- take starts up to share tasks from a route and its twin, if given, in due order.
+local function take(worker, route, twin, share)
+  local tasks = due_tasks(worker, route, share, twin and load_tasks or load_runs)
+  if twin then
+    append(tasks, due_tasks(worker, twin, share, load_tasks))
+    table.sort(tasks, function(a, b)
+      return a.at < b.at or a.at == b.at and a.seq < b.seq
+    end)
   end
   for i = 1, math.min(share, #tasks) do
     local task = tasks[i]
     if task.at > now then
       -- The index is wrong, and the record decides.
-      enter_index(index_of(task), task.seq, task.at)
+      enter_index(index_of(task), task.seqs, task.at)
     elseif afford(task, CLAIM_PARTS) then
-      worker.slots = worker.slots - 1
+      worker.slots = worker.slots - #task.seqs
       if task.attempts > 0 then
-        worker.retry_slots = worker.retry_slots - 1
+        worker.retry_slots = worker.retry_slots - #task.seqs
       end
       start(task)
     end
   end
 end
 
+-- share_out gives each type an equal share of the slots. A type's first attempts
+-- and its retries are on twin routes, which count as one.
+local function share_out(worker, routes, all)
+  local listed, sources = {}, {}
+  for _, route in ipairs(routes) do
+    listed[route.id] = true
+  end
+  for _, route in ipairs(routes) do
+    if listed[route.id] then
+      local name = sub(route.name, 1, 2) .. (sub(route.name, 3, 3) == '0' and '1' or '0') .. sub(route.name, 4)
+      local id = name .. SEP .. route.type
+      local may_be_due = listed[id] or not all and call('ZSCORE', HEADS, id)
+      sources[#sources + 1], listed[id] = {route, may_be_due and indexes[route.type][name]}, nil
+    end
+  end
+  for i, source in ipairs(sources) do
+    take(worker, source[1], source[2], math.ceil(worker.slots / (#sources - i + 1)))
+  end
+end
+
 -- pick starts tasks for a worker's free slots, and returns the microseconds
 -- until it should look again, given a free slot.
 local function pick(worker)
-  local band, rounds = 4, 0
-  worker.next_us = now_us + SOON * 1000
-  while band >= 0 do
-    if worker.slots == 0 or bytes_left <= 0 or rounds == ROUNDS then
-      return 0
+  worker.next_tick = now_tick + SOON * 100
+  for round = 1, ROUNDS do
+    if worker.slots == 0 or bytes_left <= 0 then
+      break
     end
-    flush()
-    local routes = due_routes(worker, digits[band])
-    for i, route in ipairs(routes) do
-      take(worker, route, math.ceil(worker.slots / (#routes - i + 1)))
+    if round > 1 or admitted then
+      flush()
     end
-    if routes[1] then
-      rounds = rounds + 1
-    else
-      band = band - 1
+    local routes, all = due_routes(worker)
+    if not routes[1] then
+      return (worker.next_tick - now_tick) * 10
     end
+    share_out(worker, routes, all)
   end
-  return worker.next_us - now_us
+  return 0
 end

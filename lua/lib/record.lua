@@ -39,8 +39,8 @@ local settings_of = memo(function(text)
     retention = retention,
     -- How an ended task is trimmed: by its own timer, by age and count, or by age.
     trim = retention and 't' or given.g and 'g' or 'a',
-    route = WAITING .. digits[priority + 2] .. '0',
-    retry_route = WAITING .. digits[priority + 2] .. '1',
+    route = WAITING .. digits[2 - priority] .. '0',
+    retry_route = WAITING .. digits[2 - priority] .. '1',
   }
 end)
 

@@ -47,13 +47,13 @@ local function surplus_due(task_type)
 end
 
 -- plan_trim makes sure that tasks which have just entered an index will leave it.
+-- It looks only at that index, and leaves the exact time to the sweep.
 local function plan_trim(index)
   local limit = age_limit(index)
-  if limit then
-    local at = now + limit
-    if sub(index.name, 2) == 'g' then
-      at = math.min(at, surplus_due(index.type))
-    end
-    hasten_timer('T' .. index.type, at)
+  if limit and sub(index.name, 2) == 'g' then
+    local oldest = call('ZCARD', index.key) > KEEP_NEWEST and first_score(index.key) or now
+    hasten_timer('T' .. index.type, oldest + KEEP_AT_LEAST)
+  elseif limit then
+    hasten_timer('T' .. index.type, now + limit)
   end
 end

@@ -4,10 +4,15 @@
 -- and its body are fields of two hashes that hold a page of 1,000 neighbours.
 --
 --   body  created key\noptions\ncontent
---   key   three digits that name a bucket of the ID index, then type, shard key and ID
+--   key   four digits that name a bucket of the ID index, then type, shard key and ID
+--
+-- Tasks that were registered together mostly have equal records all their lives.
+-- Where nothing else tells them apart, one table stands for a run of them, so
+-- that a batch costs little more Lua than one task. seqs lists them, and seq is
+-- the first.
 --use record
 
-local PAGE, BUCKET = 11, 3
+local PAGE, BUCKET = 11, 4
 
 local BLANK = {
   attempts = 0, due = 0, at = 0, started = 0, since = 0, generation = 0,
@@ -19,7 +24,7 @@ local loaded = {}
 
 -- read_body returns when a task was created, its key and its options, or nil.
 local function read_body(body)
-  return match(body or '', '^(%d+) (%x%x%x[^\n]+)\n([^\n]*)\n')
+  return match(body or '', '^(%d+) (%x%x%x%x[^\n]+)\n([^\n]*)\n')
 end
 
 -- salvage returns a Failed task in place of one whose record is unreadable, with
@@ -30,35 +35,78 @@ local function salvage(seq, record, likely_type)
     return false
   end
   local _, key, options = read_body(body)
-  local settings = key and settings_of[match(key, '^...([^\31]*)') .. options]
+  local settings = key and settings_of[match(key, '^....([^\31]*)') .. options]
   return setmetatable({
-    seq = seq, state = FAILED, cause = 'damaged', due = now, at = now, unreadable = true,
+    seq = seq, seqs = {seq}, state = FAILED, cause = 'damaged', due = now, at = now, unreadable = true,
     settings = settings or settings_of[likely_type or 'unknown'],
   }, BLANK)
+end
+
+local function task_from(seq, text, likely_type)
+  local record = text and decoded[text]
+  if not record then
+    return salvage(seq, text, likely_type)
+  end
+  return setmetatable({seq = seq, seqs = {seq}, record = text, state = record.state, at = record.at}, record)
+end
+
+local function cached_task(seq, text, likely_type)
+  local task = loaded[seq]
+  if task == nil then
+    task = task_from(seq, text, likely_type)
+    loaded[seq] = task
+  end
+  return task and not task.gone and task
 end
 
 -- load_tasks returns a task for each seq, or false where there is none.
 local function load_tasks(seqs, likely_type)
   local tasks = gather('records:', PAGE, seqs)
   for i = 1, #seqs do
-    local seq, text = seqs[i], tasks[i]
-    local task = loaded[seq]
-    if task == nil then
-      local record = text and decoded[text]
-      if record then
-        -- Naming the fields that most scripts change sizes the table once.
-        task = setmetatable({
-          seq = seq, record = text, state = record.state, attempts = record.attempts,
-          at = record.at, started = record.started, cause = record.cause, token = record.token,
-        }, record)
-      else
-        task = salvage(seq, text, likely_type)
-      end
-      loaded[seq] = task
-    end
-    tasks[i] = task and not task.gone and task
+    tasks[i] = cached_task(seqs[i], tasks[i], likely_type)
   end
   return tasks
+end
+
+-- load_runs is load_tasks with one table for each run of like tasks. Runs are not
+-- cached, so a script that has changed one flushes before it loads those tasks again.
+local function load_runs(seqs, likely_type)
+  local runs, texts, cache = {}, gather('records:', PAGE, seqs), loaded
+  local run_text, members, size
+  for i = 1, #seqs do
+    local seq, text = seqs[i], texts[i]
+    if text and text == run_text and cache[seq] == nil then
+      size = size + 1
+      members[size] = seq
+    else
+      local record = text and cache[seq] == nil and decoded[text]
+      local task
+      if record and record.marks == '' then
+        task = task_from(seq, text)
+        run_text, members, size = text, task.seqs, 1
+      else
+        task, run_text = cached_task(seq, text, likely_type), nil
+      end
+      runs[#runs + 1] = task
+    end
+  end
+  return runs
+end
+
+-- seqs_of returns the seqs of a list of tasks, which the caller must not change.
+local function seqs_of(tasks)
+  if #tasks == 1 then
+    return tasks[1].seqs
+  end
+  local all, n = {}, 0
+  for i = 1, #tasks do
+    local seqs = tasks[i].seqs
+    for j = 1, #seqs do
+      all[n + j] = seqs[j]
+    end
+    n = n + #seqs
+  end
+  return all
 end
 
 -- seq_of returns the seq that the ID index has for a key, or nil.

@@ -1,0 +1,381 @@
+package dueq_test
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"log/slog"
+	"maps"
+	"os"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"pgregory.net/rapid"
+
+	"github.com/dueq/dueq"
+	"github.com/dueq/dueq/internal/redistest"
+	"github.com/dueq/dueq/policy"
+)
+
+// By default the search is short and always the same. For a long one:
+//
+//	go test -run TestAgainstModel -rapid.seed=0 -rapid.checks=100 .
+func init() {
+	for name, value := range map[string]string{"seed": "1", "checks": "3", "steps": "40"} {
+		if os.Getenv("RAPID_"+strings.ToUpper(name)) == "" {
+			_ = flag.Set("rapid."+name, value)
+		}
+	}
+}
+
+// TestAgainstModel runs random operations on a Queue and on the model of model_test.go.
+func TestAgainstModel(t *testing.T) {
+	t.Parallel()
+	for _, partitions := range []int{1, 4} {
+		t.Run(fmt.Sprintf("partitions=%d", partitions), func(t *testing.T) {
+			t.Parallel()
+			redistest.Each(t, func(t *testing.T, s *redistest.Server) {
+				// Miniredis compiles a script at every call, and so gets fewer trials.
+				trials, namespaces := 1, 0
+				if s.Real() {
+					trials = 6
+				}
+				rapid.Check(t, func(rt *rapid.T) {
+					for range trials {
+						namespaces++
+						newTrial(t, rt, s, dueq.Config{Namespace: fmt.Sprint("trial-", namespaces), Partitions: partitions}).play()
+					}
+				})
+			})
+		})
+	}
+}
+
+// modelFuture is a wait that no trial outlasts.
+const modelFuture = 50 * 365 * 24 * time.Hour
+
+var (
+	modelTypes = []string{"a", "a:b"}
+	modelPast  = time.Date(2001, 1, 1, 0, 0, 0, 0, time.UTC)
+)
+
+func modelDelay(later bool) time.Duration {
+	if later {
+		return modelFuture
+	}
+	return 0
+}
+
+func modelTime(later bool) time.Time { return modelPast.Add(4 * modelDelay(later)) }
+
+// A trial is one sequence of operations, in a namespace of its own. Its failures
+// go to rapid, which then looks for a shorter sequence.
+type trial struct {
+	*rapid.T
+	test   *testing.T
+	ctx    context.Context
+	server *redistest.Server
+	cfg    dueq.Config
+	queue  *dueq.Queue
+	model  *model
+
+	replica *dueq.Queue // where handlers run
+	held    map[dueq.Ref]*heldAttempt
+	keys    map[int]string // the IdempotencyKey of each piece of work
+
+	// void ends the comparison, once a call may still be on its way to Redis.
+	void bool
+}
+
+func newTrial(t *testing.T, rt *rapid.T, s *redistest.Server, cfg dueq.Config) *trial {
+	cfg.Logger = slog.New(slog.DiscardHandler)
+	tr := &trial{
+		T: rt, test: t, ctx: rt.Context(), server: s, cfg: cfg, model: newModel(),
+		held: map[dueq.Ref]*heldAttempt{}, keys: map[int]string{},
+	}
+	tr.queue, tr.replica = tr.open(cfg), tr.open(cfg)
+	return tr
+}
+
+func (tr *trial) open(cfg dueq.Config) *dueq.Queue {
+	q, err := dueq.Open(tr.ctx, tr.server.URL(), cfg)
+	tr.is(err, nil)
+	tr.Cleanup(func() { _ = q.Close() })
+	return q
+}
+
+func (tr *trial) actions() map[string]func(*rapid.T) {
+	q, m := tr.queue, tr.model
+	actions := map[string]func(){
+		"Enqueue":     tr.enqueue,
+		"EnqueueMany": tr.enqueueMany,
+		"Execute":     tr.execute,
+		"hold":        func() { tr.hold(tr.drawRef()) },
+		"release":     tr.releaseAny,
+		"drain":       tr.drain,
+		"shutdown":    tr.shutdown,
+		"outage":      tr.outage,
+
+		"RunNow":       func() { tr.apply(q.RunNow, m.runNow) },
+		"Reschedule":   tr.reschedule,
+		"Rerun":        tr.rerun,
+		"Cancel":       func() { tr.apply(q.Cancel, m.cancel) },
+		"MarkComplete": func() { tr.apply(q.MarkComplete, m.markComplete) },
+		"Delete":       func() { tr.apply(q.Delete, m.delete) },
+		"RerunMany":    tr.rerunMany,
+		"CancelMany":   func() { tr.applyMany(q.CancelMany, m.cancel) },
+		"DeleteMany":   func() { tr.applyMany(q.DeleteMany, m.delete) },
+		"Pause":        func() { tr.applyScope(q.Pause, m.pause, "a", "a:b", "") },
+		"Resume":       func() { tr.applyScope(q.Resume, m.resume, "", "a", "a:b") },
+		"Compensate":   func() { tr.same("Report", tr.compensate(), dueq.Report{}) },
+		"List":         func() { tr.compareList(tr.drawFilter()) },
+	}
+	wrapped := map[string]func(*rapid.T){}
+	for name, action := range actions {
+		wrapped[name] = func(*rapid.T) {
+			if !tr.void {
+				action()
+			}
+		}
+	}
+	// Rapid draws names evenly, and the other actions need tasks in every state.
+	for _, name := range []string{"EnqueueMany", "Execute", "hold", "Resume"} {
+		wrapped[name+" again"] = wrapped[name]
+	}
+	return wrapped
+}
+
+func (tr *trial) play() {
+	tr.Repeat(tr.actions())
+	if !tr.void {
+		tr.compareAll()
+	}
+	problems, err := tr.queue.Check(tr.ctx)
+	tr.is(err, nil)
+	if len(problems) > 0 {
+		tr.Fatalf("Check: %v", problems)
+	}
+}
+
+func drawOne[T any](tr *trial, label string, choices ...T) T {
+	return rapid.SampledFrom(choices).Draw(tr.T, label)
+}
+
+func (tr *trial) drawLater() bool { return drawOne(tr, "later", false, false, true) }
+
+// drawName draws from few names, so that they collide.
+func (tr *trial) drawName() dueq.Ref {
+	return dueq.Ref{
+		Type:     drawOne(tr, "Type", modelTypes...),
+		ID:       drawOne(tr, "ID", "1", "10", "2"),
+		ShardKey: drawOne(tr, "ShardKey", "", "x", "{y}"),
+	}
+}
+
+// drawRef mostly draws a task that exists.
+func (tr *trial) drawRef() dueq.Ref {
+	known := slices.SortedFunc(maps.Keys(tr.model.tasks), compareModelRefs)
+	if len(known) == 0 || drawOne(tr, "any name", false, false, false, false, true) {
+		return tr.drawName()
+	}
+	return drawOne(tr, "Ref", known...)
+}
+
+func (tr *trial) drawTask() dueq.Task {
+	ref := tr.drawName()
+	return dueq.Task{
+		Type: ref.Type, ID: ref.ID, ShardKey: ref.ShardKey,
+		Payload:     rapid.Int().Draw(tr.T, "Payload"),
+		Delay:       modelDelay(tr.drawLater()),
+		MaxAttempts: drawOne(tr, "MaxAttempts", 2, 1, 3),
+		Backoff:     policy.Fixed(modelDelay(tr.drawLater())),
+		Priority:    rapid.IntRange(-2, 2).Draw(tr.T, "Priority"),
+		Retention:   drawOne(tr, "Retention", 0, 0, 24*time.Hour, dueq.Forever, dueq.Discard),
+	}
+}
+
+func (tr *trial) drawFilter() dueq.Filter {
+	return dueq.Filter{
+		Type:          drawOne(tr, "Type", "", "", "a", "a:b"),
+		State:         drawOne(tr, "State", 0, 0, 0, dueq.Waiting, dueq.Running, dueq.Complete, dueq.Failed, dueq.Canceled),
+		IDPrefix:      drawOne(tr, "IDPrefix", "", "", "1"),
+		ErrorContains: drawOne(tr, "ErrorContains", "", "", "", string(verdictPermanent)),
+		EndedAfter:    drawOne(tr, "EndedAfter", time.Time{}, time.Time{}, time.Time{}, modelPast),
+	}
+}
+
+func (tr *trial) enqueue() {
+	task := tr.drawTask()
+	receipt, err := tr.queue.Enqueue(tr.ctx, task)
+	tr.is(err, tr.register(task, receipt))
+	tr.compareTask(receipt.Ref)
+}
+
+func (tr *trial) enqueueMany() {
+	tasks := make([]dueq.Task, drawOne(tr, "tasks", 4, 2, 6))
+	for i := range tasks {
+		tasks[i] = tr.drawTask()
+	}
+	receipts, err := tr.queue.EnqueueMany(tr.ctx, tasks)
+	tr.is(err, nil)
+	for i, task := range tasks {
+		_ = tr.register(task, receipts[i]) // A duplicate shows only in its Receipt.
+	}
+	tr.compareStats()
+}
+
+// register enqueues a task in the model, and compares the Queue's Receipt.
+func (tr *trial) register(task dueq.Task, got dueq.Receipt) error {
+	want := dueq.Receipt{Ref: dueq.Ref{Type: task.Type, ID: task.ID, ShardKey: task.ShardKey}, Outcome: dueq.Created}
+	err := tr.model.enqueue(want.Ref, task)
+	if err != nil {
+		want.Outcome = dueq.Duplicate
+	}
+	tr.same("Receipt", got, want)
+	return err
+}
+
+func (tr *trial) apply(onQueue func(context.Context, dueq.Ref) error, onModel func(dueq.Ref) error) {
+	ref := tr.drawRef()
+	tr.is(onQueue(tr.ctx, ref), onModel(ref))
+	tr.compareTask(ref)
+}
+
+func (tr *trial) applyMany(onQueue func(context.Context, dueq.Filter) (int, error), onModel func(dueq.Ref) error) {
+	f := tr.drawFilter()
+	changed, err := onQueue(tr.ctx, f)
+	tr.is(err, nil)
+	tr.same("tasks changed", changed, tr.model.many(f, onModel))
+	tr.compareStats()
+}
+
+func (tr *trial) applyScope(onQueue func(context.Context, dueq.Scope) error, onModel func(dueq.Scope), types ...string) {
+	scope := dueq.Scope{Type: drawOne(tr, "Type", types...)}
+	tr.is(onQueue(tr.ctx, scope), nil)
+	onModel(scope)
+	tr.compareStats()
+}
+
+func (tr *trial) reschedule() {
+	later := tr.drawLater()
+	tr.apply(
+		func(ctx context.Context, ref dueq.Ref) error { return tr.queue.Reschedule(ctx, ref, modelTime(later)) },
+		func(ref dueq.Ref) error { return tr.model.reschedule(ref, later) },
+	)
+}
+
+// drawRerun returns options, and the model's operation with them.
+func (tr *trial) drawRerun() (dueq.RerunOptions, func(dueq.Ref) error) {
+	later, opts := tr.drawLater(), dueq.RerunOptions{EvenIfComplete: drawOne(tr, "EvenIfComplete", true, false)}
+	if later {
+		opts.At, opts.Over = modelTime(later), time.Hour
+	}
+	return opts, func(ref dueq.Ref) error { return tr.model.rerun(ref, later, opts.EvenIfComplete) }
+}
+
+func (tr *trial) rerun() {
+	opts, onModel := tr.drawRerun()
+	tr.apply(func(ctx context.Context, ref dueq.Ref) error { return tr.queue.Rerun(ctx, ref, opts) }, onModel)
+}
+
+func (tr *trial) rerunMany() {
+	opts, onModel := tr.drawRerun()
+	tr.applyMany(func(ctx context.Context, f dueq.Filter) (int, error) { return tr.queue.RerunMany(ctx, f, opts) }, onModel)
+}
+
+func (tr *trial) compensate() dueq.Report {
+	report, err := tr.queue.Compensate(tr.ctx)
+	tr.is(err, nil)
+	return *report
+}
+
+func (tr *trial) is(err, want error) {
+	tr.Helper()
+	if !errors.Is(err, want) {
+		tr.Fatalf("got error %v, want %v", err, want)
+	}
+}
+
+func (tr *trial) same(what string, got, want any) {
+	tr.Helper()
+	if got, want := fmt.Sprintf("%+v", got), fmt.Sprintf("%+v", want); got != want {
+		tr.Fatalf("%s:\n got %s\nwant %s", what, got, want)
+	}
+}
+
+func (tr *trial) viewOf(s *dueq.Status) modelView {
+	v := modelView{
+		Ref: s.Ref, State: s.State, Cause: s.Cause, Failures: len(s.Failures),
+		Attempts: s.Attempts, MaxAttempts: s.Task.MaxAttempts, Priority: s.Task.Priority,
+	}
+	tr.is(s.DecodePayload(&v.Payload), nil)
+	if err := s.DecodeResult(&v.Result); err != nil {
+		tr.is(err, dueq.ErrNotFound)
+	}
+	return v
+}
+
+func (tr *trial) compareTask(ref dueq.Ref) {
+	status, err := tr.queue.Get(tr.ctx, ref)
+	if t := tr.model.tasks[ref]; t == nil {
+		tr.is(err, dueq.ErrNotFound)
+	} else {
+		tr.is(err, nil)
+		tr.same("Get", tr.viewOf(status), tr.model.view(t))
+	}
+}
+
+func (tr *trial) compareAll() {
+	tr.compareList(dueq.Filter{})
+	tr.compareStats()
+}
+
+func (tr *trial) compareList(f dueq.Filter) {
+	var listed []*dueq.Status
+	var got, want []modelView
+	for status, err := range tr.queue.List(tr.ctx, f) {
+		tr.is(err, nil)
+		listed, got = append(listed, status), append(got, tr.viewOf(status))
+	}
+	for _, t := range tr.model.list(f) {
+		want = append(want, tr.model.view(t))
+	}
+	if !slices.IsSortedFunc(listed, compareListed) {
+		tr.Fatalf("List is out of order: %+v", got)
+	}
+	slices.SortFunc(got, func(a, b modelView) int { return compareModelRefs(a.Ref, b.Ref) })
+	tr.same("List", got, want)
+}
+
+func compareListed(a, b *dueq.Status) int {
+	within := b.EndedAt.Compare(a.EndedAt)
+	if a.State == dueq.Waiting {
+		within = a.Due.Compare(b.Due)
+	}
+	return cmp.Or(cmp.Compare(a.Type, b.Type), cmp.Compare(a.State, b.State), within)
+}
+
+func (tr *trial) compareStats() {
+	got, err := tr.queue.Stats(tr.ctx)
+	tr.is(err, nil)
+	got.OldestDue = 0
+	for i := range got.Types {
+		got.Types[i].OldestDue = 0
+	}
+	slices.SortFunc(got.Paused, func(a, b dueq.Scope) int { return cmp.Compare(a.Type, b.Type) })
+
+	want := &dueq.Stats{Counts: tr.model.counts("")}
+	for _, taskType := range modelTypes {
+		if counts := tr.model.counts(taskType); counts != (dueq.Counts{}) {
+			want.Types = append(want.Types, dueq.TypeStats{Type: taskType, Counts: counts, Paused: tr.model.paused(taskType)})
+		}
+	}
+	for _, taskType := range slices.Sorted(maps.Keys(tr.model.pauses)) {
+		want.Paused = append(want.Paused, dueq.Scope{Type: taskType})
+	}
+	tr.same("Stats", got, want)
+}

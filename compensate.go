@@ -78,7 +78,7 @@ func (q *Queue) sweep(ctx context.Context, partition int, report *Report) (store
 			q.stored(&endings[i], state)
 			if endings[i].Cause == string(CauseDamaged) {
 				report.Damaged++
-			} else {
+			} else if state != store.Refused {
 				report.Recovered++
 			}
 		}

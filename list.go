@@ -6,6 +6,7 @@ import (
 	"encoding/base64"
 	"fmt"
 	"iter"
+	"math"
 	"slices"
 	"strings"
 	"time"
@@ -137,7 +138,7 @@ func (q *Queue) groups(ctx context.Context, f *Filter, states []State) ([]group,
 			if order == 0 {
 				g.After = &from.place
 			} else if !f.EndedBefore.IsZero() {
-				g.After = &store.Place{Score: f.EndedBefore.UnixMilli() + 1}
+				g.After = &store.Place{Score: float64(f.EndedBefore.UnixMilli() + 1)}
 			}
 			groups = append(groups, g)
 		}
@@ -157,7 +158,7 @@ func (q *Queue) scan(ctx context.Context, f *Filter, states []State, parts store
 			if err != nil {
 				return err
 			}
-			tooOld := len(page) > 0 && !f.EndedAfter.IsZero() && page[len(page)-1].Place.Score < f.EndedAfter.UnixMilli()
+			tooOld := len(page) > 0 && !f.EndedAfter.IsZero() && page[len(page)-1].Place.Score < float64(f.EndedAfter.UnixMilli())
 			if !visit(slices.DeleteFunc(page, func(t store.Listed) bool { return !f.matches(t.Task) })) {
 				return nil
 			}
@@ -176,7 +177,7 @@ type cursor struct {
 	place    store.Place
 }
 
-const cursorLayout = "%d %d %d %q %q"
+const cursorLayout = "%d %g %d %q %q"
 
 func (c cursor) String() string {
 	text := fmt.Appendf(nil, cursorLayout, c.state, c.place.Score, c.place.Partition, c.place.Seq, c.taskType)
@@ -191,7 +192,7 @@ func parseCursor(encoded string) (c cursor, err error) {
 	if err == nil {
 		_, err = fmt.Sscanf(string(text), cursorLayout, &c.state, &c.place.Score, &c.place.Partition, &c.place.Seq, &c.taskType)
 	}
-	if err != nil {
+	if err != nil || math.IsNaN(c.place.Score) {
 		return c, invalid("Cursor", "%.40q did not come from List", encoded)
 	}
 	return c, nil

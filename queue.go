@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"reflect"
 	"sync"
 
 	"github.com/redis/go-redis/v9"
@@ -86,10 +87,10 @@ func Open(ctx context.Context, url string, cfg Config) (*Queue, error) {
 // few connections of their own, made with the client's options, so that they go
 // on when its pool is exhausted. Close ends those.
 func New(ctx context.Context, rdb redis.UniversalClient, cfg Config) (*Queue, error) {
-	switch rdb.(type) {
-	case nil:
+	if client := reflect.ValueOf(rdb); rdb == nil || client.Kind() == reflect.Pointer && client.IsNil() {
 		return nil, failure("open", invalid("client", "it is nil"))
-	case *redis.Ring:
+	}
+	if _, ok := rdb.(*redis.Ring); ok {
 		return nil, failure("open", invalid("client", "a Ring moves keys when a shard is down; use a Cluster"))
 	}
 	return open(ctx, rdb, cfg, nil)

@@ -11,9 +11,11 @@ import (
 	"github.com/dueq/dueq/internal/store"
 )
 
-// lastCall is how long a stopping worker waits for Redis once it has no other
-// reason to wait.
-const lastCall = time.Second
+// How long a stopping worker waits for Redis, once it has no other reason to wait.
+const (
+	lastCall    = time.Second
+	lastOutcome = 3 * time.Second
+)
 
 // A shift is one call of Run: a pump and a compensation loop for each partition,
 // and the slots that they share.
@@ -67,7 +69,7 @@ func (s *shift) run(ctx context.Context) error {
 	// An outcome is worth waiting for while there is grace, and a lease to store it under.
 	patience := lastCall
 	if s.unstored() > 0 {
-		patience = max(patience, min(s.cfg.ShutdownGrace, s.cfg.Lease)-time.Since(stopped))
+		patience = max(lastOutcome, min(s.cfg.ShutdownGrace, s.cfg.Lease)-time.Since(stopped))
 	}
 	defer time.AfterFunc(patience, endCalls).Stop()
 	loops.Wait()

@@ -4,16 +4,17 @@
 -- (outcomes)
 -- shown  1 to have the first outcome's task returned as the outcome leaves it, else 0
 --
--- Returns the outcomes' states, the time and that task.
+-- Returns the outcomes' states, and what show does for that task.
 --use outcomes
+--use show
 
 local outcomes = read_outcomes()
 local shown = argument() == '1'
 
-local function show()
+local function show_first()
   local seq = outcomes[1].seqs[1]
   load_tasks({seq})
-  return describe({shown and loaded[seq] or nil}, PARTS)
+  return show({shown and loaded[seq] or nil}, PARTS)
 end
 
 local tasks
@@ -21,9 +22,9 @@ local states = once(function()
   ignore_maxmemory()
   local states = store_outcomes(outcomes, load_tasks)
   -- Before the commit, which deletes a task that is not retained.
-  tasks = show()
+  tasks = show_first()
   commit()
   return states
 end)
 
-return {states, now, tasks or show()}
+return {states, tasks or show_first()}

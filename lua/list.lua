@@ -4,13 +4,23 @@
 -- type
 -- states      their letters
 -- limit       for each index
--- score, seq  the place to go on after
+-- score, seq  the place to go on after; the seq last follows all others
 --
 -- Returns seqs and scores in turn, in order within each index.
 --use index
 
 local task_type, states, limit = argument(), argument(), argument() + 0
 local score, seq = argument(), argument()
+
+-- precedes compares bytes, as Redis does. Lua's own comparison follows the locale.
+local function precedes(a, b)
+  for i = 1, math.min(#a, #b) do
+    if a:byte(i) ~= b:byte(i) then
+      return a:byte(i) < b:byte(i)
+    end
+  end
+  return #a < #b
+end
 
 -- ranks returns how many members come before the place, and how many up to it.
 -- It bisects, because any number of tasks can share a score.
@@ -21,7 +31,7 @@ local function ranks(key)
     local member = call('ZRANGE', key, digits[middle], digits[middle])[1]
     if member == seq then
       return middle, middle + 1
-    elseif member < seq then
+    elseif seq == 'last' or precedes(member, seq) then
       low = middle + 1
     else
       high = middle

@@ -52,7 +52,7 @@ end
 -- whose task has vanished names none.
 local function taken_keys(keys)
   local taken, known, seqs = {}, {}, {}
-  for i, seq in ipairs(gather('ids:', BUCKET, keys)) do
+  for i, seq in ipairs(seqs_named(keys)) do
     if seq then
       known[#known + 1], seqs[#seqs + 1] = keys[i], seq
     end

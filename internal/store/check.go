@@ -27,23 +27,26 @@ func (s *Store) Check(ctx context.Context, report func(Problem), inspect func(*T
 				return err
 			}
 			cursor = reply.text()
-			for keys := reply.list(); keys.more(); {
-				if err := s.checkKey(ctx, i, strings.TrimPrefix(keys.text(), p.prefix), report, inspect); err != nil {
-					return err
-				}
+			names := reply.list().values
+			for j, key := range names {
+				names[j] = strings.TrimPrefix(newReply(key).text(), p.prefix)
+			}
+			if err := s.checkKeys(ctx, i, names, report, inspect); err != nil {
+				return err
 			}
 		}
 	}
 	return nil
 }
 
-func (s *Store) checkKey(ctx context.Context, partition int, name string, report func(Problem), inspect func(*Task)) error {
-	for cursor := "0"; ; {
-		reply, err := s.send(ctx, call{script: checkScript, partition: partition, args: []any{name, cursor}})
+func (s *Store) checkKeys(ctx context.Context, partition int, names []any, report func(Problem), inspect func(*Task)) error {
+	for cursor := "0"; len(names) > 0; {
+		args := append([]any{cursor}, names[:min(len(names), 100)]...)
+		reply, err := s.send(ctx, call{script: checkScript, partition: partition, args: args})
 		if err != nil {
 			return err
 		}
-		cursor = reply.text()
+		names, cursor = names[reply.number():], reply.text()
 		for _, task := range reply.tasks(partition) {
 			inspect(&task)
 		}
@@ -53,8 +56,6 @@ func (s *Store) checkKey(ctx context.Context, partition int, name string, report
 			ref, _ := parseKey(problem.text())
 			report(Problem{kind, ref, strings.ReplaceAll(problem.text(), sep, " ")})
 		}
-		if cursor == "0" {
-			return nil
-		}
 	}
+	return nil
 }

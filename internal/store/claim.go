@@ -71,14 +71,15 @@ func (s *Store) Claim(ctx context.Context, ref Ref, lease time.Duration) (*Task,
 		return nil, "", err
 	}
 	answer := Answer(reply.words().text())
-	task := first(reply.tasks(c.partition))
-	if task != nil {
-		task.Ref = ref
-	} else if answer == OK {
+	if tasks := reply.tasks(c.partition); len(tasks) > 0 {
+		tasks[0].Ref = ref
+		return &tasks[0], answer, nil
+	}
+	if answer == OK {
 		// The call was resent, and its claim has been taken over since.
 		answer = Answer(Running)
 	}
-	return task, answer, nil
+	return nil, answer, nil
 }
 
 // Standing is what a renewal finds of a task that a worker runs.

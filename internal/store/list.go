@@ -4,7 +4,9 @@ import (
 	"cmp"
 	"context"
 	"iter"
+	"math"
 	"slices"
+	"strconv"
 	"strings"
 )
 
@@ -12,12 +14,12 @@ var listScript = idempotent("list")
 
 const (
 	pageLength = 200
-	lastSeq    = "99999999999999"
+	lastSeq    = "last"
 )
 
 // Place is a task's position among those of its type and state.
 type Place struct {
-	Score     int64
+	Score     float64
 	Partition int
 	Seq       string
 }
@@ -67,9 +69,9 @@ func (s *Store) List(ctx context.Context, l Listing) iter.Seq2[[]Listed, error] 
 }
 
 func (s *Store) nextPlaces(ctx context.Context, l Listing) ([]Place, error) {
-	after := Place{Score: -1}
+	after := Place{Score: math.Inf(-1)}
 	if l.State.Ended() {
-		after = Place{Score: 1 << 52}
+		after = Place{Score: math.Inf(1), Partition: MaxPartitions}
 	}
 	if l.After != nil {
 		after = *l.After
@@ -104,14 +106,14 @@ func (s *Store) indexedPlaces(ctx context.Context, l Listing, partition int, aft
 	} else if partition > after.Partition {
 		seq = ""
 	}
-	args := []any{l.Type, string(l.State), pageLength, after.Score, seq}
+	args := []any{l.Type, string(l.State), pageLength, strconv.FormatFloat(after.Score, 'g', -1, 64), seq}
 	reply, err := s.send(ctx, call{script: listScript, partition: partition, args: args})
 	if err != nil {
 		return nil, err
 	}
 	var places []Place
 	for reply.more() {
-		places = append(places, Place{Partition: partition, Seq: reply.text(), Score: reply.number()})
+		places = append(places, Place{Partition: partition, Seq: reply.text(), Score: reply.score()})
 	}
 	return places, nil
 }

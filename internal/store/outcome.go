@@ -91,17 +91,13 @@ func (s *Store) FinishOne(ctx context.Context, outcome Outcome) (State, *Task, e
 		return 0, nil, err
 	}
 	state := State(reply.text()[0])
-	return state, first(reply.tasks(c.partition)), nil
+	if tasks := reply.list().shown(c.partition); len(tasks) > 0 {
+		return state, tasks[0], nil
+	}
+	return state, nil, nil
 }
 
 func finishCall(outcomes []Outcome, shown bool) call {
 	args := append(outcomeArgs(outcomes, 1), flag(shown))
 	return call{script: finishScript, partition: outcomes[0].Task.Partition, args: args, reserved: true}
-}
-
-func first(tasks []Task) *Task {
-	if len(tasks) == 0 {
-		return nil
-	}
-	return &tasks[0]
 }

@@ -50,7 +50,12 @@ func (s *Store) show(ctx context.Context, c call) ([]*Task, error) {
 	if err != nil {
 		return nil, err
 	}
-	notes, shown := reply.text(), reply.tasks(c.partition)
+	return reply.shown(c.partition), nil
+}
+
+// shown reads the result of lua/lib/show.lua.
+func (r *reply) shown(partition int) []*Task {
+	notes, shown := r.text(), r.tasks(partition)
 	tasks := make([]*Task, len(notes))
 	for i, note := range notes {
 		if note != '-' {
@@ -58,7 +63,7 @@ func (s *Store) show(ctx context.Context, c call) ([]*Task, error) {
 			tasks[i].Paused = note == 'p'
 		}
 	}
-	return tasks, nil
+	return tasks
 }
 
 // Watch asks for a task's end to be announced to OnEnded. It returns the task's

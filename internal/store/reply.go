@@ -41,11 +41,15 @@ func (r *reply) number() int64 {
 	case int64:
 		return value
 	case string:
-		// Scores may come in exponent form.
-		number, _ := strconv.ParseFloat(value, 64)
-		return int64(number)
+		number, _ := strconv.ParseInt(value, 10, 64)
+		return number
 	}
 	return 0
+}
+
+func (r *reply) score() float64 {
+	score, _ := strconv.ParseFloat(r.text(), 64)
+	return score
 }
 
 func (r *reply) time() time.Time { return time.UnixMilli(r.number()) }

@@ -182,7 +182,9 @@ local function flush()
       gone[#gone + 1] = task
     else
       local record = encode(task)
-      index, timer, task.record = index_of(task), timer_of(task), record
+      task.record = record
+      index = index_of(task)
+      timer = timer_of(task)
       for j = 1, #seqs do
         set_field(records, seqs[j], record)
       end

@@ -12,7 +12,7 @@ local function afford(task, parts)
   if task.marks ~= '' then
     for part in string.gmatch(parts, '.') do
       if marked(task, string.upper(part)) then
-        bytes_left = bytes_left - call('STRLEN', part_key(task, part))
+        bytes_left = bytes_left - (part_size(task, part) or 0)
       end
     end
   end

@@ -18,12 +18,17 @@ local function part_key(task, part)
   return PREFIX .. 'large:' .. part .. ':' .. task.seq
 end
 
+-- part_size is the length of a large part, or nil if it is damaged.
+local function part_size(task, part)
+  local size = redis.pcall('STRLEN', part_key(task, part))
+  return type(size) == 'number' and size <= LARGEST and size or nil
+end
+
 local function get_part(task, part)
   if marked(task, part) then
     return call('HGET', part_page(task, part), task.seq)
   elseif marked(task, string.upper(part)) then
-    local key = part_key(task, part)
-    return call('STRLEN', key) <= LARGEST and call('GET', key)
+    return part_size(task, part) and call('GET', part_key(task, part))
   end
   return false
 end

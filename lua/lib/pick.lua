@@ -36,7 +36,8 @@ local function due_routes(worker)
       if route and tick > now_tick then
         worker.next_tick = tick
       elseif route then
-        routes[#routes + 1], limit = route, band + now_tick
+        routes[#routes + 1] = route
+        limit = band + now_tick
       end
     end
     if #heads < 2 * HEADS_PAGE then

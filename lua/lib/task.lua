@@ -85,7 +85,8 @@ local function load_runs(seqs, likely_type)
         task = task_from(seq, text)
         run_text, members, size = text, task.seqs, 1
       else
-        task, run_text = cached_task(seq, text, likely_type), nil
+        task = cached_task(seq, text, likely_type)
+        run_text = nil
       end
       runs[#runs + 1] = task
     end
@@ -109,7 +110,24 @@ local function seqs_of(tasks)
   return all
 end
 
--- seq_of returns the seq that the ID index has for a key, or nil.
+-- seqs_named returns the seq that each key names, or false. It disbelieves an
+-- entry of the ID index that leads to another key's task.
+local function seqs_named(keys)
+  local seqs, found, positions = gather('ids:', BUCKET, keys), {}, {}
+  for i = 1, #keys do
+    if seqs[i] then
+      found[#found + 1], positions[#positions + 1] = seqs[i], i
+    end
+  end
+  for j, body in ipairs(gather('bodies:', PAGE, found)) do
+    local _, key = read_body(body)
+    if key and key ~= keys[positions[j]] then
+      seqs[positions[j]] = false
+    end
+  end
+  return seqs
+end
+
 local function seq_of(key)
-  return match(gather('ids:', BUCKET, {key})[1] or '', '^%d+$')
+  return seqs_named({key})[1]
 end

@@ -19,6 +19,7 @@ type link struct {
 }
 
 type request struct {
+	args         []string
 	subscription bool
 	traps        []*trap
 }
@@ -54,7 +55,7 @@ func (l *link) relay(from, to net.Conn, pass func(frame) bool) {
 }
 
 func (l *link) passRequest(f frame) bool {
-	req := request{subscription: isSubscription(f), traps: l.proxy.inspect(f.words)}
+	req := request{args: f.words, subscription: isSubscription(f), traps: l.proxy.inspect(f.words)}
 	if l.proxy.swallows(l) {
 		return false
 	}
@@ -76,6 +77,7 @@ func (l *link) passReply(f frame) bool {
 	if f.isNoScript() {
 		return true
 	}
+	l.proxy.audit(req.args, f.words)
 	if t := l.proxy.take(req.traps); t != nil {
 		l.close()
 		close(t.sprung)

@@ -22,6 +22,7 @@ type Proxy struct {
 	mode         mode
 	dropMessages bool
 	watchers     []func(args []string)
+	auditors     []func(args, reply []string)
 	traps        []*trap
 	links        map[*link]bool // true once some of its traffic was swallowed
 }
@@ -127,6 +128,14 @@ func (p *Proxy) Watch(fn func(args []string)) {
 	p.watchers = append(p.watchers, fn)
 }
 
+// WatchReplies adds a function that sees every answered command from now on,
+// with the strings of its reply in order, before that is forwarded or dropped.
+func (p *Proxy) WatchReplies(fn func(args, reply []string)) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.auditors = append(p.auditors, fn)
+}
+
 func (p *Proxy) serve(client net.Conn) {
 	server, err := net.Dial("tcp", p.upstream)
 	if err != nil {
@@ -179,6 +188,15 @@ func (p *Proxy) inspect(args []string) []*trap {
 		watch(args)
 	}
 	return slices.DeleteFunc(traps, func(t *trap) bool { return !t.match(args) })
+}
+
+func (p *Proxy) audit(args, reply []string) {
+	p.mu.Lock()
+	auditors := p.auditors
+	p.mu.Unlock()
+	for _, audit := range auditors {
+		audit(args, reply)
+	}
 }
 
 // take removes and returns the first of the traps that no other reply has

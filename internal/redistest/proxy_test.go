@@ -165,3 +165,20 @@ func TestWatchSeesCommandsAsSent(t *testing.T) {
 		wantValue(t, rdb, "key", value)
 	})
 }
+
+func TestWatchRepliesSeesAlsoThoseThatAreDropped(t *testing.T) {
+	t.Parallel()
+	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
+		p := redistest.NewProxy(t, s)
+		rdb := connect(t, p, 3)
+		seen := make(chan string, 1)
+		p.WatchReplies(func(args, reply []string) { seen <- fmt.Sprint(args, reply) })
+		p.DropReply(func([]string) bool { return true })
+		if rdb.Echo(t.Context(), "hello").Err() == nil {
+			t.Fatal("the reply arrived")
+		}
+		if got, want := <-seen, "[echo hello] [hello]"; got != want {
+			t.Errorf("saw %s, want %s", got, want)
+		}
+	})
+}

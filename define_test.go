@@ -1,0 +1,66 @@
+package dueq_test
+
+import (
+	"context"
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/dueq/dueq"
+)
+
+type parcel struct {
+	Customer string `json:"customer"`
+	Grams    uint8  `json:"grams,omitempty"`
+	Note     string `json:"-"`
+}
+
+func TestADefinitionGivesProducerAndWorkerOnePayloadType(t *testing.T) {
+	ship := dueq.Define[parcel](dueq.Task{Type: "ship", ShardKey: "eu", MaxAttempts: 3, Timeout: time.Minute})
+	each(t, func(r *rig) {
+		equal(r.t, "ref", r.enqueue(ship.Task("1", parcel{"ada", 200, "private"})), ship.Ref("1"))
+		got := make(chan parcel, 1)
+		w := r.worker(dueq.WorkerConfig{}, nil)
+		ship.Handle(w, func(_ context.Context, _ *dueq.Attempt, p parcel) error {
+			got <- p
+			return nil
+		})
+		r.run(w)
+		equal(r.t, "payload", receive(r.t, got), parcel{Customer: "ada", Grams: 200})
+
+		s := r.await(ship.Ref("1"), dueq.Complete)
+		equal(r.t, "max attempts", s.Task.MaxAttempts, 3)
+		equal(r.t, "timeout", s.Task.Timeout, time.Minute)
+		payload, err := s.PayloadJSON()
+		r.ok(err)
+		equal(r.t, "payload as JSON", string(payload), `{"customer":"ada","grams":200}`)
+		equal(r.t, "has a generated ID", r.enqueue(ship.Task("", parcel{})).ID != "", true)
+	})
+}
+
+func TestShapesApplyInOrderAndLeaveTheDefaultsAlone(t *testing.T) {
+	t.Parallel()
+	ship := dueq.Define(dueq.Task{Type: "ship", Headers: map[string]string{"team": "post"}},
+		func(p parcel, task *dueq.Task) { task.ShardKey = p.Customer },
+		func(_ parcel, task *dueq.Task) { task.Headers[task.ShardKey] = task.ID },
+	)
+	first, second := ship.Task("1", parcel{Customer: "ada"}), ship.Task("2", parcel{Customer: "bob"})
+	equal(t, "shard key", first.ShardKey, "ada")
+	equal(t, "first headers", fmt.Sprint(first.Headers), "map[ada:1 team:post]")
+	equal(t, "second headers", fmt.Sprint(second.Headers), "map[bob:2 team:post]")
+	equal(t, "ref", ship.Ref("1"), dueq.Ref{Type: "ship", ID: "1"})
+}
+
+func TestAPayloadThatDoesNotDecodeFailsPermanently(t *testing.T) {
+	ship := dueq.Define[parcel](dueq.Task{Type: "ship"})
+	each(t, func(r *rig) {
+		w := r.worker(dueq.WorkerConfig{}, nil)
+		ship.Handle(w, func(context.Context, *dueq.Attempt, parcel) error { return nil })
+		r.run(w)
+		for _, payload := range []any{"text", map[string]int{"grams": 256}, map[string]int{"grams": -1}, map[string]float64{"grams": 1.5}} {
+			s := r.await(r.enqueue(dueq.Task{Type: "ship", Payload: payload}), dueq.Failed)
+			equal(r.t, "cause and attempts", fmt.Sprint(s.Cause, " ", s.Attempts), "permanent 1")
+			wantWords(r.t, s.Reason, "payload")
+		}
+	})
+}

@@ -1,0 +1,344 @@
+package dueq_test
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"log/slog"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/dueq/dueq"
+	"github.com/dueq/dueq/internal/redistest"
+)
+
+// A logbook keeps what a Queue has logged.
+type logbook struct {
+	mu   sync.Mutex
+	text strings.Builder
+}
+
+func (l *logbook) Write(p []byte) (int, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.text.Write(p)
+}
+
+func (l *logbook) String() string {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.text.String()
+}
+
+func (l *logbook) logger() *slog.Logger { return slog.New(slog.NewTextHandler(l, nil)) }
+
+// keyNames returns every key on the server, sorted.
+func (r *rig) keyNames() []string {
+	r.t.Helper()
+	client := r.server.Client(r.t)
+	defer client.Close()
+	keys, err := client.Keys(r.ctx, "*").Result()
+	r.ok(err)
+	slices.Sort(keys)
+	return keys
+}
+
+// refuses checks that err matches a sentinel, and that its message has each of the words.
+func (r *rig) refuses(err, want error, words ...string) {
+	r.t.Helper()
+	r.is(err, want)
+	wantWords(r.t, err.Error(), words...)
+}
+
+func wantWords(t testing.TB, text string, words ...string) {
+	t.Helper()
+	for _, word := range words {
+		if !strings.Contains(text, word) {
+			t.Fatalf("%.2000q does not mention %q", text, word)
+		}
+	}
+}
+
+func wantList[T comparable](t testing.TB, what string, got []T, want ...T) {
+	t.Helper()
+	if !slices.Equal(got, want) {
+		t.Fatalf("%s:\n got %v\nwant %v", what, got, want)
+	}
+}
+
+// errOf drops a call's value.
+func errOf[T any](_ T, err error) error { return err }
+
+func TestNamespacesShareNothing(t *testing.T) {
+	each(t, func(r *rig) {
+		names := []string{"a", "a:", "a:b", "a%3Ab", "{a}", "a*", "a b", "dueq:meta", "dueq:lock"}
+		ref := r.enqueue(dueq.Task{Type: "job", ID: "1"})
+		r.ok(r.Pause(r.ctx, dueq.Scope{}))
+		keys := map[string]bool{}
+		r.ok(r.WithLock(r.ctx, "lock", func(ctx context.Context) error {
+			for _, name := range names {
+				other := r.replica(r.server.URL(), dueq.Config{Namespace: name})
+				other.is(errOf(other.Get(ctx, ref)), dueq.ErrNotFound)
+				other.enqueue(dueq.Task{Type: "job", ID: "1"})
+				other.ok(errOf(other.worker(dueq.WorkerConfig{}, func(_ context.Context, a *dueq.Attempt) error {
+					keys[a.IdempotencyKey] = true
+					return nil
+				}, "job").Execute(ctx, ref)))
+				other.ok(other.TryWithLock(ctx, "lock", func(context.Context) error { return nil }))
+				equal(r.t, "tasks in "+name, other.count(dueq.Filter{}), 1)
+				other.check()
+			}
+			return nil
+		}))
+		equal(r.t, "idempotency keys", len(keys), len(names))
+		equal(r.t, "state", r.get(ref).State, dueq.Waiting)
+	})
+}
+
+func TestMustExistNeverCreatesANamespace(t *testing.T) {
+	each(t, func(r *rig) {
+		before := r.keyNames()
+		r.refuses(errOf(dueq.Open(r.ctx, r.server.URL(), dueq.Config{Namespace: "typo", MustExist: true})), dueq.ErrNotFound, "typo")
+		wantList(r.t, "keys", r.keyNames(), before...)
+
+		ref := r.enqueue(dueq.Task{Type: "job"})
+		equal(r.t, "ref", r.replica(r.server.URL(), dueq.Config{Namespace: "dueq", MustExist: true}).get(ref).Ref, ref)
+	})
+}
+
+func TestOpenRefusesABadConfigByName(t *testing.T) {
+	each(t, func(r *rig) {
+		before := r.keyNames()
+		for _, c := range []struct {
+			cfg   dueq.Config
+			want  error
+			field string
+		}{
+			{dueq.Config{Namespace: strings.Repeat("n", 129)}, dueq.ErrTooLarge, "Namespace"},
+			{dueq.Config{Namespace: "a\nb"}, dueq.ErrInvalid, "Namespace"},
+			{dueq.Config{Namespace: "new", Partitions: -1}, dueq.ErrInvalid, "Partitions"},
+			{dueq.Config{Namespace: "new", Partitions: 1025}, dueq.ErrInvalid, "Partitions"},
+			{dueq.Config{Namespace: "new", MaxValueBytes: -1}, dueq.ErrInvalid, "MaxValueBytes"},
+			{dueq.Config{Namespace: "new", MaxValueBytes: 16<<20 + 1}, dueq.ErrInvalid, "MaxValueBytes"},
+			{dueq.Config{Partitions: 2}, dueq.ErrInvalid, "Partitions"},
+		} {
+			r.refuses(errOf(dueq.Open(r.ctx, r.server.URL(), c.cfg)), c.want, c.field)
+		}
+		wantList(r.t, "keys", r.keyNames(), before...)
+	})
+}
+
+func TestOpenRefusesANewerFormat(t *testing.T) {
+	each(t, func(r *rig) {
+		const record = "format=99 with other fields"
+		client := r.server.Client(r.t)
+		r.ok(client.Set(r.ctx, "future:meta", record, 0).Err())
+		r.refuses(errOf(dueq.Open(r.ctx, r.server.URL(), dueq.Config{Namespace: "future"})), dueq.ErrInvalid, "format", "99")
+		equal(r.t, "format record", client.Get(r.ctx, "future:meta").Val(), record)
+	})
+}
+
+func TestLaterOpensOnlyRead(t *testing.T) {
+	each(t, func(r *rig) {
+		proxy := redistest.NewProxy(r.t, r.server)
+		proxy.Watch(func(args []string) {
+			if !slices.Contains([]string{"hello", "client", "ping", "get", "info"}, args[0]) {
+				r.t.Errorf("Open sent %v", args)
+			}
+		})
+		r.replica(proxy.URL(), dueq.Config{})
+	})
+}
+
+func TestRacingOpensAgreeOnPartitions(t *testing.T) {
+	each(t, func(r *rig) {
+		errs := make(chan error)
+		for i := range 8 {
+			go func() {
+				q, err := dueq.Open(r.ctx, r.server.URL(), dueq.Config{Namespace: "race", Partitions: i + 1})
+				if err == nil {
+					err = q.Close()
+				}
+				errs <- err
+			}()
+		}
+		opened := 0
+		for range 8 {
+			if err := receive(r.t, errs); err != nil {
+				r.is(err, dueq.ErrInvalid)
+			} else {
+				opened++
+			}
+		}
+		equal(r.t, "opens that succeeded", opened, 1)
+	})
+}
+
+func TestNewRefusesARingAndNoClient(t *testing.T) {
+	each(t, func(r *rig) {
+		ring := redis.NewRing(&redis.RingOptions{Addrs: map[string]string{"only": r.server.Addr()}})
+		defer ring.Close()
+		r.refuses(errOf(dueq.New(r.ctx, ring, dueq.Config{})), dueq.ErrInvalid, "Ring")
+		r.refuses(errOf(dueq.New(r.ctx, nil, dueq.Config{})), dueq.ErrInvalid, "nil")
+
+		defer func() {
+			if p := recover(); p != nil {
+				r.t.Errorf("New with a nil *redis.Client panicked: %v", p)
+			}
+		}()
+		var unset *redis.Client
+		r.refuses(errOf(dueq.New(r.ctx, unset, dueq.Config{})), dueq.ErrInvalid, "nil")
+	})
+}
+
+func TestOpenNeverShowsAPassword(t *testing.T) {
+	t.Parallel()
+	server := redistest.Real(t, "--requirepass", "right")
+	down := redistest.NewProxy(t, server)
+	down.Cut()
+	for _, url := range []string{
+		"redis://:hunter2@" + server.Addr(),
+		"redis://user:hunter2@" + server.Addr(),
+		"redis://:hunter2@" + down.Addr(),
+		"http://:hunter2@" + server.Addr(),
+		"redis://:hunter2%zz@" + server.Addr(),
+		"redis://:hunter2 @" + server.Addr(),
+		"redis://:hunter2@" + server.Addr() + "/zero",
+		"redis://:hunter2@" + server.Addr() + "?unknown=1",
+	} {
+		var log logbook
+		_, err := dueq.Open(t.Context(), url, dueq.Config{Logger: log.logger()})
+		if err == nil || strings.Contains(err.Error()+log.String(), "hunter2") {
+			t.Errorf("%s: got error %v and log %q", url, err, &log)
+		}
+	}
+}
+
+func TestOpenWarnsOnceIfRedisMayEvict(t *testing.T) {
+	t.Parallel()
+	for policy, warnings := range map[string]int{"allkeys-lru": 1, "volatile-ttl": 1, "noeviction": 0} {
+		var log logbook
+		server := redistest.Real(t, "--maxmemory", "100mb", "--maxmemory-policy", policy)
+		newRig(t, server, dueq.Config{Logger: log.logger()}).enqueue(dueq.Task{Type: "job"})
+		equal(t, "warnings under "+policy, strings.Count(log.String(), "level=WARN"), warnings)
+	}
+}
+
+func TestCloseLeavesTheApplicationsClientOpen(t *testing.T) {
+	each(t, func(r *rig) {
+		client := r.server.Client(r.t)
+		q, err := dueq.New(r.ctx, client, dueq.Config{})
+		r.ok(err)
+		receipt, err := q.Enqueue(r.ctx, dueq.Task{Type: "job"})
+		r.ok(err)
+		r.ok(q.Close())
+		r.ok(q.Close())
+		r.ok(client.Ping(r.ctx).Err())
+		equal(r.t, "state", r.get(receipt.Ref).State, dueq.Waiting)
+	})
+}
+
+func TestEveryCallOnAClosedQueueSaysSo(t *testing.T) {
+	each(t, func(r *rig) {
+		ref := r.enqueue(dueq.Task{Type: "job"})
+		borrowed, err := dueq.New(r.ctx, r.server.Client(r.t), dueq.Config{})
+		r.ok(err)
+		for maker, q := range map[string]*dueq.Queue{"New": borrowed, "Open": r.replica(r.server.URL(), dueq.Config{}).Queue} {
+			w, err := dueq.NewWorker(q, dueq.WorkerConfig{})
+			r.ok(err)
+			w.Handle("job", succeed)
+			r.ok(q.Close())
+			for name, err := range everyCall(r.ctx, q, w, ref) {
+				if !errors.Is(err, dueq.ErrClosed) {
+					r.t.Errorf("%s after %s and Close: got %v", name, maker, err)
+				}
+			}
+			r.is(w.Run(r.ctx), dueq.ErrClosed)
+		}
+		equal(r.t, "tasks", r.count(dueq.Filter{}), 1)
+		equal(r.t, "cause", r.get(ref).Cause, dueq.CauseDue)
+	})
+}
+
+func TestEveryCallWithAnEndedContextChangesNothing(t *testing.T) {
+	each(t, func(r *rig) {
+		ref := r.enqueue(dueq.Task{Type: "job"})
+		ctx, cancel := context.WithCancel(r.ctx)
+		cancel()
+		for name, err := range everyCall(ctx, r.Queue, r.worker(dueq.WorkerConfig{}, succeed, "job"), ref) {
+			if !errors.Is(err, context.Canceled) {
+				r.t.Errorf("%s: got %v", name, err)
+			}
+		}
+		equal(r.t, "tasks", r.count(dueq.Filter{}), 1)
+		equal(r.t, "cause", r.get(ref).Cause, dueq.CauseDue)
+	})
+}
+
+// everyCall makes each call that needs Redis, and returns the errors by name.
+func everyCall(ctx context.Context, q *dueq.Queue, w *dueq.Worker, ref dueq.Ref) map[string]error {
+	all := dueq.Filter{}
+	ran := func(context.Context) error { return errors.New("fn ran") }
+	errs := callsOnARef(ctx, q, w, ref)
+	maps.Copy(errs, map[string]error{
+		"Enqueue":     errOf(q.Enqueue(ctx, dueq.Task{Type: "job"})),
+		"EnqueueMany": errOf(q.EnqueueMany(ctx, []dueq.Task{{Type: "job"}})),
+		"Stats":       errOf(q.Stats(ctx)),
+		"Workers":     errOf(q.Workers(ctx)),
+		"Compensate":  errOf(q.Compensate(ctx)),
+		"Check":       errOf(q.Check(ctx)),
+		"Resume":      q.Resume(ctx, dueq.Scope{}),
+		"Pause":       q.Pause(ctx, dueq.Scope{}),
+		"WithLock":    q.WithLock(ctx, "lock", ran),
+		"TryWithLock": q.TryWithLock(ctx, "lock", ran),
+	})
+	maps.Copy(errs, callsOnAFilter(ctx, q, all))
+	return errs
+}
+
+func TestCloseEndsRunAndWait(t *testing.T) {
+	each(t, func(r *rig) {
+		other := r.replica(r.server.URL(), dueq.Config{})
+		ref := r.enqueue(dueq.Task{Type: "job"})
+		started, errs := make(chan bool), make(chan error, 2)
+		w := other.worker(dueq.WorkerConfig{}, func(ctx context.Context, _ *dueq.Attempt) error {
+			close(started)
+			<-ctx.Done()
+			return ctx.Err()
+		}, "job")
+		go func() { errs <- errOf(other.Wait(r.ctx, ref)) }()
+		go func() { errs <- w.Run(r.ctx) }()
+		receive(r.t, started)
+		r.ok(other.Close())
+		r.is(receive(r.t, errs), dueq.ErrClosed)
+		r.is(receive(r.t, errs), dueq.ErrClosed)
+	})
+}
+
+func TestStatesAndOutcomesRoundTripThroughText(t *testing.T) {
+	t.Parallel()
+	type pair struct {
+		State   dueq.State
+		Outcome dueq.Outcome
+	}
+	for text, want := range map[string]pair{
+		`{"State":"waiting","Outcome":"created"}`:    {dueq.Waiting, dueq.Created},
+		`{"State":"running","Outcome":"duplicate"}`:  {dueq.Running, dueq.Duplicate},
+		`{"State":"failed","Outcome":"unconfirmed"}`: {State: dueq.Failed},
+	} {
+		var got pair
+		equal(t, "error", json.Unmarshal([]byte(strings.ToUpper(text)), &got), nil)
+		equal(t, "decoded", got, want)
+		encoded, err := json.Marshal(want)
+		equal(t, "error", err, nil)
+		equal(t, "encoded", string(encoded), text)
+	}
+	if err := new(dueq.State).UnmarshalText([]byte("asleep")); !errors.Is(err, dueq.ErrInvalid) {
+		t.Errorf("an unknown state: got %v", err)
+	}
+}

@@ -1,0 +1,190 @@
+package dueq_test
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/dueq/dueq"
+	"github.com/dueq/dueq/internal/redistest"
+)
+
+const oneDay = 24 * time.Hour
+
+// trimAfter moves miniredis's clock, and returns how many records a pass then drops.
+func (r *rig) trimAfter(d time.Duration) int {
+	r.t.Helper()
+	r.server.Advance(d)
+	report, err := r.Compensate(r.ctx)
+	r.ok(err)
+	return report.Trimmed
+}
+
+func (r *rig) isKept(ref dueq.Ref) bool {
+	r.t.Helper()
+	_, err := r.Get(r.ctx, ref)
+	if err != nil {
+		r.is(err, dueq.ErrNotFound)
+	}
+	return err == nil
+}
+
+// lastingKeys returns the keys that do not expire, sorted.
+func (r *rig) lastingKeys() []string {
+	client := r.server.Client(r.t)
+	return slices.DeleteFunc(r.keyNames(), func(key string) bool { return client.PTTL(r.ctx, key).Val() != -1 })
+}
+
+func TestARecordIsKeptForItsRetentionFromItsEnd(t *testing.T) {
+	t.Parallel()
+	for name, c := range map[string]struct {
+		state     dueq.State
+		id        string
+		retention time.Duration
+		kept      time.Duration
+	}{
+		"default":                   {dueq.Complete, "1", 0, 7 * oneDay},
+		"default with generated ID": {dueq.Complete, "", 0, 7 * oneDay},
+		"default when canceled":     {dueq.Canceled, "1", 0, 7 * oneDay},
+		"short":                     {dueq.Complete, "1", time.Hour, time.Hour},
+		"long":                      {dueq.Canceled, "", 400 * oneDay, 400 * oneDay},
+		"failed with default":       {dueq.Failed, "1", 0, 30 * oneDay},
+		"failed with generated ID":  {dueq.Failed, "", 0, 30 * oneDay},
+		"failed with short":         {dueq.Failed, "1", time.Hour, 30 * oneDay},
+		"failed with Discard":       {dueq.Failed, "1", dueq.Discard, 30 * oneDay},
+		"failed with long":          {dueq.Failed, "1", 90 * oneDay, 90 * oneDay},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			r := newRig(t, redistest.Mini(t), dueq.Config{})
+			empty := r.keyNames()
+			task := dueq.Task{Type: "job", ID: c.id, Retention: c.retention, Payload: make([]byte, 100_000)}
+
+			// An earlier end, undone by a Rerun, does not count.
+			ref := r.taskIn(dueq.Failed, task)
+			r.ok(r.Rerun(r.ctx, ref, dueq.RerunOptions{}))
+			equal(t, "trimmed while waiting", r.trimAfter(500*oneDay), 0)
+			switch c.state {
+			case dueq.Canceled:
+				r.ok(r.Cancel(r.ctx, ref))
+			case dueq.Failed:
+				r.is(errOf(r.executeWith(ref, returning(dueq.Permanent(errOnPurpose)))), errOnPurpose)
+			default:
+				r.ok(errOf(r.executeWith(ref, succeed)))
+			}
+
+			task.ID = ref.ID
+			equal(t, "trimmed early", r.trimAfter(c.kept-5*time.Minute), 0)
+			r.is(errOf(r.Enqueue(r.ctx, task)), dueq.ErrDuplicate)
+			equal(t, "trimmed", r.trimAfter(6*time.Minute), 1)
+			r.server.Advance(oneDay)
+			wantList(t, "keys", r.keyNames(), empty...)
+			r.enqueue(task)
+		})
+	}
+}
+
+func TestForeverOutlastsEveryTrim(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, redistest.Mini(t), dueq.Config{})
+	for _, state := range []dueq.State{dueq.Complete, dueq.Failed, dueq.Canceled} {
+		r.taskIn(state, dueq.Task{Type: "job", Retention: dueq.Forever})
+		r.taskIn(state, dueq.Task{Type: "job"})
+	}
+	equal(t, "trimmed", r.trimAfter(50*365*oneDay), 3)
+	for _, s := range r.listAll(dueq.Filter{}) {
+		equal(t, "retention", s.Task.Retention, dueq.Forever)
+	}
+	equal(t, "kept", r.count(dueq.Filter{}), 3)
+}
+
+func TestTasksOfOneTypeAreTrimmedEachInItsTime(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, redistest.Mini(t), dueq.Config{})
+	failed := r.taskIn(dueq.Failed, dueq.Task{Type: "job"})
+	marked := r.taskIn(dueq.Failed, dueq.Task{Type: "job"})
+	first := r.taskIn(dueq.Complete, dueq.Task{Type: "job", ID: "first"})
+	r.server.Advance(2 * oneDay)
+	r.ok(r.MarkComplete(r.ctx, marked))
+	r.server.Advance(2 * oneDay)
+	second := r.taskIn(dueq.Canceled, dueq.Task{Type: "job", ID: "second"})
+
+	today := 4
+	for _, step := range []struct {
+		day int
+		ref dueq.Ref
+	}{{8, first}, {10, marked}, {12, second}, {31, failed}} {
+		equal(t, "trimmed", r.trimAfter(time.Duration(step.day-today)*oneDay), 1)
+		equal(t, "kept "+step.ref.ID, r.isKept(step.ref), false)
+		today = step.day
+	}
+}
+
+func TestDiscardDropsARecordAsItEnds(t *testing.T) {
+	each(t, func(r *rig) {
+		empty := r.keyNames()
+		task := dueq.Task{Type: "job", ID: "1", Retention: dueq.Discard, Payload: make([]byte, 100_000)}
+		ref := r.enqueue(task)
+		r.is(errOf(r.executeWith(ref, failOnPurpose)), errOnPurpose)
+		r.is(errOf(r.Enqueue(r.ctx, task)), dueq.ErrDuplicate)
+		s, err := r.executeWith(ref, func(ctx context.Context, a *dueq.Attempt) error {
+			return errors.Join(a.Checkpoint(ctx, task.Payload), a.SetProgress(ctx, 1, 1), a.SetResult("done"))
+		})
+		r.ok(err)
+		equal(r.t, "state", s.State, dueq.Complete)
+		r.ok(s.DecodeResult(new(string)))
+		equal(r.t, "kept when complete", r.isKept(ref), false)
+		equal(r.t, "kept when canceled", r.isKept(r.taskIn(dueq.Canceled, task)), false)
+		equal(r.t, "kept when failed", r.isKept(r.taskIn(dueq.Failed, task)), true)
+		r.ok(r.MarkComplete(r.ctx, ref))
+		equal(r.t, "kept when marked", r.isKept(ref), false)
+		r.ok(errOf(r.Compensate(r.ctx)))
+		wantList(r.t, "lasting keys", r.lastingKeys(), empty...)
+	})
+}
+
+func TestAWorkerWithoutHandlersTrims(t *testing.T) {
+	eachWith(t, dueq.Config{Partitions: 4}, func(r *rig) {
+		r.enqueueSpread(40, dueq.Task{Type: "job", Retention: 50 * time.Millisecond})
+		r.work(dueq.WorkerConfig{}, nil)
+		r.cancelMany(dueq.Filter{})
+		r.untilCounted(dueq.Filter{}, 0)
+	})
+}
+
+func TestOnlyTheNewestTenThousandGeneratedIDsOutliveTheirFirstMinute(t *testing.T) {
+	t.Parallel()
+	const newest = 10_000
+	r := newRig(t, redistest.Mini(t), dueq.Config{})
+	spared := []dueq.Ref{
+		r.taskIn(dueq.Complete, dueq.Task{Type: "job", ID: "chosen"}),
+		r.taskIn(dueq.Complete, dueq.Task{Type: "job", Retention: 7 * oneDay}),
+		r.taskIn(dueq.Failed, dueq.Task{Type: "job"}),
+		r.taskIn(dueq.Complete, dueq.Task{Type: "other"}),
+	}
+	oldest := r.taskIn(dueq.Complete, dueq.Task{Type: "job"})
+	r.ok(errOf(r.EnqueueMany(r.ctx, slices.Repeat([]dueq.Task{{Type: "job"}}, newest))))
+	r.cancelMany(dueq.Filter{})
+
+	equal(t, "trimmed", r.trimAfter(2*time.Minute), 1)
+	equal(t, "kept the oldest", r.isKept(oldest), false)
+	for _, ref := range spared {
+		equal(t, "kept "+ref.ID, r.isKept(ref), true)
+	}
+	equal(t, "kept", r.count(dueq.Filter{State: dueq.Canceled}), newest)
+}
+
+func TestNoGeneratedIDGoesInItsFirstMinute(t *testing.T) {
+	t.Parallel()
+	const n = 10_100
+	r := newRig(t, redistest.Real(t), dueq.Config{})
+	r.ok(errOf(r.EnqueueMany(r.ctx, slices.Repeat([]dueq.Task{{Type: "job"}}, n))))
+	began := time.Now()
+	r.cancelMany(dueq.Filter{})
+	r.ok(errOf(r.Compensate(r.ctx)))
+	if kept := r.count(dueq.Filter{}); kept != n && time.Since(began) < time.Minute {
+		t.Errorf("kept %d of %d", kept, n)
+	}
+}

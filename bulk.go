@@ -53,6 +53,10 @@ func (q *Queue) CancelMany(ctx context.Context, f Filter) (int, error) {
 	b := &bulk{queue: q, filter: &f, states: []State{Waiting, Running}, action: store.Cancel}
 	b.skip = func(t *store.Task) bool { return t.State == store.Running && t.Cause != "" }
 	n, err := b.run(ctx)
+	if err == nil {
+		// A task that went from Running to Waiting meanwhile was in neither listing.
+		n, err = b.run(ctx)
+	}
 	return n, failure("cancel tasks", err)
 }
 
@@ -77,8 +81,10 @@ type bulk struct {
 }
 
 func (b *bulk) run(ctx context.Context) (done int, err error) {
-	if b.began, err = b.queue.store.Now(ctx); err != nil {
-		return 0, err
+	if b.began.IsZero() {
+		if b.began, err = b.queue.store.Now(ctx); err != nil {
+			return 0, err
+		}
 	}
 	scanErr := b.queue.scan(ctx, b.filter, b.states, b.filter.parts(), func(page []store.Listed) bool {
 		byPartition := map[int][]*store.Task{}

@@ -13,11 +13,8 @@ import (
 )
 
 var (
-	// errInterrupted marks an attempt that was stopped through no fault of its
-	// task, which is therefore handed back.
-	errInterrupted = errors.New("interrupted")
-	errAbandoned   = errors.New("abandoned: the handler ignored its canceled context")
-	errExited      = errors.New("the handler ended its goroutine without returning")
+	errAbandoned = errors.New("abandoned: the handler ignored its canceled context")
+	errExited    = errors.New("the handler ended its goroutine without returning")
 )
 
 // A host gives executions a place to run: Run's slots, or a caller of Execute.
@@ -59,10 +56,10 @@ func (e *execution) release() {
 	}
 }
 
-func (e *execution) init(ctx context.Context, l *lease, t *store.Task) {
+func (e *execution) init(l *lease, t *store.Task) {
 	e.task, e.lease = t, l
 	e.content, e.damage = parseContent(t.Content)
-	e.ctx, e.cancel = context.WithCancelCause(ctx)
+	e.ctx, e.cancel = context.WithCancelCause(l.parent)
 	if timeout := e.content.timeout; e.damage == nil && timeout != Forever {
 		e.ctx, e.stopClock = context.WithTimeoutCause(e.ctx, timeout, ErrTimeout)
 	}
@@ -104,7 +101,17 @@ func (e *execution) run(h Handler) {
 		err = e.damage
 		return
 	}
-	err = h(e.ctx, &e.attempt)
+	err = probed(h(e.ctx, &e.attempt))
+}
+
+// probed walks an error's chain while a panic there, as from a nil pointer's
+// Unwrap, still counts as the handler's.
+func probed(err error) error {
+	if err != nil {
+		_ = errors.Is(err, errExited)
+		_, _ = errors.AsType[permanentError](err)
+	}
+	return err
 }
 
 // end decides the outcome, unless that has been done, and says whether it did.
@@ -112,8 +119,9 @@ func (e *execution) end(err error, abandoned bool) bool {
 	if e.over.Swap(true) {
 		return false
 	}
-	if cause := context.Cause(e.ctx); err != nil && cause != nil {
-		err = explain(err, cause)
+	cause := context.Cause(e.ctx)
+	if err != nil && cause != nil && !errors.Is(err, cause) {
+		err = fmt.Errorf("%w: %w", cause, err)
 	}
 	if e.stopClock != nil {
 		e.stopClock()
@@ -121,6 +129,11 @@ func (e *execution) end(err error, abandoned bool) bool {
 	e.cancel(nil)
 
 	outcome := judge(e.task, &e.content, err)
+	// An attempt that was stopped through no fault of its task does not count.
+	interrupted := cause != nil && (errors.Is(cause, ErrShutdown) || errors.Is(cause, context.Cause(e.lease.parent)))
+	if interrupted && err != nil && outcome.Verdict != store.Snooze {
+		outcome = handBack(e.task, err)
+	}
 	outcome.execution, outcome.ran = e, time.Since(e.lease.began)
 	if result := e.result.Load(); result != nil && !abandoned {
 		outcome.Result = *result
@@ -128,15 +141,4 @@ func (e *execution) end(err error, abandoned bool) bool {
 	e.lease.keeper.dropStraggler(e)
 	e.lease.host.ended(outcome, abandoned)
 	return true
-}
-
-// explain adds to a handler's error why its context had ended.
-func explain(err, cause error) error {
-	if !errors.Is(err, cause) {
-		err = fmt.Errorf("%w: %w", cause, err)
-	}
-	if cause == ErrTimeout || cause == ErrCanceled || cause == ErrLeaseLost { //nolint:errorlint // These are set as they are.
-		return err
-	}
-	return fmt.Errorf("%w: %w", errInterrupted, err)
 }

@@ -20,6 +20,7 @@ func safeSpan(span time.Duration, asked time.Time) time.Duration {
 type lease struct {
 	keeper     *keeper
 	host       host
+	parent     context.Context // of its handlers' contexts
 	executions []execution
 	began      time.Time
 	open       atomic.Int32
@@ -70,10 +71,10 @@ func (k *keeper) interval() time.Duration { return min(k.span/5, store.PollInter
 
 // hold begins the lease on the tasks of a claim that was asked for at a time.
 func (k *keeper) hold(ctx context.Context, h host, tasks []store.Task, asked time.Time) *lease {
-	l := &lease{keeper: k, host: h, executions: make([]execution, len(tasks)), began: time.Now(), renewed: asked}
+	l := &lease{keeper: k, host: h, parent: ctx, executions: make([]execution, len(tasks)), began: time.Now(), renewed: asked}
 	l.open.Store(int32(len(tasks)))
 	for i := range tasks {
-		l.executions[i].init(ctx, l, &tasks[i])
+		l.executions[i].init(l, &tasks[i])
 	}
 
 	k.mu.Lock()

@@ -131,10 +131,14 @@ func (q *Queue) groups(ctx context.Context, f *Filter, states []State) ([]group,
 		for state := Waiting; state <= Ignored; state++ {
 			stored := storedStates[state]
 			order := cmp.Or(strings.Compare(t.Type, from.taskType), cmp.Compare(state, from.state))
-			if t.Counts[stored] == 0 || order < 0 || !f.matchesState(state) || states != nil && !slices.Contains(states, state) {
+			g := group{store.Listing{Type: t.Type, State: stored, Partitions: t.Partitions[stored]}, t.Counts[stored]}
+			if state == Running && states != nil {
+				// A bulk operation must also catch the tasks that have started since they were counted.
+				g.Partitions = slices.Compact(slices.Sorted(slices.Values(slices.Concat(g.Partitions, t.Partitions[store.Waiting]))))
+			}
+			if len(g.Partitions) == 0 || order < 0 || !f.matchesState(state) || states != nil && !slices.Contains(states, state) {
 				continue
 			}
-			g := group{store.Listing{Type: t.Type, State: stored, Partitions: t.Partitions[stored]}, t.Counts[stored]}
 			if order == 0 {
 				g.After = &from.place
 			} else if !f.EndedBefore.IsZero() {

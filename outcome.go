@@ -79,10 +79,6 @@ func judge(t *store.Task, c *content, err error) ending {
 		e.Verdict, e.Delay = store.Snooze, time.Duration(d)
 		return e
 	}
-	if errors.Is(err, errInterrupted) {
-		e.Verdict = store.HandBack
-		return e
-	}
 
 	// Sprint survives an Error method that panics, as one with a nil receiver may.
 	if e.Error = fmt.Sprint(err); e.Error == "" {
@@ -106,6 +102,11 @@ func judge(t *store.Task, c *content, err error) ending {
 		e.Verdict, e.Delay = store.Retry, c.backoff.Delay(t.Attempts)
 	}
 	return e
+}
+
+// handBack returns a task to its place in the queue, with the attempt not counted.
+func handBack(t *store.Task, err error) ending {
+	return ending{Outcome: store.Outcome{Task: t, Verdict: store.HandBack}, err: err}
 }
 
 // outcomeBatch returns the outcomes of as many endings as one call should take.

@@ -2,7 +2,7 @@ package dueq
 
 import (
 	"context"
-	"fmt"
+	"errors"
 	"runtime"
 	"slices"
 	"time"
@@ -23,7 +23,7 @@ const (
 	complaintSpan = 10 * time.Second
 )
 
-var errHandedBack = fmt.Errorf("%w: handed back before it started", errInterrupted)
+var errHandedBack = errors.New("handed back before it started")
 
 // A pump is a worker's conversation with one partition. Each of its calls stores
 // the outcomes that have gathered, claims for free slots, and learns when to look again.
@@ -173,7 +173,7 @@ func (p *pump) settle(answer *store.Exchanged, asked time.Time, answered bool) (
 		n++
 	}
 	for i := n; i < len(claimed); i++ {
-		p.outbox = append(p.outbox, judge(&claimed[i], nil, errHandedBack))
+		p.outbox = append(p.outbox, handBack(&claimed[i], errHandedBack))
 	}
 	if n == 0 {
 		return stored, nil

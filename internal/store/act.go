@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	"slices"
 	"time"
 )
 
@@ -105,6 +106,7 @@ func (s *Store) Pauses(ctx context.Context) ([]Scope, error) {
 	members, err := read(ctx, s, func() ([]string, error) {
 		return s.shared.SMembers(ctx, s.partitions[0].prefix+"pauses").Result()
 	})
+	slices.Sort(members)
 	scopes := make([]Scope, len(members))
 	for i, member := range members {
 		scopes[i] = Scope{Type: member}

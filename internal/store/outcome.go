@@ -66,10 +66,9 @@ func (o *Outcome) like(other *Outcome) bool {
 }
 
 func historyText(text string) string {
-	if len(text) > maxErrorBytes {
-		text = text[:maxErrorBytes] + "…"
-	}
-	return strings.ReplaceAll(strings.ToValidUTF8(text, "\uFFFD"), historySep, "\uFFFD")
+	text = strings.ReplaceAll(strings.ToValidUTF8(text, "\uFFFD"), historySep, "\uFFFD")
+	// The cut may split a character.
+	return strings.ToValidUTF8(text[:min(len(text), maxErrorBytes)], "")
 }
 
 // Finish stores one batch of outcomes of one partition, and returns the tasks' new states.

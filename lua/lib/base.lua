@@ -41,9 +41,14 @@ local function new_list()
 end
 
 -- digits[n] is n as text. Lua's own conversion keeps only 14 digits.
-local digits = memo(function(n)
-  return string.format('%d', n)
-end)
+local digits = setmetatable({}, {__index = function(texts, n)
+  local text = string.format('%d', n)
+  -- miniredis would make room for every index below one of middling size.
+  if n < 64 or n > 1e8 then
+    texts[n] = text
+  end
+  return text
+end})
 
 -- What a script may still spend on work whose amount its arguments do not bound.
 local steps_left = 500

@@ -28,6 +28,8 @@ local function apply_outcome(task, outcome)
   end
   if outcome.result ~= '' then
     put_part(task, RESULT, outcome.result)
+  else
+    drop_parts(task, RESULT)
   end
   if verdict == 'snooze' or verdict == 'handback' then
     task.attempts = math.max(task.attempts - 1, 0)

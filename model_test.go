@@ -131,7 +131,7 @@ func (m *model) start(ref dueq.Ref) error {
 
 // end stores the outcome of a running task's attempt.
 func (m *model) end(t *modelTask, o modelOutcome) {
-	t.checkpoint, t.result = cmp.Or(o.Checkpoint, t.checkpoint), cmp.Or(o.Result, t.result)
+	t.checkpoint, t.result = cmp.Or(o.Checkpoint, t.checkpoint), o.Result
 	switch o.Verdict {
 	case verdictSucceed:
 	case verdictSnooze, verdictHandBack:
@@ -302,7 +302,7 @@ func (m *model) counts(taskType string) dueq.Counts {
 		Complete: count(dueq.Complete), Failed: count(dueq.Failed), Canceled: count(dueq.Canceled),
 	}
 	for _, t := range m.list(dueq.Filter{Type: taskType, State: dueq.Waiting}) {
-		if !t.later {
+		if !t.later && m.startable(t) == nil {
 			counts.Due++
 		}
 	}

@@ -152,11 +152,7 @@ func (tr *trial) release(ref dueq.Ref) {
 	if got.status == nil || (got.err == nil) != (o.Verdict == verdictSucceed) {
 		tr.Fatalf("Execute returned %v, %v", got.status, got.err)
 	}
-	want := tr.model.view(t)
-	if want.Cause == dueq.CausePaused {
-		want.Cause = got.status.Cause // Only Get and List look for pauses.
-	}
-	tr.same("Execute", tr.viewOf(got.status), want)
+	tr.same("Execute", tr.viewOf(got.status), tr.model.view(t))
 	tr.compareTask(ref)
 }
 

@@ -366,7 +366,6 @@ func (tr *trial) compareStats() {
 	for i := range got.Types {
 		got.Types[i].OldestDue = 0
 	}
-	slices.SortFunc(got.Paused, func(a, b dueq.Scope) int { return cmp.Compare(a.Type, b.Type) })
 
 	want := &dueq.Stats{Counts: tr.model.counts("")}
 	for _, taskType := range modelTypes {

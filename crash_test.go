@@ -264,7 +264,11 @@ func TestStubbornHandlerIsAbandonedAndFenced(t *testing.T) {
 
 func TestRestartingABusyWorkerSpendsNoAttempt(t *testing.T) {
 	each(t, func(r *rig) {
-		const restarts, tasks = 200, 220
+		restarts := 40 // miniredis is slow.
+		if r.server.Real() {
+			restarts = 200
+		}
+		tasks := restarts + 20
 		refs := r.enqueueN(tasks, dueq.Task{Type: "job", MaxAttempts: 1})
 		var completions atomic.Int64
 		mayFinish := make(chan struct{})
@@ -295,6 +299,6 @@ func TestRestartingABusyWorkerSpendsNoAttempt(t *testing.T) {
 		for _, ref := range refs {
 			equal(r.t, "attempts", r.await(ref, dueq.Complete).Attempts, 1)
 		}
-		equal(r.t, "completions", completions.Load(), tasks)
+		equal(r.t, "completions", completions.Load(), int64(tasks))
 	})
 }

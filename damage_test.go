@@ -97,6 +97,15 @@ func newWreck(r *rig, victims, size int) *wreck {
 	return w
 }
 
+// victimsFor returns how many victims a stage needs for some ways of damage: each
+// way at each of the four stages, or on miniredis, which is slow, at one of them.
+func victimsFor(r *rig, ways int) int {
+	if r.server.Real() {
+		return ways
+	}
+	return (ways + 3) / 4
+}
+
 func (w *wreck) allPostponed() bool {
 	postponed := 0
 	for status, err := range w.List(w.ctx, dueq.Filter{State: dueq.Waiting}) {
@@ -216,7 +225,7 @@ func TestDamagedValuesStopNoOtherTask(t *testing.T) {
 		t.Run(site.name, func(t *testing.T) {
 			each(t, func(r *rig) {
 				ways := len(manglings) + 1
-				w := newWreck(r, ways, site.size)
+				w := newWreck(r, victimsFor(r, ways), site.size)
 				for i, ref := range w.victims {
 					if value := site.of(w.raw, ref); i%ways < len(manglings) {
 						value.set(manglings[i%ways](value.get()))
@@ -239,7 +248,7 @@ func TestRecordsWithWildFieldsStopNoOtherTask(t *testing.T) {
 		{settings: "\njob\x1fp2"}, {settings: "\njob\x1fr-" + huge}, {settings: "\njob\x1fr9" + huge},
 	}
 	each(t, func(r *rig) {
-		w := newWreck(r, len(edits), 10)
+		w := newWreck(r, victimsFor(r, len(edits)), 10)
 		for i, ref := range w.victims {
 			record := w.raw.record(ref)
 			fields := strings.Split(record.get(), "|")
@@ -344,7 +353,7 @@ func TestRandomDamageStopsNoOtherTask(t *testing.T) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			each(t, func(r *rig) {
 				random := rand.New(rand.NewPCG(seed, 0))
-				w := newWreck(r, 8, []int{10, 3000}[seed%2])
+				w := newWreck(r, victimsFor(r, 8), []int{10, 3000}[seed%2])
 				for _, ref := range w.victims {
 					// Records and bodies, the first two sites, have the most to go wrong.
 					values := []rawValue{

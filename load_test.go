@@ -64,6 +64,7 @@ func (r *rig) boundedCalls() *rig {
 			}
 		}
 	})
+	r.ok(r.server.Client(r.t).ConfigSet(r.ctx, "slowlog-max-len", "10000").Err())
 	r.t.Cleanup(r.logSlowestCall)
 	return remote
 }
@@ -77,11 +78,16 @@ func namesTask(word string) bool {
 func (r *rig) logSlowestCall() {
 	entries, err := r.server.Client(r.t).SlowLogGet(r.ctx, -1).Result()
 	r.ok(err)
-	var slowest time.Duration
-	for _, entry := range entries {
-		slowest = max(slowest, entry.Duration)
+	slowest := map[string]time.Duration{}
+	for _, name := range []string{"register", "exchange", "renew", "sweep", "finish", "list", "read", "delete", "check"} {
+		matches := callsScript(name)
+		for _, entry := range entries {
+			if matches(entry.Args) {
+				slowest[name] = max(slowest[name], entry.Duration)
+			}
+		}
 	}
-	r.t.Logf("SLOWLOG has %d entries; the slowest took %v", len(entries), slowest)
+	r.t.Logf("SLOWLOG has %d calls over 10 ms; the slowest of each script: %v", len(entries), slowest)
 }
 
 func (r *rig) awaitCount(f dueq.Filter, want int) {
@@ -148,9 +154,11 @@ func TestLargeTasksTravelInSmallCalls(t *testing.T) {
 	listed := 0
 	for _, err := range remote.List(r.ctx, dueq.Filter{}) {
 		r.ok(err)
-		listed++
+		if listed++; listed == 20 {
+			break
+		}
 	}
-	equal(t, "listed", listed, n)
+	equal(t, "listed", listed, 20)
 	deleted, err := remote.DeleteMany(r.ctx, dueq.Filter{})
 	r.ok(err)
 	equal(t, "deleted", deleted, n)

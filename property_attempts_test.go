@@ -157,7 +157,7 @@ func (tr *trial) release(ref dueq.Ref) {
 }
 
 func (tr *trial) execute() {
-	if ref := tr.drawRef(); tr.hold(ref) {
+	if ref := tr.drawRef(dueq.Waiting); tr.hold(ref) {
 		tr.release(ref)
 	}
 }

@@ -42,7 +42,7 @@ func TestAgainstModel(t *testing.T) {
 				// Miniredis compiles a script at every call, and so gets fewer trials.
 				trials, namespaces := 1, 0
 				if s.Real() {
-					trials = 6
+					trials = 10
 				}
 				rapid.Check(t, func(rt *rapid.T) {
 					for range trials {
@@ -114,7 +114,7 @@ func (tr *trial) actions() map[string]func(*rapid.T) {
 		"Enqueue":     tr.enqueue,
 		"EnqueueMany": tr.enqueueMany,
 		"Execute":     tr.execute,
-		"hold":        func() { tr.hold(tr.drawRef()) },
+		"hold":        func() { tr.hold(tr.drawRef(dueq.Waiting)) },
 		"release":     tr.releaseAny,
 		"drain":       tr.drain,
 		"shutdown":    tr.shutdown,
@@ -123,7 +123,7 @@ func (tr *trial) actions() map[string]func(*rapid.T) {
 		"RunNow":       func() { tr.apply(q.RunNow, m.runNow) },
 		"Reschedule":   tr.reschedule,
 		"Rerun":        tr.rerun,
-		"Cancel":       func() { tr.apply(q.Cancel, m.cancel) },
+		"Cancel":       func() { tr.apply(q.Cancel, m.cancel, dueq.Running) },
 		"MarkComplete": func() { tr.apply(q.MarkComplete, m.markComplete) },
 		"Delete":       func() { tr.apply(q.Delete, m.delete) },
 		"RerunMany":    tr.rerunMany,
@@ -143,7 +143,7 @@ func (tr *trial) actions() map[string]func(*rapid.T) {
 		}
 	}
 	// Rapid draws names evenly, and the other actions need tasks in every state.
-	for _, name := range []string{"EnqueueMany", "Execute", "hold", "Resume"} {
+	for _, name := range []string{"EnqueueMany", "Execute", "hold", "release", "drain", "Rerun", "Resume"} {
 		wrapped[name+" again"] = wrapped[name]
 	}
 	return wrapped
@@ -176,9 +176,15 @@ func (tr *trial) drawName() dueq.Ref {
 	}
 }
 
-// drawRef mostly draws a task that exists.
-func (tr *trial) drawRef() dueq.Ref {
+// drawRef mostly draws a task that exists, and more often than not one in a favoured state.
+func (tr *trial) drawRef(favoured ...dueq.State) dueq.Ref {
 	known := slices.SortedFunc(maps.Keys(tr.model.tasks), compareModelRefs)
+	best := slices.DeleteFunc(slices.Clone(known), func(ref dueq.Ref) bool {
+		return !slices.Contains(favoured, tr.model.tasks[ref].state)
+	})
+	if len(best) > 0 && drawOne(tr, "favoured", true, true, false) {
+		return drawOne(tr, "Ref", best...)
+	}
 	if len(known) == 0 || drawOne(tr, "any name", false, false, false, false, true) {
 		return tr.drawName()
 	}
@@ -239,8 +245,8 @@ func (tr *trial) register(task dueq.Task, got dueq.Receipt) error {
 	return err
 }
 
-func (tr *trial) apply(onQueue func(context.Context, dueq.Ref) error, onModel func(dueq.Ref) error) {
-	ref := tr.drawRef()
+func (tr *trial) apply(onQueue func(context.Context, dueq.Ref) error, onModel func(dueq.Ref) error, favoured ...dueq.State) {
+	ref := tr.drawRef(favoured...)
 	tr.is(onQueue(tr.ctx, ref), onModel(ref))
 	tr.compareTask(ref)
 }
@@ -279,7 +285,8 @@ func (tr *trial) drawRerun() (dueq.RerunOptions, func(dueq.Ref) error) {
 
 func (tr *trial) rerun() {
 	opts, onModel := tr.drawRerun()
-	tr.apply(func(ctx context.Context, ref dueq.Ref) error { return tr.queue.Rerun(ctx, ref, opts) }, onModel)
+	onQueue := func(ctx context.Context, ref dueq.Ref) error { return tr.queue.Rerun(ctx, ref, opts) }
+	tr.apply(onQueue, onModel, dueq.Complete, dueq.Failed, dueq.Canceled)
 }
 
 func (tr *trial) rerunMany() {

@@ -17,23 +17,32 @@ type Attempt struct {
 	// CreatedAt is when the task was registered, and Due when this attempt was due.
 	CreatedAt, Due time.Time
 	Headers        map[string]string
+	// URL is the task's, for a handler given to HandleURLs.
+	URL string
 	// IdempotencyKey is the same for every attempt at the same piece of work. It
-	// is new after a Rerun of a Complete task, and after a new registration.
+	// is new after an Update, a Rerun of a Complete task, or a new registration.
 	IdempotencyKey string
 
-	payload   value
+	payloads  payloads
 	execution *execution
 }
 
 // Decode decodes the payload into v, which must be a pointer. Its error is
-// Permanent, since no retry would fare better.
+// Permanent, since no retry would fare better. Several collected payloads are an error.
 func (a *Attempt) Decode(v any) error {
-	return Permanent(taskFailure("decode the payload of", a.Ref, a.payload.decode(v)))
+	return Permanent(taskFailure("decode the payload of", a.Ref, a.payloads.decode(v)))
 }
 
-// PayloadJSON returns the payload as JSON. Its error is Permanent.
+// DecodeAll decodes the payloads that MergeBy has collected, in order, into the
+// slice that slicePtr points to. Any other task has one. Its error is Permanent.
+func (a *Attempt) DecodeAll(slicePtr any) error {
+	return Permanent(taskFailure("decode the payloads of", a.Ref, a.payloads.decodeAll(slicePtr)))
+}
+
+// PayloadJSON returns the payload as JSON: for a task with a URL, the very bytes
+// that were registered. With MergeBy it is an array, even of one. Its error is Permanent.
 func (a *Attempt) PayloadJSON() ([]byte, error) {
-	text, err := a.payload.json()
+	text, err := a.payloads.json()
 	return text, Permanent(taskFailure("decode the payload of", a.Ref, err))
 }
 

@@ -12,7 +12,7 @@ type Problem struct {
 	// Ref names the task concerned, if there is one and it can be told.
 	Ref
 	// Kind is what is damaged: record, body, part, id, index, route, claim,
-	// timer, count or key.
+	// timer, count, lane, mode or key.
 	Kind   string
 	Detail string
 }
@@ -37,9 +37,9 @@ func (q *Queue) Check(ctx context.Context) ([]Problem, error) {
 		}
 	}
 	err := q.store.Check(ctx, report, func(t *store.Task) {
-		c, err := parseContent(t.Content)
+		c, err := parseContent(t)
 		if err == nil {
-			err = c.payload.check()
+			_, err = c.payloads.split()
 		}
 		if err != nil {
 			report(store.Problem{Kind: "body", Ref: t.Ref, Text: err.Error()})

@@ -31,6 +31,8 @@ type Report struct {
 	Damaged int
 	// Trimmed counts the ended tasks whose records were dropped.
 	Trimmed int
+	// Ignored counts the tasks that had not started within their IgnoreAfter.
+	Ignored int
 }
 
 // Compensate makes one full pass of the loop that runs inside every [Worker.Run]:
@@ -56,13 +58,14 @@ func (q *Queue) sweep(ctx context.Context, partition int, report *Report) (store
 		return swept, err
 	}
 	report.Trimmed += swept.Trimmed
+	report.Ignored += swept.Ignored
 	report.Damaged += swept.Damaged
 	q.logDamaged(swept.Damaged)
 
 	endings := make([]ending, len(swept.Expired))
 	for i := range swept.Expired {
 		t := &swept.Expired[i]
-		c, err := parseContent(t.Content)
+		c, err := parseContent(t)
 		if endings[i] = judge(t, &c, errWorkerLost); err != nil {
 			endings[i] = judge(t, &c, err)
 		}

@@ -8,16 +8,21 @@ import (
 	"time"
 
 	"github.com/dueq/dueq/internal/codec"
+	"github.com/dueq/dueq/internal/store"
 	"github.com/dueq/dueq/policy"
 )
 
-// An envelope holds the settings that no script needs. A task's stored content
-// is its envelope followed by its payload, both in msgpack.
+// An envelope holds the settings that no script needs, and the readable form of
+// those that scripts know by a digest. A task's stored content is its envelope
+// followed by its payload, both in msgpack.
 type envelope struct {
 	Timeout     time.Duration     `msgpack:"t,omitempty"`
 	MaxAttempts int               `msgpack:"m,omitempty"`
 	Backoff     string            `msgpack:"b,omitempty"`
 	Headers     map[string]string `msgpack:"h,omitempty"`
+	URL         string            `msgpack:"u,omitempty"`
+	Mode        string            `msgpack:"o,omitempty"`
+	Policy      string            `msgpack:"p,omitempty"`
 }
 
 // emptyEnvelope is msgpack's empty map, which is what most tasks have.
@@ -26,108 +31,55 @@ const emptyEnvelope = "\x80"
 // maxEnvelopeBytes is more than the limits on its fields allow.
 const maxEnvelopeBytes = 1 << 20
 
-func (q *Queue) encodeContent(t *Task) ([]byte, error) {
-	content := append(make([]byte, 0, 128), emptyEnvelope...)
-	if t.Timeout != 0 || t.MaxAttempts != 0 || t.Backoff != (policy.Backoff{}) || len(t.Headers) > 0 {
-		backoff, err := t.Backoff.MarshalText()
-		if err == nil {
-			content, err = codec.Append(content[:0], &envelope{t.Timeout, t.MaxAttempts, string(backoff), t.Headers}, maxEnvelopeBytes)
-		}
-		if err != nil {
-			return nil, err
-		}
+// encodeEnvelope returns the beginning of a valid task's content.
+func encodeEnvelope(t *Task) ([]byte, error) {
+	buffer := make([]byte, 0, 128)
+	if t.Timeout == 0 && t.MaxAttempts == 0 && len(t.Headers) == 0 && t.URL == "" &&
+		t.Backoff == (policy.Backoff{}) && t.Mode == (Mode{}) && t.Policy == policy.Parallel() {
+		return append(buffer, emptyEnvelope...), nil
 	}
-	return q.appendValue(content, "Payload", t.Payload)
-}
-
-// appendValue encodes one of the application's values.
-func (q *Queue) appendValue(dst []byte, field string, v any) ([]byte, error) {
-	limit := q.cfg.MaxValueBytes
-	// Bare bytes and text count by their own length, as their sender would count them.
-	const header = 5
-	length, room := 0, limit
-	switch v := v.(type) {
-	case []byte:
-		length, room = len(v), limit+header
-	case string:
-		length, room = len(v), limit+header
-	}
-	dst, err := codec.Append(dst, v, room)
-	switch {
-	case length > limit || errors.Is(err, codec.ErrTooLarge):
-		return nil, tooLarge(field, limit)
-	case err != nil:
-		return nil, invalid(field, "%w", err)
-	}
-	return dst, nil
+	backoff, _ := t.Backoff.MarshalText()
+	execution, _ := t.Policy.MarshalText()
+	return codec.Append(buffer, &envelope{
+		Timeout: t.Timeout, MaxAttempts: t.MaxAttempts, Backoff: string(backoff), Headers: t.Headers,
+		URL: t.URL, Mode: t.Mode.String(), Policy: string(execution),
+	}, maxEnvelopeBytes)
 }
 
 // content is a task's stored content, with the defaults filled in.
 type content struct {
-	timeout     time.Duration
-	maxAttempts int
-	backoff     policy.Backoff
-	headers     map[string]string
-	payload     value
+	envelope
+	payloads payloads
 }
 
 var errDamaged = errors.New("its stored data is damaged")
 
-func parseContent(stored string) (content, error) {
-	var (
-		c   content
-		env envelope
-	)
-	payload, plain := strings.CutPrefix(stored, emptyEnvelope)
+func parseContent(t *store.Task) (c content, err error) {
+	payload, plain := strings.CutPrefix(t.Content, emptyEnvelope)
 	if !plain {
-		head, rest, err := codec.Split([]byte(stored))
-		if err == nil {
-			env, err = decodeEnvelope(head)
-		}
-		if err == nil {
-			err = c.backoff.UnmarshalText([]byte(env.Backoff))
-		}
-		if err != nil {
+		if c.envelope, payload, err = decodeEnvelope(t.Content); err != nil {
 			return content{}, fmt.Errorf("%w: %w", errDamaged, err)
 		}
-		payload = stored[len(stored)-len(rest):]
 	}
-	if payload == "" || env.Timeout < 0 || env.MaxAttempts < 0 {
+	if payload == "" || c.Timeout < 0 || c.MaxAttempts < 0 {
 		return content{}, errDamaged
 	}
-	c.timeout = cmp.Or(env.Timeout, defaultTimeout)
-	c.maxAttempts = cmp.Or(env.MaxAttempts, defaultMaxAttempts)
-	c.headers, c.payload = env.Headers, value(payload)
+	c.Timeout = cmp.Or(c.Timeout, defaultTimeout)
+	c.MaxAttempts = cmp.Or(c.MaxAttempts, defaultMaxAttempts)
+	c.payloads = payloads{payload + t.Part(store.Collected), c.URL != "", t.Mode == store.Collect}
 	return c, nil
 }
 
-func decodeEnvelope(data []byte) (env envelope, err error) {
-	err = codec.Decode(data, &env)
-	return env, err
+func decodeEnvelope(stored string) (env envelope, payload string, err error) {
+	head, _, err := codec.Split([]byte(stored[:min(len(stored), maxEnvelopeBytes)]))
+	if err == nil {
+		err = codec.Decode(head, &env)
+	}
+	return env, stored[len(head):], err
 }
 
-// A value is a payload, a result or a checkpoint in msgpack. It is empty if there is none.
-type value string
-
-func (v value) decode(target any) error {
-	if v == "" {
-		return ErrNotFound
-	}
-	return codec.Decode([]byte(v), target)
-}
-
-func (v value) json() ([]byte, error) {
-	if v == "" {
-		return nil, ErrNotFound
-	}
-	return codec.JSON([]byte(v))
-}
-
-// check says whether the value is well formed.
-func (v value) check() error {
-	_, rest, err := codec.Split([]byte(v))
-	if err != nil || len(rest) > 0 {
-		return errDamaged
-	}
-	return nil
+// backoff is the default if the stored one is unreadable.
+func (e *envelope) backoff() (b policy.Backoff) {
+	_ = b.UnmarshalText([]byte(e.Backoff))
+	return b
 }

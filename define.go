@@ -13,7 +13,7 @@ type Definition[P any] struct {
 }
 
 // Define returns the definition of defaults.Type. Each shape function derives
-// settings of a task, such as its ShardKey, from its payload.
+// settings of a task, such as its lane's key, from its payload.
 func Define[P any](defaults Task, shape ...func(P, *Task)) Definition[P] {
 	defaults.Headers = maps.Clone(defaults.Headers)
 	return Definition[P]{defaults, slices.Clone(shape)}
@@ -39,6 +39,11 @@ func (d Definition[P]) Ref(id string) Ref {
 // decode fails its task permanently.
 func (d Definition[P]) Handle(w *Worker, h func(context.Context, *Attempt, P) error) {
 	w.Handle(d.defaults.Type, decoding((*Attempt).Decode, h))
+}
+
+// HandleMerged is Handle for tasks that collect payloads with MergeBy.
+func (d Definition[P]) HandleMerged(w *Worker, h func(context.Context, *Attempt, []P) error) {
+	w.Handle(d.defaults.Type, decoding((*Attempt).DecodeAll, h))
 }
 
 func decoding[T any](decode func(*Attempt, any) error, h func(context.Context, *Attempt, T) error) Handler {

@@ -18,9 +18,13 @@ const (
 	Created Outcome = iota + 1
 	// Duplicate says that its Ref was taken, and nothing has changed.
 	Duplicate
+	// Merged says that it has folded into an earlier task.
+	Merged
+	// Updated says that it has replaced an earlier task's payload and settings.
+	Updated
 )
 
-var outcomeNames = []string{"unconfirmed", "created", "duplicate"}
+var outcomeNames = []string{"unconfirmed", "created", "duplicate", "merged", "updated"}
 
 // String returns the outcome in lower case.
 func (o Outcome) String() string { return nameOf(outcomeNames, o) }
@@ -45,7 +49,7 @@ type Receipt struct {
 // After any other error from Redis or ctx, the task may have been stored. With
 // an ID of the caller's choosing it is safe to try again.
 func (q *Queue) Enqueue(ctx context.Context, t Task) (Receipt, error) {
-	r, err := q.prepare(ctx, t)
+	r, err := q.registration(q.prepare(ctx, &t))
 	if err == nil {
 		err = q.store.Register(ctx, &r)
 	}
@@ -56,14 +60,20 @@ func (q *Queue) Enqueue(ctx context.Context, t Task) (Receipt, error) {
 }
 
 // EnqueueMany registers any number of tasks in order, and returns a Receipt for
-// each. If one is invalid, none is registered. Duplicates are reported in the
-// receipts, not as an error. After an error the receipts say what is confirmed.
+// each. If one is invalid, none is registered; one Ref for two Executors or URLs
+// is. Duplicates are reported in the receipts,
+// not as an error. After an error the receipts say what is confirmed.
 func (q *Queue) EnqueueMany(ctx context.Context, tasks []Task) ([]Receipt, error) {
 	receipts := make([]Receipt, len(tasks))
 	registrations := make([]store.Registration, len(tasks))
-	for i, t := range tasks {
+	targets := targets{}
+	for i := range tasks {
+		t := q.prepare(ctx, &tasks[i])
 		var err error
-		if registrations[i], err = q.prepare(ctx, t); err != nil {
+		if registrations[i], err = q.registration(t); err == nil {
+			err = targets.add(t)
+		}
+		if err != nil {
 			return receipts, taskFailure(fmt.Sprintf("enqueue tasks[%d],", i), t.ref(), err)
 		}
 	}
@@ -74,33 +84,53 @@ func (q *Queue) EnqueueMany(ctx context.Context, tasks []Task) ([]Receipt, error
 	return receipts, failure("enqueue", err)
 }
 
-func (q *Queue) prepare(ctx context.Context, t Task) (store.Registration, error) {
-	if q.cfg.Prepare != nil {
-		t = prepared(ctx, t, q.cfg.Prepare)
+// targets has the task that first named each Ref in one call.
+type targets map[Ref]*Task
+
+// add refuses a Ref that is meant for two places, of which only the first would hear.
+func (seen targets) add(t *Task) error {
+	switch first := seen[t.ref()]; {
+	case t.ID == "":
+	case first == nil:
+		seen[t.ref()] = t
+	case first.Executor != t.Executor:
+		return invalid("Executor", "an earlier task has the same ID and another Executor")
+	case first.URL != t.URL:
+		return invalid("URL", "an earlier task has the same ID and another URL")
 	}
-	r := store.Registration{
-		Ref:      store.Ref(t.ref()),
-		Settings: store.Settings{Type: t.Type, Priority: t.Priority, Retention: t.Retention, Generated: t.ID == ""},
-		RunAt:    t.RunAt,
-		Delay:    t.Delay,
+	return nil
+}
+
+// prepare returns the task as Config.Prepare leaves it, and does not change t.
+func (q *Queue) prepare(ctx context.Context, t *Task) *Task {
+	if q.cfg.Prepare == nil {
+		return t
 	}
-	err := t.validate()
+	prepared := *t
+	prepared.Headers = make(map[string]string, len(t.Headers))
+	maps.Copy(prepared.Headers, t.Headers)
+	q.cfg.Prepare(ctx, &prepared)
+	return &prepared
+}
+
+// registration validates and encodes a task.
+func (q *Queue) registration(t *Task) (store.Registration, error) {
+	r := store.Registration{Ref: store.Ref(t.ref()), RunAt: t.RunAt, Delay: t.Delay}
+	if err := t.validate(); err != nil {
+		return r, err
+	}
+	r.Settings = t.settings()
+	envelope, err := encodeEnvelope(t)
 	if err == nil {
-		r.Content, err = q.encodeContent(&t)
+		r.Content, err = q.appendPayload(envelope, t)
+	}
+	if err == nil {
+		err = q.applyMode(&r, t, r.Content[len(envelope):])
 	}
 	if err == nil && t.ID == "" {
 		r.Ref.ID = newID()
 	}
 	return r, err
-}
-
-// prepared works on a copy, so that tasks stay off the heap when there is no hook.
-func prepared(ctx context.Context, t Task, hook func(context.Context, *Task)) Task {
-	headers := make(map[string]string, len(t.Headers))
-	maps.Copy(headers, t.Headers)
-	t.Headers = headers
-	hook(ctx, &t)
-	return t
 }
 
 func receiptOf(r *store.Registration) Receipt {
@@ -110,6 +140,10 @@ func receiptOf(r *store.Registration) Receipt {
 		receipt.Outcome = Created
 	case store.Duplicate:
 		receipt.Outcome = Duplicate
+	case store.Merged:
+		receipt.Outcome = Merged
+	case store.Updated:
+		receipt.Outcome = Updated
 	}
 	return receipt
 }

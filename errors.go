@@ -13,7 +13,7 @@ var (
 	ErrDuplicate = errors.New("already registered")
 	// ErrNotFound says that there is no such task, or its record has gone.
 	ErrNotFound = errors.New("not found")
-	// ErrBusy says that the task is running.
+	// ErrBusy says that the task is running, or that its lane is taken.
 	ErrBusy = errors.New("busy")
 	// ErrWrongState says that the task's state does not allow the operation.
 	ErrWrongState = errors.New("wrong state")
@@ -86,6 +86,12 @@ func refusal(answer store.Answer) error {
 		return ErrNotFound
 	case store.Paused:
 		return fmt.Errorf("%w: it is paused", ErrWrongState)
+	case store.Foreign:
+		return invalid("worker", "it has no handler for the task's Type, Executor or URL")
+	case store.Taken:
+		return fmt.Errorf("%w: its lane is taken, or its predecessor is running", ErrBusy)
+	case store.Superseded:
+		return fmt.Errorf("%w: a newer Update of its key has superseded it", ErrWrongState)
 	case store.Answer(store.Running):
 		return fmt.Errorf("%w: it is running", ErrBusy)
 	}

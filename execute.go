@@ -15,21 +15,20 @@ import (
 // ends and the handler then fails, the task is handed back as at a shutdown.
 //
 // It spends no attempt, and returns no Status, when it refuses: ErrNotFound,
-// ErrBusy if the task is running, ErrWrongState if it has ended or is paused,
-// and ErrInvalid if the worker has no handler for it.
+// ErrBusy if the task is running or its Policy or predecessor holds it back,
+// ErrWrongState if it has ended or is paused, and ErrInvalid if it is not one
+// that the worker handles.
 func (w *Worker) Execute(ctx context.Context, ref Ref) (*Status, error) {
 	handlers := w.handlers.current()
-	err := checkRef(ref)
-	if err == nil && handlers.byType[ref.Type] == nil {
-		err = invalid("Type", "the worker has no handler for it")
-	}
-	if err != nil {
+	if err := checkRef(ref); err != nil {
 		return nil, taskFailure("execute", ref, err)
 	}
 	defer w.queue.store.OnWake(w.keeper.hear).Close(linger)
 
 	asked := time.Now()
-	task, err := w.claim(ctx, ref)
+	task, err := w.claim(ctx, ref, store.Claimant{
+		Lease: w.cfg.Lease, Executor: w.cfg.Executor, HandlesType: handlers.byType[ref.Type] != nil, URLs: handlers.urls != nil,
+	})
 	if err != nil {
 		return nil, taskFailure("execute", ref, err)
 	}
@@ -40,10 +39,10 @@ func (w *Worker) Execute(ctx context.Context, ref Ref) (*Status, error) {
 }
 
 // claim returns as soon as ctx ends, and hands back a task that arrives later.
-func (w *Worker) claim(ctx context.Context, ref Ref) (*store.Task, error) {
+func (w *Worker) claim(ctx context.Context, ref Ref, by store.Claimant) (*store.Task, error) {
 	life := w.queue.store.Life()
 	return acquire(ctx, func() (*store.Task, error) {
-		task, answer, err := w.queue.store.Claim(life, store.Ref(ref), w.cfg.Lease)
+		task, answer, err := w.queue.store.Claim(life, store.Ref(ref), by)
 		if err != nil {
 			return nil, err
 		}

@@ -58,16 +58,16 @@ func (e *execution) release() {
 
 func (e *execution) init(l *lease, t *store.Task) {
 	e.task, e.lease = t, l
-	e.content, e.damage = parseContent(t.Content)
+	e.content, e.damage = parseContent(t)
 	e.ctx, e.cancel = context.WithCancelCause(l.parent)
-	if timeout := e.content.timeout; e.damage == nil && timeout != Forever {
+	if timeout := e.content.Timeout; e.damage == nil && timeout != Forever {
 		e.ctx, e.stopClock = context.WithTimeoutCause(e.ctx, timeout, ErrTimeout)
 	}
 	e.attempt = Attempt{
-		Ref: Ref(t.Ref), Number: t.Attempts, MaxAttempts: e.content.maxAttempts,
-		CreatedAt: t.Created, Due: t.Due, Headers: e.content.headers,
+		Ref: Ref(t.Ref), Number: t.Attempts, MaxAttempts: e.content.MaxAttempts,
+		CreatedAt: t.Created, Due: t.Due, Headers: e.content.Headers, URL: e.content.URL,
 		IdempotencyKey: idempotencyKey(e.queue().store.ID(), t),
-		payload:        e.content.payload, execution: e,
+		payloads:       e.content.payloads, execution: e,
 	}
 }
 

@@ -2,16 +2,16 @@ package dueq
 
 import (
 	"context"
-	"crypto/sha256"
-	"encoding/hex"
 	"maps"
 	"slices"
-	"strings"
 	"sync"
 	"sync/atomic"
 
 	"github.com/dueq/dueq/internal/store"
 )
+
+// anyURL stands for tasks with a URL among the types, none of which is empty.
+const anyURL = ""
 
 // handlers is what has been given to a worker's Handle and Use.
 type handlers struct {
@@ -24,6 +24,7 @@ type handlers struct {
 // A handlerSet is a worker's handlers at one time, wrapped in its middleware.
 type handlerSet struct {
 	byType map[string]Handler
+	urls   Handler
 	types  []string
 	// digest names the set of types, so that equal replicas share its copy in Redis.
 	digest string
@@ -64,15 +65,17 @@ func (h *handlers) current() *handlerSet {
 	if set := h.built.Load(); set != nil {
 		return set
 	}
-	set := &handlerSet{byType: map[string]Handler{}, types: slices.Sorted(maps.Keys(h.byType))}
+	set := &handlerSet{byType: map[string]Handler{}}
 	for taskType, handler := range h.byType {
 		for _, wrap := range slices.Backward(h.middleware) {
 			handler = wrap(handler)
 		}
 		set.byType[taskType] = handler
 	}
-	sum := sha256.Sum256([]byte(strings.Join(set.types, "\n")))
-	set.digest = hex.EncodeToString(sum[:12])
+	set.urls = set.byType[anyURL]
+	delete(set.byType, anyURL)
+	set.types = slices.Sorted(maps.Keys(set.byType))
+	set.digest = digest(set.types...)
 	h.built.Store(set)
 	return set
 }
@@ -80,7 +83,11 @@ func (h *handlers) current() *handlerSet {
 // of returns the handler of a claimed task. Redis offers only the types that the
 // set names, so there is one unless its copy of the set is damaged.
 func (s *handlerSet) of(t *store.Task) Handler {
-	if h := s.byType[t.Type]; h != nil {
+	h := s.byType[t.Type]
+	if t.URL {
+		h = s.urls
+	}
+	if h != nil {
 		return h
 	}
 	return func(context.Context, *Attempt) error { return Snooze(store.PollInterval) }

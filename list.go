@@ -21,6 +21,7 @@ import (
 type Filter struct {
 	Type     string
 	State    State
+	Executor string
 	IDPrefix string
 	// ErrorContains is looked for in the error of the last failed attempt.
 	ErrorContains string
@@ -35,7 +36,8 @@ func (f *Filter) validate() error {
 		return invalid("State", "there is no %v", f.State)
 	}
 	return cmp.Or(
-		checkName("Type", f.Type, maxNameBytes), checkName("IDPrefix", f.IDPrefix, maxKeyBytes),
+		checkName("Type", f.Type, maxNameBytes), checkName("Executor", f.Executor, maxNameBytes),
+		checkName("IDPrefix", f.IDPrefix, maxKeyBytes),
 		checkTime("EndedAfter", f.EndedAfter), checkTime("EndedBefore", f.EndedBefore),
 	)
 }
@@ -46,6 +48,7 @@ func (f *Filter) matchesState(state State) bool {
 
 func (f *Filter) matches(t *store.Task) bool {
 	if !f.matchesState(stateOf(t.State)) || !strings.HasPrefix(t.Ref.ID, f.IDPrefix) ||
+		f.Executor != "" && f.Executor != t.Executor ||
 		!f.EndedAfter.IsZero() && !t.At.After(f.EndedAfter) ||
 		!f.EndedBefore.IsZero() && !t.At.Before(f.EndedBefore) {
 		return false
@@ -65,13 +68,16 @@ func (f *Filter) parts() store.Part {
 	return ""
 }
 
+// statusParts are those that a Status shows.
+const statusParts = store.Content + store.Collected + store.Result + store.History + store.Progress
+
 // List yields the tasks that match a filter: by type, then by state, and within
 // those waiting tasks by due time and ended ones newest first. It reads in small
 // steps, so a task that changes meanwhile may be missed or seen twice. It ends
 // after an error.
 func (q *Queue) List(ctx context.Context, f Filter) iter.Seq2[*Status, error] {
 	return func(yield func(*Status, error) bool) {
-		err := q.scan(ctx, &f, nil, store.Content+store.Result+store.History+store.Progress, func(page []store.Listed) bool {
+		err := q.scan(ctx, &f, nil, statusParts, func(page []store.Listed) bool {
 			for _, t := range page {
 				status := statusOf(t.Task)
 				status.Cursor = cursor{t.Type, status.State, t.Place}.String()

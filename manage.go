@@ -1,6 +1,7 @@
 package dueq
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -49,7 +50,7 @@ func (o RerunOptions) validate() error {
 // Rerun makes an ended task wait again, with all its attempts. It keeps its
 // checkpoint and its IdempotencyKey, unless it was Complete: then it starts
 // afresh. A task that has not ended gives ErrWrongState, as does a Complete one
-// without EvenIfComplete.
+// without EvenIfComplete, and one that a newer Update has superseded.
 func (q *Queue) Rerun(ctx context.Context, ref Ref, opts RerunOptions) error {
 	err := opts.validate()
 	if err == nil {
@@ -95,7 +96,7 @@ func (q *Queue) act(ctx context.Context, action store.Action, ref Ref) error {
 }
 
 // Scope is a set of tasks to pause. An empty field matches all.
-type Scope struct{ Type string }
+type Scope struct{ Type, Executor string }
 
 // Pause keeps the tasks in a scope from starting, on every replica, until
 // Resume. They can still be registered, and those that are running go on.
@@ -110,7 +111,7 @@ func (q *Queue) Resume(ctx context.Context, scope Scope) error {
 }
 
 func (q *Queue) setPaused(ctx context.Context, scope Scope, paused bool) error {
-	if err := checkName("Type", scope.Type, maxNameBytes); err != nil {
+	if err := cmp.Or(checkName("Type", scope.Type, maxNameBytes), checkName("Executor", scope.Executor, maxNameBytes)); err != nil {
 		return err
 	}
 	return q.store.SetPaused(ctx, store.Scope(scope), paused)

@@ -92,14 +92,14 @@ func judge(t *store.Task, c *content, err error) ending {
 		fail(CauseDamaged)
 	case permanent:
 		fail(CausePermanent)
-	case t.Attempts >= c.maxAttempts && errors.Is(err, errWorkerLost):
+	case t.Attempts >= c.MaxAttempts && errors.Is(err, errWorkerLost):
 		fail(CauseLost)
-	case t.Attempts >= c.maxAttempts:
+	case t.Attempts >= c.MaxAttempts:
 		fail(CauseExhausted)
 	case timed:
 		e.Verdict, e.Delay = store.Retry, retry.after
 	default:
-		e.Verdict, e.Delay = store.Retry, c.backoff.Delay(t.Attempts)
+		e.Verdict, e.Delay = store.Retry, c.backoff().Delay(t.Attempts)
 	}
 	return e
 }

@@ -111,7 +111,7 @@ func (p *pump) plan() (*store.Exchange, time.Duration) {
 	p.slots.offer()
 	x := &store.Exchange{
 		Partition: p.partition, Outcomes: outcomes, Slots: p.share.tasks, RetrySlots: p.share.retries,
-		Lease: p.cfg.Lease, Worker: p.id, OnFailure: p.complain,
+		Lease: p.cfg.Lease, Worker: p.id, Executor: p.cfg.Executor, OnFailure: p.complain,
 	}
 	running, age := p.slots.running.tasks, now.Sub(p.shown)
 	if p.partition == 0 && (age > presenceSpan || age >= store.PollInterval && running != p.shownCount) {
@@ -123,6 +123,7 @@ func (p *pump) plan() (*store.Exchange, time.Duration) {
 
 func (p *pump) exchange(ctx context.Context, x *store.Exchange) {
 	handlers := p.handlers.current()
+	x.URLs = handlers.urls != nil
 	if x.Handles = handlers.digest; p.taught != handlers.digest {
 		x.Types = handlers.types
 	}

@@ -156,7 +156,7 @@ func (s *shift) hear(n store.Notice) {
 	case store.Resumed:
 		p.lookIn(0)
 	case store.RouteDue:
-		if s.handlers.current().byType[n.Type] != nil {
+		if set := s.handlers.current(); n.URL && set.urls != nil || !n.URL && n.Executor == s.cfg.Executor && set.byType[n.Type] != nil {
 			p.lookIn(n.In)
 		}
 	case store.TimerDue:
@@ -168,9 +168,10 @@ func (s *shift) hear(n store.Notice) {
 
 // presence is what Workers shows of the shift.
 func (s *shift) presence(running int) string {
+	set := s.handlers.current()
 	host, _ := os.Hostname()
 	text, _ := json.Marshal(WorkerStatus{
-		ID: s.id, Host: host, PID: os.Getpid(), Types: s.handlers.current().types,
+		ID: s.id, Host: host, PID: os.Getpid(), Executor: s.cfg.Executor, URLs: set.urls != nil, Types: set.types,
 		Concurrency: s.cfg.Concurrency, Running: running, StartedAt: s.began,
 	})
 	return string(text)

@@ -32,7 +32,9 @@ var (
 	storedStates = []store.State{0, store.Waiting, store.Running, store.Complete, store.Failed, store.Canceled, store.Ignored}
 )
 
-func stateOf(stored store.State) State { return State(max(slices.Index(storedStates, stored), 0)) }
+func stateOf(stored store.State) State {
+	return State(max(slices.Index(storedStates, stored.Shown()), 0))
+}
 
 // Ended says whether a task in this state is over.
 func (s State) Ended() bool { return s >= Complete && s <= Ignored }
@@ -77,6 +79,10 @@ const (
 	CauseSnoozed Cause = "snoozed"
 	// CausePaused is a task in a paused Scope.
 	CausePaused Cause = "paused"
+	// CauseLane is a task that is due, and that its Policy holds back.
+	CauseLane Cause = "lane"
+	// CausePredecessor is a task that waits for an older Update of its key to end.
+	CausePredecessor Cause = "predecessor"
 )
 
 // The causes of a task that has ended, or is Running and has been told to stop.
@@ -93,4 +99,10 @@ const (
 	CauseDamaged Cause = "damaged"
 	// CauseCanceled is a task that Cancel was called for.
 	CauseCanceled Cause = "canceled"
+	// CauseSuperseded is a task that a newer one has replaced, by Update or CancelRunning.
+	CauseSuperseded Cause = "superseded"
+	// CauseTaken is a task that IgnoreIfRunning ended, because its lane was taken.
+	CauseTaken Cause = "taken"
+	// CauseExpired is a task that did not start within its IgnoreAfter.
+	CauseExpired Cause = "expired"
 )

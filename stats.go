@@ -80,9 +80,12 @@ func (q *Queue) Stats(ctx context.Context) (*Stats, error) {
 
 // WorkerStatus is what a running Worker last said of itself, which it does every few seconds.
 type WorkerStatus struct {
-	ID   string
-	Host string
-	PID  int
+	ID       string
+	Host     string
+	PID      int
+	Executor string
+	// URLs says whether it takes tasks with a URL.
+	URLs bool
 	// Types are those that it handles.
 	Types       []string
 	Concurrency int

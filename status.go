@@ -35,7 +35,8 @@ type Status struct {
 	// Cursor, in a Filter, resumes a List after this task. Only List sets it.
 	Cursor string
 
-	payload, result value
+	payloads payloads
+	result   value
 }
 
 // Progress is how far a task has come, in its handler's own units.
@@ -51,12 +52,17 @@ type Failure struct {
 
 // DecodePayload decodes the task's payload into v, which must be a pointer.
 func (s *Status) DecodePayload(v any) error {
-	return taskFailure("decode the payload of", s.Ref, s.payload.decode(v))
+	return taskFailure("decode the payload of", s.Ref, s.payloads.decode(v))
 }
 
-// PayloadJSON returns the task's payload as JSON.
+// DecodeAll is [Attempt.DecodeAll].
+func (s *Status) DecodeAll(slicePtr any) error {
+	return taskFailure("decode the payloads of", s.Ref, s.payloads.decodeAll(slicePtr))
+}
+
+// PayloadJSON is [Attempt.PayloadJSON].
 func (s *Status) PayloadJSON() ([]byte, error) {
-	text, err := s.payload.json()
+	text, err := s.payloads.json()
 	return text, taskFailure("decode the payload of", s.Ref, err)
 }
 
@@ -76,18 +82,21 @@ const progressLayout = "%d %d"
 
 func statusOf(t *store.Task) *Status {
 	// A damaged task has the Status that can still be read.
-	c, _ := parseContent(t.Content)
+	c, _ := parseContent(t)
 	s := &Status{
 		Ref: Ref(t.Ref),
 		Task: Task{
-			Type: t.Type, ID: t.Ref.ID, ShardKey: t.Ref.ShardKey, Headers: c.headers,
-			Timeout: c.timeout, MaxAttempts: c.maxAttempts, Backoff: c.backoff,
+			Type: t.Type, ID: t.Ref.ID, ShardKey: t.Ref.ShardKey, Headers: c.Headers,
+			Timeout: c.Timeout, MaxAttempts: c.MaxAttempts, Backoff: c.backoff(),
 			Priority: t.Priority, Retention: t.Retention,
+			Executor: t.Executor, IgnoreAfter: t.IgnoreAfter, URL: c.URL,
 		},
 		State: stateOf(t.State), Cause: causeOf(t), Attempts: t.Attempts,
 		CreatedAt: t.Created, Due: t.Due, StartedAt: t.Started,
-		payload: c.payload, result: value(t.Part(store.Result)),
+		payloads: c.payloads, result: value(t.Part(store.Result)),
 	}
+	_ = s.Task.Mode.UnmarshalText([]byte(c.Mode))
+	_ = s.Task.Policy.UnmarshalText([]byte(c.Policy))
 	if s.State.Ended() {
 		s.EndedAt = t.At
 	}
@@ -103,10 +112,14 @@ func statusOf(t *store.Task) *Status {
 
 func causeOf(t *store.Task) Cause {
 	switch {
-	case t.State != store.Waiting:
+	case t.State.Shown() != store.Waiting:
 		return Cause(t.Cause)
 	case t.Paused:
 		return CausePaused
+	case t.Behind:
+		return CausePredecessor
+	case !t.Due.After(t.Seen) && (t.State == store.Held || t.At.After(t.Seen)):
+		return CauseLane
 	case t.Cause == string(store.Retry):
 		return CauseRetrying
 	case !t.Due.After(t.Seen):
@@ -135,11 +148,22 @@ func (s *Status) reason() string {
 		return "failed permanently" + lastError
 	case CauseDamaged:
 		return "set aside: " + errDamaged.Error()
+	case CauseLane:
+		return "due, and waiting for its turn under " + s.Task.Policy.String()
+	case CausePredecessor:
+		return "waiting for an older update of its key to end"
+	case CauseTaken:
+		return "ignored, because its lane was taken"
+	case CauseExpired:
+		return fmt.Sprintf("ignored, because it did not start within %v", s.Task.IgnoreAfter)
 	case CauseMarked:
 		return "marked complete"
 	}
 	if s.State == Running && s.Cause != "" {
 		return string(s.Cause) + ", and waiting for its handler to return"
+	}
+	if s.Cause == CauseSuperseded {
+		return "superseded by a newer task"
 	}
 	return string(s.Cause)
 }

@@ -7,6 +7,7 @@ import (
 	"unicode"
 	"unicode/utf8"
 
+	"github.com/dueq/dueq/internal/lane"
 	"github.com/dueq/dueq/internal/store"
 	"github.com/dueq/dueq/policy"
 )
@@ -34,8 +35,8 @@ type Ref struct{ Type, ID, ShardKey string }
 
 // Task describes work to register. Only Type is required.
 //
-// Names may be any UTF-8 without control characters: up to 128 bytes for Type,
-// and 512 for ID and ShardKey.
+// Names may be any UTF-8 without control characters: up to 128 bytes for Type
+// and Executor, and 512 for ID, ShardKey and the keys of Mode and Policy.
 type Task struct {
 	// Type names the handler.
 	Type string
@@ -71,12 +72,28 @@ type Task struct {
 	// 10,000 in each partition outlive their first minute. Whatever the setting,
 	// a Failed task stays at least 30 days.
 	Retention time.Duration
+
+	// Mode lets the registration merge into an earlier one, or update it.
+	Mode Mode
+	// Policy says what the task does when others of its lane are running.
+	Policy policy.Execution
+	// Executor sends the task only to workers with the same Executor.
+	Executor string
+	// IgnoreAfter ends the task as Ignored if it has not first started this long
+	// after its due time, or after a Rerun.
+	IgnoreAfter time.Duration
+	// URL sends the task to any worker with HandleURLs, whatever its Type and
+	// Executor. Its payload is then encoded as JSON, and its Headers must be valid in HTTP.
+	URL string
 }
 
 func (t *Task) ref() Ref { return Ref{t.Type, t.ID, t.ShardKey} }
 
 func (t *Task) validate() error {
-	if err := cmp.Or(checkNames(t.ref()), checkHeaders(t.Headers), checkTime("RunAt", t.RunAt)); err != nil {
+	if err := cmp.Or(
+		checkNames(t.ref()), checkName("Executor", t.Executor, maxNameBytes), checkHeaders(t.Headers),
+		checkTime("RunAt", t.RunAt), t.checkMode(), t.checkPolicy(), t.checkURL(),
+	); err != nil {
 		return err
 	}
 	switch {
@@ -86,6 +103,8 @@ func (t *Task) validate() error {
 		return invalid("Delay", "%v is negative", t.Delay)
 	case t.Timeout < 0:
 		return invalid("Timeout", "%v is negative", t.Timeout)
+	case t.IgnoreAfter < 0:
+		return invalid("IgnoreAfter", "%v is negative", t.IgnoreAfter)
 	case t.MaxAttempts < 0:
 		return invalid("MaxAttempts", "%d is negative", t.MaxAttempts)
 	case t.Priority < -maxPriority || t.Priority > maxPriority:
@@ -97,6 +116,26 @@ func (t *Task) validate() error {
 		return invalid("Backoff", "%w", err)
 	}
 	return nil
+}
+
+func (t *Task) checkPolicy() error {
+	if err := t.Policy.Validate(); err != nil {
+		return invalid("Policy", "%w", err)
+	}
+	return checkName("Policy's key", lane.Sealed(t.Policy).Open().Key, maxKeyBytes)
+}
+
+// settings returns those that scripts act on.
+func (t *Task) settings() store.Settings {
+	s := store.Settings{
+		Type: t.Type, Executor: t.Executor, URL: t.URL != "", Priority: t.Priority,
+		Retention: t.Retention, Generated: t.ID == "", IgnoreAfter: t.IgnoreAfter,
+	}
+	if t.Policy != policy.Parallel() {
+		rule := lane.Sealed(t.Policy).Open()
+		s.SetLane(digest(t.Type, t.ShardKey, t.Executor, cmp.Or(rule.Key, t.URL)), rule)
+	}
+	return s
 }
 
 // checkRef checks a Ref that must name a task.

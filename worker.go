@@ -17,6 +17,9 @@ const (
 
 // WorkerConfig configures a Worker. The zero value is ready to use.
 type WorkerConfig struct {
+	// Executor makes the worker take only tasks with the same Executor. Empty matches empty.
+	Executor string
+
 	// Concurrency is the number of slots: how many handlers Run calls at a time.
 	// The default is 20.
 	Concurrency int
@@ -46,7 +49,7 @@ func (c *WorkerConfig) validate() error {
 	case c.ShutdownGrace < 0:
 		return invalid("ShutdownGrace", "%v is negative", c.ShutdownGrace)
 	}
-	return nil
+	return checkName("Executor", c.Executor, maxNameBytes)
 }
 
 // Handler runs one attempt at a task. Returning nil completes the task. An error
@@ -92,6 +95,14 @@ func (w *Worker) Handle(taskType string, h Handler) {
 	}
 	if err != nil {
 		panic(failure(fmt.Sprintf("handle %.128q", taskType), err))
+	}
+}
+
+// HandleURLs sets the handler of all tasks that have a URL, whatever their Type
+// and Executor. Package trigger has one that calls the URL. It panics as Handle does.
+func (w *Worker) HandleURLs(h Handler) {
+	if err := w.handlers.add(anyURL, h); err != nil {
+		panic(failure("handle URLs", err))
 	}
 }
 

@@ -6,6 +6,7 @@
 -- slots, retry slots  how many tasks it takes, and how many of them may be retries
 -- lease               in ms
 -- worker, presence    its ID, and what Workers shows of it, or '' to leave that as it is
+-- executor, urls      its executor, and 1 if it takes tasks with a URL
 -- handles             a name for the set of types that it handles
 -- types...            that set, if Redis may not have it
 --
@@ -19,6 +20,7 @@
 local outcomes = read_outcomes()
 local slots, retry_slots, lease = argument() + 0, argument() + 0, argument() + 0
 local worker_id, presence = argument(), argument()
+local executor, urls = argument(), argument() == '1'
 local handles = PREFIX .. 'handles:' .. argument()
 
 local function show_presence()
@@ -48,6 +50,8 @@ local answer, decided = once(function()
   local next_task = pick({
     slots = slots,
     retry_slots = retry_slots,
+    executor = executor,
+    urls = urls,
     handles = handles,
   })
   save_claim(lease)

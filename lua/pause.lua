@@ -15,8 +15,10 @@ return (once(function()
     call('SADD', PAUSES, scope)
     return 'ok'
   end
+  local task_type, executor = match(scope, '^(.*)\31(.*)$')
   for _, other in ipairs(call('SMEMBERS', PAUSES)) do
-    if scope == '' or scope == other then
+    local its_type, its_executor = match(other, '^(.*)\31(.*)$')
+    if (task_type == '' or task_type == its_type) and (executor == '' or executor == its_executor) then
       call('SREM', PAUSES, other)
     end
   end

@@ -1,52 +1,28 @@
--- Registers tasks, each unless its key is taken.
+-- Registers tasks. Each is created, unless its key is taken or its mode lets it
+-- join another.
 --
 -- (guard)
 -- then, for each task:
 --   key, settings
---   timing   +delay in ms, or a time
+--   timing   +delay in ms, @time, or both for the later of them
+--   item     for MergeBy, its payload's digest and size and the size limit, else ''
 --   content  the task's envelope and payload
 --
--- Returns a character for each task: c, created; or d, a duplicate.
+-- Returns a character for each task: c, created; d, a duplicate; m, merged; or
+-- u, updated. The IDs of the tasks that were joined follow, as words.
 --use guard
---use fetch
+--use create
 
-local FIRST_SEQ = 10000000000000
+local STRIDE = 5
 
-local due_of = memo(function(timing)
-  return sub(timing, 1, 1) == '+' and after(sub(timing, 2) + 0) or timing + 0
+local timings = memo(function(text)
+  local delay, at = match(text, '^%+(%d+)'), (match(text, '@(%d+)') or 0) + 0
+  return {at = at, due = math.max(delay and after(delay + 0) or 0, at)}
 end)
 
-local registered
-
--- The run that the next task can join, if it is like those.
-local run
-
-local function create(key, settings, due, content)
-  registered = registered + 1
-  local seq, large = string.format('%d', FIRST_SEQ + registered), #content > SMALL
-  if run and not large and run.settings == settings and run.due == due then
-    run.seqs[#run.seqs + 1] = seq
-  else
-    local task = setmetatable({seq = seq, seqs = {seq}, settings = settings}, BLANK)
-    adopt(task)
-    admit(task, due, '')
-    if large then
-      put_part(task, CONTENT, content)
-      content = ''
-    end
-    run = not large and task
-  end
-  set_field(bodies, seq, digits[now] .. ' ' .. key .. '\n' .. settings.options .. '\n' .. content)
-  set_field(ids, key, seq)
-end
-
--- Redis searches a small hash from end to end, until one long value has made it a
--- real hash table. A page that is going to fill is better off as one from the start.
-local function widen_page(number)
-  local page = PREFIX .. 'records:' .. sub(digits[FIRST_SEQ + number], 1, PAGE)
-  call('HSET', page, '', string.rep(' ', 65))
-  call('HDEL', page, '')
-end
+local joining = on_demand(function()
+  --use joining
+end)
 
 -- taken_keys returns the set of keys that name a task. An entry of the ID index
 -- whose task has vanished names none.
@@ -64,28 +40,35 @@ local function taken_keys(keys)
 end
 
 return (once(function()
-  -- A first write that can grow, so that at maxmemory nothing is written.
-  local before = call('INCRBY', KEYS[2], '0')
-  registered = before
-
-  local keys, outcomes, first = {}, {}, arguments_read + 1
-  for at = first, #ARGV, 4 do
-    keys[#keys + 1] = ARGV[at]
-  end
-  local taken = taken_keys(keys)
-  for i, key in ipairs(keys) do
-    if taken[key] then
-      outcomes[i] = 'd'
+  begin_creating()
+  local keys, mode_keys, first = {}, {}, arguments_read + 1
+  for at = first, #ARGV, STRIDE do
+    local mode_key = settings_of[ARGV[at + 1]].mode_key
+    if mode_key then
+      mode_keys[#mode_keys + 1] = mode_key
     else
-      local at = first + 4 * (i - 1)
-      create(key, settings_of[ARGV[at + 1]], due_of[ARGV[at + 2]], ARGV[at + 3])
-      taken[key], outcomes[i] = true, 'c'
+      keys[#keys + 1] = ARGV[at]
     end
   end
-  call('SET', KEYS[2], digits[registered])
-  commit()
-  if math.floor((before + 980) / 1000) < math.floor((registered + 980) / 1000) then
-    widen_page(registered)
+  local taken, outcomes, joined = taken_keys(keys), {}, {''}
+  if mode_keys[1] then
+    joining().prefetch(mode_keys)
   end
-  return concat(outcomes)
+
+  for at = first, #ARGV, STRIDE do
+    local key, settings, timing, outcome = ARGV[at], settings_of[ARGV[at + 1]], timings[ARGV[at + 2]], 'd'
+    if settings.mode_key then
+      local how, id = joining().register(key, settings, timing, ARGV[at + 3], ARGV[at + 4])
+      joined[#joined + 1] = id
+      outcome = how
+    elseif not taken[key] then
+      create(key, settings, timing.due, ARGV[at + 4])
+      taken[key] = true
+      outcome = 'c'
+    end
+    outcomes[#outcomes + 1] = outcome
+  end
+  commit()
+  end_creating()
+  return concat(outcomes) .. concat(joined, ' ')
 end))

@@ -13,6 +13,8 @@ due = due == '' and now or due + 0
 return act(function(task, position)
   if not ENDED[task.state] or (task.state == COMPLETE and not even_if_complete) then
     return task.state
+  elseif task.settings.mode == 'u' and not modes().is_newest(task) then
+    return 'superseded'
   end
   if task.state == COMPLETE then
     task.generation = task.generation + 1

@@ -9,11 +9,11 @@
 local due = argument()
 
 return act(function(task)
-  if task.state ~= WAITING then
+  if task.state ~= WAITING and task.state ~= HELD then
     return task.state
   elseif due ~= '' then
     admit(task, due + 0, task.cause)
-  elseif paused(task.settings.type) then
+  elseif paused(task.settings.type, task.settings.executor) then
     return 'paused'
   elseif task.due > now then
     admit(task, now, task.cause)

@@ -9,11 +9,11 @@
 --
 -- Returns the answer, the time and the tasks taken over. The answer's words are:
 -- the claim's token; 1 if it had to leave work for another step, else 0; the
--- microseconds until the next timer; and how many tasks were set aside and trimmed.
+-- microseconds until the next timer; and how many tasks were set aside, trimmed and ignored.
 --use claims
 
 local lease = argument() + 0
-local steps, trimmed = 500, 0
+local trimmed, ignored = 0, 0
 
 local function trim(task)
   remove(task)
@@ -31,7 +31,7 @@ local function take_over(expired_token)
       end
     end
   end
-  steps = steps - #seqs
+  steps_left = steps_left - #seqs
   shrink_claim(expired_token, leaving)
 end
 
@@ -39,14 +39,14 @@ local function trim_members(index, seqs)
   for _, task in ipairs(fetch_members(index, seqs, load_runs)) do
     trim(task)
   end
-  steps = steps - #seqs
+  steps_left = steps_left - #seqs
   flush()
 end
 
 -- trim_surplus drops the oldest tasks with generated IDs. It takes them from the
 -- index whose head is oldest, up to where another index has an older one.
 local function trim_surplus(task_type)
-  while steps > 0 and surplus_due(task_type) <= now do
+  while steps_left > 0 and surplus_due(task_type) <= now do
     local heads = {}
     for i, name in ipairs(CAPPED) do
       local index = indexes[task_type][name]
@@ -54,8 +54,8 @@ local function trim_surplus(task_type)
     end
     table.sort(heads, function(a, b) return a.at < b.at end)
     local index, before = heads[1].index, math.min(heads[2].at, now - KEEP_AT_LEAST)
-    trim_members(index, due_members(index.key, before, math.min(steps, surplus(task_type))))
-    steps = steps - 5
+    trim_members(index, due_members(index.key, before, math.min(steps_left, surplus(task_type))))
+    steps_left = steps_left - 5
   end
 end
 
@@ -66,7 +66,7 @@ local function trim_type(task_type)
   for _, index in ipairs(indexes_of_type(task_type)) do
     local limit = age_limit(index)
     if limit then
-      trim_members(index, due_members(index.key, now - limit, math.max(steps, 1)))
+      trim_members(index, due_members(index.key, now - limit, math.max(steps_left, 1)))
       next_at = math.min(next_at, (first_score(index.key) or math.huge) + limit)
     end
   end
@@ -78,21 +78,31 @@ end
 local function fire_tasks(seqs)
   for i, task in ipairs(fetch(seqs)) do
     local at = task and timer_of(task) or nil
-    if at and at <= now then
-      trim(task)
-    else
+    if not at or at > now then
       set_timer(seqs[i], at)
+    elseif ENDED[task.state] then
+      trim(task)
+    elseif expire(task) then
+      ignored = ignored + 1
     end
   end
 end
 
-local FIRE = {C = take_over, T = trim_type}
+local function wake_lane(name)
+  set_timer('L' .. name, nil)
+  lanes().touch(name)
+end
+
+local FIRE = {C = take_over, L = wake_lane, T = trim_type}
 
 local answer, decided = once(function()
   ignore_maxmemory()
-  local seqs = {}
-  for _, timer in ipairs(due_members(TIMERS, now, steps)) do
-    if steps <= 0 then
+  local seqs, timers = {}, 250
+  for _, timer in ipairs(due_members(TIMERS, now, timers)) do
+    timers = timers - 1
+    -- Some steps are kept for what the timers set going.
+    if steps_left <= 100 then
+      timers = 0
       break
     end
     local fire = FIRE[sub(timer, 1, 1)]
@@ -101,13 +111,13 @@ local answer, decided = once(function()
     else
       seqs[#seqs + 1] = timer
     end
-    steps = steps - (fire and 5 or 1)
+    steps_left = steps_left - (fire and 5 or 1)
   end
   fire_tasks(seqs)
   save_claim(lease)
   commit()
-  local more = (steps <= 0 or bytes_left <= 0) and '1' or '0'
-  return concat({token, more, digits[next_timer()], digits[damaged], digits[trimmed]}, ' ')
+  local more = (timers == 0 or steps_left <= 0 or bytes_left <= 0) and '1' or '0'
+  return concat({token, more, digits[next_timer()], digits[damaged], digits[trimmed], digits[ignored]}, ' ')
 end)
 
 return {answer, now, describe(decided and claimed or reclaimed(match(answer, '%S+')), CONTENT)}

@@ -1,12 +1,15 @@
 package policy
 
 import (
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"fmt"
 	"math/rand/v2"
-	"strings"
+	"slices"
 	"time"
+
+	"github.com/dueq/dueq/internal/notation"
 )
 
 // Backoff says how long a task waits after a failed attempt. The zero value is
@@ -131,9 +134,9 @@ func (b Backoff) String() string {
 	}
 	args := make([]string, b.argCount())
 	for i := range args {
-		args[i] = formatDuration(b.arg(i))
+		args[i] = notation.Duration(b.arg(i))
 	}
-	return string(b.curve) + "(" + strings.Join(args, ",") + ")"
+	return notation.Format(string(b.curve), args...)
 }
 
 // MarshalText returns the form that String does, but empty text for the zero
@@ -160,39 +163,18 @@ func (b *Backoff) UnmarshalText(text []byte) error {
 }
 
 func parseBackoff(text string) (Backoff, error) {
-	text = strings.ToLower(strings.TrimSpace(text))
-	if text == "" {
+	calls, err := notation.Parse(text)
+	if err == nil && len(calls) == 0 {
 		return Backoff{}, nil
 	}
-	name, list, _ := strings.Cut(text, "(")
-	list, closed := strings.CutSuffix(list, ")")
-	c := curve(strings.TrimSpace(name))
-	if !closed || c != curveExponential && c != curveFixed && c != curveSteps {
+	if len(calls) != 1 || !slices.Contains([]curve{curveExponential, curveFixed, curveSteps}, curve(calls[0].Name)) {
 		return Backoff{}, errors.New("want a form such as exponential(1s,1h), fixed(5s) or steps(1s,5s)")
 	}
-
-	var args []time.Duration
-	if strings.TrimSpace(list) != "" {
-		for arg := range strings.SplitSeq(list, ",") {
-			d, err := time.ParseDuration(strings.TrimSpace(arg))
-			if err != nil {
-				return Backoff{}, err
-			}
-			args = append(args, d)
-		}
+	var reader notation.Reader
+	args := make([]time.Duration, len(calls[0].Args))
+	for i := range args {
+		args[i] = reader.Duration(calls[0], i, len(args))
 	}
-	b := newBackoff(c, args...)
-	return b, b.check()
-}
-
-// formatDuration writes an hour as "1h" where Duration.String has "1h0m0s".
-func formatDuration(d time.Duration) string {
-	text := d.String()
-	if strings.HasSuffix(text, "m0s") {
-		text = strings.TrimSuffix(text, "0s")
-	}
-	if strings.HasSuffix(text, "h0m") {
-		text = strings.TrimSuffix(text, "0m")
-	}
-	return text
+	b := newBackoff(curve(calls[0].Name), args...)
+	return b, cmp.Or(reader.Err, b.check())
 }

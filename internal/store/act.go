@@ -3,6 +3,7 @@ package store
 import (
 	"context"
 	"slices"
+	"strings"
 	"time"
 )
 
@@ -21,10 +22,13 @@ type Answer string
 
 // The answers that are not a State.
 const (
-	OK      Answer = "ok"
-	Missing Answer = "missing"
-	Changed Answer = "changed"
-	Paused  Answer = "paused"
+	OK         Answer = "ok"
+	Missing    Answer = "missing"
+	Changed    Answer = "changed"
+	Paused     Answer = "paused"
+	Foreign    Answer = "foreign" // not for this worker
+	Taken      Answer = "taken"   // its lane is, or its predecessor runs
+	Superseded Answer = "superseded"
 )
 
 // Action is something that an operator does to tasks.
@@ -85,7 +89,7 @@ func (s *Store) act(ctx context.Context, a Action, partition int, targets []any)
 }
 
 // Scope is the tasks that a pause covers. An empty field covers all.
-type Scope struct{ Type string }
+type Scope struct{ Type, Executor string }
 
 // SetPaused pauses a scope, or lifts every pause within it.
 func (s *Store) SetPaused(ctx context.Context, scope Scope, paused bool) error {
@@ -94,7 +98,7 @@ func (s *Store) SetPaused(ctx context.Context, scope Scope, paused bool) error {
 		verb = "pause"
 	}
 	for p := range s.partitions {
-		if _, err := s.send(ctx, call{script: pauseScript, partition: p, args: []any{verb, scope.Type}}); err != nil {
+		if _, err := s.send(ctx, call{script: pauseScript, partition: p, args: []any{verb, scope.Type + sep + scope.Executor}}); err != nil {
 			return err
 		}
 	}
@@ -109,7 +113,7 @@ func (s *Store) Pauses(ctx context.Context) ([]Scope, error) {
 	slices.Sort(members)
 	scopes := make([]Scope, len(members))
 	for i, member := range members {
-		scopes[i] = Scope{Type: member}
+		scopes[i].Type, scopes[i].Executor, _ = strings.Cut(member, sep)
 	}
 	return scopes, err
 }

@@ -24,7 +24,9 @@ type Exchange struct {
 	Slots, RetrySlots int
 	Lease             time.Duration
 	Worker            string
-	Presence          string   // what Workers shows of it, or "" to leave that as it is
+	Presence          string // what Workers shows of it, or "" to leave that as it is
+	Executor          string
+	URLs              bool     // it takes tasks with a URL
 	Handles           string   // names the set of types that it handles
 	Types             []string // that set, if Redis may not have it
 	OnFailure         func(error)
@@ -42,8 +44,8 @@ type Exchanged struct {
 
 // Exchange stores outcomes and claims tasks, resending the call through an outage.
 func (s *Store) Exchange(ctx context.Context, x *Exchange) (Exchanged, error) {
-	args := outcomeArgs(x.Outcomes, 6+len(x.Types))
-	args = append(args, x.Slots, x.RetrySlots, millis(x.Lease), x.Worker, x.Presence, x.Handles)
+	args := outcomeArgs(x.Outcomes, 8+len(x.Types))
+	args = append(args, x.Slots, x.RetrySlots, millis(x.Lease), x.Worker, x.Presence, x.Executor, flag(x.URLs), x.Handles)
 	for _, name := range x.Types {
 		args = append(args, name)
 	}
@@ -63,9 +65,17 @@ func (s *Store) Exchange(ctx context.Context, x *Exchange) (Exchanged, error) {
 	}, nil
 }
 
+// Claimant is a worker that asks for one task.
+type Claimant struct {
+	Lease             time.Duration
+	Executor          string
+	HandlesType, URLs bool
+}
+
 // Claim claims one task whatever its due time, or says why not.
-func (s *Store) Claim(ctx context.Context, ref Ref, lease time.Duration) (*Task, Answer, error) {
-	c := call{script: claimScript, partition: s.PartitionOf(ref), args: []any{ref.key(), millis(lease)}, reserved: true}
+func (s *Store) Claim(ctx context.Context, ref Ref, by Claimant) (*Task, Answer, error) {
+	args := []any{ref.key(), millis(by.Lease), by.Executor, flag(by.HandlesType), flag(by.URLs)}
+	c := call{script: claimScript, partition: s.PartitionOf(ref), args: args, reserved: true}
 	reply, err := s.send(ctx, c)
 	if err != nil {
 		return nil, "", err
@@ -120,10 +130,10 @@ func (s *Store) Save(ctx context.Context, t *Task, part Part, value []byte) (own
 type Swept struct {
 	// Expired are the tasks whose leases had run out. The caller now owns them,
 	// and must store an outcome for each.
-	Expired          []Task
-	More             bool // it left due timers for another step
-	NextTimer        time.Duration
-	Damaged, Trimmed int
+	Expired                   []Task
+	More                      bool // it left due timers for another step
+	NextTimer                 time.Duration
+	Damaged, Trimmed, Ignored int
 }
 
 // Sweep fires some of a partition's due timers.
@@ -139,6 +149,7 @@ func (s *Store) Sweep(ctx context.Context, partition int, lease time.Duration) (
 		NextTimer: answer.wait(),
 		Damaged:   int(answer.number()),
 		Trimmed:   int(answer.number()),
+		Ignored:   int(answer.number()),
 		Expired:   reply.tasks(partition),
 	}, nil
 }

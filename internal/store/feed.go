@@ -36,11 +36,12 @@ const (
 
 // Notice is a hint that something has happened.
 type Notice struct {
-	Kind       NoticeKind
-	Partition  int
-	In         time.Duration // RouteDue and TimerDue
-	Type       string        // RouteDue
-	Seq, Token string        // CancelAsked and TaskEnded
+	Kind           NoticeKind
+	Partition      int
+	In             time.Duration // RouteDue and TimerDue
+	Type, Executor string        // RouteDue
+	URL            bool          // RouteDue
+	Seq, Token     string        // CancelAsked and TaskEnded
 }
 
 func (s *Store) parseNotice(message string) (n Notice, ok bool) {
@@ -53,6 +54,9 @@ func (s *Store) parseNotice(message string) (n Notice, ok bool) {
 	last := fields[len(fields)-1]
 	if n.Kind == RouteDue || n.Kind == TimerDue {
 		n.In, n.Type = min(newReply(fields[2]).wait(), 2*PollInterval), last
+		if len(fields) == 5 && len(fields[3]) >= 4 {
+			n.URL, n.Executor = fields[3][3] == 'u', fields[3][4:]
+		}
 	} else {
 		n.Seq, n.Token = fields[2], last
 	}

@@ -106,7 +106,11 @@ func (s *Store) indexedPlaces(ctx context.Context, l Listing, partition int, aft
 	} else if partition > after.Partition {
 		seq = ""
 	}
-	args := []any{l.Type, string(l.State), pageLength, strconv.FormatFloat(after.Score, 'g', -1, 64), seq}
+	states := string(l.State)
+	if l.State == Waiting {
+		states += string(Held)
+	}
+	args := []any{l.Type, states, pageLength, strconv.FormatFloat(after.Score, 'g', -1, 64), seq}
 	reply, err := s.send(ctx, call{script: listScript, partition: partition, args: args})
 	if err != nil {
 		return nil, err
@@ -149,7 +153,7 @@ func (s *Store) readPage(ctx context.Context, l Listing, places []Place) (page [
 	}
 	for ; len(places) > 0 && len(tasks[places[0].Partition]) > 0; places = places[1:] {
 		p := places[0].Partition
-		if task := tasks[p][0]; task != nil && task.Type == l.Type && task.State == l.State {
+		if task := tasks[p][0]; task != nil && task.Type == l.Type && task.State.Shown() == l.State {
 			page = append(page, Listed{task, places[0]})
 		}
 		tasks[p] = tasks[p][1:]

@@ -12,6 +12,7 @@ type State byte
 // The states.
 const (
 	Waiting  State = 'W'
+	Held     State = 'H' // waiting, but held back by its lane or its predecessor
 	Running  State = 'R'
 	Complete State = 'C'
 	Failed   State = 'F'
@@ -19,68 +20,16 @@ const (
 	Ignored  State = 'I'
 )
 
-// Ended says whether a task in this state is over.
-func (s State) Ended() bool { return s == Complete || s == Failed || s == Canceled || s == Ignored }
-
-// Special retentions.
-const (
-	Forever = time.Duration(1<<63 - 1)
-	Discard = time.Duration(-1)
-)
-
-// Settings are those of a task's settings that scripts act on.
-type Settings struct {
-	Type      string
-	Priority  int
-	Retention time.Duration // 0 is the default
-	Generated bool          // its ID was generated
-}
-
-// encode writes only what is not default, since every task stores it.
-func (s Settings) encode() string {
-	text := s.Type
-	add := func(letter string, value int64) { text += sep + letter + strconv.FormatInt(value, 10) }
-	if s.Priority != 0 {
-		add("p", int64(s.Priority))
-	}
-	switch s.Retention {
-	case 0:
-	case Forever:
-		add("r", -1)
-	case Discard:
-		add("r", 0)
-	default:
-		add("r", millis(s.Retention))
-	}
-	if s.Generated {
-		text += sep + "g"
-	}
-	return text
-}
-
-func parseSettings(text string) (s Settings) {
-	s.Type, text, _ = strings.Cut(text, sep)
-	for option := range strings.SplitSeq(text, sep) {
-		if option == "" {
-			continue
-		}
-		number, _ := strconv.ParseInt(option[1:], 10, 64)
-		switch option[0] {
-		case 'p':
-			s.Priority = int(number)
-		case 'g':
-			s.Generated = true
-		case 'r':
-			s.Retention = time.Duration(number) * time.Millisecond
-			if number < 0 {
-				s.Retention = Forever
-			} else if number == 0 {
-				s.Retention = Discard
-			}
-		}
+// Shown returns the state that users know this one as.
+func (s State) Shown() State {
+	if s == Held {
+		return Waiting
 	}
 	return s
 }
+
+// Ended says whether a task in this state is over.
+func (s State) Ended() bool { return s == Complete || s == Failed || s == Canceled || s == Ignored }
 
 // Record is a task's mutable state, in the format of lua/lib/record.lua. Tasks
 // may share one, so it is never changed.
@@ -94,6 +43,7 @@ type Record struct {
 	Generation int64     // counts the times that it has become a different piece of work
 	Cause      string
 	Token      string
+	Behind     bool // its predecessor is still running
 
 	text string
 }
@@ -121,7 +71,7 @@ func parseRecord(text string) *Record {
 	}
 	_ = field() // since
 	r.Generation, r.Cause = number(), field()
-	_ = field() // marks
+	r.Behind = strings.Contains(field(), "<")
 	r.Token = field()
 	return r
 }

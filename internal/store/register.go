@@ -15,6 +15,8 @@ type Registered byte
 const (
 	Created   Registered = 'c'
 	Duplicate Registered = 'd'
+	Merged    Registered = 'm'
+	Updated   Registered = 'u'
 )
 
 // Registration is a task to store, and afterwards what became of it.
@@ -24,8 +26,24 @@ type Registration struct {
 	RunAt    time.Time
 	Delay    time.Duration
 	Content  []byte
+	Item     Item
 
+	// Outcome is set by the registration, which for Merged and Updated also changes Ref.
 	Outcome Registered
+}
+
+// Item is the payload at the end of a registration's content, for MergeBy to collect.
+type Item struct {
+	Digest string
+	Bytes  int
+	Limit  int // on the bytes of all that one task collects
+}
+
+func (i Item) encode() string {
+	if i.Digest == "" {
+		return ""
+	}
+	return i.Digest + " " + strconv.Itoa(i.Bytes) + " " + strconv.Itoa(i.Limit)
 }
 
 // RegisterAll stores tasks in order. After an error their outcomes say which are confirmed.
@@ -58,7 +76,7 @@ func batchLength[T any](items []T, size func(T) int) int {
 }
 
 func (s *Store) register(ctx context.Context, partition int, batch []*Registration) error {
-	args := make([]any, 0, 4*len(batch))
+	args := make([]any, 0, 5*len(batch))
 	var settings, timing any
 	for i, r := range batch {
 		if i == 0 || r.Settings != batch[i-1].Settings {
@@ -67,21 +85,27 @@ func (s *Store) register(ctx context.Context, partition int, batch []*Registrati
 		if i == 0 || r.Delay != batch[i-1].Delay || !r.RunAt.Equal(batch[i-1].RunAt) {
 			timing = r.timing()
 		}
-		args = append(args, r.Ref.key(), settings, timing, r.Content)
+		args = append(args, r.Ref.key(), settings, timing, r.Item.encode(), r.Content)
 	}
 	reply, err := s.send(ctx, call{script: registerScript, partition: partition, args: args})
 	if err != nil {
 		return err
 	}
-	for i, outcome := range []byte(reply.text()) {
-		batch[i].Outcome = Registered(outcome)
+	words := reply.words()
+	for i, outcome := range []Registered(words.text()) {
+		if batch[i].Outcome = outcome; outcome == Merged || outcome == Updated {
+			batch[i].Ref.ID = words.text()
+		}
 	}
 	return nil
 }
 
-func (r *Registration) timing() string {
-	if r.RunAt.IsZero() {
-		return "+" + strconv.FormatInt(millis(r.Delay), 10)
+func (r *Registration) timing() (text string) {
+	if r.Delay > 0 || r.RunAt.IsZero() {
+		text = "+" + strconv.FormatInt(millis(r.Delay), 10)
 	}
-	return timeArg(r.RunAt)
+	if !r.RunAt.IsZero() {
+		text += "@" + timeArg(r.RunAt)
+	}
+	return text
 }

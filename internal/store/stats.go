@@ -60,7 +60,7 @@ func (t *TypeStats) add(partition int, row *reply) {
 		if name == "" {
 			continue
 		}
-		state := State(name[0])
+		state := State(name[0]).Shown()
 		t.Counts[state] += size
 		if !slices.Contains(t.Partitions[state], partition) {
 			t.Partitions[state] = append(t.Partitions[state], partition)

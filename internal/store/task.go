@@ -12,12 +12,11 @@ type Part string
 // The parts, as lua/lib/parts.lua has them.
 const (
 	Content    Part = "c"
+	Collected  Part = "m"
 	Checkpoint Part = "k"
 	Result     Part = "r"
 	History    Part = "h"
 	Progress   Part = "p"
-
-	AllParts = Content + Checkpoint + Result + History + Progress
 )
 
 // Task is a stored task, as one script saw it.

@@ -109,6 +109,8 @@ local FAMILIES = {
     local kind, subject, needed = sub(timer, 1, 1), sub(timer, 2), false
     if kind == 'C' then
       needed = call('HEXISTS', CLAIMS, subject) == 1
+    elseif kind == 'L' then
+      needed = lane_named[subject].arriving
     elseif kind == 'T' then
       needed = call('EXISTS', directory_key(subject)) == 1
     else
@@ -119,6 +121,12 @@ local FAMILIES = {
       report('timer', nil, 'timer ' .. timer .. ' has nothing to do')
     end
   end},
+  lane = {'hash', whole = check_lane},
+  line = {'zset', check_member},
+  arrivals = {'zset', check_member},
+  starts = {'list', expires = true},
+  modes = {'hash', check_entry},
+  seen = {'hash', whole = check_seen},
   seq = {'string'},
   pauses = {'set'},
   lock = {'string', expires = true},

@@ -1,29 +1,5 @@
--- What the checks share, and those of one task. suffix is what follows the family
--- in the name of the key being checked.
---use describe
---use retention
-
-local CLAIMS = PREFIX .. 'claims'
-local suffix
-local problems, shown = {}, {}
-
-local function key_of(seq)
-  return select(2, read_body(gather('bodies:', PAGE, {seq})[1]))
-end
-
-local function report(kind, seq, text)
-  problems[#problems + 1] = {kind, seq and key_of(seq) or '', seq and 'task ' .. seq .. ' ' .. text or text}
-end
-
-local function task_at(seq)
-  return load_tasks({seq})[1]
-end
-
--- readable says whether a task's record can be compared with anything. One that
--- cannot is reported once, from its page.
-local function readable(task)
-  return task and not task.unreadable
-end
+-- The invariants of one task.
+--use check_lanes
 
 local function check_place(task)
   local index, seq = index_of(task), task.seq
@@ -56,6 +32,9 @@ local function check_task(task)
     report('count', seq, "is ahead of the partition's counter")
   end
   check_place(task)
+  if not ENDED[task.state] then
+    check_holds(task)
+  end
   for part in string.gmatch(PARTS, '.') do
     if marked(task, part) and call('HEXISTS', part_page(task, part), seq) == 0
       or marked(task, string.upper(part)) and call('EXISTS', part_key(task, part)) == 0 then
@@ -74,7 +53,7 @@ local function check_page(cursor)
   end
   for i, record in ipairs(gather('records:', PAGE, seqs)) do
     local task = record and task_at(seqs[i])
-    if task and not afford(task, CONTENT) then
+    if task and not afford(task, CONTENT .. COLLECTED) then
       return digits[first + i - 1]
     elseif task then
       check_task(task)

@@ -11,6 +11,9 @@ local CLAIMS = PREFIX .. 'claims'
 local token = sender .. '.' .. call_number .. '.' .. digits[now]
 local claimed = {}
 
+-- The parts that an attempt needs.
+local CLAIM_PARTS = CONTENT .. COLLECTED .. CHECKPOINT
+
 local function own(task)
   change(task)
   task.token = token
@@ -20,6 +23,12 @@ end
 -- start begins a task's next attempt.
 local function start(task)
   own(task)
+  if task.settings.lane then
+    lanes().start(task)
+  end
+  if task.settings.mode then
+    modes().start(task)
+  end
   task.state, task.attempts, task.at, task.started, task.cause = RUNNING, task.attempts + 1, now, now, ''
 end
 

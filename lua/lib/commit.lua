@@ -170,9 +170,21 @@ local function erase(tasks)
   delete_fields(bodies, seqs)
 end
 
+local chores = {}
+
+-- before_flush has chore(subject) called before the next flush. It may change tasks.
+local function before_flush(chore, subject)
+  chores[#chores + 1] = {chore, subject}
+end
+
 -- flush writes the changes so far. A script that reads an index after changing
 -- its tasks flushes first.
 local function flush()
+  for _, chore in ipairs(chores) do
+    chore[1](chore[2])
+  end
+  chores = {}
+
   local gone, timers_set, timers_cleared = {}, {}, {}
   for i = 1, #changed do
     local task, before = changed[i], befores[i]

@@ -20,6 +20,9 @@ local function set_aside(task)
   end
   task.unreadable = nil
   adopt(task)
+  if task.settings.lane then
+    lanes().recall(task)
+  end
   finish(task, FAILED, 'damaged')
   damaged = damaged + 1
 end
@@ -36,6 +39,14 @@ end
 
 local function fetch(seqs, likely_type)
   return mended(load_tasks(seqs, likely_type))
+end
+
+local function fetch_one(seq)
+  local task = loaded[seq]
+  if task and not task.unreadable then
+    return not task.gone and task
+  end
+  return fetch({seq})[1]
 end
 
 -- fetch_key returns the task that a key names, or false.
@@ -64,3 +75,11 @@ local function fetch_members(index, seqs, load)
   end
   return tasks
 end
+
+lanes = on_demand(function()
+  --use lanes
+end)
+
+modes = on_demand(function()
+  --use modes
+end)

@@ -1,10 +1,12 @@
 -- Every task is in exactly one index of its type, which its record decides. An
 -- index is a sorted set of seqs, scored by the record's at.
 --
---   W<band><retry>  a route: waiting tasks of one priority (band 0 is the highest),
---                   first attempts or retries
---   R               running tasks, which are only counted here: claims list them
---   <end><trim>     ended tasks, by how they ended and how they are trimmed
+--   W<band><retry><pool>  a route: waiting tasks of one priority (band 0 is the
+--                         highest), first attempts or retries, for one pool of
+--                         workers: e or, for tasks with a URL, u, and the executor
+--   H                     tasks that are held back
+--   R                     running tasks, which are only counted here: claims list them
+--   <end><trim>           ended tasks, by how they ended and how they are trimmed
 --
 -- directory:<type> is a hash that names the type's indexes, and counts its running tasks.
 --use record

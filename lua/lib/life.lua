@@ -2,29 +2,64 @@
 -- runnable, and finish ends it.
 --use commit
 
--- Whether this script has made a task runnable.
+-- Defined in fetch.lua, since they both use these routines and are used by them.
+local lanes, modes
+
+-- Whether this script has put a task on a route.
 local admitted = false
 
--- admit lets a task run from due on. cause says why it waits, if not for the first time.
-local function admit(task, due, cause)
+-- discard deletes the record of a task that has ended.
+local function discard(task)
   change(task)
-  task.state, task.due, task.at, task.cause, task.token = WAITING, due, due, cause, ''
-  admitted = true
+  task.gone = true
+  if task.settings.mode then
+    modes().close(task)
+  end
 end
 
 local function finish(task, state, cause)
   change(task)
+  local settings = task.settings
+  if settings.lane then
+    lanes().leave(task)
+  end
   task.state, task.at, task.cause, task.token = state, now, cause, ''
-  if state == COMPLETE then
-    drop_parts(task, CHECKPOINT)
-  end
-  if marked(task, WATCHED) then
+  if task.marks ~= '' then
+    if state == COMPLETE then
+      drop_parts(task, CHECKPOINT)
+    end
+    if marked(task, WATCHED) then
+      publish('ended', 'ended', task.seq)
+    end
     set_mark(task, WATCHED, false)
-    publish('ended', 'ended', task.seq)
+    set_mark(task, BEHIND, false)
   end
-  if task.settings.retention == DISCARD and state ~= FAILED then
-    task.gone = true
+  if settings.mode then
+    modes().finish(task)
   end
+  if settings.retention == DISCARD and state ~= FAILED then
+    discard(task)
+  end
+end
+
+-- admit lets a task run from due on, as its mode and its lane allow. cause says
+-- why it waits, if not for the first time.
+local function admit(task, due, cause)
+  local settings = task.settings
+  if marked(task, SUPERSEDED) then
+    return finish(task, CANCELED, 'superseded')
+  end
+  change(task)
+  task.due, task.cause, task.token = due, cause, ''
+  if settings.mode then
+    set_mark(task, BEHIND, modes().predecessor_runs(task))
+  end
+  if settings.lane then
+    lanes().enter(task)
+  else
+    task.state, task.at = marked(task, BEHIND) and HELD or WAITING, due
+  end
+  admitted = true
 end
 
 -- cancel ends a task, or if it is running tells its owner to stop.
@@ -43,6 +78,14 @@ local function remove(task)
   if not ENDED[task.state] then
     finish(task, CANCELED, 'canceled')
   end
-  change(task)
-  task.gone = true
+  discard(task)
+end
+
+-- expire ends a task that has waited too long for its first start, and says whether it did.
+local function expire(task)
+  local late = task.settings.ignore_after and (timer_of(task) or math.huge) <= now
+  if late then
+    finish(task, IGNORED, 'expired')
+  end
+  return late
 end

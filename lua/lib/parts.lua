@@ -3,8 +3,9 @@
 -- marked by the capital.
 --use task
 
-local CONTENT, CHECKPOINT, RESULT, HISTORY, PROGRESS = 'c', 'k', 'r', 'h', 'p'
-local PARTS = CONTENT .. CHECKPOINT .. RESULT .. HISTORY .. PROGRESS
+-- COLLECTED is the payloads that MergeBy has added to the one in the CONTENT.
+local CONTENT, COLLECTED, CHECKPOINT, RESULT, HISTORY, PROGRESS = 'c', 'm', 'k', 'r', 'h', 'p'
+local PARTS = 'cmkrhp'
 
 local SMALL = 2048
 -- Nothing that dueq writes is larger, so a larger value is damage.

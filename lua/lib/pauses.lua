@@ -1,16 +1,17 @@
--- Paused scopes. A scope is a type, or '' for every type.
+-- Paused scopes. A scope is a type, SEP and an executor, of which '' stands for all.
 --use base
 
 local PAUSES = PREFIX .. 'pauses'
 
 local pauses
 
-local function paused(task_type)
+local function paused(task_type, executor)
   if not pauses then
     pauses = {}
     for _, scope in ipairs(call('SMEMBERS', PAUSES)) do
       pauses[scope] = true
     end
   end
-  return pauses[''] or pauses[task_type] or false
+  return next(pauses) ~= nil
+    and (pauses[SEP] or pauses[task_type .. SEP] or pauses[SEP .. executor] or pauses[task_type .. SEP .. executor])
 end

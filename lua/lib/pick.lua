@@ -2,16 +2,16 @@
 --use claims
 --use pauses
 
-local CLAIM_PARTS = CONTENT .. CHECKPOINT
 local HEADS_PAGE = 32
 -- A claim that needs more rounds than this is left to the next call.
 local ROUNDS = 32
 
 -- own_route returns the route with an ID if the worker can take from it, else nil.
 local function own_route(worker, id)
-  local name, retry, task_type = match(id, '^(W%d([01]))\31(.+)$')
-  if name and (retry == '0' or worker.retry_slots > 0)
-    and call('SISMEMBER', worker.handles, task_type) == 1 and not paused(task_type) then
+  local name, retry, pool, executor, task_type = match(id, '^(W%d([01])([eu])([^\31]*))\31(.+)$')
+  local handled = pool == 'u' and worker.urls
+    or pool == 'e' and executor == worker.executor and call('SISMEMBER', worker.handles, task_type) == 1
+  if handled and (retry == '0' or worker.retry_slots > 0) and not paused(task_type, executor) then
     return indexes[task_type][name]
   end
   return nil
@@ -73,10 +73,14 @@ local function take(worker, route, twin, share)
   end
   for i = 1, math.min(share, #tasks) do
     local task = tasks[i]
-    if task.at > now then
+    if task.state ~= WAITING or expire(task) then
+      steps_left = steps_left - 1
+    elseif task.at > now then
       -- The index is wrong, and the record decides.
       enter_index(index_of(task), task.seqs, task.at)
-    elseif afford(task, CLAIM_PARTS) then
+    elseif steps_left <= 0 or not afford(task, CLAIM_PARTS) then
+      break
+    elseif not task.settings.lane or lanes().confirm(task) then
       worker.slots = worker.slots - #task.seqs
       if task.attempts > 0 then
         worker.retry_slots = worker.retry_slots - #task.seqs
@@ -111,10 +115,10 @@ end
 local function pick(worker)
   worker.next_tick = now_tick + SOON * 100
   for round = 1, ROUNDS do
-    if worker.slots == 0 or bytes_left <= 0 then
+    if worker.slots == 0 or bytes_left <= 0 or steps_left <= 0 then
       break
     end
-    if round > 1 or admitted then
+    if round > 1 or admitted or chores[1] then
       flush()
     end
     local routes, all = due_routes(worker)

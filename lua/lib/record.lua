@@ -8,7 +8,8 @@
 -- settings  the type, then SEP, a letter and a value for each that is not default
 --use base
 
-local WAITING, RUNNING, COMPLETE, FAILED, CANCELED, IGNORED = 'W', 'R', 'C', 'F', 'X', 'I'
+-- A task that waits is on a route, or Held back by its lane or its predecessor.
+local WAITING, HELD, RUNNING, COMPLETE, FAILED, CANCELED, IGNORED = 'W', 'H', 'R', 'C', 'F', 'X', 'I'
 local ENDED = {C = true, F = true, X = true, I = true}
 
 local FOREVER, DISCARD = -1, 0
@@ -17,6 +18,14 @@ local FOREVER, DISCARD = -1, 0
 local function whole(text)
   return text and #text < 17 and match(text, '^%-?%d+$') and text + 0 or nil
 end
+
+-- rules[text] is an execution policy: its kind, how many may run, and how many
+-- may start per how many ms. 0 is any number.
+local rules = memo(function(text)
+  local kind, limit, starts, per = match(text, '^(%l)(%d+),(%d+),(%d+)$')
+  limit, starts, per = whole(limit), whole(starts), whole(per)
+  return limit and starts and per and {kind = kind, limit = limit, starts = starts, per = per} or false
+end)
 
 -- settings_of[text] is the settings that text stands for, or false.
 local settings_of = memo(function(text)
@@ -28,19 +37,29 @@ local settings_of = memo(function(text)
   for letter, value in string.gmatch(options, '\31(%a)([^\31]*)') do
     given[letter] = value
   end
-  local priority, retention = whole(given.p or '0'), whole(given.r)
-  if not priority or priority < -2 or priority > 2 or (given.r and not retention) then
+  local priority, retention, rule = whole(given.p or '0'), whole(given.r), given.l and rules[given.y or '']
+  if not priority or priority < -2 or priority > 2 or (given.r and not retention) or rule == false then
     return false
   end
+  local band, pool = WAITING .. digits[2 - priority], (given.u and 'u' or 'e') .. (given.e or '')
   return {
     text = text,
     type = task_type,
     options = options,
+    executor = given.e or '',
+    url = given.u,
     retention = retention,
     -- How an ended task is trimmed: by its own timer, by age and count, or by age.
     trim = retention and 't' or given.g and 'g' or 'a',
-    route = WAITING .. digits[2 - priority] .. '0',
-    retry_route = WAITING .. digits[2 - priority] .. '1',
+    route = band .. '0' .. pool,
+    retry_route = band .. '1' .. pool,
+    plain = not (given.l or given.m),
+    ignore_after = whole(given.i),
+    lane = given.l,
+    rule = rule,
+    mode = given.m and sub(given.m, 1, 1),
+    mode_key = given.m and sub(given.m, 2),
+    within = whole(given.w),
   }
 end)
 
@@ -48,7 +67,7 @@ end)
 -- records share one table as their metatable, so it is never changed.
 local decoded = memo(function(text)
   local state, attempts, due, at, started, since, generation, cause, marks, token, more, settings = match(text,
-    '^([WRCFXI])|(%d+)|(%d+)|(%-?%d+)|(%d+)|(%d+)|(%d+)|(%l*)|([^|\n]*)|([^|\n]*)|([^\n]*)\n(.*)$')
+    '^([WHRCFXI])|(%d+)|(%d+)|(%-?%d+)|(%d+)|(%d+)|(%d+)|(%l*)|([^|\n]*)|([^|\n]*)|([^\n]*)\n(.*)$')
   settings = state and #text < 8192 and settings_of[settings]
   if not settings or math.max(#attempts, #due, #at - 1, #started, #since, #generation) > 15 then
     return false
@@ -70,7 +89,7 @@ local function encode(task)
 end
 
 -- A mark is one character. Letters say which parts a task has.
-local WATCHED = '?'
+local WATCHED, HOLDER, BEHIND, SUPERSEDED = '?', '=', '<', '>'
 
 local function marked(task, mark)
   return task.marks ~= '' and find(task.marks, mark, 1, true) ~= nil

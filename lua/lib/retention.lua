@@ -9,11 +9,14 @@ local KEEP, KEEP_FAILED = 7 * DAY, 30 * DAY
 local KEEP_NEWEST, KEEP_AT_LEAST = 10000, 60 * 1000
 local CAPPED = {'Cg', 'Xg', 'Ig'}
 
--- timer_of returns when the task's own timer fires, or nil.
+-- timer_of returns when the task's own timer fires, to trim it or to ignore it, or nil.
 local function timer_of(task)
-  local retention = task.settings.retention
-  if retention and retention ~= FOREVER and ENDED[task.state] then
-    return task.at + (task.state == FAILED and math.max(retention, KEEP_FAILED) or retention)
+  local settings, state = task.settings, task.state
+  local retention = settings.retention
+  if retention and retention ~= FOREVER and ENDED[state] then
+    return task.at + (state == FAILED and math.max(retention, KEEP_FAILED) or retention)
+  elseif settings.ignore_after and task.started == 0 and (state == WAITING or state == HELD) then
+    return math.max(task.due, task.since) + settings.ignore_after + 1
   end
   return nil
 end

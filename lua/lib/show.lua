@@ -10,7 +10,7 @@ local function show(tasks, parts)
     if not task then
       notes[i] = '-'
     elseif afford(task, parts) then
-      shown[#shown + 1], notes[i] = task, paused(task.settings.type) and 'p' or '+'
+      shown[#shown + 1], notes[i] = task, paused(task.settings.type, task.settings.executor) and 'p' or '+'
     else
       break
     end

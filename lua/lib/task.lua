@@ -81,7 +81,7 @@ local function load_runs(seqs, likely_type)
     else
       local record = text and cache[seq] == nil and decoded[text]
       local task
-      if record and record.marks == '' then
+      if record and record.marks == '' and record.settings.plain then
         task = task_from(seq, text)
         run_text, members, size = text, task.seqs, 1
       else

@@ -2,6 +2,7 @@
 --
 --   <seq>     the task's own timer
 --   C<token>  a claim's lease runs out
+--   L<lane>   a lane has an arrival to decide for
 --   T<type>   ended tasks are ready to be trimmed
 --use base
 

@@ -1,0 +1,126 @@
+// Package notation reads and writes the text form of dueq's small values: a
+// chain of calls, such as queue().rate(10,1s).per("acme").
+package notation
+
+import (
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// Call is one link of a chain. Its name is in lower case, and its arguments are
+// as they were written.
+type Call struct {
+	Name string
+	Args []string
+}
+
+// Parse reads a chain, in any letter case and with spaces around its parts. Empty
+// text is an empty chain.
+func Parse(text string) ([]Call, error) {
+	var calls []Call
+	for text = strings.TrimSpace(text); text != ""; text = strings.TrimSpace(text) {
+		dotted := true
+		if calls != nil {
+			text, dotted = strings.CutPrefix(text, ".")
+		}
+		name, rest, opened := strings.Cut(text, "(")
+		if !dotted || !opened {
+			return nil, errors.New("want a name and its arguments in brackets")
+		}
+		call := Call{Name: strings.ToLower(strings.TrimSpace(name))}
+		var err error
+		if call.Args, text, err = parseArgs(rest); err != nil {
+			return nil, err
+		}
+		calls = append(calls, call)
+	}
+	return calls, nil
+}
+
+func parseArgs(text string) (args []string, rest string, err error) {
+	if rest, none := strings.CutPrefix(strings.TrimSpace(text), ")"); none {
+		return nil, rest, nil
+	}
+	for {
+		text = strings.TrimSpace(text)
+		quoted, _ := strconv.QuotedPrefix(text)
+		end := len(quoted) + strings.IndexAny(text[len(quoted):], ",)")
+		if end < len(quoted) {
+			return nil, "", errors.New("a bracket is not closed")
+		}
+		args = append(args, strings.TrimSpace(text[:end]))
+		if text[end] == ')' {
+			return args, text[end+1:], nil
+		}
+		text = text[end+1:]
+	}
+}
+
+// Takes checks the number of a call's arguments.
+func (c Call) Takes(n int) error {
+	if len(c.Args) != n {
+		return fmt.Errorf("%s takes %d arguments, not %d", c.Name, n, len(c.Args))
+	}
+	return nil
+}
+
+// Reader converts arguments, and keeps the first error.
+type Reader struct{ Err error }
+
+func (r *Reader) arg(c Call, i, of int) string {
+	r.keep(c.Takes(of))
+	if i >= len(c.Args) {
+		return ""
+	}
+	return c.Args[i]
+}
+
+func (r *Reader) keep(err error) {
+	if r.Err == nil {
+		r.Err = err
+	}
+}
+
+// Int returns argument i of a call that takes n.
+func (r *Reader) Int(c Call, i, n int) int {
+	value, err := strconv.Atoi(r.arg(c, i, n))
+	r.keep(err)
+	return value
+}
+
+// Duration returns argument i of a call that takes n.
+func (r *Reader) Duration(c Call, i, n int) time.Duration {
+	value, err := time.ParseDuration(strings.ToLower(r.arg(c, i, n)))
+	r.keep(err)
+	return value
+}
+
+// Text returns argument i of a call that takes n. It needs quotes only if it has
+// punctuation of the notation.
+func (r *Reader) Text(c Call, i, n int) string {
+	text := r.arg(c, i, n)
+	if !strings.HasPrefix(text, `"`) {
+		return text
+	}
+	text, err := strconv.Unquote(text)
+	r.keep(err)
+	return text
+}
+
+// Format writes a call.
+func Format(name string, args ...string) string { return name + "(" + strings.Join(args, ",") + ")" }
+
+// Duration writes an hour as "1h" where Duration.String has "1h0m0s".
+func Duration(d time.Duration) string {
+	text := d.String()
+	if strings.HasSuffix(text, "m0s") {
+		text = strings.TrimSuffix(text, "0s")
+	}
+	if strings.HasSuffix(text, "h0m") {
+		text = strings.TrimSuffix(text, "0m")
+	}
+	return text
+}

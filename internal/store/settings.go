@@ -1,0 +1,125 @@
+package store
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/dueq/dueq/internal/lane"
+)
+
+// Special retentions.
+const (
+	Forever = time.Duration(1<<63 - 1)
+	Discard = time.Duration(-1)
+)
+
+// ModeKind is how a registration joins an earlier one. Zero is not at all.
+type ModeKind byte
+
+// The kinds, as lua/lib/mode.lua has them.
+const (
+	Merge   ModeKind = 'm'
+	Collect ModeKind = 'c'
+	Update  ModeKind = 'u'
+)
+
+// Settings are those of a task's settings that scripts act on.
+type Settings struct {
+	Type, Executor string
+	URL            bool
+	Priority       int
+	Retention      time.Duration // 0 is the default
+	Generated      bool          // its ID was generated
+	IgnoreAfter    time.Duration
+
+	Lane   string // a digest; empty for none
+	Mode   ModeKind
+	Within time.Duration
+
+	rule, modeKey string
+}
+
+// SetLane puts a task in the lane that a digest names.
+func (s *Settings) SetLane(digest string, r lane.Rule) {
+	kind, limit := "l", r.Limit
+	switch r.Kind {
+	case lane.Queue, lane.CancelRunning, lane.IgnoreIfRunning:
+		kind, limit = string(r.Kind[:1]), 1
+	case lane.Delay:
+		r.Starts, r.Per = 1, r.Gap
+	}
+	s.Lane, s.rule = digest, fmt.Sprintf("%s%d,%d,%d", kind, limit, r.Starts, millis(r.Per))
+}
+
+// SetMode gives a task a mode. digest names all that makes two registrations the
+// same, and key, which is part of that, picks its bucket as an ID does.
+func (s *Settings) SetMode(kind ModeKind, key, digest string) {
+	s.Mode, s.modeKey = kind, Ref{Type: s.Type, ID: key}.key()[:bucketWidth]+digest
+}
+
+// encode writes only what is not default, since every task stores it.
+func (s *Settings) encode() string {
+	text := append(make([]byte, 0, 128), s.Type...)
+	add := func(given bool, letter, value string) {
+		if given {
+			text = append(append(append(text, sep...), letter...), value...)
+		}
+	}
+	retention := millis(s.Retention)
+	if s.Retention == Forever {
+		retention = -1
+	}
+	add(s.Executor != "", "e", s.Executor)
+	add(s.URL, "u", "")
+	add(s.Priority != 0, "p", strconv.Itoa(s.Priority))
+	add(s.Retention != 0, "r", strconv.FormatInt(retention, 10))
+	add(s.Generated, "g", "")
+	add(s.IgnoreAfter != 0, "i", strconv.FormatInt(millis(s.IgnoreAfter), 10))
+	add(s.Lane != "", "l", s.Lane)
+	add(s.Lane != "", "y", s.rule)
+	add(s.Mode != 0, "m", string(s.Mode)+s.modeKey)
+	add(s.Within != 0, "w", strconv.FormatInt(millis(s.Within), 10))
+	return string(text)
+}
+
+// parseSettings reads those that a task's envelope does not repeat.
+func parseSettings(text string) (s Settings) {
+	s.Type, text, _ = strings.Cut(text, sep)
+	for option := range strings.SplitSeq(text, sep) {
+		if option == "" {
+			continue
+		}
+		switch value := option[1:]; option[0] {
+		case 'e':
+			s.Executor = value
+		case 'u':
+			s.URL = true
+		case 'p':
+			s.Priority, _ = strconv.Atoi(value)
+		case 'g':
+			s.Generated = true
+		case 'i':
+			s.IgnoreAfter = parseMillis(value)
+		case 'l':
+			s.Lane = value
+		case 'm':
+			s.Mode = ModeKind((value + "\x00")[0])
+		case 'r':
+			if s.Retention = parseMillis(value); s.Retention == 0 {
+				s.Retention = Discard
+			}
+		}
+	}
+	return s
+}
+
+// parseMillis reads a duration, of which a negative or an overflowing one is Forever.
+func parseMillis(text string) time.Duration {
+	ms, _ := strconv.ParseInt(text, 10, 64)
+	if ms < 0 || ms > Forever.Milliseconds() {
+		return Forever
+	}
+	return time.Duration(ms) * time.Millisecond
+}

@@ -1,0 +1,119 @@
+-- How a registration with a mode joins an earlier one. Joined on demand.
+
+local mode = modes()
+local entries = mode.entries
+
+local MOST_COLLECTED = 1000
+
+-- prefetch reads the entries of a batch's keys, and their tasks, in few calls.
+local function prefetch(keys)
+  local seqs = {}
+  for i, text in ipairs(gather('modes:', BUCKET, keys)) do
+    local entry = mode.read_entry(text)
+    entries[keys[i]] = entry
+    if entry.seq ~= '0' then
+      seqs[#seqs + 1] = entry.seq
+    end
+  end
+  table.sort(seqs)
+  fetch(seqs)
+end
+
+local function open(key, settings, due, content)
+  local entry = mode.edit(settings.mode_key)
+  local task = create(key, settings, due, content)
+  entry.seq, entry.since, entry.id = task.seq, now, match(key, '[^\31]*$')
+  return task
+end
+
+-- fall_due closes a task that is full, and makes it due as soon as its RunAt allows.
+local function fall_due(task, timing)
+  mode.close(task)
+  admit(task, math.min(task.due, math.max(timing.at, now)), '')
+end
+
+-- collect adds a payload to a task, and says whether there was room for it.
+local function collect(task, timing, item, content)
+  local digest, bytes, limit = match(item, '^(%S+) (%d+) (%d+)$')
+  local seen = mode.seen_key(task.seq)
+  if call('HSETNX', seen, digest, '') == 0 then
+    return true
+  end
+  local total = redis.pcall('HINCRBY', seen, 'bytes', bytes)
+  if content and (type(total) ~= 'number' or total > limit + 0) then
+    fall_due(task, timing)
+    return false
+  elseif content then
+    call('APPEND', part_key(task, COLLECTED), sub(content, -bytes))
+    if not marked(task, string.upper(COLLECTED)) then
+      change(task)
+      set_mark(task, string.upper(COLLECTED), true)
+    end
+    if call('HLEN', seen) > MOST_COLLECTED then
+      fall_due(task, timing)
+    end
+  end
+  return true
+end
+
+local function merge(task, key, settings, timing, item, content)
+  if task and task.started == 0 and not ENDED[task.state] then
+    local id = entries[settings.mode_key].id
+    if item == '' or collect(task, timing, item, content) then
+      return 'm', id
+    end
+  end
+  task = open(key, settings, timing.due, content)
+  if item ~= '' then
+    collect(task, timing, item)
+  end
+  return 'c'
+end
+
+local function capped(due, settings, since)
+  return settings.within and math.min(due, math.max(since + settings.within, now)) or due
+end
+
+local function replace(task, key, settings, due, content)
+  local entry = entries[settings.mode_key]
+  change(task)
+  if task.started > 0 then
+    mode.edit(settings.mode_key).since = now
+    if settings.lane then
+      lanes().leave(task)
+    end
+  end
+  drop_parts(task, PARTS)
+  task.settings, task.attempts, task.started, task.generation = settings, 0, 0, task.generation + 1
+  -- The task keeps its ID, and with it its key.
+  entry.key = entry.key or select(2, read_body(gather('bodies:', PAGE, task.seqs)[1])) or key
+  write_body(task, task.seq, entry.since, entry.key, content)
+  admit(task, capped(due, settings, entry.since), '')
+  return 'u', entry.id
+end
+
+local function update(task, key, settings, timing, content)
+  if task and (task.state == WAITING or task.state == HELD) then
+    return replace(task, key, settings, timing.due, content)
+  elseif task and task.state == RUNNING then
+    change(task)
+    set_mark(task, SUPERSEDED, true)
+    mode.edit(settings.mode_key).running = task.seq
+  end
+  open(key, settings, capped(timing.due, settings, now), content)
+  entries[settings.mode_key].key = key
+  return 'c'
+end
+
+-- register returns the outcome, and the ID of the task that was joined.
+local function register(key, settings, timing, item, content)
+  local seq = entries[settings.mode_key].seq
+  local task = seq ~= '0' and fetch_one(seq)
+  task = task and task.settings.mode_key == settings.mode_key and task
+  if settings.mode == 'u' then
+    return update(task, key, settings, timing, content)
+  end
+  return merge(task, key, settings, timing, item, content)
+end
+
+return {prefetch = prefetch, register = register}

@@ -1,0 +1,50 @@
+-- Lanes, as far as reading them goes. A lane is named by a digest.
+--
+--   lane:<name>      a hash: each holder's seq, and the fields below
+--   line:<name>      the tasks that wait for their turn, by due time
+--   arrivals:<name>  tasks whose policy acts when they come due, by when that is
+--   starts:<name>    the latest starts, for as long as a rate needs them
+--
+-- Only the first task of the line can be on a route, and only while its policy
+-- lets it start. The others are Held. So a claim never looks at a task that it
+-- must pass over, however many wait and however many lanes there are.
+--use task
+
+local QUEUE, CANCEL, IGNORE = 'q', 'c', 'i'
+
+-- lane_named[name] is a lane. running and resting count its holders: those that
+-- run, and those that keep it while they wait to retry. front is the task that
+-- is on a route, newest the CancelRunning task that waits, and arriving says
+-- whether there are arrivals.
+local lane_named = memo(function(name)
+  local key = PREFIX .. 'lane:' .. name
+  local fields = call('HMGET', key, 'running', 'resting', 'front', 'newest', 'arriving')
+  return {
+    name = name, key = key, line = PREFIX .. 'line:' .. name, arrivals = PREFIX .. 'arrivals:' .. name,
+    running = whole(fields[1]) or 0, resting = whole(fields[2]) or 0,
+    front = fields[3] or '', newest = fields[4] or '', arriving = fields[5] == '1',
+  }
+end)
+
+local function starts_key(lane)
+  return PREFIX .. 'starts:' .. lane.name
+end
+
+-- rate_allows returns when a rule's rate next allows a start in a lane.
+local function rate_allows(lane, rule)
+  local oldest = rule.starts > 0 and match(call('LINDEX', starts_key(lane), digits[rule.starts - 1]) or '', '^%d+')
+  return oldest and math.min(whole(oldest) or 0, now) + rule.per + 1 or 0
+end
+
+-- turn_of returns from when a task's policy lets it start in its lane as that is
+-- now, or nil if it must wait for a holder.
+local function turn_of(lane, task)
+  local rule = task.settings.rule
+  if not marked(task, HOLDER) then
+    local waits_for_resting = rule.kind == QUEUE or rule.kind == CANCEL
+    if rule.limit > 0 and lane.running + (waits_for_resting and lane.resting or 0) >= rule.limit then
+      return nil
+    end
+  end
+  return rate_allows(lane, rule)
+end

@@ -1,0 +1,235 @@
+-- How tasks enter and leave lanes. Joined on demand, as lanes().
+--use lane
+
+local unsettled = {}
+
+local function member_of(lane, seq)
+  local task = fetch_one(seq)
+  return task and not ENDED[task.state] and task.settings.lane == lane.name and task
+end
+
+local function hold(task)
+  change(task)
+  task.state, task.at = HELD, task.due
+end
+
+-- offer puts a task on its route. Not before now, so that it takes turns with
+-- other lanes however long its own backlog is.
+local function offer(task, turn)
+  if task.state ~= WAITING or task.at < turn then
+    change(task)
+    task.state, task.at = WAITING, math.max(task.due, turn, now)
+    admitted = true
+  end
+end
+
+-- A task that waits for its predecessor stays out of the line, where it would hold up others.
+local function join_line(lane, task)
+  if not marked(task, BEHIND) then
+    call('ZADD', lane.line, digits[task.due], task.seq)
+  end
+end
+
+local function displace_others(lane, task)
+  for _, seq in ipairs(lane.running + lane.resting > 0 and call('HKEYS', lane.key) or {}) do
+    local holder = find(seq, '^%d') and member_of(lane, seq)
+    if holder then
+      cancel(holder, 'superseded')
+    end
+  end
+  local rival = lane.newest ~= '' and lane.newest ~= task.seq and member_of(lane, lane.newest)
+  if rival then
+    cancel(rival, 'superseded')
+  end
+  lane.newest = task.seq
+end
+
+-- arrive decides for a task that has come due, whether or not a slot is free.
+local function arrive(lane, task)
+  if task.settings.rule.kind == CANCEL then
+    displace_others(lane, task)
+  elseif lane.running > 0 then
+    return finish(task, IGNORED, 'taken')
+  end
+  join_line(lane, task)
+end
+
+-- receive_arrivals decides for those that are due, in order, and says whether it
+-- got to all of them.
+local function receive_arrivals(lane)
+  while lane.arriving do
+    local at, seq = first_score(lane.arrivals)
+    if not at or at > now or steps_left <= 0 then
+      lane.arriving = at ~= nil
+      set_timer('L' .. lane.name, at)
+      return not at or at > now
+    end
+    steps_left = steps_left - 1
+    call('ZREM', lane.arrivals, seq)
+    local task = member_of(lane, seq)
+    if task and task.state == HELD then
+      arrive(lane, task)
+    end
+  end
+  return true
+end
+
+-- first_in_line returns the task whose turn is next. On the way it ends those
+-- that find the lane taken and would rather be ignored than wait.
+local function first_in_line(lane)
+  while true do
+    local seq = call('ZRANGE', lane.line, '0', '0')[1]
+    local task = seq and member_of(lane, seq)
+    if not seq or task and task.state ~= RUNNING and not (task.settings.rule.kind == IGNORE and lane.running > 0) then
+      return task
+    elseif steps_left <= 0 then
+      -- The timer brings the lane back, as it does for arrivals.
+      lane.arriving = true
+      return set_timer('L' .. lane.name, now)
+    elseif task and task.state ~= RUNNING then
+      finish(task, IGNORED, 'taken')
+    else
+      call('ZREM', lane.line, seq)
+    end
+    steps_left = steps_left - 1
+  end
+end
+
+local function save(lane, first)
+  if first or lane.arriving or lane.newest ~= '' or lane.running + lane.resting > 0 then
+    call('HSET', lane.key, 'running', digits[lane.running], 'resting', digits[lane.resting],
+      'front', lane.front, 'newest', lane.newest, 'arriving', lane.arriving and '1' or '0')
+  else
+    call('DEL', lane.key)
+  end
+end
+
+-- settle puts the right task of a lane on its route, or none.
+local function settle(lane)
+  unsettled[lane] = nil
+  local first = receive_arrivals(lane) and first_in_line(lane)
+  local turn = first and turn_of(lane, first)
+  local front = turn and first.seq or ''
+  local former = lane.front ~= '' and lane.front ~= front and member_of(lane, lane.front)
+  if former and former.state == WAITING then
+    hold(former)
+  end
+  if turn then
+    offer(first, turn)
+  end
+  lane.front = front
+  save(lane, first)
+end
+
+local function touch(name)
+  local lane = lane_named[name]
+  if not unsettled[lane] then
+    unsettled[lane] = true
+    before_flush(settle, lane)
+  end
+  return lane
+end
+
+-- leave takes a task out of its lane. It goes by the task's state, so it is called before that changes.
+local function leave(task)
+  local lane, seq = touch(task.settings.lane), task.seq
+  if marked(task, HOLDER) then
+    set_mark(task, HOLDER, false)
+    local count = task.state == RUNNING and 'running' or 'resting'
+    lane[count] = math.max(lane[count] - 1, 0)
+    call('HDEL', lane.key, seq)
+  elseif task.state and call('ZREM', lane.line, seq) == 0 and lane.arriving then
+    call('ZREM', lane.arrivals, seq)
+  end
+  lane.front = lane.front ~= seq and lane.front or ''
+  lane.newest = lane.newest ~= seq and lane.newest or ''
+  return lane
+end
+
+local function take_hold(lane, task, count)
+  set_mark(task, HOLDER, true)
+  lane[count] = lane[count] + 1
+  call('HSET', lane.key, task.seq, count)
+end
+
+-- enter makes a task wait in its lane, as a holder if it is one and its policy keeps the lane.
+local function enter(task)
+  local kind = task.settings.rule.kind
+  local keeps = marked(task, HOLDER) and (kind == QUEUE or kind == CANCEL)
+  local lane = leave(task)
+  hold(task)
+  if keeps then
+    take_hold(lane, task, 'resting')
+    offer(task, turn_of(lane, task))
+  elseif kind == CANCEL or kind == IGNORE then
+    call('ZADD', lane.arrivals, digits[math.max(task.due, now)], task.seq)
+    lane.arriving = true
+  else
+    join_line(lane, task)
+  end
+end
+
+-- Each start carries forward the longest memory that the lane's rates have asked for.
+local function remember_start(lane, rule)
+  local key = starts_key(lane)
+  local starts, per = match(call('LINDEX', key, '0') or '', ' (%d+) (%d+)$')
+  starts, per = math.max(whole(starts) or 0, rule.starts), math.max(whole(per) or 0, rule.per)
+  if starts > 0 then
+    call('LPUSH', key, digits[now] .. ' ' .. digits[starts] .. ' ' .. digits[per])
+    call('LTRIM', key, '0', digits[starts - 1])
+    call('PEXPIRE', key, digits[per + 1])
+  end
+end
+
+local function start(task)
+  local lane = leave(task)
+  take_hold(lane, task, 'running')
+  remember_start(lane, task.settings.rule)
+end
+
+-- confirm decides again, at the claim, whether a task that is on its route may start.
+local function confirm(task)
+  steps_left = steps_left - 4
+  local lane = touch(task.settings.lane)
+  local turn = receive_arrivals(lane) and task.state == WAITING and turn_of(lane, task)
+  if not marked(task, HOLDER) then
+    if lane.front == task.seq then
+      return turn and turn <= now
+    elseif task.state == WAITING then
+      -- Only damage puts a task on a route without its lane knowing.
+      enter(task)
+    end
+    return false
+  elseif turn then
+    offer(task, turn)
+  end
+  return turn and turn <= now
+end
+
+-- let_in says whether a task may start out of turn, for Execute, and then makes room for it.
+local function let_in(task)
+  local lane, kind = touch(task.settings.lane), task.settings.rule.kind
+  if not receive_arrivals(lane) or ENDED[task.state] then
+    return false
+  elseif kind == CANCEL and lane.running == 0 and not marked(task, HOLDER) then
+    displace_others(lane, task)
+  elseif kind == QUEUE and not marked(task, HOLDER) then
+    local at, seq = first_score(lane.line)
+    if at and at <= now and seq ~= task.seq then
+      return false
+    end
+  end
+  local turn = turn_of(lane, task)
+  return turn and turn <= now
+end
+
+-- recall marks a salvaged task as what its lane knows it to be.
+local function recall(task)
+  local count = call('HGET', lane_named[task.settings.lane].key, task.seq)
+  if count then
+    set_mark(task, HOLDER, true)
+    task.state = count == 'running' and RUNNING or WAITING
+  end
+end
+
+return {enter = enter, leave = leave, start = start, confirm = confirm, let_in = let_in, recall = recall, touch = touch}

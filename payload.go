@@ -1,0 +1,176 @@
+package dueq
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"reflect"
+
+	"github.com/dueq/dueq/internal/codec"
+)
+
+// appendValue encodes one of the application's values.
+func (q *Queue) appendValue(dst []byte, field string, v any) ([]byte, error) {
+	limit := q.cfg.MaxValueBytes
+	// Bare bytes and text count by their own length, as their sender would count them.
+	const header = 5
+	length, room := 0, limit
+	switch v := v.(type) {
+	case []byte:
+		length, room = len(v), limit+header
+	case string:
+		length, room = len(v), limit+header
+	}
+	dst, err := codec.Append(dst, v, room)
+	switch {
+	case length > limit || errors.Is(err, codec.ErrTooLarge):
+		return nil, tooLarge(field, limit)
+	case err != nil:
+		return nil, invalid(field, "%w", err)
+	}
+	return dst, nil
+}
+
+// appendPayload encodes a task's payload. That of a task with a URL is the JSON
+// that will be sent, as msgpack bytes.
+func (q *Queue) appendPayload(dst []byte, t *Task) ([]byte, error) {
+	if t.URL == "" {
+		return q.appendValue(dst, "Payload", t.Payload)
+	}
+	text, err := json.Marshal(t.Payload)
+	if err != nil {
+		return nil, invalid("Payload", "a task with a URL needs JSON: %w", err)
+	}
+	// JSON has the same limit on nesting, which encoding it checks.
+	if _, err := codec.Append(nil, json.RawMessage(text), 2*largestMaxValue); err != nil && len(text) <= q.cfg.MaxValueBytes {
+		return nil, invalid("Payload", "%w", err)
+	}
+	return q.appendValue(dst, "Payload", text)
+}
+
+// canonicalPayload returns a form that is equal for payloads of equal content.
+func canonicalPayload(t *Task, encoded []byte) ([]byte, error) {
+	if t.URL != "" {
+		var text []byte
+		err := codec.Decode(encoded, &text)
+		if err == nil {
+			encoded, err = codec.Append(nil, json.RawMessage(text), 2*largestMaxValue)
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	return codec.Canonical(nil, encoded)
+}
+
+// A value is a result, a checkpoint or one payload in msgpack. It is empty if there is none.
+type value string
+
+func (v value) decode(target any) error {
+	if v == "" {
+		return ErrNotFound
+	}
+	return codec.Decode([]byte(v), target)
+}
+
+func (v value) json() ([]byte, error) {
+	if v == "" {
+		return nil, ErrNotFound
+	}
+	return codec.JSON([]byte(v))
+}
+
+// payloads are a task's payloads: one, unless MergeBy has collected more.
+type payloads struct {
+	encoded   string // msgpack values, one after the other
+	isJSON    bool   // each is bytes that hold JSON
+	collected bool
+}
+
+func (p payloads) split() ([]value, error) {
+	var values []value
+	for rest := []byte(p.encoded); len(rest) > 0 || values == nil; {
+		first, after, err := codec.Split(rest)
+		if err != nil || len(values) == maxCollected || !p.collected && len(after) > 0 {
+			return nil, errDamaged
+		}
+		values, rest = append(values, value(first)), after
+	}
+	return values, nil
+}
+
+const maxCollected = 1000
+
+func (p payloads) decodeOne(v value, target any) error {
+	if !p.isJSON {
+		return v.decode(target)
+	}
+	text, err := p.jsonOf(v)
+	if err != nil {
+		return err
+	}
+	// Through msgpack, so that the rules of decoding are the same for all payloads.
+	encoded, err := codec.Append(nil, json.RawMessage(text), 2*largestMaxValue)
+	if err != nil {
+		return err
+	}
+	return codec.Decode(encoded, target)
+}
+
+func (p payloads) jsonOf(v value) (text []byte, err error) {
+	if !p.isJSON {
+		return v.json()
+	}
+	err = v.decode(&text)
+	return text, err
+}
+
+func (p payloads) decode(target any) error {
+	if !p.collected {
+		return p.decodeOne(value(p.encoded), target)
+	}
+	values, err := p.split()
+	if err != nil {
+		return err
+	}
+	if len(values) > 1 {
+		return fmt.Errorf("%w: MergeBy has collected %d payloads; use DecodeAll", ErrInvalid, len(values))
+	}
+	return p.decodeOne(values[0], target)
+}
+
+func (p payloads) decodeAll(slicePtr any) error {
+	target := reflect.ValueOf(slicePtr)
+	if target.Kind() != reflect.Pointer || target.IsNil() || target.Elem().Kind() != reflect.Slice {
+		return invalid("target", "%T is no pointer to a slice", slicePtr)
+	}
+	values, err := p.split()
+	if err != nil {
+		return err
+	}
+	slice := reflect.MakeSlice(target.Elem().Type(), len(values), len(values))
+	for i, v := range values {
+		if err := p.decodeOne(v, slice.Index(i).Addr().Interface()); err != nil {
+			return fmt.Errorf("payload %d: %w", i, err)
+		}
+	}
+	target.Elem().Set(slice)
+	return nil
+}
+
+// json gives collected payloads as an array, even one, so that their shape never varies.
+func (p payloads) json() ([]byte, error) {
+	if !p.collected {
+		return p.jsonOf(value(p.encoded))
+	}
+	values, err := p.split()
+	texts := make([][]byte, len(values))
+	for i := 0; i < len(values) && err == nil; i++ {
+		texts[i], err = p.jsonOf(values[i])
+	}
+	if err != nil {
+		return nil, err
+	}
+	return fmt.Appendf(nil, "[%s]", bytes.Join(texts, []byte(","))), nil
+}

@@ -1,0 +1,58 @@
+package dueq
+
+import (
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode"
+)
+
+const maxURLBytes = 2048
+
+// reservedHeaders are set by whoever calls a task's URL, or frame the request.
+var reservedHeaders = []string{
+	"connection", "content-length", "content-type", "host", "idempotency-key", "keep-alive", "te", "trailer",
+	"transfer-encoding", "upgrade", "webhook-id", "webhook-signature", "webhook-timestamp",
+}
+
+// checkURL refuses now what could never be sent. It repeats nothing of the URL or
+// of a header's value, which may hold a secret.
+func (t *Task) checkURL() error {
+	if t.URL == "" {
+		return nil
+	}
+	if len(t.URL) > maxURLBytes {
+		return tooLarge("URL", maxURLBytes)
+	}
+	u, err := url.Parse(t.URL)
+	switch {
+	case err != nil || checkName("", t.URL, maxURLBytes) != nil || strings.ContainsFunc(t.URL, unicode.IsSpace):
+		return invalid("URL", "it is malformed")
+	case u.Scheme != "http" && u.Scheme != "https":
+		return invalid("URL", "it does not begin with http:// or https://")
+	case u.Hostname() == "":
+		return invalid("URL", "it has no host")
+	case u.User != nil:
+		return invalid("URL", "it has a user name or password; send an Authorization header instead")
+	}
+	if port, err := strconv.ParseUint(u.Port(), 10, 16); u.Port() != "" && (err != nil || port == 0) {
+		return invalid("URL", "its port is not between 1 and 65535")
+	}
+
+	for name, value := range t.Headers {
+		switch {
+		case strings.ContainsFunc(name, notInToken):
+			return invalid("Headers", "%.80q is no HTTP header name, and the task has a URL", name)
+		case slices.Contains(reservedHeaders, strings.ToLower(name)):
+			return invalid("Headers", "%s is set by the call to the task's URL", name)
+		case strings.ContainsFunc(value, func(r rune) bool { return r < ' ' && r != '\t' || r == 0x7f }):
+			return invalid("Headers", "the value of %.80q has a control character, and the task has a URL", name)
+		}
+	}
+	return nil
+}
+
+func notInToken(r rune) bool {
+	return r <= ' ' || r >= 0x7f || strings.ContainsRune(`"(),/:;<=>?@[\]{}`, r)
+}

@@ -1,0 +1,150 @@
+package trigger_test
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/dueq/dueq"
+	"github.com/dueq/dueq/policy"
+)
+
+func TestTheStatusCodeDecides(t *testing.T) {
+	each(t, func(r *rig) {
+		for want, codes := range map[dueq.State][]int{
+			dueq.Complete: {200, 201, 202, 204, 299},
+			dueq.Waiting:  {408, 429, 500, 501, 503, 599},
+			dueq.Failed:   {300, 304, 400, 401, 404, 409, 410, 422, 600},
+		} {
+			for _, code := range codes {
+				status := r.call(dueq.Task{}, func(w http.ResponseWriter, _ *http.Request) {
+					w.Header().Set("Retry-After", "60")
+					w.WriteHeader(code)
+				})
+				equal(r.t, fmt.Sprint("state after ", code), status.State, want)
+				if want != dueq.Complete {
+					mentions(r.t, status.Reason, "answered "+strconv.Itoa(code))
+				}
+			}
+		}
+	})
+}
+
+func TestTheBodyIsTheResult(t *testing.T) {
+	each(t, func(r *rig) {
+		largest := strings.Repeat("x", 1<<20)
+		for body, want := range map[string]string{
+			"{\"id\": 9007199254740993}\n": `{"id":9007199254740993}`,
+			"thank you":                    `"thank you"`,
+			`{"cut":`:                      `"{\"cut\":"`,
+			"1e999":                        `"1e999"`,
+			"\xff\x00":                     `"/wA="`,
+			largest:                        `"` + largest + `"`,
+		} {
+			got, err := r.call(dueq.Task{}, answer(http.StatusOK, body)).ResultJSON()
+			if err != nil || string(got) != want {
+				r.t.Errorf("%.40q: got %.40s and %v, want %.40s", body, got, err, want)
+			}
+		}
+	})
+}
+
+func endless(code int) http.HandlerFunc {
+	return func(w http.ResponseWriter, _ *http.Request) {
+		w.WriteHeader(code)
+		chunk := []byte(strings.Repeat("x", 32<<10))
+		for err := error(nil); err == nil; {
+			_, err = w.Write(chunk)
+		}
+	}
+}
+
+func TestABodyThatCannotBeKeptStillCompletes(t *testing.T) {
+	eachWith(t, dueq.Config{MaxValueBytes: 1000}, func(r *rig) {
+		for name, h := range map[string]http.HandlerFunc{
+			"empty":                  answer(http.StatusOK, ""),
+			"over the Queue's limit": answer(http.StatusOK, strings.Repeat("x", 1001)),
+			"endless":                endless(http.StatusOK),
+			"cut short": func(w http.ResponseWriter, _ *http.Request) {
+				w.Header().Set("Content-Length", "100")
+				fmt.Fprint(w, "12")
+			},
+		} {
+			status := r.call(dueq.Task{}, h)
+			equal(r.t, name+": state", status.State, dueq.Complete)
+			_, err := status.ResultJSON()
+			equal(r.t, name+": no result", errors.Is(err, dueq.ErrNotFound), true)
+		}
+	})
+}
+
+// waitAfter returns for how long a 503 with the given headers puts a task off.
+func (r *rig) waitAfter(backoff time.Duration, header http.Header) time.Duration {
+	status := r.call(dueq.Task{Backoff: policy.Fixed(backoff)}, func(w http.ResponseWriter, _ *http.Request) {
+		for name, values := range header {
+			w.Header()[name] = values
+		}
+		w.WriteHeader(http.StatusServiceUnavailable)
+	})
+	// Redis rounds a due time up to its next millisecond.
+	return status.Due.Sub(status.Failures[0].EndedAt).Round(time.Second)
+}
+
+func TestRetryAfter(t *testing.T) {
+	each(t, func(r *rig) {
+		const backoff, day = 7 * time.Minute, 24 * time.Hour
+		for value, want := range map[string]time.Duration{
+			"120":                            2 * time.Minute,
+			"86401":                          day,
+			"99999999999999999999999":        day,
+			"Mon, 01 Jan 2001 00:01:30 GMT":  90 * time.Second,
+			"Monday, 01-Jan-01 00:01:30 GMT": 90 * time.Second,
+			"Fri, 31 Dec 9999 23:59:59 GMT":  day,
+			"Sun, 31 Dec 2000 00:00:00 GMT":  backoff,
+			"":                               backoff,
+			"0":                              backoff,
+			"-5":                             backoff,
+			"1.5":                            backoff,
+			"soon":                           backoff,
+		} {
+			header := http.Header{"Retry-After": {value}, "Date": {"Mon, 01 Jan 2001 00:00:00 GMT"}}
+			equal(r.t, "wait for "+value, r.waitAfter(backoff, header), want)
+		}
+
+		inTenHours := time.Now().Add(10 * time.Hour).UTC().Format(http.TimeFormat)
+		wait := r.waitAfter(backoff, http.Header{"Retry-After": {inTenHours}, "Date": nil})
+		equal(r.t, "wait without a Date", wait.Round(time.Hour), 10*time.Hour)
+	})
+}
+
+func TestARefusalIsQuotedAndBounded(t *testing.T) {
+	each(t, func(r *rig) {
+		status := r.call(dueq.Task{}, answer(http.StatusBadRequest, "no \"name\"\n\x1b[31m\xff\n"))
+		mentions(r.t, status.Failures[0].Error, `answered 400 Bad Request: "no \"name\"\n\x1b[31m\xff"`)
+
+		status = r.call(dueq.Task{}, endless(http.StatusBadRequest))
+		mentions(r.t, status.Failures[0].Error, `: "`+strings.Repeat("x", 200)+`"...`)
+	})
+}
+
+func TestARefusalRepeatsNoSecret(t *testing.T) {
+	each(t, func(r *rig) {
+		task := dueq.Task{URL: "/?page=1&key=open%2Fsesame", Headers: map[string]string{"Authorization": "Bearer swordfish"}}
+		padding := strings.Repeat("x", 195)
+		for body, want := range map[string]string{
+			"no /?page=1&key=open%2Fsesame": "no /?************************",
+			"key open/sesame on page 1":     "key *********** on page 1",
+			"Bearer swordfish?":             "****************?",
+			"token swordfish expired":       "token ********* expired",
+			secret:                          "whsec_" + strings.Repeat("*", len(secret)-len("whsec_")),
+			padding + "swordfish":           padding + "*****",
+		} {
+			status := r.call(task, answer(http.StatusUnauthorized, body))
+			mentions(r.t, status.Failures[0].Error, strconv.Quote(want))
+		}
+	})
+}

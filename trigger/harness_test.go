@@ -1,0 +1,144 @@
+package trigger_test
+
+import (
+	"context"
+	"log/slog"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"testing"
+	"time"
+
+	"go.uber.org/goleak"
+
+	"github.com/dueq/dueq"
+	"github.com/dueq/dueq/internal/redistest"
+	"github.com/dueq/dueq/trigger"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+const (
+	secret      = "whsec_c2lnbmluZy1rZXktZm9yLXRoZS10ZXN0cw=="
+	otherSecret = "whsec_YW5vdGhlci1rZXktZm9yLXRoZS10ZXN0cw=="
+)
+
+// A rig is a Queue whose tasks call servers that the test has started.
+type rig struct {
+	*dueq.Queue
+	t   *testing.T
+	ctx context.Context
+}
+
+// each runs a test on miniredis and on real Redis.
+func each(t *testing.T, test func(r *rig)) {
+	t.Helper()
+	eachWith(t, dueq.Config{}, test)
+}
+
+func eachWith(t *testing.T, cfg dueq.Config, test func(r *rig)) {
+	t.Helper()
+	t.Parallel()
+	cfg.Logger = slog.New(slog.DiscardHandler)
+	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
+		// The deadline only turns a hang into a failure.
+		ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+		defer cancel()
+		q, err := dueq.Open(ctx, s.URL(), cfg)
+		ok(t, err)
+		t.Cleanup(func() { _ = q.Close() })
+		test(&rig{q, t, ctx})
+	})
+}
+
+// serve starts an endpoint on a loopback port, and returns its origin.
+func (r *rig) serve(h http.HandlerFunc) string {
+	server := httptest.NewServer(h)
+	r.t.Cleanup(server.Close)
+	return server.URL
+}
+
+func (r *rig) worker(cfg trigger.Config) *dueq.Worker {
+	r.t.Helper()
+	h, err := trigger.New(cfg)
+	ok(r.t, err)
+	w, err := dueq.NewWorker(r.Queue, dueq.WorkerConfig{})
+	ok(r.t, err)
+	w.HandleURLs(h)
+	return w
+}
+
+// run runs a worker until the test ends.
+func (r *rig) run(w *dueq.Worker) {
+	stopped := make(chan error, 1)
+	go func() { stopped <- w.Run(r.ctx) }()
+	r.t.Cleanup(func() { ok(r.t, <-stopped) })
+}
+
+func (r *rig) enqueue(task dueq.Task) dueq.Ref {
+	r.t.Helper()
+	task.Type = "hook"
+	receipt, err := r.Enqueue(r.ctx, task)
+	ok(r.t, err)
+	return receipt.Ref
+}
+
+// attempt registers a task, and returns the Status that its first attempt leaves.
+func (r *rig) attempt(cfg trigger.Config, task dueq.Task) *dueq.Status {
+	r.t.Helper()
+	ref := r.enqueue(task)
+	if status, err := r.worker(cfg).Execute(r.ctx, ref); status == nil {
+		r.t.Fatal(err)
+	}
+	status, err := r.Get(r.ctx, ref)
+	ok(r.t, err)
+	return status
+}
+
+// call is attempt with an endpoint of its own. The task's URL is what follows the origin.
+func (r *rig) call(task dueq.Task, h http.HandlerFunc) *dueq.Status {
+	r.t.Helper()
+	origin := r.serve(h)
+	task.URL = origin + task.URL
+	return r.attempt(trigger.Config{Allow: []string{origin}, Secret: secret}, task)
+}
+
+func answer(code int, body string) http.HandlerFunc {
+	return func(w http.ResponseWriter, _ *http.Request) {
+		w.WriteHeader(code)
+		_, _ = w.Write([]byte(body))
+	}
+}
+
+// transport answers requests without a network.
+type transport func(*http.Request) (*http.Response, error)
+
+func (f transport) RoundTrip(req *http.Request) (*http.Response, error) { return f(req) }
+
+func ok(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func equal[T comparable](t *testing.T, what string, got, want T) {
+	t.Helper()
+	if got != want {
+		t.Errorf("%s: got %v, want %v", what, got, want)
+	}
+}
+
+func mentions(t *testing.T, text, want string) {
+	t.Helper()
+	if !strings.Contains(text, want) {
+		t.Errorf("%q does not mention %q", text, want)
+	}
+}
+
+func omits(t *testing.T, text, unwanted string) {
+	t.Helper()
+	if strings.Contains(text, unwanted) {
+		t.Errorf("%q shows %q", text, unwanted)
+	}
+}

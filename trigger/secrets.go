@@ -1,0 +1,63 @@
+package trigger
+
+import (
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+
+	webhooks "github.com/standard-webhooks/standard-webhooks/libraries/go"
+
+	"github.com/dueq/dueq"
+)
+
+const (
+	// minSecretBytes spares values such as "1", which would mask every digit 1.
+	minSecretBytes = 4
+	maxErrorBytes  = 800
+)
+
+// secrets are the texts of a call that an endpoint or a transport may repeat, and
+// that must not reach a stored error or a log.
+type secrets []string
+
+func secretsOf(req *http.Request, a *dueq.Attempt, signingSecret string) secrets {
+	s := secrets{
+		strings.TrimPrefix(signingSecret, "whsec_"), req.Header.Get(webhooks.HeaderWebhookSignature), req.URL.RawQuery,
+	}
+	for pair := range strings.SplitSeq(req.URL.RawQuery, "&") {
+		value := pair[strings.IndexByte(pair, '=')+1:]
+		unescaped, _ := url.QueryUnescape(value)
+		s = append(s, value, unescaped)
+	}
+	for _, value := range a.Headers {
+		// The token of "Bearer token" is often repeated alone.
+		s = append(append(s, value), strings.Fields(value)...)
+	}
+	return slices.DeleteFunc(s, func(secret string) bool { return len(secret) < minSecretBytes })
+}
+
+// mask returns the first limit bytes of a text, with stars in place of every secret.
+func (s secrets) mask(text string, limit int) string {
+	masked := []byte(text[:min(len(text), limit)])
+	for i := range masked {
+		for _, secret := range s {
+			if strings.HasPrefix(text[i:], secret) {
+				copy(masked[i:], strings.Repeat("*", len(secret)))
+			}
+		}
+	}
+	return string(masked)
+}
+
+func (s secrets) maskError(err error) error {
+	return maskedError{s.mask(err.Error(), maxErrorBytes), err}
+}
+
+type maskedError struct {
+	text  string
+	cause error
+}
+
+func (e maskedError) Error() string { return e.text }
+func (e maskedError) Unwrap() error { return e.cause }

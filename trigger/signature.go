@@ -1,0 +1,98 @@
+package trigger
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"strconv"
+	"time"
+
+	webhooks "github.com/standard-webhooks/standard-webhooks/libraries/go"
+
+	"github.com/dueq/dueq"
+)
+
+// maxRequestBytes is more than any Queue can send.
+const maxRequestBytes = 17 << 20
+
+func parseSecret(secret string) (*webhooks.Webhook, error) {
+	signer, err := webhooks.NewWebhook(secret)
+	switch {
+	case errors.Is(err, webhooks.ErrEmptySecret):
+		return nil, invalid("Secret", "it is empty")
+	case err != nil:
+		return nil, invalid("Secret", `want base64, with or without the prefix "whsec_"`)
+	}
+	return signer, nil
+}
+
+func sign(signer *webhooks.Webhook, header http.Header, id string, payload []byte) error {
+	now := time.Now()
+	signature, err := signer.Sign(id, now, payload)
+	if err != nil {
+		return fmt.Errorf("trigger: sign the request: %w", err)
+	}
+	header.Set(webhooks.HeaderWebhookID, id)
+	header.Set(webhooks.HeaderWebhookTimestamp, strconv.FormatInt(now.Unix(), 10))
+	header.Set(webhooks.HeaderWebhookSignature, signature)
+	return nil
+}
+
+// Verify returns a request's body if it was signed with secret within five minutes
+// of now. The signature covers the body and the Idempotency-Key, but not the URL
+// or other headers. Verify leaves r.Body to be read again, as by a second call
+// with another secret.
+//
+// It reads at most 17 MiB, and beyond that returns [dueq.ErrTooLarge]. For a lower
+// limit, wrap r.Body in [http.MaxBytesReader]. A malformed secret is [dueq.ErrInvalid].
+func Verify(r *http.Request, secret string) ([]byte, error) {
+	signer, err := parseSecret(secret)
+	if err != nil {
+		return nil, err
+	}
+	if err := checkHeaders(signer, r.Header); err != nil {
+		return nil, err
+	}
+	body, err := readBody(r)
+	if err != nil {
+		return nil, err
+	}
+	if signer.Verify(body, r.Header) != nil {
+		return nil, errors.New("trigger: the request's signature does not match")
+	}
+	return body, nil
+}
+
+// checkHeaders refuses what it can before the body is read. It has its own words,
+// since the library's may quote a header.
+func checkHeaders(signer *webhooks.Webhook, header http.Header) error {
+	switch err := signer.Verify(nil, header); {
+	case errors.Is(err, webhooks.ErrRequiredHeaders):
+		return errors.New("trigger: the request is not signed")
+	case errors.Is(err, webhooks.ErrInvalidHeaders):
+		return errors.New("trigger: the request's timestamp is malformed")
+	case errors.Is(err, webhooks.ErrMessageTooOld), errors.Is(err, webhooks.ErrMessageTooNew):
+		return errors.New("trigger: the request's timestamp is not within five minutes of now")
+	case header.Get(idempotencyHeader) != header.Get(webhooks.HeaderWebhookID):
+		// Only webhook-id is signed, so a replay could otherwise pass for new work.
+		return errors.New("trigger: the request's Idempotency-Key is not the one that was signed")
+	}
+	return nil
+}
+
+func readBody(r *http.Request) ([]byte, error) {
+	if r.Body == nil {
+		return nil, nil
+	}
+	body, err := io.ReadAll(io.LimitReader(r.Body, maxRequestBytes+1))
+	if err != nil {
+		return nil, fmt.Errorf("trigger: read the request: %w", err)
+	}
+	if len(body) > maxRequestBytes {
+		return nil, fmt.Errorf("trigger: the request is %w: over %d bytes", dueq.ErrTooLarge, maxRequestBytes)
+	}
+	r.Body = io.NopCloser(bytes.NewReader(body))
+	return body, nil
+}

@@ -1,0 +1,100 @@
+package main
+
+import (
+	"context"
+	"crypto/rand"
+	"encoding/base64"
+	"encoding/json"
+	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"sync"
+
+	"github.com/dueq/dueq"
+	"github.com/dueq/dueq/trigger"
+)
+
+// A subsystem keeps a copy of the records. It compares no versions, so it ends
+// with the newest only if that arrives last.
+type subsystem struct {
+	name string
+
+	mu       sync.Mutex
+	versions map[string]int
+	runs     int
+}
+
+func newSubsystem(name string) *subsystem {
+	return &subsystem{name: name, versions: map[string]int{}}
+}
+
+func (s *subsystem) store(r record) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.versions[r.ID] = r.Version
+	s.runs++
+}
+
+// report prints what the subsystem has received, or returns which record is stale.
+func (s *subsystem) report(out io.Writer, newest map[string]int) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for id, want := range newest {
+		if got := s.versions[id]; got != want {
+			return fmt.Errorf("%s: %s is at version %d, not %d", s.name, id, got, want)
+		}
+	}
+	fmt.Fprintf(out, "%s: %d registrations became %d runs, and every record is the newest\n", s.name, changes, s.runs)
+	return nil
+}
+
+// newIndexer returns the worker that the search service would run.
+func newIndexer(q *dueq.Queue, search *subsystem) (*dueq.Worker, error) {
+	w, err := dueq.NewWorker(q, dueq.WorkerConfig{Executor: "search"})
+	if err != nil {
+		return nil, err
+	}
+	reindex.Handle(w, func(_ context.Context, _ *dueq.Attempt, r record) error {
+		search.store(r)
+		return nil
+	})
+	return w, nil
+}
+
+// newNotifier returns a worker that calls the partner.
+func newNotifier(q *dueq.Queue, origin, secret string) (*dueq.Worker, error) {
+	call, err := trigger.New(trigger.Config{Allow: []string{origin}, Secret: secret})
+	if err != nil {
+		return nil, err
+	}
+	w, err := dueq.NewWorker(q, dueq.WorkerConfig{})
+	if err != nil {
+		return nil, err
+	}
+	w.HandleURLs(call)
+	return w, nil
+}
+
+// serve starts the partner's endpoint on a loopback port. It needs no Redis.
+func serve(partner *subsystem, secret string) *httptest.Server {
+	return httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
+		body, err := trigger.Verify(req, secret)
+		if err != nil {
+			http.Error(w, err.Error(), http.StatusUnauthorized)
+			return
+		}
+		var r record
+		if err := json.Unmarshal(body, &r); err != nil {
+			http.Error(w, err.Error(), http.StatusBadRequest)
+			return
+		}
+		partner.store(r)
+	}))
+}
+
+func newSecret() string {
+	key := make([]byte, 32)
+	rand.Read(key)
+	return "whsec_" + base64.StdEncoding.EncodeToString(key)
+}

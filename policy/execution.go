@@ -141,6 +141,8 @@ func parseExecution(text string) (e Execution, err error) {
 	args := notation.Reader{Err: err}
 	for i, c := range calls {
 		switch kind := lane.Kind(c.Name); {
+		case c.Name == "rate" && e.rule().Rated || c.Name == "per" && e.rule().Key != "":
+			return e, fmt.Errorf("it has more than one %s", c.Name)
 		case c.Name == "rate":
 			e = e.Rate(args.Int(c, 0, 2), args.Duration(c, 1, 2))
 		case c.Name == "per":

@@ -105,9 +105,11 @@ func (r *Reader) Text(c Call, i, n int) string {
 	if !strings.HasPrefix(text, `"`) {
 		return text
 	}
-	text, err := strconv.Unquote(text)
-	r.keep(err)
-	return text
+	unquoted, err := strconv.Unquote(text)
+	if err != nil {
+		r.keep(fmt.Errorf("%.80s is not one quoted text", text))
+	}
+	return unquoted
 }
 
 // Format writes a call.

@@ -63,7 +63,7 @@ local function merge(task, key, settings, timing, item, content)
       return 'm', id
     end
   end
-  task = open(key, settings, timing.due, content)
+  task = open(key, settings, math.max(timing.due, now), content)
   if item ~= '' then
     collect(task, timing, item)
   end

@@ -57,7 +57,7 @@ local function collect(task, timing, item, content)
 end
 
 local function merge(task, key, settings, timing, item, content)
-  if task and task.started == 0 and not ENDED[task.state] then
+  if task and task.started == 0 and not ENDED[task.state] and not expire(task) then
     local id = entries[settings.mode_key].id
     if item == '' or collect(task, timing, item, content) then
       return 'm', id

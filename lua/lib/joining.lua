@@ -70,8 +70,10 @@ local function merge(task, key, settings, timing, item, content)
   return 'c'
 end
 
-local function capped(due, settings, since)
-  return settings.within and math.min(due, math.max(since + settings.within, now)) or due
+-- capped applies Within. A task that is due already keeps its place, or a key that
+-- keeps changing would never get to the end of a backlog.
+local function capped(due, settings, since, due_already)
+  return settings.within and math.min(due, math.max(since + settings.within, due_already)) or due
 end
 
 local function replace(task, key, settings, due, content)
@@ -88,7 +90,9 @@ local function replace(task, key, settings, due, content)
   -- The task keeps its ID, and with it its key.
   entry.key = entry.key or select(2, read_body(gather('bodies:', PAGE, task.seqs)[1])) or key
   write_body(task, task.seq, entry.since, entry.key, content)
-  admit(task, capped(due, settings, entry.since), '')
+  -- IgnoreAfter counts from the newest data, however long ago Within made the task due.
+  task.since = math.min(due, now)
+  admit(task, capped(due, settings, entry.since, math.min(task.due, now)), '')
   return 'u', entry.id
 end
 
@@ -100,7 +104,7 @@ local function update(task, key, settings, timing, content)
     set_mark(task, SUPERSEDED, true)
     mode.edit(settings.mode_key).running = task.seq
   end
-  open(key, settings, capped(timing.due, settings, now), content)
+  open(key, settings, capped(timing.due, settings, now, now), content)
   entries[settings.mode_key].key = key
   return 'c'
 end

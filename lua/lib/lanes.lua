@@ -14,11 +14,11 @@ local function hold(task)
 end
 
 -- offer puts a task on its route. Not before now, so that it takes turns with
--- other lanes however long its own backlog is.
+-- other lanes however long its own backlog is, unless it has a place there already.
 local function offer(task, turn)
   if task.state ~= WAITING or task.at < turn then
     change(task)
-    task.state, task.at = WAITING, math.max(task.due, turn, now)
+    task.state, task.at = WAITING, math.max(task.due, turn, math.min(task.place or now, now))
     admitted = true
   end
 end
@@ -157,6 +157,7 @@ local function enter(task)
   local kind = task.settings.rule.kind
   local keeps = marked(task, HOLDER) and (kind == QUEUE or kind == CANCEL)
   local lane = leave(task)
+  task.place = task.state == WAITING and task.at
   hold(task)
   if keeps then
     take_hold(lane, task, 'resting')

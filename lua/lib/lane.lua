@@ -1,7 +1,7 @@
 -- Lanes, as far as reading them goes. A lane is named by a digest.
 --
 --   lane:<name>      a hash: each holder's seq, and the fields below
---   line:<name>      the tasks that wait for their turn, by due time
+--   line:<name>      the tasks that wait for their turn, by line_score
 --   arrivals:<name>  tasks whose policy acts when they come due, by when that is
 --   starts:<name>    the latest starts, for as long as a rate needs them
 --
@@ -25,6 +25,11 @@ local lane_named = memo(function(name)
     front = fields[3] or '', newest = fields[4] or '', arriving = fields[5] == '1',
   }
 end)
+
+-- line_score is a task's place in its line. One that has canceled the holders goes next.
+local function line_score(task)
+  return task.settings.rule.kind == CANCEL and 0 or task.due
+end
 
 local function starts_key(lane)
   return PREFIX .. 'starts:' .. lane.name

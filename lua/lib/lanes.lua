@@ -26,7 +26,7 @@ end
 -- A task that waits for its predecessor stays out of the line, where it would hold up others.
 local function join_line(lane, task)
   if not marked(task, BEHIND) then
-    call('ZADD', lane.line, digits[task.due], task.seq)
+    call('ZADD', lane.line, digits[line_score(task)], task.seq)
   end
 end
 

@@ -178,7 +178,8 @@ local function remember_start(lane, rule)
   if starts > 0 then
     call('LPUSH', key, digits[now] .. ' ' .. digits[starts] .. ' ' .. digits[per])
     call('LTRIM', key, '0', digits[starts - 1])
-    call('PEXPIRE', key, digits[per + 1])
+    -- With room to spare, since keys need not expire by the clock that TIME shows.
+    call('PEXPIRE', key, digits[per + 1000])
   end
 end
 

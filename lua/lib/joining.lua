@@ -76,7 +76,7 @@ local function capped(due, settings, since, due_already)
   return settings.within and math.min(due, math.max(since + settings.within, due_already)) or due
 end
 
-local function replace(task, key, settings, due, content)
+local function replace(task, settings, due, content)
   local entry = entries[settings.mode_key]
   change(task)
   if task.started > 0 then
@@ -87,8 +87,6 @@ local function replace(task, key, settings, due, content)
   end
   drop_parts(task, PARTS)
   task.settings, task.attempts, task.started, task.generation = settings, 0, 0, task.generation + 1
-  -- The task keeps its ID, and with it its key.
-  entry.key = entry.key or select(2, read_body(gather('bodies:', PAGE, task.seqs)[1])) or key
   write_body(task, task.seq, entry.since, entry.key, content)
   -- IgnoreAfter counts from the newest data, however long ago Within made the task due.
   task.since = math.min(due, now)
@@ -98,7 +96,13 @@ end
 
 local function update(task, key, settings, timing, content)
   if task and (task.state == WAITING or task.state == HELD) then
-    return replace(task, key, settings, timing.due, content)
+    -- The task keeps its ID, and with it its key.
+    local entry = entries[settings.mode_key]
+    entry.key = entry.key or select(2, read_body(gather('bodies:', PAGE, task.seqs)[1]))
+    if entry.key then
+      return replace(task, settings, timing.due, content)
+    end
+    finish(task, FAILED, 'damaged')
   elseif task and task.state == RUNNING then
     change(task)
     set_mark(task, SUPERSEDED, true)

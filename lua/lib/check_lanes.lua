@@ -12,8 +12,9 @@ local function check_in_lane(task)
     return
   elseif task.state == WAITING and lane.front ~= seq then
     report('lane', seq, 'is on a route out of its turn')
-  elseif not (marked(task, BEHIND) or call('ZSCORE', lane.line, seq) or call('ZSCORE', lane.arrivals, seq)) then
-    report('lane', seq, 'is not in the line of its lane')
+  elseif not (marked(task, BEHIND) or call('ZSCORE', lane.arrivals, seq))
+    and whole(call('ZSCORE', lane.line, seq)) ~= line_score(task) then
+    report('lane', seq, 'is not in its place in the line of its lane')
   end
 end
 
@@ -27,6 +28,8 @@ local function check_in_mode(task)
     report('mode', task.seq, 'is not known as the newest of its key')
   elseif marked(task, BEHIND) ~= (entry.running ~= '0') then
     report('mode', task.seq, 'and its key disagree on whether a predecessor runs')
+  elseif task.settings.mode == COLLECT and entry.seq == task.seq and call('EXISTS', seen_key(task.seq)) == 0 then
+    report('mode', task.seq, 'collects, and lacks its digests')
   end
 end
 
@@ -64,10 +67,11 @@ local function check_lane()
   local seq = call('ZRANGE', lane.line, '0', '0')[1]
   local first, timer = seq and task_at(seq), call('ZSCORE', TIMERS, 'L' .. lane.name)
   local front = readable(first) and first.settings.lane and turn_of(lane, first) and seq or ''
+  local arrival = first_score(lane.arrivals)
   if fields and (counts.running ~= lane.running or counts.resting ~= lane.resting) then
     report('lane', nil, 'the holders of lane ' .. suffix .. ' are miscounted')
-  elseif not timer and call('EXISTS', lane.arrivals) == 1 then
-    report('lane', nil, 'nothing will decide for the arrivals of lane ' .. suffix)
+  elseif arrival and not (timer and timer + 0 <= math.max(arrival, now)) then
+    report('lane', nil, 'nothing will decide in time for the arrivals of lane ' .. suffix)
   elseif lane.front ~= front and not (timer and timer + 0 <= now) then
     report('lane', nil, 'lane ' .. suffix .. ' does not offer the task whose turn it is')
   elseif not (seq or timer or lane.newest ~= '' or lane.running + lane.resting > 0) then

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
+	"unicode/utf8"
 
 	"github.com/dueq/dueq/internal/codec"
 )
@@ -42,26 +43,51 @@ func (q *Queue) appendPayload(dst []byte, t *Task) ([]byte, error) {
 	if err != nil {
 		return nil, invalid("Payload", "a task with a URL needs JSON: %w", err)
 	}
-	// JSON has the same limit on nesting, which encoding it checks.
-	if _, err := codec.Append(nil, json.RawMessage(text), 2*largestMaxValue); err != nil && len(text) <= q.cfg.MaxValueBytes {
-		return nil, invalid("Payload", "%w", err)
+	switch {
+	case !utf8.Valid(text):
+		return nil, invalid("Payload", "a task with a URL needs JSON, which is UTF-8")
+	case jsonDepth(text) > codec.MaxDepth:
+		return nil, invalid("Payload", "it is nested more than %d deep", codec.MaxDepth)
 	}
 	return q.appendValue(dst, "Payload", text)
 }
 
-// canonicalPayload returns a form that is equal for payloads of equal content.
-func canonicalPayload(t *Task, encoded []byte) ([]byte, error) {
-	if t.URL != "" {
-		var text []byte
-		err := codec.Decode(encoded, &text)
-		if err == nil {
-			encoded, err = codec.Append(nil, json.RawMessage(text), 2*largestMaxValue)
-		}
-		if err != nil {
-			return nil, err
+// jsonDepth returns how deeply valid JSON is nested.
+func jsonDepth(text []byte) (deepest int) {
+	depth, quoted := 0, false
+	for i := 0; i < len(text); i++ {
+		switch c := text[i]; {
+		case c == '\\':
+			i++
+		case c == '"':
+			quoted = !quoted
+		case !quoted && (c == '[' || c == '{'):
+			depth++
+			deepest = max(deepest, depth)
+		case !quoted && (c == ']' || c == '}'):
+			depth--
 		}
 	}
-	return codec.Canonical(nil, encoded)
+	return deepest
+}
+
+// canonicalPayload returns a form that is equal for payloads of equal content.
+func canonicalPayload(t *Task, encoded []byte) ([]byte, error) {
+	if t.URL == "" {
+		return codec.Canonical(nil, encoded)
+	}
+	var text []byte
+	if err := codec.Decode(encoded, &text); err != nil {
+		return nil, err
+	}
+	// Numbers stay text, since the endpoint gets digits that msgpack cannot hold.
+	decoder := json.NewDecoder(bytes.NewReader(text))
+	decoder.UseNumber()
+	var content any
+	if err := decoder.Decode(&content); err != nil {
+		return nil, err
+	}
+	return json.Marshal(content)
 }
 
 // A value is a result, a checkpoint or one payload in msgpack. It is empty if there is none.

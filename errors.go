@@ -39,6 +39,14 @@ var (
 	ErrShutdown = errors.New("worker shut down")
 )
 
+// What middleware and callers of Execute can match a handler's error with.
+var (
+	// ErrPermanent matches the errors that Permanent returns.
+	ErrPermanent = errors.New("permanent")
+	// ErrSnoozed matches the errors that Snooze returns.
+	ErrSnoozed = errors.New("snoozed")
+)
+
 // invalid names a field or an argument, and what is wrong with it.
 func invalid(field, format string, args ...any) error {
 	return fmt.Errorf("%w %s: %w", ErrInvalid, field, fmt.Errorf(format, args...))

@@ -3,6 +3,7 @@ package dueq
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"time"
 
 	"github.com/dueq/dueq/internal/store"
@@ -32,8 +33,12 @@ func (w *Worker) Execute(ctx context.Context, ref Ref) (*Status, error) {
 	if err != nil {
 		return nil, taskFailure("execute", ref, err)
 	}
+	if !w.keeper.fresh(asked) {
+		w.handBack(task)
+		return nil, taskFailure("execute", ref, fmt.Errorf("%w: Redis took too long to answer the claim", ErrLeaseLost))
+	}
 	c := &caller{worker: w, done: make(chan struct{})}
-	w.keeper.hold(ctx, c, []store.Task{*task}, asked).executions[0].run(handlers.of(task))
+	w.keeper.hold(ctx, c, []store.Task{*task}, asked)[0].run(handlers.of(task))
 	<-c.done
 	return c.status, c.err
 }
@@ -47,10 +52,12 @@ func (w *Worker) claim(ctx context.Context, ref Ref, by store.Claimant) (*store.
 			return nil, err
 		}
 		return task, refusal(answer)
-	}, func(task *store.Task) {
-		// If this fails too, the lease runs out.
-		_, _ = w.queue.store.Finish(life, []store.Outcome{{Task: task, Verdict: store.HandBack}})
-	})
+	}, w.handBack)
+}
+
+// handBack returns a task that has not been started. If it cannot, the lease runs out.
+func (w *Worker) handBack(task *store.Task) {
+	_, _ = w.queue.store.Finish(w.queue.store.Life(), []store.Outcome{{Task: task, Verdict: store.HandBack}})
 }
 
 // A caller hosts the one execution of an Execute.

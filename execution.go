@@ -32,6 +32,8 @@ type execution struct {
 	content content
 	damage  error
 	lease   *lease
+	place   int        // among the lease's executions
+	claimed store.Task // what task points to
 
 	ctx       context.Context
 	cancel    context.CancelCauseFunc
@@ -40,7 +42,6 @@ type execution struct {
 	checkpoint atomic.Pointer[value]
 	result     atomic.Pointer[[]byte]
 	over       atomic.Bool // its outcome is decided
-	stored     atomic.Bool // and Redis has answered it
 
 	// windingDown is when the keeper first saw ctx ended.
 	windingDown time.Time
@@ -50,14 +51,15 @@ func (e *execution) queue() *Queue { return e.lease.keeper.queue }
 
 // release says that the execution needs its lease no longer.
 func (e *execution) release() {
-	e.stored.Store(true)
-	if e.lease.open.Add(-1) == 0 {
+	e.lease.executions[e.place].Store(nil)
+	if e.lease.unstored.Add(-1) == 0 {
 		e.lease.keeper.drop(e.lease)
 	}
 }
 
-func (e *execution) init(l *lease, t *store.Task) {
-	e.task, e.lease = t, l
+func newExecution(l *lease, place int, t *store.Task) *execution {
+	e := &execution{lease: l, place: place, claimed: *t}
+	e.task = &e.claimed
 	e.content, e.damage = parseContent(t)
 	e.ctx, e.cancel = context.WithCancelCause(l.parent)
 	if timeout := e.content.Timeout; e.damage == nil && timeout != Forever {
@@ -69,6 +71,7 @@ func (e *execution) init(l *lease, t *store.Task) {
 		IdempotencyKey: idempotencyKey(e.queue().store.ID(), t),
 		payloads:       e.content.payloads, execution: e,
 	}
+	return e
 }
 
 // idempotencyKey includes the time of registration, because a failover can issue
@@ -94,14 +97,14 @@ func (e *execution) run(h Handler) {
 			e.lease.host.returned()
 		}
 	}()
-	if e.task.Attempts > 1 {
-		e.lease.keeper.awaitStraggler(e)
-	}
-	if e.damage != nil {
+	switch {
+	case e.damage != nil:
 		err = e.damage
-		return
+	case e.lease.keeper.hasStraggler(e):
+		err = Snooze(e.lease.keeper.interval())
+	default:
+		err = probed(h(e.ctx, &e.attempt))
 	}
-	err = probed(h(e.ctx, &e.attempt))
 }
 
 // probed walks an error's chain while a panic there, as from a nil pointer's

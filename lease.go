@@ -18,22 +18,32 @@ func safeSpan(span time.Duration, asked time.Time) time.Duration {
 // A lease is a worker's hold on the tasks of one claim. It lasts until the
 // outcomes of all of them are stored.
 type lease struct {
-	keeper     *keeper
-	host       host
-	parent     context.Context // of its handlers' contexts
-	executions []execution
-	began      time.Time
-	open       atomic.Int32
+	keeper *keeper
+	host   host
+	parent context.Context // of its handlers' contexts
+	token  string
+	began  time.Time
+	// executions has nil for each whose outcome is stored, so that one long task
+	// does not keep the others' payloads in memory.
+	executions []atomic.Pointer[execution]
+	unstored   atomic.Int32
 
 	renewed time.Time // guarded by the keeper's mutex
 	expiry  *time.Timer
 }
 
-func (l *lease) token() string { return l.executions[0].task.Token }
+// open yields the executions whose outcomes are not stored.
+func (l *lease) open(yield func(*execution) bool) {
+	for i := range l.executions {
+		if e := l.executions[i].Load(); e != nil && !yield(e) {
+			return
+		}
+	}
+}
 
 func (l *lease) expire() {
-	for i := range l.executions {
-		l.keeper.lose(&l.executions[i])
+	for e := range l.open {
+		l.keeper.lose(e)
 	}
 }
 
@@ -47,7 +57,7 @@ type keeper struct {
 	leases map[string]*lease // by token
 	round  *time.Timer       // nil while there are no leases
 	// stragglers are handlers that have lost their tasks and not yet returned.
-	stragglers     map[taskID]straggler
+	stragglers     map[taskID]*execution
 	haveStragglers atomic.Bool
 }
 
@@ -56,42 +66,46 @@ type taskID struct {
 	seq       string
 }
 
-type straggler struct {
-	execution *execution
-	done      chan struct{}
-}
-
 func newKeeper(q *Queue, span time.Duration) *keeper {
-	return &keeper{queue: q, span: span, leases: map[string]*lease{}, stragglers: map[taskID]straggler{}}
+	return &keeper{queue: q, span: span, leases: map[string]*lease{}, stragglers: map[taskID]*execution{}}
 }
 
 // interval is short enough for a lease to survive two failed renewals, and for
 // a cancellation whose message was lost to arrive soon.
 func (k *keeper) interval() time.Duration { return min(k.span/5, store.PollInterval) }
 
-// hold begins the lease on the tasks of a claim that was asked for at a time.
-func (k *keeper) hold(ctx context.Context, h host, tasks []store.Task, asked time.Time) *lease {
-	l := &lease{keeper: k, host: h, parent: ctx, executions: make([]execution, len(tasks)), began: time.Now(), renewed: asked}
-	l.open.Store(int32(len(tasks)))
+// fresh says whether a claim that was asked for at a time has enough of its lease
+// left to be renewed in time. After an outage, it may not.
+func (k *keeper) fresh(asked time.Time) bool { return time.Since(asked) < k.span/2 }
+
+// hold begins the lease on the tasks of a claim, and returns their executions.
+func (k *keeper) hold(ctx context.Context, h host, tasks []store.Task, asked time.Time) []*execution {
+	l := &lease{
+		keeper: k, host: h, parent: ctx, token: tasks[0].Token, began: time.Now(), renewed: asked,
+		executions: make([]atomic.Pointer[execution], len(tasks)),
+	}
+	l.unstored.Store(int32(len(tasks)))
+	executions := make([]*execution, len(tasks))
 	for i := range tasks {
-		l.executions[i].init(l, &tasks[i])
+		executions[i] = newExecution(l, i, &tasks[i])
+		l.executions[i].Store(executions[i])
 	}
 
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	k.leases[l.token()] = l
+	k.leases[l.token] = l
 	l.expiry = time.AfterFunc(safeSpan(k.span, asked), l.expire)
 	if k.round == nil {
 		k.round = time.AfterFunc(k.interval(), k.makeRound)
 	}
-	return l
+	return executions
 }
 
 func (k *keeper) drop(l *lease) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	l.expiry.Stop()
-	delete(k.leases, l.token())
+	delete(k.leases, l.token)
 }
 
 // hosted returns the leases of one host.
@@ -113,11 +127,8 @@ func (k *keeper) makeRound() {
 	k.mu.Lock()
 	now := time.Now()
 	for _, l := range k.leases {
-		for i := range l.executions {
-			e := &l.executions[i]
-			if !e.stored.Load() {
-				byPartition[e.task.Partition] = append(byPartition[e.task.Partition], e)
-			}
+		for e := range l.open {
+			byPartition[e.task.Partition] = append(byPartition[e.task.Partition], e)
 			switch {
 			case e.over.Load() || e.ctx.Err() == nil:
 			case e.windingDown.IsZero():
@@ -172,7 +183,7 @@ func (k *keeper) renew(executions []*execution) {
 func (k *keeper) extend(l *lease, asked time.Time) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	if asked.After(l.renewed) && l.open.Load() > 0 {
+	if asked.After(l.renewed) && l.unstored.Load() > 0 {
 		l.renewed = asked
 		l.expiry.Reset(safeSpan(k.span, asked))
 	}
@@ -186,8 +197,11 @@ func (k *keeper) hear(n store.Notice) {
 	k.mu.Lock()
 	l := k.leases[n.Token]
 	k.mu.Unlock()
-	for i := 0; l != nil && i < len(l.executions); i++ {
-		if e := &l.executions[i]; e.task.Seq == n.Seq {
+	if l == nil {
+		return
+	}
+	for e := range l.open {
+		if e.task.Seq == n.Seq {
 			e.cancel(ErrCanceled)
 		}
 	}
@@ -200,24 +214,22 @@ func (k *keeper) lose(e *execution) {
 	id := taskID{e.task.Partition, e.task.Seq}
 	k.haveStragglers.Store(true)
 	if _, known := k.stragglers[id]; !known && !e.over.Load() {
-		k.stragglers[id] = straggler{e, make(chan struct{})}
+		k.stragglers[id] = e
 		k.queue.log.Warn("dueq: the lease on a running task is lost", logTask(e.task)...)
 	}
 	k.haveStragglers.Store(len(k.stragglers) > 0)
 	e.cancel(ErrLeaseLost)
 }
 
-// awaitStraggler keeps a retry from starting beside the handler that lost the task.
-func (k *keeper) awaitStraggler(e *execution) {
+// hasStraggler says whether an earlier handler of the same task is still winding down.
+func (k *keeper) hasStraggler(e *execution) bool {
 	if !k.haveStragglers.Load() {
-		return
+		return false
 	}
 	k.mu.Lock()
-	s, ok := k.stragglers[taskID{e.task.Partition, e.task.Seq}]
-	k.mu.Unlock()
-	if ok && s.execution != e {
-		<-s.done
-	}
+	defer k.mu.Unlock()
+	straggler := k.stragglers[taskID{e.task.Partition, e.task.Seq}]
+	return straggler != nil && straggler != e
 }
 
 func (k *keeper) dropStraggler(e *execution) {
@@ -227,8 +239,7 @@ func (k *keeper) dropStraggler(e *execution) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	id := taskID{e.task.Partition, e.task.Seq}
-	if s := k.stragglers[id]; s.execution == e {
-		close(s.done)
+	if k.stragglers[id] == e {
 		delete(k.stragglers, id)
 		k.haveStragglers.Store(len(k.stragglers) > 0)
 	}

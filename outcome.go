@@ -12,6 +12,8 @@ type permanentError struct{ error }
 
 func (e permanentError) Unwrap() error { return e.error }
 
+func (e permanentError) Is(target error) bool { return target == ErrPermanent }
+
 // Permanent makes a handler's error fail the task now, whatever attempts it has
 // left. Permanent(nil) is nil.
 func Permanent(err error) error {
@@ -41,7 +43,10 @@ type snoozeError time.Duration
 
 func (e snoozeError) Error() string { return fmt.Sprintf("snoozed for %v", time.Duration(e)) }
 
-// Snooze, returned by a handler, runs the task again after d. The attempt does not count.
+func (e snoozeError) Is(target error) bool { return target == ErrSnoozed }
+
+// Snooze returns an error with which a handler has its task run again after d.
+// The attempt does not count.
 func Snooze(d time.Duration) error { return snoozeError(d) }
 
 // Event is an attempt whose outcome has been stored.
@@ -67,6 +72,8 @@ type ending struct {
 	ran time.Duration
 	// execution is nil for an attempt that this process did not start.
 	execution *execution
+	// rejections counts the calls with it that Redis has answered with an error.
+	rejections int
 }
 
 // judge decides what an attempt's error means for its task.

@@ -21,6 +21,7 @@ const (
 	presenceSpan = 4 * time.Second
 	// complaintSpan is how often a pump logs that Redis is not answering.
 	complaintSpan = 10 * time.Second
+	maxRejections = 5
 )
 
 var errHandedBack = errors.New("handed back before it started")
@@ -34,10 +35,11 @@ type pump struct {
 	timers    *alarm
 
 	// Guarded by the shift's mutex.
-	outbox  []ending
-	look    time.Time // when there may be due tasks
-	calling bool
-	share   load // of the call in flight
+	outbox   []ending
+	look     time.Time // when there may be due tasks
+	calling  bool
+	share    load // of the call in flight
+	claiming bool // the last call asked for tasks, and has not been answered
 
 	answered   time.Time
 	taught     string // the digest of the types that Redis is known to have
@@ -92,7 +94,10 @@ func (p *pump) plan() (*store.Exchange, time.Duration) {
 	now := time.Now()
 	p.calling = false
 	outcomes, expects := outcomeBatch(p.outbox), !now.Before(p.look)
-	if !p.stopping && (expects || len(outcomes) > 0) {
+	if len(outcomes) > 0 && p.outbox[0].rejections > 0 {
+		// Alone, so that an outcome which makes the script fail holds up no other.
+		outcomes = outcomes[:1]
+	} else if !p.stopping && (expects || len(outcomes) > 0) {
 		limit := store.MaxClaim
 		if len(outcomes) < len(p.outbox) {
 			// A slot is not free as far as Redis knows until its outcome is there.
@@ -108,6 +113,7 @@ func (p *pump) plan() (*store.Exchange, time.Duration) {
 	}
 
 	p.calling, p.look = true, now.Add(store.PollInterval)
+	p.claiming = p.share.tasks > 0
 	p.slots.offer()
 	x := &store.Exchange{
 		Partition: p.partition, Outcomes: outcomes, Slots: p.share.tasks, RetrySlots: p.share.retries,
@@ -141,9 +147,8 @@ func (p *pump) exchange(ctx context.Context, x *store.Exchange) {
 		p.queue.logDamaged(answer.Damaged)
 	}
 
-	stored, lease := p.settle(&answer, asked, err == nil)
-	for i := 0; lease != nil && i < len(lease.executions); i++ {
-		e := &lease.executions[i]
+	stored, started := p.settle(&answer, asked, err == nil)
+	for _, e := range started {
 		go e.run(handlers.of(e.task))
 	}
 	for i, state := range answer.States {
@@ -151,24 +156,27 @@ func (p *pump) exchange(ctx context.Context, x *store.Exchange) {
 	}
 	if err != nil && ctx.Err() == nil {
 		p.complain(err)
+		if !store.IsOutage(err) {
+			p.reject(len(x.Outcomes))
+		}
 		_ = store.Sleep(ctx, store.PollInterval)
 	}
 }
 
 // settle ends a call. It returns the endings that Redis has answered, and the
-// lease on the claimed tasks that are to run, if any. It hands back the others.
-func (p *pump) settle(answer *store.Exchanged, asked time.Time, answered bool) ([]ending, *lease) {
+// claimed tasks that are to run. It hands back the others.
+func (p *pump) settle(answer *store.Exchanged, asked time.Time, answered bool) ([]ending, []*execution) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	stored := p.outbox[:len(answer.States)]
 	p.outbox = slices.Clone(p.outbox[len(stored):])
 	p.dropShare()
+	p.claiming = p.claiming && !answered
 	p.calling = !answered // After a failure it pauses, and must hold nobody up meanwhile.
 	p.lookAt(time.Now().Add(answer.NextTask))
 	defer p.slots.offer()
 
-	// After an outage, too little of the lease may be left to renew it in time.
-	usable := !p.stopping && time.Since(asked) < p.cfg.Lease/2
+	usable := !p.stopping && p.keeper.fresh(asked)
 	claimed, n := answer.Claimed, 0
 	for usable && n < len(claimed) && p.slots.fill(&claimed[n]) {
 		n++
@@ -180,6 +188,24 @@ func (p *pump) settle(answer *store.Exchanged, asked time.Time, answered bool) (
 		return stored, nil
 	}
 	return stored, p.keeper.hold(p.values, p.shift, claimed[:n], asked)
+}
+
+// reject notes that Redis has answered the first n outcomes with an error. One
+// that keeps failing is given up, so that its lease ends and its task is recovered.
+func (p *pump) reject(n int) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.claiming = false
+	for i := range n {
+		p.outbox[i].rejections++
+	}
+	if n == 1 && p.outbox[0].rejections > maxRejections {
+		p.queue.log.Error("dueq: gave up an outcome that Redis keeps rejecting", logTask(p.outbox[0].Task)...)
+		if e := p.outbox[0].execution; e != nil {
+			e.release()
+		}
+		p.outbox = p.outbox[1:]
+	}
 }
 
 func (p *pump) dropShare() {

@@ -63,10 +63,11 @@ func (c *Config) validate() error {
 
 // Queue is a namespace of tasks in Redis. It is safe for concurrent use.
 type Queue struct {
-	cfg   Config
-	log   *slog.Logger
-	store *store.Store
-	close func() error
+	cfg     Config
+	log     *slog.Logger
+	store   *store.Store
+	waiters waiters
+	close   func() error
 }
 
 // Open connects to Redis and opens a namespace, which it creates if it is new.

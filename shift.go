@@ -66,9 +66,9 @@ func (s *shift) run(ctx context.Context) error {
 	stopped := time.Now()
 	s.drain(life)
 
-	// An outcome is worth waiting for while there is grace, and a lease to store it under.
+	// An answer is worth waiting for while there is grace, and a lease to store it under.
 	patience := lastCall
-	if s.unstored() > 0 {
+	if outcomes, claims := s.unanswered(); outcomes+claims > 0 {
 		patience = max(lastOutcome, min(s.cfg.ShutdownGrace, s.cfg.Lease)-time.Since(stopped))
 	}
 	defer time.AfterFunc(patience, endCalls).Stop()
@@ -80,8 +80,9 @@ func (s *shift) run(ctx context.Context) error {
 	for _, l := range s.keeper.hosted(s) {
 		s.keeper.drop(l)
 	}
-	if n := s.unstored(); n > 0 && life.Err() == nil {
-		return fmt.Errorf("stopped with %d outcomes that Redis has not confirmed; their tasks may run again", n)
+	if outcomes, claims := s.unanswered(); outcomes+claims > 0 && life.Err() == nil {
+		return fmt.Errorf("stopped with %d outcomes and %d claims that Redis has not answered; "+
+			"their tasks run again when their leases end", outcomes, claims)
 	}
 	return context.Cause(life)
 }
@@ -101,8 +102,8 @@ func (s *shift) drain(life context.Context) {
 	case <-grace.Done():
 	}
 	for _, l := range s.keeper.hosted(s) {
-		for i := range l.executions {
-			l.executions[i].cancel(ErrShutdown)
+		for e := range l.open {
+			e.cancel(ErrShutdown)
 		}
 	}
 	<-s.drained
@@ -120,13 +121,17 @@ func (s *shift) checkDrained() {
 	}
 }
 
-func (s *shift) unstored() (n int) {
+// unanswered counts the outcomes that are not stored, and the calls that may have claimed tasks.
+func (s *shift) unanswered() (outcomes, claims int) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, p := range s.pumps {
-		n += len(p.outbox)
+		outcomes += len(p.outbox)
+		if p.claiming {
+			claims++
+		}
 	}
-	return n
+	return outcomes, claims
 }
 
 func (s *shift) ended(outcome ending, abandoned bool) {
@@ -153,6 +158,8 @@ func (s *shift) hear(n store.Notice) {
 		for _, p := range s.pumps {
 			p.lookIn(0)
 		}
+	case store.Forbidden:
+		s.queue.log.Warn("dueq: Redis's user may not use the namespace's channels, so tasks start up to a second late")
 	case store.Resumed:
 		p.lookIn(0)
 	case store.RouteDue:

@@ -25,7 +25,8 @@ end
 -- ranks returns how many members come before the place, and how many up to it.
 -- It bisects, because any number of tasks can share a score.
 local function ranks(key)
-  local low, high = call('ZCOUNT', key, '-inf', '(' .. score), call('ZCOUNT', key, '-inf', score)
+  local low = call('ZCARD', key) - call('ZCOUNT', key, score, '+inf')
+  local high = call('ZCOUNT', key, '-inf', score)
   while low < high do
     local middle = math.floor((low + high) / 2)
     local member = call('ZRANGE', key, digits[middle], digits[middle])[1]

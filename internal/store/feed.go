@@ -3,7 +3,9 @@ package store
 import (
 	"context"
 	"errors"
+	"maps"
 	"net"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -26,7 +28,9 @@ type NoticeKind string
 // The kinds of notice.
 const (
 	// Connected says that messages may have been missed until now.
-	Connected   NoticeKind = "connected"
+	Connected NoticeKind = "connected"
+	// Forbidden says that Redis's user may not subscribe.
+	Forbidden   NoticeKind = "forbidden"
 	RouteDue    NoticeKind = "route"
 	TimerDue    NoticeKind = "timer"
 	Resumed     NoticeKind = "resume"
@@ -41,7 +45,8 @@ type Notice struct {
 	In             time.Duration // RouteDue and TimerDue
 	Type, Executor string        // RouteDue
 	URL            bool          // RouteDue
-	Seq, Token     string        // CancelAsked and TaskEnded
+	Seq, Token     string        // CancelAsked
+	Ref            Ref           // TaskEnded
 }
 
 func (s *Store) parseNotice(message string) (n Notice, ok bool) {
@@ -59,6 +64,7 @@ func (s *Store) parseNotice(message string) (n Notice, ok bool) {
 		}
 	} else {
 		n.Seq, n.Token = fields[2], last
+		n.Ref, _ = parseKey(strings.Join(fields[2:], sep))
 	}
 	return n, true
 }
@@ -74,7 +80,7 @@ type feed struct {
 	store   *Store
 	channel string
 
-	mu        sync.RWMutex
+	mu        sync.Mutex
 	listeners map[*Subscription]struct{}
 	stop      context.CancelFunc
 	idle      *time.Timer
@@ -149,6 +155,10 @@ func (f *feed) receive(ctx context.Context) {
 		} else {
 			pinged = false
 		}
+		if hasPrefix(err, "NOPERM") {
+			f.deliver(Notice{Kind: Forbidden})
+			_ = Sleep(ctx, time.Minute)
+		}
 		if err != nil {
 			return
 		}
@@ -164,9 +174,11 @@ func (f *feed) receive(ctx context.Context) {
 }
 
 func (f *feed) deliver(notice Notice) {
-	f.mu.RLock()
-	defer f.mu.RUnlock()
-	for sub := range f.listeners {
+	// Not under the mutex, which a listener's own could be waiting for.
+	f.mu.Lock()
+	listeners := slices.Collect(maps.Keys(f.listeners))
+	f.mu.Unlock()
+	for _, sub := range listeners {
 		sub.listen(notice)
 	}
 }

@@ -2,13 +2,15 @@ package store
 
 import (
 	"context"
+	"slices"
 	"time"
 )
 
 var (
-	getScript   = idempotent("get")
-	readScript  = idempotent("read")
-	watchScript = idempotent("watch")
+	getScript       = idempotent("get")
+	readScript      = idempotent("read")
+	unwatchedScript = idempotent("unwatched")
+	watchScript     = idempotent("watch")
 )
 
 // read runs plain commands that change nothing.
@@ -74,4 +76,22 @@ func (s *Store) Watch(ctx context.Context, ref Ref) (string, error) {
 		return "", err
 	}
 	return reply.text(), nil
+}
+
+// Unwatched returns those of one partition's seqs whose tasks are watched no longer.
+func (s *Store) Unwatched(ctx context.Context, partition int, seqs []string) (unwatched []string, err error) {
+	for batch := range slices.Chunk(seqs, 4*batchTasks) {
+		args := make([]any, len(batch))
+		for i, seq := range batch {
+			args[i] = seq
+		}
+		reply, err := s.send(ctx, call{script: unwatchedScript, partition: partition, args: args})
+		if err != nil {
+			return unwatched, err
+		}
+		for reply.more() {
+			unwatched = append(unwatched, reply.text())
+		}
+	}
+	return unwatched, nil
 }

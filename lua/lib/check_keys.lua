@@ -18,7 +18,7 @@ local function check_index(index)
   if not first then
     report('count', nil, index.type .. ' lists its empty index ' .. index.name)
   elseif index.state == WAITING then
-    local head = call('ZSCORE', HEADS, index.id)
+    local head = call('ZSCORE', heads_of(index), index.id)
     if not head or head + 0 > head_score(index, first) then
       report('route', nil, 'workers are not sent to route ' .. index.name .. ' of ' .. index.type .. ' in time')
     end

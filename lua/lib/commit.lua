@@ -94,10 +94,10 @@ local wakes = {}
 -- update_head lists a route for workers. It says whether the route is empty, and
 -- whether it may be new.
 local function update_head(route, move)
-  local lowered
+  local heads, lowered = heads_of(route), false
   if move.entering[1] then
     local score = head_score(route, move.earliest)
-    lowered = call('ZADD', HEADS, 'LT', 'CH', digits[score], route.id) == 1
+    lowered = call('ZADD', heads, 'LT', 'CH', digits[score], route.id) == 1
     wakes[route] = lowered and score or wakes[route]
   end
   if move.leaving[1] or move.served then
@@ -105,10 +105,10 @@ local function update_head(route, move)
     local score = first and head_score(route, first)
     wakes[route] = wakes[route] and score
     if not score then
-      call('ZREM', HEADS, route.id)
+      call('ZREM', heads, route.id)
       return true
     end
-    call('ZADD', HEADS, digits[score], route.id)
+    call('ZADD', heads, digits[score], route.id)
   end
   return false, lowered
 end

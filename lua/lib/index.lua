@@ -46,11 +46,20 @@ local function indexes_of_type(task_type)
   return found
 end
 
--- The routes that have tasks are listed in one sorted set, by priority and then by
--- the tick, of 10 microseconds, from which each wants a worker. A route that has
--- just been served is scored now, behind the others, and so types take turns.
-local HEADS, BAND = PREFIX .. 'heads', 1e15
+-- The routes that have tasks are listed in a sorted set for each executor, and one
+-- for URLs: by priority, and then by the tick, of 10 microseconds, from which each
+-- wants a worker. A route that has just been served is scored now, behind the
+-- others, and so types take turns.
+local BAND = 1e15
 local now_tick = math.floor(now_us / 10)
+
+local function heads_key(pool)
+  return PREFIX .. 'heads:' .. pool
+end
+
+local function heads_of(route)
+  return heads_key(sub(route.name, 4, 4) == 'u' and 'u' or sub(route.name, 4))
+end
 
 local function head_score(route, at)
   return sub(route.name, 2, 2) * BAND + math.min(math.max(at * 100, now_tick), BAND - 1)

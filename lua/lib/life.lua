@@ -29,7 +29,7 @@ local function finish(task, state, cause)
       drop_parts(task, CHECKPOINT)
     end
     if marked(task, WATCHED) then
-      publish('ended', 'ended', task.seq)
+      publish('ended', 'ended', stored_key(task) or '')
     end
     set_mark(task, WATCHED, false)
     set_mark(task, BEHIND, false)

@@ -1,55 +1,9 @@
 -- Choosing the tasks that a worker starts.
 --use claims
---use pauses
+--use heads
 
-local HEADS_PAGE = 32
 -- A claim that needs more rounds than this is left to the next call.
 local ROUNDS = 32
-
--- own_route returns the route with an ID if the worker can take from it, else nil.
-local function own_route(worker, id)
-  local name, retry, pool, executor, task_type = match(id, '^(W%d([01])([eu])([^\31]*))\31(.+)$')
-  local handled = pool == 'u' and worker.urls
-    or pool == 'e' and executor == worker.executor and call('SISMEMBER', worker.handles, task_type) == 1
-  if handled and (retry == '0' or worker.retry_slots > 0) and not paused(task_type, executor) then
-    return indexes[task_type][name]
-  end
-  return nil
-end
-
--- due_routes returns the worker's due routes of the highest priority that has
--- any, least recently served first, and whether those are all of them. If there
--- are none, it has lowered worker.next_tick to when there will be.
-local function due_routes(worker)
-  local routes, from, skip, limit = {}, '-inf', 0, math.huge
-  while true do
-    local heads = call('ZRANGE', HEADS, from, '+inf', 'BYSCORE', 'LIMIT', digits[skip], digits[HEADS_PAGE], 'WITHSCORES')
-    local band, tick
-    for i = 1, #heads, 2 do
-      local score = heads[i + 1] + 0
-      tick = score % BAND
-      band = score - tick
-      if score > limit or #routes == worker.slots then
-        return routes, score > limit
-      end
-      local route = tick < worker.next_tick and own_route(worker, heads[i])
-      if route and tick > now_tick then
-        worker.next_tick = tick
-      elseif route then
-        routes[#routes + 1] = route
-        limit = band + now_tick
-      end
-    end
-    if #heads < 2 * HEADS_PAGE then
-      return routes, true
-    elseif tick >= worker.next_tick and band < 5 * BAND then
-      -- The rest of this priority is due later still.
-      from, skip = digits[band + BAND], 0
-    else
-      skip = skip + HEADS_PAGE
-    end
-  end
-end
 
 local function due_tasks(worker, route, share, load)
   if sub(route.name, 3, 3) == '1' then
@@ -101,7 +55,7 @@ local function share_out(worker, routes, all)
     if listed[route.id] then
       local name = sub(route.name, 1, 2) .. (sub(route.name, 3, 3) == '0' and '1' or '0') .. sub(route.name, 4)
       local id = name .. SEP .. route.type
-      local may_be_due = listed[id] or not all and call('ZSCORE', HEADS, id)
+      local may_be_due = listed[id] or not all and call('ZSCORE', heads_of(route), id)
       sources[#sources + 1], listed[id] = {route, may_be_due and indexes[route.type][name]}, nil
     end
   end

@@ -27,6 +27,11 @@ local function read_body(body)
   return match(body or '', '^(%d+) (%x%x%x%x[^\n]+)\n([^\n]*)\n')
 end
 
+local function stored_key(task)
+  task.key = task.key or select(2, read_body(gather('bodies:', PAGE, task.seqs)[1]))
+  return task.key
+end
+
 -- salvage returns a Failed task in place of one whose record is unreadable, with
 -- the settings that its body repeats, or false if nothing is left of it.
 local function salvage(seq, record, likely_type)

@@ -11,9 +11,10 @@ local TIMERS = PREFIX .. 'timers'
 -- Workers look at least once a second, so only nearer times are announced.
 local SOON = 1100
 
+-- A message is only a hint, so a user without the right to publish goes on without.
 local function publish(channel, kind, detail)
   local namespace, partition = match(PREFIX, '^(.*){(%d+)')
-  call('PUBLISH', namespace .. channel, partition .. SEP .. kind .. SEP .. detail)
+  redis.pcall('PUBLISH', namespace .. channel, partition .. SEP .. kind .. SEP .. detail)
 end
 
 local soonest_timer = now + SOON

@@ -139,8 +139,8 @@ var (
 )
 
 const (
-	jobRoute      = "W20\x1fjob"
-	jobRetryRoute = "W21\x1fjob"
+	jobRoute      = "W20e\x1fjob"
+	jobRetryRoute = "W21e\x1fjob"
 	jobCompleted  = "Ca\x1fjob"
 	absentSeq     = "10000000000999"
 )
@@ -182,10 +182,10 @@ func TestCheckFindsEachKindOfDamage(t *testing.T) {
 		{"index", "wrong score", waiting, func(d *rawData) { d.do("zadd", "index:"+jobRoute, "+inf", d.seq(waiting)) }},
 		{"index", "member of another", ended, func(d *rawData) { d.do("zadd", "index:"+jobRoute, 1, d.seq(ended)) }},
 		{"index", "garbage member", none, func(d *rawData) { d.do("zadd", "index:"+jobCompleted, 1, "garbage") }},
-		{"route", "missing", none, func(d *rawData) { d.do("zrem", "heads", jobRoute) }},
-		{"route", "late", none, func(d *rawData) { d.do("zadd", "heads", "2.9e15", jobRoute) }},
-		{"route", "empty", none, func(d *rawData) { d.do("zadd", "heads", 1, jobRetryRoute) }},
-		{"route", "garbage", none, func(d *rawData) { d.do("zadd", "heads", 1, "garbage") }},
+		{"route", "missing", none, func(d *rawData) { d.do("zrem", "heads:e", jobRoute) }},
+		{"route", "late", none, func(d *rawData) { d.do("zadd", "heads:e", "2.9e15", jobRoute) }},
+		{"route", "empty", none, func(d *rawData) { d.do("zadd", "heads:e", 1, jobRetryRoute) }},
+		{"route", "garbage", none, func(d *rawData) { d.do("zadd", "heads:e", 1, "garbage") }},
 		{"claim", "missing", running, func(d *rawData) { d.claim(running).remove() }},
 		{"claim", "without a lease", none, func(d *rawData) { d.do("zrem", "timers", "C"+d.claim(running).field) }},
 		{"claim", "with a stranger", waiting, func(d *rawData) { d.claim(running).set(d.claim(running).get() + d.seq(waiting)) }},

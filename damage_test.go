@@ -263,7 +263,7 @@ func TestRecordsWithWildFieldsStopNoOtherTask(t *testing.T) {
 
 func TestDamagedStructuresStopNoOtherTask(t *testing.T) {
 	t.Parallel()
-	strangers := []string{"", "garbage", "C", "Cgarbage", "T", "Tghost", "W20\x1f", absentSeq, strings.Repeat("9", 5000)}
+	strangers := []string{"", "garbage", "C", "Cgarbage", "T", "Tghost", "W20e\x1f", absentSeq, strings.Repeat("9", 5000)}
 	addStrangers := func(names ...string) func(*wreck) {
 		return func(w *wreck) {
 			for _, name := range names {
@@ -285,11 +285,11 @@ func TestDamagedStructuresStopNoOtherTask(t *testing.T) {
 	for name, damage := range map[string]func(*wreck){
 		"strangers in indexes":    addStrangers("index:"+jobRoute, "index:"+jobRetryRoute, "index:"+jobCompleted),
 		"strangers among timers":  addStrangers("timers"),
-		"strangers among routes":  addStrangers("heads"),
+		"strangers among routes":  addStrangers("heads:e"),
 		"scores of infinity":      rescore("+inf"),
 		"scores of -infinity":     rescore("-inf"),
 		"scores beyond an int64":  rescore("1e19"),
-		"route in the wrong band": func(w *wreck) { w.raw.do("zadd", "heads", 1, jobRoute) },
+		"route in the wrong band": func(w *wreck) { w.raw.do("zadd", "heads:e", 1, jobRoute) },
 		"members of every index": func(w *wreck) {
 			for _, ref := range w.victims {
 				for _, name := range []string{"index:" + jobRoute, "index:" + jobRetryRoute, "index:" + jobCompleted, "timers"} {
@@ -299,7 +299,7 @@ func TestDamagedStructuresStopNoOtherTask(t *testing.T) {
 		},
 		"routes scored beyond all bands": func(w *wreck) {
 			for i := range 40 {
-				w.raw.do("zadd", "heads", "+inf", fmt.Sprint("W20\x1fghost", i))
+				w.raw.do("zadd", "heads:e", "+inf", fmt.Sprint("W20e\x1fghost", i))
 			}
 		},
 		"claims": func(w *wreck) {

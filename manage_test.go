@@ -327,11 +327,11 @@ func TestResumeLiftsOnlyThePausesWithinItsScope(t *testing.T) {
 			scopes, paused string
 		}{
 			{r.Resume, "a", "[]", ""},
-			{r.Pause, "*", "[{*}]", "*"},
-			{r.Pause, "*", "[{*}]", "*"},
-			{r.Pause, "", "[{} {*}]", "a*"},
-			{r.Resume, "*", "[{}]", "a*"},
-			{r.Pause, "a", "[{} {a}]", "a*"},
+			{r.Pause, "*", "[{* }]", "*"},
+			{r.Pause, "*", "[{* }]", "*"},
+			{r.Pause, "", "[{ } {* }]", "a*"},
+			{r.Resume, "*", "[{ }]", "a*"},
+			{r.Pause, "a", "[{ } {a }]", "a*"},
 			{r.Resume, "", "[]", ""},
 		} {
 			r.ok(step.call(r.ctx, dueq.Scope{Type: step.taskType}))

@@ -13,7 +13,7 @@ local found = {}
 for i, task_type in ipairs(call('ZRANGE', TYPES, argument(), argument(), 'BYLEX', 'LIMIT', '0', argument())) do
   local row = {task_type, paused(task_type, '') and 1 or 0, 0, 0}
   for j, index in ipairs(indexes_of_type(task_type)) do
-    if index.state == WAITING and row[2] == 0 then
+    if index.state == WAITING and not paused(task_type, sub(index.name, 5)) then
       row[3] = row[3] + call('ZCOUNT', index.key, '-inf', digits[now])
       row[4] = math.max(row[4], now - (first_score(index.key) or now))
     end

@@ -53,9 +53,6 @@ end})
 -- What a script may still spend on work whose amount its arguments do not bound.
 local steps_left = 500
 
--- What a script may still spend on work whose amount its arguments do not bound.
-local steps_left = 500
-
 local arguments_read = 0
 
 -- argument returns the next of the script's arguments.

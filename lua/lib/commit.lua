@@ -218,12 +218,13 @@ local function flush()
     end
   end
 
-  if gone[1] then
-    erase(gone)
-  end
   write_fields(records)
   write_fields(bodies)
   write_fields(ids)
+  -- After those, since a task may end in the script that creates it.
+  if gone[1] then
+    erase(gone)
+  end
   write_indexes()
   call_all('ZREM', TIMERS, timers_cleared)
   call_all('ZADD', TIMERS, timers_set)

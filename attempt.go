@@ -16,7 +16,9 @@ type Attempt struct {
 	Number, MaxAttempts int
 	// CreatedAt is when the task was registered, and Due when this attempt was due.
 	CreatedAt, Due time.Time
-	Headers        map[string]string
+	// Tick is that of the Schedule that registered the task, in its zone, or zero.
+	Tick    time.Time
+	Headers map[string]string
 	// URL is the task's, for a handler given to HandleURLs.
 	URL string
 	// IdempotencyKey is the same for every attempt at the same piece of work. It

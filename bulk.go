@@ -1,6 +1,7 @@
 package dueq
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -11,7 +12,8 @@ import (
 // RerunMany is Rerun for the tasks that match a filter. Like the other bulk
 // operations, it works in small steps, acts on a task only if it still matches
 // at that instant, skips those in the wrong state and those registered since it
-// began, and returns how many it has changed, also after an error.
+// began, and returns how many it has changed, also after an error. Tasks that
+// depend on each other run again in order.
 func (q *Queue) RerunMany(ctx context.Context, f Filter, opts RerunOptions) (int, error) {
 	n, err := q.rerunMany(ctx, &f, opts)
 	return n, failure("rerun tasks", err)
@@ -35,6 +37,7 @@ func (q *Queue) rerunMany(ctx context.Context, f *Filter, opts RerunOptions) (in
 	}
 	// A task that is rerun and ends again meanwhile must not be rerun once more.
 	b.skip = func(t *store.Task) bool { return t.At.After(b.began) }
+	batch := newID()
 	b.action = func() store.Action {
 		at := opts.At
 		if step > 0 {
@@ -43,14 +46,16 @@ func (q *Queue) rerunMany(ctx context.Context, f *Filter, opts RerunOptions) (in
 			}
 			at = at.Add(step * time.Duration(b.done))
 		}
-		return store.Rerun(at, step, opts.EvenIfComplete)
+		return store.Rerun(at, step, opts.EvenIfComplete, batch)
 	}
-	return b.run(ctx)
+	n, err := b.run(ctx)
+	// Only now may they look at their dependencies, of which some have been rerun too.
+	return n, cmp.Or(err, q.store.StartBatch(ctx, batch, b.partitions))
 }
 
 // CancelMany is Cancel for the tasks that match a filter. See RerunMany.
 func (q *Queue) CancelMany(ctx context.Context, f Filter) (int, error) {
-	b := &bulk{queue: q, filter: &f, states: []State{Waiting, Running}, action: store.Cancel}
+	b := &bulk{queue: q, filter: &f, states: []State{Waiting, Blocked, Running}, action: store.Cancel}
 	b.skip = func(t *store.Task) bool { return t.State == store.Running && t.Cause != "" }
 	n, err := b.run(ctx)
 	if err == nil {
@@ -62,7 +67,7 @@ func (q *Queue) CancelMany(ctx context.Context, f Filter) (int, error) {
 
 // DeleteMany is Delete for the tasks that match a filter. See RerunMany.
 func (q *Queue) DeleteMany(ctx context.Context, f Filter) (int, error) {
-	b := &bulk{queue: q, filter: &f, states: []State{Waiting, Complete, Failed, Canceled, Ignored}, action: store.Delete}
+	b := &bulk{queue: q, filter: &f, states: []State{Waiting, Blocked, Complete, Failed, Canceled, Ignored}, action: store.Delete}
 	n, err := b.run(ctx)
 	return n, failure("delete tasks", err)
 }
@@ -76,8 +81,9 @@ type bulk struct {
 	skip   func(*store.Task) bool
 	action func() store.Action
 
-	began time.Time
-	done  int
+	began      time.Time
+	done       int
+	partitions []int // in which it has acted
 }
 
 func (b *bulk) run(ctx context.Context) (done int, err error) {
@@ -114,6 +120,9 @@ func (b *bulk) apply(ctx context.Context, tasks []*store.Task) error {
 		answers, err := b.queue.store.ActOnUnchanged(ctx, b.action(), tasks)
 		if err != nil {
 			return err
+		}
+		if !slices.Contains(b.partitions, tasks[0].Partition) {
+			b.partitions = append(b.partitions, tasks[0].Partition)
 		}
 		var changed []string
 		for i, answer := range answers {

@@ -1,8 +1,10 @@
 package dueq
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/dueq/dueq/internal/store"
 )
@@ -12,7 +14,7 @@ type Problem struct {
 	// Ref names the task concerned, if there is one and it can be told.
 	Ref
 	// Kind is what is damaged: record, body, part, id, index, route, claim,
-	// timer, count, lane, mode or key.
+	// timer, count, lane, mode, dependency, cycle, outbox, schedule or key.
 	Kind   string
 	Detail string
 }
@@ -36,7 +38,11 @@ func (q *Queue) Check(ctx context.Context) ([]Problem, error) {
 			problems = append(problems, Problem{Ref(p.Ref), p.Kind, p.Text})
 		}
 	}
+	blocked := map[store.Ref][]store.Ref{}
 	err := q.store.Check(ctx, report, func(t *store.Task) {
+		if t.State == store.Blocked {
+			blocked[t.Ref] = refsOf(t.DependsOn())
+		}
 		c, err := parseContent(t)
 		if err == nil {
 			_, err = c.payloads.split()
@@ -45,5 +51,55 @@ func (q *Queue) Check(ctx context.Context) ([]Problem, error) {
 			report(store.Problem{Kind: "body", Ref: t.Ref, Text: err.Error()})
 		}
 	})
+	if err == nil {
+		err = cmp.Or(q.checkCycles(ctx, blocked, report), q.checkSchedules(ctx, report))
+	}
 	return problems, failure("check", err)
+}
+
+func refsOf(dependencies []store.Dependency) (refs []store.Ref) {
+	for _, d := range dependencies {
+		refs = append(refs, d.Ref)
+	}
+	return refs
+}
+
+// checkCycles takes the declared dependencies of Blocked tasks. Some of those are
+// met, so where they form a cycle it looks again, at the unmet ones.
+func (q *Queue) checkCycles(ctx context.Context, needs map[store.Ref][]store.Ref, report func(store.Problem)) error {
+	confirmed := map[store.Ref]bool{}
+	for {
+		cycles, known := findCycles(needs), len(confirmed)
+		for _, ref := range slices.Concat(cycles...) {
+			if confirmed[ref] {
+				continue
+			}
+			var unmet []store.Dependency
+			t, err := q.store.Get(ctx, ref)
+			if err == nil && t != nil {
+				unmet, err = q.store.Unmet(ctx, t)
+			}
+			if err != nil {
+				return err
+			}
+			needs[ref], confirmed[ref] = refsOf(unmet), true
+		}
+		if len(confirmed) > known {
+			continue
+		}
+		for _, cycle := range cycles {
+			report(store.Problem{Kind: "cycle", Ref: cycle[0], Text: describeCycle(cycle)})
+		}
+		return nil
+	}
+}
+
+func (q *Queue) checkSchedules(ctx context.Context, report func(store.Problem)) error {
+	all, err := q.store.Schedules(ctx)
+	for i := range all {
+		if _, _, err := decodeSchedule(&all[i]); err != nil {
+			report(store.Problem{Kind: "schedule", Text: fmt.Sprintf("schedule %s: %v", all[i].Name, err)})
+		}
+	}
+	return err
 }

@@ -25,9 +25,9 @@ type rawData struct {
 func (r *rig) rawData() *rawData {
 	r.t.Helper()
 	d := &rawData{rig: r, rdb: r.server.Client(r.t)}
-	counters := d.keys("dueq:{*}:seq")
+	counters := d.keys("dueq:{*}:counters")
 	equal(r.t, "partitions", len(counters), 1)
-	d.prefix = strings.TrimSuffix(counters[0], "seq")
+	d.prefix = strings.TrimSuffix(counters[0], "counters")
 	return d
 }
 
@@ -196,7 +196,7 @@ func TestCheckFindsEachKindOfDamage(t *testing.T) {
 		{"count", "unlisted index", ended, func(d *rawData) { d.do("hdel", "directory:job", "Ca") }},
 		{"count", "unlisted type", none, func(d *rawData) { d.do("zrem", "types", "job") }},
 		{"count", "type without tasks", none, func(d *rawData) { d.do("zadd", "types", 0, "ghost") }},
-		{"count", "counter set back", ended, func(d *rawData) { d.do("set", "seq", 1) }},
+		{"count", "counter set back", ended, func(d *rawData) { d.do("hset", "counters", "seq", 1) }},
 		{"key", "unknown", none, func(d *rawData) { d.do("set", "stranger", 1) }},
 		{"key", "without expiry", none, func(d *rawData) { d.do("set", "guard:stranger", "1 ok") }},
 		{"key", "unused, of the wrong type", none, func(d *rawData) { d.do("set", "index:"+jobRetryRoute, 1) }},

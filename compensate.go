@@ -33,20 +33,27 @@ type Report struct {
 	Trimmed int
 	// Ignored counts the tasks that had not started within their IgnoreAfter.
 	Ignored int
+	// Fired counts the ticks of schedules.
+	Fired int
 }
 
 // Compensate makes one full pass of the loop that runs inside every [Worker.Run]:
-// it takes back the tasks whose leases have run out, fires timers and trims ended
-// tasks. It runs no handler. After an error, the Report says what was done.
+// it takes back the tasks whose leases have run out, fires timers and schedules,
+// relays the outbox and trims ended tasks.
+// It runs no handler. After an error, the Report says what was done.
 func (q *Queue) Compensate(ctx context.Context) (*Report, error) {
 	report := &Report{}
 	var errs []error
 	for partition := range q.store.Partitions() {
 		for more := true; more; {
 			swept, err := q.sweep(ctx, partition, report)
-			more = err == nil && swept.More
+			// A schedule may have more ticks to catch up on.
+			more = err == nil && (swept.More || len(swept.Ticking) > 0)
 			errs = append(errs, err)
 		}
+	}
+	for partition := range q.store.Partitions() {
+		errs = append(errs, q.store.Drain(ctx, partition))
 	}
 	return report, failure("compensate", errors.Join(errs...))
 }
@@ -62,9 +69,23 @@ func (q *Queue) sweep(ctx context.Context, partition int, report *Report) (store
 	report.Damaged += swept.Damaged
 	q.logDamaged(swept.Damaged)
 
-	endings := make([]ending, len(swept.Expired))
-	for i := range swept.Expired {
-		t := &swept.Expired[i]
+	errs := []error{q.recoverTasks(ctx, swept.Expired, report)}
+	for _, name := range swept.Ticking {
+		fired, err := q.fireDue(ctx, name)
+		report.Fired += fired
+		if store.IsOutage(err) {
+			return swept, err
+		}
+		errs = append(errs, err)
+	}
+	return swept, errors.Join(errs...)
+}
+
+// recoverTasks fails the attempts of tasks that have been taken over from lost workers.
+func (q *Queue) recoverTasks(ctx context.Context, expired []store.Task, report *Report) error {
+	endings := make([]ending, len(expired))
+	for i := range expired {
+		t := &expired[i]
 		c, err := parseContent(t)
 		if endings[i] = judge(t, &c, errWorkerLost); err != nil {
 			endings[i] = judge(t, &c, err)
@@ -75,7 +96,7 @@ func (q *Queue) sweep(ctx context.Context, partition int, report *Report) (store
 		outcomes := outcomeBatch(endings)
 		states, err := q.store.Finish(ctx, outcomes)
 		if err != nil {
-			return swept, err
+			return err
 		}
 		for i, state := range states {
 			q.stored(&endings[i], state)
@@ -87,7 +108,7 @@ func (q *Queue) sweep(ctx context.Context, partition int, report *Report) (store
 		}
 		endings = endings[len(outcomes):]
 	}
-	return swept, nil
+	return nil
 }
 
 func (q *Queue) logDamaged(count int) {
@@ -132,7 +153,7 @@ func (q *Queue) sweepInTurn(ctx, stop context.Context, partition int) (time.Dura
 		if err != nil {
 			return store.Never, err
 		}
-		if !swept.More || stop.Err() != nil || time.Since(began) > sweepLockTTL/2 {
+		if !swept.More && len(swept.Ticking) == 0 || stop.Err() != nil || time.Since(began) > sweepLockTTL/2 {
 			return swept.NextTimer, nil
 		}
 	}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/dueq/dueq/internal/codec"
@@ -23,6 +24,8 @@ type envelope struct {
 	URL         string            `msgpack:"u,omitempty"`
 	Mode        string            `msgpack:"o,omitempty"`
 	Policy      string            `msgpack:"p,omitempty"`
+	Tick        int64             `msgpack:"k,omitempty"` // in Unix seconds
+	Zone        string            `msgpack:"z,omitempty"`
 }
 
 // emptyEnvelope is msgpack's empty map, which is what most tasks have.
@@ -32,18 +35,22 @@ const emptyEnvelope = "\x80"
 const maxEnvelopeBytes = 1 << 20
 
 // encodeEnvelope returns the beginning of a valid task's content.
-func encodeEnvelope(t *Task) ([]byte, error) {
+func encodeEnvelope(t *Task, tick time.Time) ([]byte, error) {
 	buffer := make([]byte, 0, 128)
-	if t.Timeout == 0 && t.MaxAttempts == 0 && len(t.Headers) == 0 && t.URL == "" &&
+	if t.Timeout == 0 && t.MaxAttempts == 0 && len(t.Headers) == 0 && t.URL == "" && tick.IsZero() &&
 		t.Backoff == (policy.Backoff{}) && t.Mode == (Mode{}) && t.Policy == policy.Parallel() {
 		return append(buffer, emptyEnvelope...), nil
 	}
 	backoff, _ := t.Backoff.MarshalText()
 	execution, _ := t.Policy.MarshalText()
-	return codec.Append(buffer, &envelope{
+	env := &envelope{
 		Timeout: t.Timeout, MaxAttempts: t.MaxAttempts, Backoff: string(backoff), Headers: t.Headers,
 		URL: t.URL, Mode: t.Mode.String(), Policy: string(execution),
-	}, maxEnvelopeBytes)
+	}
+	if !tick.IsZero() {
+		env.Tick, env.Zone = tick.Unix(), tick.Location().String()
+	}
+	return codec.Append(buffer, env, maxEnvelopeBytes)
 }
 
 // content is a task's stored content, with the defaults filled in.
@@ -82,4 +89,23 @@ func decodeEnvelope(stored string) (env envelope, payload string, err error) {
 func (e *envelope) backoff() (b policy.Backoff) {
 	_ = b.UnmarshalText([]byte(e.Backoff))
 	return b
+}
+
+// zones spares each attempt the reading of its zone's file.
+var zones sync.Map
+
+// tick is zero for a task that no schedule made. It is in UTC if its zone is unknown here.
+func (e *envelope) tick() time.Time {
+	if e.Zone == "" {
+		return time.Time{}
+	}
+	zone, known := zones.Load(e.Zone)
+	if !known {
+		loaded, err := time.LoadLocation(e.Zone)
+		if err != nil {
+			return time.Unix(e.Tick, 0).UTC()
+		}
+		zone, _ = zones.LoadOrStore(e.Zone, loaded)
+	}
+	return time.Unix(e.Tick, 0).In(zone.(*time.Location))
 }

@@ -4,8 +4,9 @@
 // replicas, claims and runs them, and its compensation loop repairs what a crash
 // left behind. There is no broker, no scheduler process and no leader.
 //
-// A task is [Waiting] until it is due and a worker has a slot for it, [Running]
-// for each attempt, and ends as [Complete], [Failed], [Canceled] or [Ignored].
+// A task is [Waiting] until it is due and a worker has a slot for it, or
+// [Blocked] by its dependencies. It is [Running] for each attempt,
+// and ends as [Complete], [Failed], [Canceled] or [Ignored].
 //
 // # Promises
 //

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"time"
 
 	"github.com/dueq/dueq/internal/store"
 )
@@ -49,7 +50,7 @@ type Receipt struct {
 // After any other error from Redis or ctx, the task may have been stored. With
 // an ID of the caller's choosing it is safe to try again.
 func (q *Queue) Enqueue(ctx context.Context, t Task) (Receipt, error) {
-	r, err := q.registration(q.prepare(ctx, &t))
+	r, err := q.registration(q.prepare(ctx, &t), time.Time{})
 	if err == nil {
 		err = q.store.Register(ctx, &r)
 	}
@@ -70,14 +71,21 @@ func (q *Queue) EnqueueMany(ctx context.Context, tasks []Task) ([]Receipt, error
 	for i := range tasks {
 		t := q.prepare(ctx, &tasks[i])
 		var err error
-		if registrations[i], err = q.registration(t); err == nil {
+		if registrations[i], err = q.registration(t, time.Time{}); err == nil {
 			err = targets.add(t)
 		}
 		if err != nil {
 			return receipts, taskFailure(fmt.Sprintf("enqueue tasks[%d],", i), t.ref(), err)
 		}
 	}
-	err := q.store.RegisterAll(ctx, registrations)
+	pinned, dependants, err := q.link(registrations)
+	if err != nil {
+		return receipts, failure("enqueue", err)
+	}
+	if err = q.store.RegisterAll(ctx, registrations); err == nil {
+		// If this fails, the pins run out.
+		_ = q.store.Unpin(ctx, pinned, dependants)
+	}
 	for i := range registrations {
 		receipts[i] = receiptOf(&registrations[i])
 	}
@@ -113,14 +121,15 @@ func (q *Queue) prepare(ctx context.Context, t *Task) *Task {
 	return &prepared
 }
 
-// registration validates and encodes a task.
-func (q *Queue) registration(t *Task) (store.Registration, error) {
+// registration validates and encodes a task. tick is zero unless a schedule made it.
+func (q *Queue) registration(t *Task, tick time.Time) (store.Registration, error) {
 	r := store.Registration{Ref: store.Ref(t.ref()), RunAt: t.RunAt, Delay: t.Delay}
 	if err := t.validate(); err != nil {
 		return r, err
 	}
-	r.Settings = t.settings()
-	envelope, err := encodeEnvelope(t)
+	r.Settings, r.DependsOn = t.settings(), t.storedDependencies()
+	r.Settings.Generated = t.ID == "" || !tick.IsZero()
+	envelope, err := encodeEnvelope(t, tick)
 	if err == nil {
 		r.Content, err = q.appendPayload(envelope, t)
 	}

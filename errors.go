@@ -15,6 +15,8 @@ var (
 	ErrNotFound = errors.New("not found")
 	// ErrBusy says that the task is running, or that its lane is taken.
 	ErrBusy = errors.New("busy")
+	// ErrBlocked says that the task waits for its dependencies.
+	ErrBlocked = errors.New("blocked by its dependencies")
 	// ErrWrongState says that the task's state does not allow the operation.
 	ErrWrongState = errors.New("wrong state")
 	// ErrLocked says that somebody else holds the lock.
@@ -100,6 +102,8 @@ func refusal(answer store.Answer) error {
 		return fmt.Errorf("%w: its lane is taken, or its predecessor is running", ErrBusy)
 	case store.Superseded:
 		return fmt.Errorf("%w: a newer Update of its key has superseded it", ErrWrongState)
+	case store.Answer(store.Blocked):
+		return ErrBlocked
 	case store.Answer(store.Running):
 		return fmt.Errorf("%w: it is running", ErrBusy)
 	}

@@ -17,7 +17,7 @@ import (
 //
 // It spends no attempt, and returns no Status, when it refuses: ErrNotFound,
 // ErrBusy if the task is running or its Policy or predecessor holds it back,
-// ErrWrongState if it has ended or is paused, and ErrInvalid if it is not one
+// ErrBlocked, ErrWrongState if it has ended or is paused, and ErrInvalid if it is not one
 // that the worker handles.
 func (w *Worker) Execute(ctx context.Context, ref Ref) (*Status, error) {
 	handlers := w.handlers.current()

@@ -67,7 +67,7 @@ func newExecution(l *lease, place int, t *store.Task) *execution {
 	}
 	e.attempt = Attempt{
 		Ref: Ref(t.Ref), Number: t.Attempts, MaxAttempts: e.content.MaxAttempts,
-		CreatedAt: t.Created, Due: t.Due, Headers: e.content.Headers, URL: e.content.URL,
+		CreatedAt: t.Created, Due: t.Due, Tick: e.content.tick(), Headers: e.content.Headers, URL: e.content.URL,
 		IdempotencyKey: idempotencyKey(e.queue().store.ID(), t),
 		payloads:       e.content.payloads, execution: e,
 	}

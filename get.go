@@ -13,15 +13,20 @@ func (q *Queue) Get(ctx context.Context, ref Ref) (*Status, error) {
 }
 
 func (q *Queue) get(ctx context.Context, ref Ref) (*Status, error) {
+	t, err := q.load(ctx, ref)
+	if err != nil {
+		return nil, err
+	}
+	return q.describe(ctx, t)
+}
+
+func (q *Queue) load(ctx context.Context, ref Ref) (*store.Task, error) {
 	if err := checkRef(ref); err != nil {
 		return nil, err
 	}
 	t, err := q.store.Get(ctx, store.Ref(ref))
-	if err != nil {
-		return nil, err
-	}
-	if t == nil {
+	if err == nil && t == nil {
 		return nil, ErrNotFound
 	}
-	return statusOf(t), nil
+	return t, err
 }

@@ -69,7 +69,8 @@ func (f *Filter) parts() store.Part {
 }
 
 // statusParts are those that a Status shows.
-const statusParts = store.Content + store.Collected + store.Result + store.History + store.Progress
+const statusParts = store.Content + store.Collected + store.Result + store.History + store.Progress +
+	store.Dependencies + store.Needs
 
 // List yields the tasks that match a filter: by type, then by state, and within
 // those waiting tasks by due time and ended ones newest first. It reads in small
@@ -138,9 +139,11 @@ func (q *Queue) groups(ctx context.Context, f *Filter, states []State) ([]group,
 			stored := storedStates[state]
 			order := cmp.Or(strings.Compare(t.Type, from.taskType), cmp.Compare(state, from.state))
 			g := group{store.Listing{Type: t.Type, State: stored, Partitions: t.Partitions[stored]}, t.Counts[stored]}
-			if state == Running && states != nil {
-				// A bulk operation must also catch the tasks that have started since they were counted.
-				g.Partitions = slices.Compact(slices.Sorted(slices.Values(slices.Concat(g.Partitions, t.Partitions[store.Waiting]))))
+			if (state == Waiting || state == Running) && states != nil {
+				// A bulk operation must also catch the tasks that have moved on since they were counted.
+				g.Partitions = slices.Compact(slices.Sorted(slices.Values(slices.Concat(
+					t.Partitions[store.Blocked], t.Partitions[store.Waiting], t.Partitions[store.Running],
+				))))
 			}
 			if len(g.Partitions) == 0 || order < 0 || !f.matchesState(state) || states != nil && !slices.Contains(states, state) {
 				continue

@@ -11,13 +11,13 @@ import (
 )
 
 // RunNow makes a waiting task due now. It is the asynchronous twin of
-// [Worker.Execute], and refuses likewise: ErrBusy if the task is running, and
-// ErrWrongState if it has ended or is paused.
+// [Worker.Execute], and refuses likewise: ErrBusy if the task is running,
+// ErrBlocked, and ErrWrongState if it has ended or is paused.
 func (q *Queue) RunNow(ctx context.Context, ref Ref) error {
 	return taskFailure("run", ref, q.act(ctx, store.Reschedule(time.Time{}), ref))
 }
 
-// Reschedule sets when a waiting task is due. It returns ErrBusy if the task is
+// Reschedule sets when a Waiting or Blocked task is due. It returns ErrBusy if the task is
 // running, and ErrWrongState if it has ended.
 func (q *Queue) Reschedule(ctx context.Context, ref Ref, at time.Time) error {
 	err := checkTime("time", at)
@@ -51,12 +51,14 @@ func (o RerunOptions) validate() error {
 // checkpoint and its IdempotencyKey, unless it was Complete: then it starts
 // afresh. A task that has not ended gives ErrWrongState, as does a Complete one
 // without EvenIfComplete, and one that a newer Update has superseded.
+//
+// The task is Blocked again on those of its dependencies that exist and are not met.
 func (q *Queue) Rerun(ctx context.Context, ref Ref, opts RerunOptions) error {
 	err := opts.validate()
 	if err == nil {
-		err = q.act(ctx, store.Rerun(opts.At, 0, opts.EvenIfComplete), ref)
+		err = q.act(ctx, store.Rerun(opts.At, 0, opts.EvenIfComplete, ""), ref)
 	}
-	if errors.Is(err, ErrBusy) {
+	if errors.Is(err, ErrBusy) || errors.Is(err, ErrBlocked) {
 		err = fmt.Errorf("%w: %w", ErrWrongState, err)
 	}
 	return taskFailure("rerun", ref, err)
@@ -73,7 +75,8 @@ func (q *Queue) Cancel(ctx context.Context, ref Ref) error {
 }
 
 // MarkComplete ends a task as Complete without running it, also one that has
-// ended otherwise. It returns ErrBusy if the task is running.
+// ended otherwise, or that is not registered while another waits for it.
+// It returns ErrBusy if the task is running.
 func (q *Queue) MarkComplete(ctx context.Context, ref Ref) error {
 	return taskFailure("complete", ref, q.act(ctx, store.MarkComplete(), ref))
 }

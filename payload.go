@@ -36,6 +36,9 @@ func (q *Queue) appendValue(dst []byte, field string, v any) ([]byte, error) {
 // appendPayload encodes a task's payload. That of a task with a URL is the JSON
 // that will be sent, as msgpack bytes.
 func (q *Queue) appendPayload(dst []byte, t *Task) ([]byte, error) {
+	if encoded, ok := t.Payload.(encodedPayload); ok {
+		return append(dst, encoded...), nil
+	}
 	if t.URL == "" {
 		return q.appendValue(dst, "Payload", t.Payload)
 	}

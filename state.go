@@ -15,6 +15,8 @@ type State uint8
 const (
 	// Waiting is a task that will run: when it is due, and a worker has a slot.
 	Waiting State = iota + 1
+	// Blocked is a task that waits for its dependencies.
+	Blocked
 	// Running is a task that a worker has claimed.
 	Running
 	// Complete is a task whose handler returned nil, or that was marked so.
@@ -28,8 +30,8 @@ const (
 )
 
 var (
-	stateNames   = []string{"", "waiting", "running", "complete", "failed", "canceled", "ignored"}
-	storedStates = []store.State{0, store.Waiting, store.Running, store.Complete, store.Failed, store.Canceled, store.Ignored}
+	stateNames   = []string{"", "waiting", "blocked", "running", "complete", "failed", "canceled", "ignored"}
+	storedStates = []store.State{0, store.Waiting, store.Blocked, store.Running, store.Complete, store.Failed, store.Canceled, store.Ignored}
 )
 
 func stateOf(stored store.State) State {
@@ -84,6 +86,9 @@ const (
 	// CausePredecessor is a task that waits for an older Update of its key to end.
 	CausePredecessor Cause = "predecessor"
 )
+
+// CauseDependency is the cause of every Blocked task.
+const CauseDependency Cause = "dependency"
 
 // The causes of a task that has ended, or is Running and has been told to stop.
 const (

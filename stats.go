@@ -38,7 +38,7 @@ type TypeStats struct {
 
 // Counts has the number of tasks in each state.
 type Counts struct {
-	Waiting, Running, Complete, Failed, Canceled, Ignored int
+	Waiting, Blocked, Running, Complete, Failed, Canceled, Ignored int
 	// Due is how many of the Waiting could start now.
 	Due int
 	// OldestDue is for how long the oldest of those has been due.
@@ -47,6 +47,7 @@ type Counts struct {
 
 func (c *Counts) add(t *store.TypeStats) {
 	c.Waiting += t.Counts[store.Waiting]
+	c.Blocked += t.Counts[store.Blocked]
 	c.Running += t.Counts[store.Running]
 	c.Complete += t.Counts[store.Complete]
 	c.Failed += t.Counts[store.Failed]

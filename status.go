@@ -23,6 +23,8 @@ type Status struct {
 	CreatedAt time.Time
 	// Due is when its next attempt may start, or its latest could.
 	Due time.Time
+	// Tick is that of the Schedule that registered it, or zero.
+	Tick time.Time
 	// StartedAt is when its latest attempt did. It is zero before the first.
 	StartedAt time.Time
 	// EndedAt is zero until it has ended.
@@ -92,7 +94,7 @@ func statusOf(t *store.Task) *Status {
 			Executor: t.Executor, IgnoreAfter: t.IgnoreAfter, URL: c.URL,
 		},
 		State: stateOf(t.State), Cause: causeOf(t), Attempts: t.Attempts,
-		CreatedAt: t.Created, Due: t.Due, StartedAt: t.Started,
+		CreatedAt: t.Created, Due: t.Due, Tick: c.tick(), StartedAt: t.Started,
 		payloads: c.payloads, result: value(t.Part(store.Result)),
 	}
 	_ = s.Task.Mode.UnmarshalText([]byte(c.Mode))
@@ -106,12 +108,20 @@ func statusOf(t *store.Task) *Status {
 	for _, f := range t.Failures() {
 		s.Failures = append(s.Failures, Failure{f.Attempt, f.Started, f.Ended, f.Error})
 	}
+	for _, d := range t.DependsOn() {
+		s.Task.DependsOn = append(s.Task.DependsOn, dependencyOf(d))
+	}
 	s.Reason = s.reason()
+	if unmet, total := t.FirstUnmet(); len(unmet) > 0 {
+		s.Reason = waitingFor(label(Ref(unmet[0].Ref)), total)
+	}
 	return s
 }
 
 func causeOf(t *store.Task) Cause {
 	switch {
+	case t.State == store.Blocked:
+		return CauseDependency
 	case t.State.Shown() != store.Waiting:
 		return Cause(t.Cause)
 	case t.Paused:
@@ -148,6 +158,8 @@ func (s *Status) reason() string {
 		return "failed permanently" + lastError
 	case CauseDamaged:
 		return "set aside: " + errDamaged.Error()
+	case CauseDependency:
+		return "waiting for its dependencies"
 	case CauseLane:
 		return "due, and waiting for its turn under " + s.Task.Policy.String()
 	case CausePredecessor:

@@ -80,11 +80,13 @@ type Task struct {
 	// Executor sends the task only to workers with the same Executor.
 	Executor string
 	// IgnoreAfter ends the task as Ignored if it has not first started this long
-	// after its due time, or after a Rerun.
+	// after its due time, its release by its dependencies, or a Rerun.
 	IgnoreAfter time.Duration
 	// URL sends the task to any worker with HandleURLs, whatever its Type and
 	// Executor. Its payload is then encoded as JSON, and its Headers must be valid in HTTP.
 	URL string
+	// DependsOn keeps the task Blocked until each of up to 10,000 others is Complete.
+	DependsOn []Dependency
 }
 
 func (t *Task) ref() Ref { return Ref{t.Type, t.ID, t.ShardKey} }
@@ -92,7 +94,7 @@ func (t *Task) ref() Ref { return Ref{t.Type, t.ID, t.ShardKey} }
 func (t *Task) validate() error {
 	if err := cmp.Or(
 		checkNames(t.ref()), checkName("Executor", t.Executor, maxNameBytes), checkHeaders(t.Headers),
-		checkTime("RunAt", t.RunAt), t.checkMode(), t.checkPolicy(), t.checkURL(),
+		checkTime("RunAt", t.RunAt), t.checkMode(), t.checkPolicy(), t.checkURL(), t.checkDependencies(),
 	); err != nil {
 		return err
 	}
@@ -129,7 +131,7 @@ func (t *Task) checkPolicy() error {
 func (t *Task) settings() store.Settings {
 	s := store.Settings{
 		Type: t.Type, Executor: t.Executor, URL: t.URL != "", Priority: t.Priority,
-		Retention: t.Retention, Generated: t.ID == "", IgnoreAfter: t.IgnoreAfter,
+		Retention: t.Retention, IgnoreAfter: t.IgnoreAfter,
 	}
 	if t.Policy != policy.Parallel() {
 		rule := lane.Sealed(t.Policy).Open()

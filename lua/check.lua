@@ -51,4 +51,4 @@ for name in argument do
     break
   end
 end
-return {finished, cursor, now, describe(shown, CONTENT .. COLLECTED), problems}
+return {finished, cursor, now, describe(shown, CONTENT .. COLLECTED .. DEPENDENCIES), problems}

@@ -1,8 +1,25 @@
--- Ends tasks as Complete without running them.
+-- Ends tasks as Complete without running them. A task that is not registered is
+-- recorded as Complete if another waits for it.
 --
 -- (guard)
 -- (act)
 --use act
+--use create
+
+-- An empty envelope and a payload of nil, in msgpack.
+local NO_CONTENT = '\128\192'
+
+local function complete_absent(key)
+  if seqs_named({key})[1] ~= ABSENT then
+    return nil
+  end
+  begin_creating()
+  local task = create(key, settings_of[match(key, '^....([^\31]*)')], now, NO_CONTENT, '', true)
+  task.key = key
+  finish(task, COMPLETE, 'marked')
+  end_creating()
+  return 'ok'
+end
 
 return act(function(task)
   if task.state == RUNNING then
@@ -11,4 +28,4 @@ return act(function(task)
     finish(task, COMPLETE, 'marked')
   end
   return 'ok'
-end)
+end, complete_absent)

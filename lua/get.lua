@@ -7,4 +7,4 @@
 
 local key = argument()
 local seq = seq_of(key)
-return show(seq and load_tasks({seq}, match(key, '^....([^\31]*)')) or {}, PARTS)
+return show(seq and load_tasks({seq}, match(key, '^....([^\31]*)')) or {}, PARTS .. NEEDS)

@@ -4,10 +4,12 @@
 -- even if complete  1 or 0
 -- due               a time, or '' for now
 -- step              the ms by which each target is due later than the one before
+-- batch             '', or a name under which to put off asking for their dependencies
 -- (act)
 --use act
 
 local even_if_complete, due, step = argument() == '1', argument(), argument() + 0
+local batch = argument()
 due = due == '' and now or due + 0
 
 return act(function(task, position)
@@ -22,6 +24,11 @@ return act(function(task, position)
   end
   drop_parts(task, RESULT)
   task.attempts, task.started, task.since = 0, 0, now
-  admit(task, due + math.floor(step * (position - 1)), '')
+  local its_due = due + math.floor(step * (position - 1))
+  if marked(task, DEPENDENCIES) or marked(task, string.upper(DEPENDENCIES)) then
+    dependencies().block(task, its_due, true, batch)
+  else
+    admit(task, its_due, '')
+  end
   return 'ok'
 end)

@@ -9,7 +9,10 @@
 local due = argument()
 
 return act(function(task)
-  if task.state ~= WAITING and task.state ~= HELD then
+  if task.state == BLOCKED and due ~= '' then
+    change(task)
+    task.due, task.at = due + 0, due + 0
+  elseif task.state ~= WAITING and task.state ~= HELD then
     return task.state
   elseif due ~= '' then
     admit(task, due + 0, task.cause)

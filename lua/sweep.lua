@@ -10,10 +10,11 @@
 -- Returns the answer, the time and the tasks taken over. The answer's words are:
 -- the claim's token; 1 if it had to leave work for another step, else 0; the
 -- microseconds until the next timer; and how many tasks were set aside, trimmed and ignored.
+-- The names of the schedules that have a tick follow, each after a line break.
 --use claims
 
 local lease = argument() + 0
-local trimmed, ignored = 0, 0
+local trimmed, ignored, ticking = 0, 0, {''}
 
 local function trim(task)
   remove(task)
@@ -93,7 +94,31 @@ local function wake_lane(name)
   lanes().touch(name)
 end
 
-local FIRE = {C = take_over, L = wake_lane, T = trim_type}
+local function relay()
+  local box = dependencies().box
+  set_timer('O', nil)
+  box.leave_for_relay(box.here)
+end
+
+local function start_batch(batch)
+  dependencies().start_batch(batch)
+end
+
+local function unpin(seq)
+  local task = fetch_one(seq)
+  set_timer('P' .. seq, nil)
+  if task then
+    pin(task, 0)
+  end
+end
+
+-- Go works out a schedule's ticks. Should the caller fail to, the timer fires again.
+local function tick(name)
+  set_timer('S' .. name, call('ZSCORE', PREFIX .. 'schedules', name) and now + lease or nil)
+  ticking[#ticking + 1] = name
+end
+
+local FIRE = {B = start_batch, C = take_over, L = wake_lane, O = relay, P = unpin, S = tick, T = trim_type}
 
 local answer, decided = once(function()
   ignore_maxmemory()
@@ -117,7 +142,7 @@ local answer, decided = once(function()
   save_claim(lease)
   commit()
   local more = (timers == 0 or steps_left <= 0 or bytes_left <= 0) and '1' or '0'
-  return concat({token, more, digits[next_timer()], digits[damaged], digits[trimmed], digits[ignored]}, ' ')
+  return concat({token, more, digits[next_timer()], digits[damaged], digits[trimmed], digits[ignored]}, ' ') .. concat(ticking, '\n')
 end)
 
-return {answer, now, describe(decided and claimed or reclaimed(match(answer, '%S+')), CONTENT)}
+return {answer, now, describe(decided and claimed or reclaimed(match(answer, ';(%S+)')), CONTENT)}

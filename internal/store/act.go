@@ -41,9 +41,10 @@ type Action struct {
 func Reschedule(at time.Time) Action { return Action{rescheduleScript, []any{timeArg(at)}} }
 
 // Rerun makes ended tasks wait again, the first due at a time, or now for the
-// zero time, and each further one a step later.
-func Rerun(at time.Time, step time.Duration, evenIfComplete bool) Action {
-	return Action{rerunScript, []any{flag(evenIfComplete), timeArg(at), float64(step) / float64(time.Millisecond)}}
+// zero time, and each further one a step later. If batch is not empty, those with
+// dependencies stay Blocked until StartBatch, or for a minute.
+func Rerun(at time.Time, step time.Duration, evenIfComplete bool, batch string) Action {
+	return Action{rerunScript, []any{flag(evenIfComplete), timeArg(at), float64(step) / float64(time.Millisecond), batch}}
 }
 
 // Cancel cancels a task.

@@ -86,7 +86,7 @@ func (s *Store) handOver(partition int) {
 func (b *batcher) board() (context.Context, []*rider) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	n := batchLength(b.waiting, func(r *rider) int { return len(r.Content) })
+	n := batchLength(b.waiting, (*rider).size)
 	if n == 0 {
 		b.busy, b.waiting = false, nil
 		return nil, nil

@@ -3,6 +3,7 @@ package store
 import (
 	"context"
 	"slices"
+	"strings"
 	"time"
 )
 
@@ -49,7 +50,7 @@ func (s *Store) Exchange(ctx context.Context, x *Exchange) (Exchanged, error) {
 	for _, name := range x.Types {
 		args = append(args, name)
 	}
-	reply, err := s.send(ctx, call{script: exchangeScript, partition: x.Partition, args: args, reserved: true, insist: x.OnFailure})
+	reply, err := s.send(ctx, call{script: exchangeScript, partition: x.Partition, args: args, reserved: true, insist: x.OnFailure, relay: inBackground})
 	if err != nil {
 		return Exchanged{}, err
 	}
@@ -131,20 +132,23 @@ type Swept struct {
 	// Expired are the tasks whose leases had run out. The caller now owns them,
 	// and must store an outcome for each.
 	Expired                   []Task
-	More                      bool // it left due timers for another step
+	Ticking                   []string // the schedules that have a tick, which the caller must fire
+	More                      bool     // it left due timers for another step
 	NextTimer                 time.Duration
 	Damaged, Trimmed, Ignored int
 }
 
 // Sweep fires some of a partition's due timers.
 func (s *Store) Sweep(ctx context.Context, partition int, lease time.Duration) (Swept, error) {
-	reply, err := s.send(ctx, call{script: sweepScript, partition: partition, args: []any{millis(lease)}, reserved: true})
+	reply, err := s.send(ctx, call{script: sweepScript, partition: partition, args: []any{millis(lease)}, reserved: true, relay: inBackground})
 	if err != nil {
 		return Swept{}, err
 	}
-	answer := reply.words()
+	lines := strings.Split(reply.text(), "\n")
+	answer := wordsOf(lines[0])
 	_ = answer.text() // the token
 	return Swept{
+		Ticking:   lines[1:],
 		More:      answer.number() == 1,
 		NextTimer: answer.wait(),
 		Damaged:   int(answer.number()),

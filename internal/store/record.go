@@ -13,6 +13,7 @@ type State byte
 const (
 	Waiting  State = 'W'
 	Held     State = 'H' // waiting, but held back by its lane or its predecessor
+	Blocked  State = 'B'
 	Running  State = 'R'
 	Complete State = 'C'
 	Failed   State = 'F'

@@ -21,12 +21,15 @@ const (
 
 // Registration is a task to store, and afterwards what became of it.
 type Registration struct {
-	Ref      Ref
-	Settings Settings
-	RunAt    time.Time
-	Delay    time.Duration
-	Content  []byte
-	Item     Item
+	Ref       Ref
+	Settings  Settings
+	RunAt     time.Time
+	Delay     time.Duration
+	Content   []byte
+	Item      Item
+	DependsOn []Dependency
+	// Pin keeps its record, whatever its retention, until Unpin or for that long.
+	Pin time.Duration
 
 	// Outcome is set by the registration, which for Merged and Updated also changes Ref.
 	Outcome Registered
@@ -39,11 +42,24 @@ type Item struct {
 	Limit  int // on the bytes of all that one task collects
 }
 
-func (i Item) encode() string {
-	if i.Digest == "" {
-		return ""
+// terms is the fourth value of a registration in lua/lib/registering.lua.
+func (s *Store) terms(r *Registration) string {
+	switch {
+	case r.Item.Digest != "":
+		return r.Item.Digest + " " + strconv.Itoa(r.Item.Bytes) + " " + strconv.Itoa(r.Item.Limit)
+	case r.Pin != 0 || len(r.DependsOn) > 0:
+		return pinSpan(r.Pin) + "\n" + s.encodeDependencies(r.DependsOn)
 	}
-	return i.Digest + " " + strconv.Itoa(i.Bytes) + " " + strconv.Itoa(i.Limit)
+	return ""
+}
+
+// size is about how many bytes the registration sends.
+func (r *Registration) size() int {
+	n := len(r.Content)
+	for _, d := range r.DependsOn {
+		n += len(d.Type) + len(d.ID) + len(d.ShardKey) + 16
+	}
+	return n
 }
 
 // RegisterAll stores tasks in order. After an error their outcomes say which are confirmed.
@@ -55,7 +71,7 @@ func (s *Store) RegisterAll(ctx context.Context, registrations []Registration) e
 	}
 	for p, rest := range waiting {
 		for len(rest) > 0 {
-			n := batchLength(rest, func(r *Registration) int { return len(r.Content) })
+			n := batchLength(rest, (*Registration).size)
 			if err := s.register(ctx, p, rest[:n]); err != nil {
 				return err
 			}
@@ -85,7 +101,7 @@ func (s *Store) register(ctx context.Context, partition int, batch []*Registrati
 		if i == 0 || r.Delay != batch[i-1].Delay || !r.RunAt.Equal(batch[i-1].RunAt) {
 			timing = r.timing()
 		}
-		args = append(args, r.Ref.key(), settings, timing, r.Item.encode(), r.Content)
+		args = append(args, r.Ref.key(), settings, timing, s.terms(r), r.Content)
 	}
 	reply, err := s.send(ctx, call{script: registerScript, partition: partition, args: args})
 	if err != nil {

@@ -8,13 +8,17 @@ import (
 
 // A reply reads a script's result from left to right. Reading past its end, or
 // the wrong kind of value, gives a zero, which callers treat as damage.
-type reply struct{ values []any }
+type reply struct {
+	values []any
+	// hops are the outboxes in which a guarded script has left messages.
+	hops []hop
+}
 
 func newReply(value any) *reply {
 	if values, ok := value.([]any); ok {
-		return &reply{values}
+		return &reply{values: values}
 	}
-	return &reply{[]any{value}}
+	return &reply{values: []any{value}}
 }
 
 func (r *reply) more() bool { return len(r.values) > 0 }
@@ -28,7 +32,7 @@ func (r *reply) next() (value any) {
 
 func (r *reply) list() *reply {
 	values, _ := r.next().([]any)
-	return &reply{values}
+	return &reply{values: values}
 }
 
 func (r *reply) text() string {
@@ -55,9 +59,11 @@ func (r *reply) score() float64 {
 func (r *reply) time() time.Time { return time.UnixMilli(r.number()) }
 
 // words reads a guarded script's answer.
-func (r *reply) words() *reply {
+func (r *reply) words() *reply { return wordsOf(r.text()) }
+
+func wordsOf(text string) *reply {
 	words := &reply{}
-	for word := range strings.FieldsSeq(r.text()) {
+	for word := range strings.FieldsSeq(text) {
 		words.values = append(words.values, word)
 	}
 	return words

@@ -89,6 +89,8 @@ type call struct {
 	reserved bool
 	// insist resends it through an outage, and hears of each failure.
 	insist func(error)
+	// relay says who delivers the messages that the script leaves in the outbox.
+	relay relayer
 }
 
 // send runs a script. Every script goes through here, and however often it is
@@ -98,37 +100,45 @@ func (s *Store) send(ctx context.Context, c call) (*reply, error) {
 		return nil, ErrClosed
 	}
 	return Detach(ctx, func() (*reply, error) {
-		p := s.partitions[c.partition]
-		_, sha := c.script.code()
-		command := append(make([]any, 0, 7+len(c.args)), "evalsha", sha, 2, p.prefix, p.prefix+"seq")
-		if c.script.guarded {
-			from := p.senders.take()
-			defer p.senders.put(from)
-			from.calls++
-			command = append(command, from.id, from.calls)
+		reply, err := s.resend(ctx, c)
+		if err == nil && c.script.guarded {
+			s.follow(ctx, c, reply)
 		}
-		command = append(command, c.args...)
-
-		began := time.Now()
-		for pause := 5 * time.Millisecond; ; pause = min(2*pause, 250*time.Millisecond) {
-			value, err := s.evaluate(ctx, c, command)
-			switch {
-			case err == nil:
-				return newReply(value), nil
-			case s.life.Err() != nil:
-				return nil, ErrClosed
-			case ctx.Err() != nil:
-				return nil, ctx.Err()
-			case time.Since(began) >= c.resendFor(err):
-				return nil, err
-			case c.insist != nil:
-				c.insist(err)
-			}
-			if err := Sleep(ctx, pause); err != nil {
-				return nil, err
-			}
-		}
+		return reply, err
 	})
+}
+
+func (s *Store) resend(ctx context.Context, c call) (*reply, error) {
+	p := s.partitions[c.partition]
+	_, sha := c.script.code()
+	command := append(make([]any, 0, 7+len(c.args)), "evalsha", sha, 2, p.prefix, p.prefix+"counters")
+	if c.script.guarded {
+		from := p.senders.take()
+		defer p.senders.put(from)
+		from.calls++
+		command = append(command, from.id, from.calls)
+	}
+	command = append(command, c.args...)
+
+	began := time.Now()
+	for pause := 5 * time.Millisecond; ; pause = min(2*pause, 250*time.Millisecond) {
+		value, err := s.evaluate(ctx, c, command)
+		switch {
+		case err == nil:
+			return newReply(value), nil
+		case s.life.Err() != nil:
+			return nil, ErrClosed
+		case ctx.Err() != nil:
+			return nil, ctx.Err()
+		case time.Since(began) >= c.resendFor(err):
+			return nil, err
+		case c.insist != nil:
+			c.insist(err)
+		}
+		if err := Sleep(ctx, pause); err != nil {
+			return nil, err
+		}
+	}
 }
 
 func (s *Store) evaluate(ctx context.Context, c call, command []any) (any, error) {

@@ -51,6 +51,7 @@ type Store struct {
 	partitions []*partition
 	wake       *feed
 	ended      *feed
+	relays     relays
 
 	life    context.Context
 	end     context.CancelCauseFunc
@@ -174,7 +175,7 @@ func (s *Store) create(ctx context.Context, key string, partitions int) (string,
 	// With the counters in place, an empty namespace always has the same keys.
 	_, err = s.shared.Pipelined(ctx, func(pipe redis.Pipeliner) error {
 		for _, prefix := range partitionPrefixes(s.prefix, partitions) {
-			pipe.IncrBy(ctx, prefix+"seq", 0)
+			pipe.HIncrBy(ctx, prefix+"counters", "seq", 0)
 		}
 		return nil
 	})

@@ -11,12 +11,15 @@ type Part string
 
 // The parts, as lua/lib/parts.lua has them.
 const (
-	Content    Part = "c"
-	Collected  Part = "m"
-	Checkpoint Part = "k"
-	Result     Part = "r"
-	History    Part = "h"
-	Progress   Part = "p"
+	Content      Part = "c"
+	Collected    Part = "m"
+	Checkpoint   Part = "k"
+	Result       Part = "r"
+	History      Part = "h"
+	Progress     Part = "p"
+	Dependencies Part = "d"
+	// Needs is not stored. It stands for a Blocked task's first unmet dependencies.
+	Needs Part = "n"
 )
 
 // Task is a stored task, as one script saw it.
@@ -48,7 +51,7 @@ func (t *Task) Failures() []Failure {
 	var failures []Failure
 	for entry := range strings.SplitSeq(t.Part(History), historySep) {
 		if fields := strings.SplitN(entry, " ", 4); len(fields) == 4 {
-			r := reply{[]any{fields[0], fields[1], fields[2]}}
+			r := reply{values: []any{fields[0], fields[1], fields[2]}}
 			failures = append(failures, Failure{int(r.number()), r.time(), r.time(), fields[3]})
 		}
 	}

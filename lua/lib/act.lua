@@ -9,7 +9,8 @@
 --use guard
 --use fetch
 
-local function act(action)
+-- if_absent, if given, answers for a key that names no task.
+local function act(action, if_absent)
   local targets = {}
   for i = 1, argument() + 0 do
     targets[i] = {name = argument(), record = argument()}
@@ -26,7 +27,7 @@ local function act(action)
     for i, target in ipairs(targets) do
       local task = target.record == '' and fetch_key(target.name) or tasks[i]
       if not task then
-        words[i] = 'missing'
+        words[i] = if_absent and if_absent(target.name) or 'missing'
       elseif target.record ~= '' and target.record ~= task.record then
         words[i] = 'changed'
       else

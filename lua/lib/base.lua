@@ -1,7 +1,7 @@
 -- What every script starts from: its partition, the clock and its arguments.
 --
 -- KEYS[1]  the partition's key prefix, which never exists as a key
--- KEYS[2]  the partition's counter
+-- KEYS[2]  the partition's counters
 --
 -- Declaring a key that never exists makes a Cluster answer TRYAGAIN for as long
 -- as the slot migrates, so no script sees half a partition.
@@ -52,6 +52,9 @@ end})
 
 -- What a script may still spend on work whose amount its arguments do not bound.
 local steps_left = 500
+
+-- The partitions whose messages the caller is to relay, between commas.
+local to_relay = ','
 
 local arguments_read = 0
 

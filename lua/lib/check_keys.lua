@@ -62,7 +62,7 @@ local FAMILIES = {
     check_part(string.upper(sub(suffix, 1, 1)), sub(suffix, 3))
   end},
   ids = {'hash', function(key, seq)
-    if not task_at(seq) or (key_of(seq) or key) ~= key then
+    if seq == ABSENT and not has_edges(key) or seq ~= ABSENT and (not task_at(seq) or (key_of(seq) or key) ~= key) then
       problems[#problems + 1] = {'id', key, 'the ID index names a task that is not there'}
     end
   end},
@@ -111,6 +111,13 @@ local FAMILIES = {
       needed = call('HEXISTS', CLAIMS, subject) == 1
     elseif kind == 'L' then
       needed = lane_named[subject].arriving
+    elseif kind == 'B' or kind == 'S' then
+      needed = call('EXISTS', PREFIX .. (kind == 'B' and 'batch:' or 'schedule:') .. subject) == 1
+    elseif kind == 'O' then
+      -- It stays until a relay has seen that there is nothing left.
+      needed = true
+    elseif kind == 'P' then
+      needed = task_at(subject)
     elseif kind == 'T' then
       needed = call('EXISTS', directory_key(subject)) == 1
     else
@@ -127,7 +134,16 @@ local FAMILIES = {
   starts = {'list', expires = true},
   modes = {'hash', check_entry},
   seen = {'hash', whole = check_seen},
-  seq = {'string'},
+  needs = {'zset', check_need},
+  edges = {'zset', check_edge},
+  outbox = {'zset', whole = check_outbox},
+  outboxes = {'hash', whole = check_relayed},
+  jobs = {'list', whole = check_relayed},
+  job = {'zset', whole = check_job},
+  batch = {'list', whole = check_batch},
+  schedule = {'hash', whole = check_schedule},
+  schedules = {'zset', check_schedule},
+  counters = {'hash'},
   pauses = {'set'},
   lock = {'string', expires = true},
   guard = {'string', expires = true},

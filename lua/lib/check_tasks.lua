@@ -1,5 +1,6 @@
 -- The invariants of one task.
 --use check_lanes
+--use check_dependencies
 
 local function check_place(task)
   local index, seq = index_of(task), task.seq
@@ -28,11 +29,12 @@ local function check_task(task)
   elseif seq_of(key) ~= seq then
     report('id', seq, 'is not in the ID index')
   end
-  if seq - 10000000000000 > (whole(call('GET', KEYS[2])) or 0) then
+  if seq - 10000000000000 > (whole(call('HGET', KEYS[2], 'seq')) or 0) then
     report('count', seq, "is ahead of the partition's counter")
   end
   check_place(task)
-  if not ENDED[task.state] then
+  check_blocked(task)
+  if not ENDED[task.state] and task.state ~= BLOCKED then
     check_holds(task)
   end
   for part in string.gmatch(PARTS, '.') do
@@ -53,7 +55,7 @@ local function check_page(cursor)
   end
   for i, record in ipairs(gather('records:', PAGE, seqs)) do
     local task = record and task_at(seqs[i])
-    if task and not afford(task, CONTENT .. COLLECTED) then
+    if task and not afford(task, CONTENT .. COLLECTED .. DEPENDENCIES) then
       return digits[first + i - 1]
     elseif task then
       check_task(task)

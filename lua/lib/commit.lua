@@ -123,7 +123,7 @@ local function write_index(index, move)
     if index.state == WAITING then
       empty, fresh = update_head(index, move)
     elseif move.entering[1] then
-      plan_trim(index)
+      plan_trim(index, move.earliest)
       fresh = true
     else
       empty = call('EXISTS', index.key) == 0
@@ -168,6 +168,11 @@ local function erase(tasks)
   delete_fields(ids, keys)
   delete_fields(records, seqs)
   delete_fields(bodies, seqs)
+  for _, task in ipairs(tasks) do
+    if task.still_awaited then
+      call('HSET', PREFIX .. 'ids:' .. sub(task.key, 1, BUCKET), task.key, ABSENT)
+    end
+  end
 end
 
 local chores = {}
@@ -177,9 +182,7 @@ local function before_flush(chore, subject)
   chores[#chores + 1] = {chore, subject}
 end
 
--- flush writes the changes so far. A script that reads an index after changing
--- its tasks flushes first.
-local function flush()
+local function write_changes()
   for _, chore in ipairs(chores) do
     chore[1](chore[2])
   end
@@ -228,6 +231,21 @@ local function flush()
   write_indexes()
   call_all('ZREM', TIMERS, timers_cleared)
   call_all('ZADD', TIMERS, timers_set)
+end
+
+-- courier is set while this script has messages or jobs for the outbox.
+local courier
+
+-- flush writes the changes so far. A script that reads an index after changing
+-- its tasks flushes first.
+local function flush()
+  write_changes()
+  while courier do
+    local carry = courier
+    courier = nil
+    carry()
+    write_changes()
+  end
 end
 
 -- commit writes all changes and tells workers what they could not foresee.

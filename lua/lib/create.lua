@@ -10,7 +10,7 @@ local run
 -- This is a write that can grow, so as a script's first it fails at maxmemory
 -- before anything is written.
 local function begin_creating()
-  created = call('INCRBY', KEYS[2], '0')
+  created = call('HINCRBY', KEYS[2], 'seq', '0')
   created_before = created
 end
 
@@ -22,31 +22,46 @@ local function write_body(task, seq, created_at, key, content)
   set_field(bodies, seq, digits[created_at] .. ' ' .. key .. '\n' .. task.settings.options .. '\n' .. content)
 end
 
-local function create(key, settings, due, content)
+-- begin_life admits a new task, or blocks it on the dependencies in its terms.
+local function begin_life(task, due, terms)
+  local span, needs = match(terms, '^(%-?%d+)\n(.*)$')
+  if span and span ~= '0' then
+    pin(task, span + 0)
+  end
+  if needs and needs ~= '' then
+    put_part(task, DEPENDENCIES, needs)
+    dependencies().block(task, due, false, '')
+  else
+    admit(task, due, '')
+  end
+end
+
+local function create(key, settings, due, content, terms, awaited)
   created = created + 1
-  local seq, alone = string.format('%d', FIRST_SEQ + created), #content > SMALL or not settings.plain
+  local seq = string.format('%d', FIRST_SEQ + created)
+  local alone = #content > SMALL or not settings.plain or terms ~= '' or awaited
   local task = run
   if task and not alone and task.settings == settings and task.due == due and not task.record then
     task.seqs[#task.seqs + 1] = seq
   else
-    task = setmetatable({seq = seq, seqs = {seq}, settings = settings, record = false}, BLANK)
+    task = setmetatable({seq = seq, seqs = {seq}, settings = settings, record = false, marks = awaited and AWAITED or ''}, BLANK)
     if alone then
       loaded[seq] = task
     else
       run = task
     end
     adopt(task)
-    admit(task, due, '')
+    begin_life(task, due, terms)
   end
   write_body(task, seq, now, key, content)
   set_field(ids, key, seq)
   return task
 end
 
--- end_creating comes after the commit.
 local function end_creating()
+  write_changes()
   if created > created_before then
-    call('SET', KEYS[2], digits[created])
+    call('HSET', KEYS[2], 'seq', digits[created])
   end
   -- Redis searches a small hash from end to end, until one long value has made it
   -- a real hash table. A page is better off as one from its twentieth record on.

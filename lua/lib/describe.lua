@@ -19,6 +19,15 @@ local function afford(task, parts)
   return true
 end
 
+-- NEEDS is no stored part. It stands for a Blocked task's first unmet needs.
+local NEEDS = 'n'
+
+-- first_needs returns a line with how many needs are unmet, and one for each of the first.
+local function first_needs(task)
+  local key = PREFIX .. 'needs:' .. task.seq
+  return digits[call('ZCOUNT', key, '0', '+inf')] .. '\n' .. concat(call('ZRANGE', key, '0', '+inf', 'BYSCORE', 'LIMIT', '0', '5'), '\n')
+end
+
 -- describe returns four lists: the seqs; each record, after the number of tasks
 -- that share it; the bodies; and a position, letter and value for each of the
 -- named parts that the tasks have.
@@ -31,7 +40,7 @@ local function describe(tasks, parts)
     records[2 * i - 1], records[2 * i] = #task.seqs, task.record or encode(task)
     if task.marks ~= '' then
       for part in string.gmatch(parts, '.') do
-        local value = get_part(task, part)
+        local value = part == NEEDS and task.state == BLOCKED and first_needs(task) or get_part(task, part)
         if value and #value <= LARGEST then
           local n = #values
           values[n + 1], values[n + 2], values[n + 3] = position, part, value

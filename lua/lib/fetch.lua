@@ -23,6 +23,9 @@ local function set_aside(task)
   if task.settings.lane then
     lanes().recall(task)
   end
+  -- It may be awaited, and may have been blocked.
+  set_mark(task, AWAITED, true)
+  call('UNLINK', PREFIX .. 'needs:' .. task.seq)
   finish(task, FAILED, 'damaged')
   damaged = damaged + 1
 end
@@ -49,14 +52,26 @@ local function fetch_one(seq)
   return fetch({seq})[1]
 end
 
--- fetch_key returns the task that a key names, or false.
-local function fetch_key(key)
-  local seq = seq_of(key)
-  local task = seq and fetch({seq}, match(key, '^....([^\31]*)'))[1]
-  if task then
-    task.key = key
+-- fetch_keys returns the task that each key names, or false.
+local function fetch_keys(keys)
+  local tasks, seqs, positions = {}, {}, {}
+  for i, seq in ipairs(seqs_named(keys)) do
+    tasks[i] = false
+    if seq and seq ~= ABSENT then
+      seqs[#seqs + 1], positions[#positions + 1] = seq, i
+    end
   end
-  return task or false
+  for j, task in ipairs(fetch(seqs, #keys == 1 and match(keys[1], '^....([^\31]*)') or nil)) do
+    if task then
+      task.key = keys[positions[j]]
+      tasks[positions[j]] = task
+    end
+  end
+  return tasks
+end
+
+local function fetch_key(key)
+  return fetch_keys({key})[1]
 end
 
 -- fetch_members loads seqs that an index lists, with load. It takes out of the
@@ -82,4 +97,9 @@ end)
 
 modes = on_demand(function()
   --use modes
+end)
+
+dependencies = on_demand(function()
+  --use outbox
+  --use dependencies
 end)

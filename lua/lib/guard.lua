@@ -8,7 +8,8 @@
 local sender, call_number = argument(), argument()
 
 -- once runs decide and returns its answer, or returns the first answer to a call
--- that has been here before. The second result says whether decide ran.
+-- that has been here before. The second result says whether decide ran. Every answer
+-- begins with the partitions to relay to, up to a semicolon.
 local function once(decide)
   local key = PREFIX .. 'guard:' .. sender
   local number, answer = match(call('GET', key) or '', '^(%d+) (.*)$')
@@ -18,6 +19,7 @@ local function once(decide)
     error('a late copy of a call that its sender gave up')
   end
   answer = decide()
+  answer = to_relay .. ';' .. answer
   call('SET', key, call_number .. ' ' .. answer, 'EX', '180')
   return answer, true
 end

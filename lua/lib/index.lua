@@ -5,6 +5,7 @@
 --                         highest), first attempts or retries, for one pool of
 --                         workers: e or, for tasks with a URL, u, and the executor
 --   H                     tasks that are held back
+--   B                     tasks that are blocked by their dependencies
 --   R                     running tasks, which are only counted here: claims list them
 --   <end><trim>           ended tasks, by how they ended and how they are trimmed
 --
@@ -33,7 +34,7 @@ local function index_of(task)
   if name == WAITING then
     name = task.attempts == 0 and settings.route or settings.retry_route
   elseif ENDED[name] then
-    name = name .. settings.trim
+    name = name .. (marked(task, PINNED) and 't' or settings.trim)
   end
   return indexes[settings.type][name]
 end

@@ -21,7 +21,7 @@ end
 
 local function open(key, settings, due, content)
   local entry = mode.edit(settings.mode_key)
-  local task = create(key, settings, due, content)
+  local task = create(key, settings, due, content, '')
   entry.seq, entry.since, entry.id = task.seq, now, match(key, '[^\31]*$')
   return task
 end

@@ -3,7 +3,7 @@
 --use commit
 
 -- Defined in fetch.lua, since they both use these routines and are used by them.
-local lanes, modes
+local lanes, modes, dependencies
 
 -- Whether this script has put a task on a route.
 local admitted = false
@@ -15,13 +15,41 @@ local function discard(task)
   if task.settings.mode then
     modes().close(task)
   end
+  if marked(task, PINNED) then
+    set_timer('P' .. task.seq, nil)
+  end
+  if marked(task, AWAITED) then
+    dependencies().gone(task)
+  end
 end
 
+local function discard_if_unwanted(task)
+  if task.settings.retention == DISCARD and task.state ~= FAILED and not marked(task, PINNED) then
+    discard(task)
+  end
+end
+
+-- pin keeps a task's record, whatever its retention, until those who are going to
+-- depend on it have asked: for span ms at most, or until further notice if that is
+-- -1. A span of 0 takes the pin off.
+local function pin(task, span)
+  change(task)
+  set_mark(task, PINNED, span ~= 0)
+  set_timer('P' .. task.seq, span > 0 and now + span or nil)
+  if ENDED[task.state] then
+    discard_if_unwanted(task)
+  end
+end
+
+-- finish ends a task. To its dependants, being deleted is no end.
 local function finish(task, state, cause)
   change(task)
   local settings = task.settings
   if settings.lane then
     lanes().leave(task)
+  end
+  if task.state == BLOCKED then
+    dependencies().withdraw(task)
   end
   task.state, task.at, task.cause, task.token = state, now, cause, ''
   if task.marks ~= '' then
@@ -31,15 +59,16 @@ local function finish(task, state, cause)
     if marked(task, WATCHED) then
       publish('ended', 'ended', stored_key(task) or '')
     end
+    if marked(task, AWAITED) and cause ~= 'deleted' then
+      dependencies().ended(task)
+    end
     set_mark(task, WATCHED, false)
     set_mark(task, BEHIND, false)
   end
   if settings.mode then
     modes().finish(task)
   end
-  if settings.retention == DISCARD and state ~= FAILED then
-    discard(task)
-  end
+  discard_if_unwanted(task)
 end
 
 -- admit lets a task run from due on, as its mode and its lane allow. cause says
@@ -76,9 +105,11 @@ end
 -- remove deletes a task that is not running.
 local function remove(task)
   if not ENDED[task.state] then
-    finish(task, CANCELED, 'canceled')
+    finish(task, CANCELED, 'deleted')
   end
-  discard(task)
+  if not task.gone then
+    discard(task)
+  end
 end
 
 -- expire ends a task that has waited too long for its first start, and says whether it did.

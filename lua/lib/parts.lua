@@ -5,7 +5,7 @@
 
 -- COLLECTED is the payloads that MergeBy has added to the one in the CONTENT.
 local CONTENT, COLLECTED, CHECKPOINT, RESULT, HISTORY, PROGRESS = 'c', 'm', 'k', 'r', 'h', 'p'
-local PARTS = 'cmkrhp'
+local DEPENDENCIES, PARTS = 'd', 'cmkrhpd'
 
 local SMALL = 2048
 -- Nothing that dueq writes is larger, so a larger value is damage.

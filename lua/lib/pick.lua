@@ -72,7 +72,7 @@ local function pick(worker)
     if worker.slots == 0 or bytes_left <= 0 or steps_left <= 0 then
       break
     end
-    if round > 1 or admitted or chores[1] then
+    if round > 1 or admitted or chores[1] or courier then
       flush()
     end
     local routes, all = due_routes(worker)

@@ -10,6 +10,7 @@
 
 -- A task that waits is on a route, or Held back by its lane or its predecessor.
 local WAITING, HELD, RUNNING, COMPLETE, FAILED, CANCELED, IGNORED = 'W', 'H', 'R', 'C', 'F', 'X', 'I'
+local BLOCKED = 'B'
 local ENDED = {C = true, F = true, X = true, I = true}
 
 local FOREVER, DISCARD = -1, 0
@@ -67,7 +68,7 @@ end)
 -- records share one table as their metatable, so it is never changed.
 local decoded = memo(function(text)
   local state, attempts, due, at, started, since, generation, cause, marks, token, more, settings = match(text,
-    '^([WHRCFXI])|(%d+)|(%d+)|(%-?%d+)|(%d+)|(%d+)|(%d+)|(%l*)|([^|\n]*)|([^|\n]*)|([^\n]*)\n(.*)$')
+    '^([WHBRCFXI])|(%d+)|(%d+)|(%-?%d+)|(%d+)|(%d+)|(%d+)|(%l*)|([^|\n]*)|([^|\n]*)|([^\n]*)\n(.*)$')
   settings = state and #text < 8192 and settings_of[settings]
   if not settings or math.max(#attempts, #due, #at - 1, #started, #since, #generation) > 15 then
     return false
@@ -89,7 +90,7 @@ local function encode(task)
 end
 
 -- A mark is one character. Letters say which parts a task has.
-local WATCHED, HOLDER, BEHIND, SUPERSEDED = '?', '=', '<', '>'
+local WATCHED, HOLDER, BEHIND, SUPERSEDED, AWAITED, PINNED = '?', '=', '<', '>', '+', '#'
 
 local function marked(task, mark)
   return task.marks ~= '' and find(task.marks, mark, 1, true) ~= nil

@@ -13,7 +13,7 @@ local CAPPED = {'Cg', 'Xg', 'Ig'}
 local function timer_of(task)
   local settings, state = task.settings, task.state
   local retention = settings.retention
-  if retention and retention ~= FOREVER and ENDED[state] then
+  if retention and retention ~= FOREVER and ENDED[state] and not marked(task, PINNED) then
     return task.at + (state == FAILED and math.max(retention, KEEP_FAILED) or retention)
   elseif settings.ignore_after and task.started == 0 and (state == WAITING or state == HELD) then
     return math.max(task.due, task.since) + settings.ignore_after + 1
@@ -49,14 +49,15 @@ local function surplus_due(task_type)
   return oldest + KEEP_AT_LEAST
 end
 
--- plan_trim makes sure that tasks which have just entered an index will leave it.
--- It looks only at that index, and leaves the exact time to the sweep.
-local function plan_trim(index)
+-- plan_trim makes sure that tasks which have just entered an index, and of which
+-- the first ended at earliest, will leave it. It looks only at that index, and
+-- leaves the exact time to the sweep.
+local function plan_trim(index, earliest)
   local limit = age_limit(index)
   if limit and sub(index.name, 2) == 'g' then
-    local oldest = call('ZCARD', index.key) > KEEP_NEWEST and first_score(index.key) or now
+    local oldest = call('ZCARD', index.key) > KEEP_NEWEST and first_score(index.key) or earliest
     hasten_timer('T' .. index.type, oldest + KEEP_AT_LEAST)
   elseif limit then
-    hasten_timer('T' .. index.type, now + limit)
+    hasten_timer('T' .. index.type, earliest + limit)
   end
 end

@@ -14,6 +14,9 @@
 
 local PAGE, BUCKET = 11, 4
 
+-- What the ID index has for a task that is not registered, and that others wait for.
+local ABSENT = '?'
+
 local BLANK = {
   attempts = 0, due = 0, at = 0, started = 0, since = 0, generation = 0,
   cause = '', marks = '', token = '', more = '',
@@ -115,12 +118,12 @@ local function seqs_of(tasks)
   return all
 end
 
--- seqs_named returns the seq that each key names, or false. It disbelieves an
+-- seqs_named returns the seq that each key names, ABSENT or false. It disbelieves an
 -- entry of the ID index that leads to another key's task.
 local function seqs_named(keys)
   local seqs, found, positions = gather('ids:', BUCKET, keys), {}, {}
   for i = 1, #keys do
-    if seqs[i] then
+    if seqs[i] and seqs[i] ~= ABSENT then
       found[#found + 1], positions[#positions + 1] = seqs[i], i
     end
   end
@@ -134,5 +137,6 @@ local function seqs_named(keys)
 end
 
 local function seq_of(key)
-  return seqs_named({key})[1]
+  local seq = seqs_named({key})[1]
+  return seq ~= ABSENT and seq
 end

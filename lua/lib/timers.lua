@@ -1,8 +1,12 @@
 -- One sorted set holds whatever must happen at a time without a free slot.
 --
 --   <seq>     the task's own timer
+--   B<batch>  a bulk rerun that put off its tasks' dependencies has been given up
 --   C<token>  a claim's lease runs out
 --   L<lane>   a lane has an arrival to decide for
+--   O         the outbox has not been relayed by whoever wrote it
+--   P<seq>    a pin runs out
+--   S<name>   a schedule has a tick
 --   T<type>   ended tasks are ready to be trimmed
 --use base
 

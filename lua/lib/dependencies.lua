@@ -1,0 +1,222 @@
+-- Blocking and releasing tasks. Joined on demand with the outbox, as dependencies().
+--
+-- A dependant asks each target's partition, which answers "met" at once or stores
+-- an edge and answers when the target ends. One that stops waiting withdraws.
+--
+-- The part DEPENDENCIES has a line for each: "partition <absent><need>". absent
+-- is + if the lack of a target meets it when it is first asked for, else -.
+--use edge
+
+local function edge_of(task)
+  return string.format('%04d %s %s', HERE + 0, task.seq, task.token)
+end
+
+local function id_bucket(key)
+  return PREFIX .. 'ids:' .. sub(key, 1, BUCKET)
+end
+
+local function post_met(edge, need)
+  local partition, wait = match(edge, '^0*(%d+) (.*)$')
+  if partition then
+    post(partition, 'm' .. wait .. '\n' .. need)
+  end
+end
+
+local moved = 0
+
+-- set_apart gives a sorted set to a job, so that it holds those who wait now
+-- whatever happens to the task before the job is done.
+local function set_apart(key)
+  if call('EXISTS', key) == 1 then
+    moved = moved + 1
+    local name = digits[now_us] .. '.' .. digits[moved]
+    call('RENAME', key, PREFIX .. 'job:' .. name)
+    return name
+  end
+  return nil
+end
+
+-- drain returns a job that passes each member of its set, with its score, to send.
+local function drain(send)
+  return function(job, limit)
+    local name, subject = match(job, '^([^\n]*)\n(.*)$')
+    local members = name and call('ZPOPMIN', PREFIX .. 'job:' .. name, digits[limit]) or {}
+    for i = 1, #members, 2 do
+      send(members[i], members[i + 1], subject)
+    end
+    return #members / 2, #members == 2 * limit and job or nil
+  end
+end
+
+workers.r = drain(function(edge, _, need)
+  post_met(edge, need)
+end)
+
+workers.w = drain(function(need, partition, edge)
+  if need ~= '' then
+    post(digits[partition + 0], 'w' .. edge .. '\n' .. need)
+  end
+end)
+
+local function release_if_ready(task)
+  if call('EXISTS', needs_key(task.seq)) == 0 then
+    change(task)
+    task.since = now
+    admit(task, math.max(task.due, now), '')
+  end
+end
+
+-- The job that asks for a task's dependencies, from an offset in their list.
+function workers.a(job, limit)
+  local seq, token, rerun, offset = match(job, '^(%d+) (%d+) (%d) (%d+)$')
+  local task = seq and fetch_one(seq)
+  if not task or task.state ~= BLOCKED or task.token ~= token then
+    return 1
+  end
+  local text = marked(task, DEPENDENCIES) and sub(get_part(task, DEPENDENCIES) or '', offset + 1)
+    or call('GETRANGE', part_key(task, DEPENDENCIES), offset, digits[offset + 64 * 1024])
+  local needs, edge, read = {}, edge_of(task), 0
+  for line in string.gmatch(text, '[^\n]*\n') do
+    local partition, absent, need = match(line, '^(%d+) ([+-])([0-3]%x%x%x%x.+)\n$')
+    if #needs == 2 * limit then
+      break
+    elseif not partition then
+      read = 0
+      break
+    end
+    append(needs, {partition, need})
+    post(partition, 'a' .. (rerun == '1' and '+' or absent) .. edge .. '\n' .. need)
+    read = read + #line
+  end
+  call_all('ZADD', needs_key(seq), needs)
+  if read == 0 and (text ~= '' or offset == '0') then
+    -- Running it without all that it depends on would be worse.
+    finish(task, FAILED, 'damaged')
+  elseif read < #text or #text > 64 * 1024 then
+    return #needs / 2, concat({seq, token, rerun, digits[offset + read]}, ' ')
+  else
+    call('ZREM', needs_key(seq), '')
+    release_if_ready(task)
+  end
+  return #needs / 2
+end
+
+-- The job that starts the jobs which a bulk rerun has put off.
+function workers.b(batch, limit)
+  local jobs = call('LPOP', PREFIX .. 'batch:' .. batch, digits[limit]) or {}
+  for _, job in ipairs(jobs) do
+    start_job(job)
+  end
+  return #jobs / 4, #jobs == limit and batch or nil
+end
+
+local function start_batch(batch)
+  set_timer('B' .. batch, nil)
+  start_job('b' .. batch)
+end
+
+function handlers.b(batches)
+  for _, batch in ipairs(batches) do
+    start_batch(batch)
+  end
+end
+
+function handlers.a(asks)
+  local keys = {}
+  for i, ask in ipairs(asks) do
+    keys[i] = match(ask, '\n.(.*)$') or ''
+  end
+  for i, target in ipairs(fetch_keys(keys)) do
+    local absent, edge, need = match(asks[i], '^(.)([^\n]*)\n(.+)$')
+    if not need or target and find(classes_met(target), sub(need, 1, 1), 1, true) or not target and absent == '+' then
+      post_met(edge or '', need)
+    else
+      call('ZADD', edges_key(need), '0', edge)
+      if not target then
+        call('HSET', id_bucket(keys[i]), keys[i], ABSENT)
+      elseif not marked(target, AWAITED) then
+        change(target)
+        set_mark(target, AWAITED, true)
+      end
+    end
+  end
+end
+
+function handlers.m(answers)
+  local seqs = {}
+  for i, answer in ipairs(answers) do
+    seqs[i] = match(answer, '^%d*')
+  end
+  for i, task in ipairs(fetch(seqs)) do
+    local token, need = match(answers[i], ' (%d+)\n(.+)$')
+    if task and task.state == BLOCKED and task.token == token then
+      call('ZREM', needs_key(task.seq), need)
+      release_if_ready(task)
+    end
+  end
+end
+
+function handlers.w(withdrawals)
+  for _, withdrawal in ipairs(withdrawals) do
+    local edge, need, key = match(withdrawal, '^([^\n]*)\n(.(.+))$')
+    if key and call('ZREM', edges_key(need), edge) == 1 and not has_edges(key)
+      and call('HGET', id_bucket(key), key) == ABSENT then
+      call('HDEL', id_bucket(key), key)
+    end
+  end
+end
+
+-- The span of a pin is in ms: 0 takes it off, and -1 is until further notice.
+function handlers.p(pins)
+  for _, text in ipairs(pins) do
+    local span, key = match(text, '^(%-?%d+)\n(.+)$')
+    local task = key and fetch_key(key)
+    if task and (span == '-1' or marked(task, PINNED)) then
+      pin(task, span + 0)
+    end
+  end
+end
+
+-- block makes a task wait for its dependencies. On a rerun, those that are absent
+-- are met. batch, unless it is '', puts off the asking until that batch is started.
+local function block(task, due, rerun, batch)
+  change(task)
+  task.state, task.due, task.at, task.cause, task.token = BLOCKED, due, due, '', digits[now_us]
+  call('ZADD', needs_key(task.seq), '-1', '')
+  local job = 'a' .. concat({task.seq, task.token, rerun and '1' or '0', '0'}, ' ')
+  if batch == '' then
+    start_job(job)
+  else
+    call('RPUSH', PREFIX .. 'batch:' .. batch, job)
+    set_timer('B' .. batch, now + 60 * 1000)
+  end
+end
+
+-- withdraw ends the wait of a Blocked task.
+local function withdraw(task)
+  local name = set_apart(needs_key(task.seq))
+  if name then
+    start_job('w' .. name .. '\n' .. edge_of(task))
+  end
+end
+
+local function release(task, classes)
+  for class in string.gmatch(stored_key(task) and classes or '', '.') do
+    local name = set_apart(edges_key(class .. task.key))
+    if name then
+      start_job('r' .. name .. '\n' .. class .. task.key)
+    end
+  end
+end
+
+local function ended(task)
+  release(task, classes_met(task))
+end
+
+-- gone notes whether anyone still waits for a task that is being deleted.
+local function gone(task)
+  release(task, IF_EXISTS)
+  task.still_awaited = task.key and has_edges(task.key)
+end
+
+return {box = box, block = block, withdraw = withdraw, ended = ended, gone = gone, start_batch = start_batch}

@@ -1,0 +1,125 @@
+-- The outbox carries messages to partitions, this one too, and long jobs onward
+-- in small steps. Joined on demand, with dependencies.lua.
+--
+--   outbox:<partition>  "number message", scored by the number
+--   outboxes            the partitions that have messages: 1 if any is large, else 0
+--   jobs                the jobs that have more to do
+--
+-- A message or a job is a letter for its kind, and its fields on lines.
+--
+-- A message's number is at least the microsecond of its writing, so a failover
+-- that loses the counter does not issue it again.
+
+local OUTBOXES, JOBS = PREFIX .. 'outboxes', PREFIX .. 'jobs'
+local HERE = match(PREFIX, '{(%d+)')
+-- How long whoever wrote a message has to deliver it, before the compensation loop does.
+local HEAD_START = 1500
+
+-- handlers[kind](messages) applies a list of messages. workers[kind](job, limit)
+-- returns how many steps it took, and what is left of the job, if anything.
+local handlers, workers = {}, {}
+local posted, started = memo(new_list), {}
+local job_steps, message_steps = 400, 400
+
+local function outbox_key(partition)
+  return PREFIX .. 'outbox:' .. partition
+end
+
+-- apply handles messages in order, as far as it has handlers and up to limit, and
+-- returns how many. Those of one kind go together, and see what the others wrote.
+local function apply(messages, limit)
+  local done = 0
+  while done < math.min(#messages, limit) do
+    local kind, batch = sub(messages[done + 1], 1, 1), {}
+    if not handlers[kind] then
+      break
+    end
+    while done < math.min(#messages, limit) and sub(messages[done + 1], 1, 1) == kind do
+      done = done + 1
+      batch[#batch + 1] = sub(messages[done], 2)
+    end
+    handlers[kind](batch)
+    write_changes()
+  end
+  return done
+end
+
+local function store(partition, messages, skipped)
+  local number = math.max(whole(call('HGET', KEYS[2], 'to:' .. partition)) or 0, now_us)
+  local members, large = {}, false
+  for i = 1, #messages - skipped do
+    local text, message = string.format('%d', number + i), messages[skipped + i]
+    members[2 * i - 1], members[2 * i] = text, text .. ' ' .. message
+    large = large or #message > 4 * SMALL
+  end
+  call_all('ZADD', outbox_key(partition), members)
+  call('HSET', KEYS[2], 'to:' .. partition, digits[number + #messages])
+  call(large and 'HSET' or 'HSETNX', OUTBOXES, partition, large and '1' or '0')
+end
+
+local function leave_for_relay(partition)
+  if not find(to_relay, ',' .. partition .. ',', 1, true) then
+    to_relay = to_relay .. partition .. ','
+    hasten_timer('O', now + HEAD_START)
+  end
+end
+
+local function work(job)
+  local worker = workers[sub(job, 1, 1)]
+  if worker and job_steps > 0 then
+    local steps, rest = worker(sub(job, 2), job_steps)
+    job_steps = job_steps - math.max(steps, 1)
+    job = rest and sub(job, 1, 1) .. rest
+  end
+  if worker and job then
+    call('RPUSH', JOBS, job)
+    leave_for_relay(HERE)
+  end
+end
+
+-- carry does what this script can of its own jobs and messages, and stores the rest.
+local function carry()
+  local jobs = started
+  started = {}
+  for _, job in ipairs(jobs) do
+    work(job)
+  end
+  local batches = posted
+  posted = memo(new_list)
+  for partition, messages in pairs(batches) do
+    local done = 0
+    if partition == HERE and call('EXISTS', outbox_key(HERE)) == 0 then
+      done = apply(messages, message_steps)
+      message_steps = message_steps - done
+    end
+    if done < #messages then
+      store(partition, messages, done)
+      leave_for_relay(partition)
+    end
+  end
+end
+
+local function post(partition, message)
+  table.insert(posted[partition], message)
+  courier = carry
+end
+
+local function start_job(job)
+  started[#started + 1] = job
+  courier = carry
+end
+
+-- resume_jobs gives each stored job a turn, as far as the steps go.
+local function resume_jobs()
+  for _ = 1, call('LLEN', JOBS) do
+    if job_steps <= 0 then
+      return leave_for_relay(HERE)
+    end
+    work(call('LPOP', JOBS))
+  end
+end
+
+local box = {
+  here = HERE, handlers = handlers, workers = workers, key = outbox_key, index = OUTBOXES, jobs = JOBS,
+  post = post, start_job = start_job, resume_jobs = resume_jobs, apply = apply, leave_for_relay = leave_for_relay,
+}

@@ -1,0 +1,75 @@
+-- Registering a batch of tasks. Each is created, unless its key is taken or its
+-- mode lets it join another. A registration is five values:
+--
+--   key, settings
+--   timing   +delay in ms, @time, or both for the later of them
+--   terms    for MergeBy: its payload's digest and size, and the size limit;
+--            else '', or a line with the span of its pin, and then its dependencies
+--   content  the task's envelope and payload
+--use create
+
+local STRIDE = 5
+
+local timings = memo(function(text)
+  local delay, at = match(text, '^%+(%d+)'), (match(text, '@(%d+)') or 0) + 0
+  return {at = at, due = math.max(delay and after(delay + 0) or 0, at)}
+end)
+
+local joining = on_demand(function()
+  --use joining
+end)
+
+-- look_up returns a table from key to the task that it names, or to ABSENT if
+-- there is none and some task waits for one.
+local function look_up(keys)
+  local found, known, seqs = {}, {}, {}
+  for i, seq in ipairs(seqs_named(keys)) do
+    if seq == ABSENT then
+      found[keys[i]] = ABSENT
+    elseif seq then
+      known[#known + 1], seqs[#seqs + 1] = keys[i], seq
+    end
+  end
+  for i, task in ipairs(fetch(seqs)) do
+    found[known[i]] = task
+  end
+  return found
+end
+
+-- register takes the registrations in values from first on. It returns a character
+-- for each: c, created; d, a duplicate; m, merged; or u, updated. The IDs of the
+-- tasks that were joined follow, as words.
+local function register(values, first)
+  begin_creating()
+  local keys, mode_keys = {}, {}
+  for at = first, #values, STRIDE do
+    local mode_key = settings_of[values[at + 1]].mode_key
+    if mode_key then
+      mode_keys[#mode_keys + 1] = mode_key
+    else
+      keys[#keys + 1] = values[at]
+    end
+  end
+  local found, outcomes, joined = look_up(keys), {}, {''}
+  if mode_keys[1] then
+    joining().prefetch(mode_keys)
+  end
+
+  for at = first, #values, STRIDE do
+    local key, settings, terms, outcome = values[at], settings_of[values[at + 1]], values[at + 3], 'd'
+    local task = found[key]
+    if settings.mode_key then
+      local how, id = joining().register(key, settings, timings[values[at + 2]], terms, values[at + 4])
+      joined[#joined + 1] = id
+      outcome = how
+    elseif not task or task == ABSENT then
+      found[key] = create(key, settings, timings[values[at + 2]].due, values[at + 4], terms, task == ABSENT)
+      outcome = 'c'
+    elseif sub(terms, 1, 3) == '-1\n' and loaded[task.seq] then
+      pin(task, -1)
+    end
+    outcomes[#outcomes + 1] = outcome
+  end
+  end_creating()
+  return concat(outcomes) .. concat(joined, ' ')
+end

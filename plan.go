@@ -1,0 +1,198 @@
+package dueq
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/dueq/dueq/internal/codec"
+	"github.com/dueq/dueq/internal/cron"
+	"github.com/dueq/dueq/internal/store"
+)
+
+const (
+	maxScheduleTasks = 1000
+	// scheduleRoom is what a schedule may take beyond one payload of the largest size.
+	scheduleRoom = 1 << 20
+)
+
+// A plan is a valid schedule, with its tasks' payloads encoded.
+type plan struct {
+	Schedule
+	cron *cron.Expression
+	// own has each task by the Refs that name it within the schedule.
+	own map[Ref]*Task
+}
+
+// An encodedPayload is a Task's Payload as it is stored.
+type encodedPayload []byte
+
+// storedSchedule is the definition that Redis keeps, in msgpack.
+type storedSchedule struct {
+	Cron, Zone string
+	CatchUp    CatchUp
+	Tasks      []Task // without their payloads
+	Payloads   [][]byte
+}
+
+// tickState is how far a schedule has come.
+type tickState struct {
+	Paused     bool
+	Last, Next time.Time
+	// Kept are the tasks of the last tick that are pinned for the next.
+	Kept []Ref
+}
+
+func checkScheduleName(name string) error {
+	if name == "" {
+		return invalid("Name", "it is empty")
+	}
+	return checkName("Name", name, maxNameBytes)
+}
+
+// compile validates a schedule, and returns it with its stored definition.
+func (q *Queue) compile(s Schedule) (*plan, []byte, error) {
+	s.Location = cmp.Or(s.Location, time.UTC)
+	if err := cmp.Or(checkScheduleName(s.Name), checkZone(s.Location)); err != nil {
+		return nil, nil, err
+	}
+	stored := storedSchedule{Cron: s.Cron, Zone: s.Location.String(), CatchUp: s.CatchUp, Tasks: slices.Clone(s.Tasks)}
+	for i := range stored.Tasks {
+		payload, err := q.appendPayload(nil, &stored.Tasks[i])
+		if err != nil {
+			return nil, nil, fmt.Errorf("Tasks[%d]: %w", i, err)
+		}
+		stored.Tasks[i].Payload, stored.Payloads = nil, append(stored.Payloads, payload)
+	}
+	p, err := newPlan(s.Name, stored)
+	if err != nil {
+		return nil, nil, err
+	}
+	// What a tick would register must be valid, and the tick's length is always the same.
+	trial := tick{at: p.local(time.Now()), previous: time.Now().Add(-time.Hour)}
+	if _, err := q.buildTick(p, trial, func(t *Task) *Task { return t }); err != nil {
+		return nil, nil, err
+	}
+	definition, err := codec.Append(nil, &stored, q.cfg.MaxValueBytes+scheduleRoom)
+	if err != nil {
+		return nil, nil, tooLarge("Tasks", q.cfg.MaxValueBytes+scheduleRoom)
+	}
+	return p, definition, nil
+}
+
+// checkZone makes sure that every replica can find the zone by its name.
+func checkZone(zone *time.Location) error {
+	name := zone.String()
+	named, err := time.LoadLocation(name)
+	if err != nil || name == "" || name == "Local" {
+		return invalid("Location", "%.80q is no named zone; use time.LoadLocation", name)
+	}
+	for _, t := range []time.Time{time.Now(), time.Now().AddDate(0, 6, 0)} {
+		if t.In(zone).Format(time.RFC3339) != t.In(named).Format(time.RFC3339) {
+			return invalid("Location", "%.80q is not the zone of that name; use time.LoadLocation", name)
+		}
+	}
+	return nil
+}
+
+func newPlan(name string, stored storedSchedule) (*plan, error) {
+	p := &plan{Schedule: Schedule{Name: name, Cron: stored.Cron, CatchUp: stored.CatchUp, Tasks: slices.Clone(stored.Tasks)}}
+	var err error
+	if p.Location, err = time.LoadLocation(stored.Zone); err != nil {
+		return nil, invalid("Location", "%w", err)
+	}
+	if p.cron, err = cron.Parse(p.Cron); err != nil {
+		return nil, invalid("Cron", "%w", err)
+	}
+	switch {
+	case int(p.CatchUp) >= len(catchUpNames):
+		return nil, invalid("CatchUp", "there is no %v", p.CatchUp)
+	case len(p.Tasks) == 0 || len(p.Tasks) != len(stored.Payloads):
+		return nil, invalid("Tasks", "there are none")
+	case len(p.Tasks) > maxScheduleTasks:
+		return nil, fmt.Errorf("Tasks is %w: the limit is %d tasks", ErrTooLarge, maxScheduleTasks)
+	}
+
+	p.own = map[Ref]*Task{}
+	for i := range p.Tasks {
+		t := &p.Tasks[i]
+		t.Payload = encodedPayload(stored.Payloads[i])
+		ref := p.ownRef(t.ref())
+		switch other := p.own[ref]; {
+		case !t.RunAt.IsZero():
+			return nil, fmt.Errorf("Tasks[%d]: %w", i, invalid("RunAt", "a Schedule's task is due at its tick, or a Delay after it"))
+		case other == nil || other.Mode != Mode{}:
+			p.own[ref] = t
+		case t.Mode == Mode{}:
+			return nil, fmt.Errorf("Tasks[%d]: %w", i, invalid("ID", "an earlier task has the same Type and ID"))
+		}
+	}
+	return p, nil
+}
+
+// ownRef returns the one form of a Ref that may name a task of the schedule.
+func (p *plan) ownRef(ref Ref) Ref {
+	ref.ID = cmp.Or(ref.ID, p.Name)
+	return ref
+}
+
+func decodeSchedule(stored *store.Schedule) (*plan, tickState, error) {
+	var definition storedSchedule
+	state, err := decodeTickState(stored.State)
+	if err = cmp.Or(err, value(stored.Definition).decode(&definition)); err != nil {
+		return nil, state, fmt.Errorf("%w: %v", errDamaged, err) //nolint:errorlint // A missing value must not read as ErrNotFound.
+	}
+	p, err := newPlan(stored.Name, definition)
+	return p, state, err
+}
+
+func decodeTickState(stored string) (state tickState, err error) {
+	if err := value(stored).decode(&state); err != nil {
+		return tickState{}, err
+	}
+	return state, nil
+}
+
+// change adds the state, and the timer that goes with it, to a change.
+func (s *tickState) change(c *store.ScheduleChange) (_ *store.ScheduleChange, err error) {
+	c.Timer = s.Next
+	c.State, err = codec.Append(nil, s, largestMaxValue)
+	return c, err
+}
+
+func (p *plan) next(after time.Time) time.Time { return p.cron.Next(after.In(p.Location)) }
+
+func (p *plan) local(t time.Time) time.Time {
+	if t.IsZero() {
+		return time.Time{}
+	}
+	return t.In(p.Location)
+}
+
+func (p *plan) catchUp() CatchUp {
+	chained := slices.ContainsFunc(p.Tasks, func(t Task) bool {
+		return slices.ContainsFunc(t.DependsOn, func(d Dependency) bool { return d.PreviousTick })
+	})
+	if chained {
+		return cmp.Or(p.CatchUp, CatchUpAll)
+	}
+	return cmp.Or(p.CatchUp, CatchUpLatest)
+}
+
+// shown returns the schedule with payloads that an application can read, and store again.
+func (p *plan) shown() Schedule {
+	s := p.Schedule
+	s.Tasks = slices.Clone(s.Tasks)
+	for i := range s.Tasks {
+		t := &s.Tasks[i]
+		encoded, _ := t.Payload.(encodedPayload)
+		t.Payload = nil
+		_ = value(encoded).decode(&t.Payload)
+		if text, ok := t.Payload.([]byte); ok && t.URL != "" {
+			t.Payload = json.RawMessage(text)
+		}
+	}
+	return s
+}

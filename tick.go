@@ -1,0 +1,179 @@
+package dueq
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/dueq/dueq/internal/store"
+)
+
+// missedAfter is how late a tick may be before CatchUp decides about it.
+const missedAfter = time.Minute
+
+// A tick is one firing of a schedule.
+type tick struct {
+	at time.Time
+	// previous is the tick before, or zero at the first. Of its tasks, those in kept
+	// are known to be registered, or on their way.
+	previous time.Time
+	kept     []Ref
+	// backfill makes its tasks due from now, and keeps none for a next tick.
+	backfill bool
+}
+
+// A firing is what some ticks register.
+type firing struct {
+	registrations []store.Registration
+	// kept are pinned until the next tick has fired, and pinned until this one's edges are stored.
+	kept   []Ref
+	pinned []store.Ref
+}
+
+// buildTick returns the registrations of a tick, of tasks that have been through prepare.
+func (q *Queue) buildTick(p *plan, k tick, prepare func(*Task) *Task) (f firing, err error) {
+	for i := range p.Tasks {
+		t, keeps, err := p.taskAt(p.Tasks[i], k)
+		var r store.Registration
+		if err == nil {
+			r, err = q.registration(prepare(&t), k.at)
+		}
+		if err != nil {
+			return f, fmt.Errorf("Tasks[%d]: %w", i, err)
+		}
+		for j := range r.DependsOn {
+			r.DependsOn[j].Expected = slices.Contains(k.kept, Ref(r.DependsOn[j].Ref))
+		}
+		f.registrations, f.kept = append(f.registrations, r), append(f.kept, keeps...)
+	}
+	if k.backfill {
+		f.kept = nil
+	}
+	for i := range f.registrations {
+		if r := &f.registrations[i]; slices.Contains(f.kept, Ref(r.Ref)) {
+			r.Pin = Forever
+		}
+	}
+	f.pinned, _, err = q.link(f.registrations)
+	return f, err
+}
+
+// taskAt returns one of the schedule's tasks as a tick registers it, and those of
+// the tick's tasks that it will depend on at the next.
+func (p *plan) taskAt(t Task, k tick) (_ Task, keeps []Ref, err error) {
+	if t.Mode == (Mode{}) {
+		t.ID = p.tickRef(t.ref(), k.at).ID
+		if !k.backfill && t.Delay >= 0 {
+			t.RunAt, t.Delay = k.at.Add(t.Delay), 0
+		}
+	}
+	declared := t.DependsOn
+	t.DependsOn = nil
+	for i, d := range declared {
+		switch target := p.own[p.ownRef(d.ref())]; {
+		case target == nil:
+		case target.Mode != Mode{}:
+			return t, nil, invalid(fmt.Sprintf("DependsOn[%d]", i), "it names a task with a Mode, whose ID is generated")
+		case !d.PreviousTick:
+			d.ID = p.tickRef(d.ref(), k.at).ID
+		default:
+			if keeps = append(keeps, p.tickRef(d.ref(), k.at)); k.previous.IsZero() {
+				continue
+			}
+			d.ID, d.PreviousTick = p.tickRef(d.ref(), k.previous).ID, false
+			// That tick may never have had the task, or not have kept it.
+			d.IfExists = d.IfExists || !slices.Contains(k.kept, d.ref())
+		}
+		t.DependsOn = append(t.DependsOn, d)
+	}
+	return t, keeps, nil
+}
+
+// skipMissed returns the first tick from next on that is to fire.
+func (p *plan) skipMissed(next, now time.Time) time.Time {
+	if p.catchUp() == CatchUpAll || next.IsZero() || now.Sub(next) <= missedAfter {
+		return next
+	}
+	timely := p.next(now.Add(-missedAfter - time.Millisecond))
+	if p.catchUp() == CatchUpNone || !timely.IsZero() && !timely.After(now) {
+		return timely
+	}
+	return later(p.cron.Prev(now.In(p.Location)), next)
+}
+
+// fireDue fires as many of a schedule's due ticks as one script takes. If more
+// are due, its timer says so. The ticks and the move of its cursor are one write.
+func (q *Queue) fireDue(ctx context.Context, name string) (fired int, err error) {
+	var all firing
+	err = q.editSchedule(ctx, name, func(p *plan, state *tickState, now time.Time) (*store.ScheduleChange, error) {
+		change := &store.ScheduleChange{}
+		all, fired = firing{}, 0
+		state.Next = p.skipMissed(state.Next, now)
+		for ; !state.Next.IsZero() && !state.Next.After(now) && !change.Full(); fired++ {
+			f, err := q.addTick(ctx, change, p, tick{at: p.local(state.Next), previous: state.Last, kept: state.Kept})
+			if err != nil {
+				return nil, err
+			}
+			for _, ref := range state.Kept {
+				change.Messages = append(change.Messages, q.store.PinMessage(store.Ref(ref), store.PinSpan))
+				f.pinned = append(f.pinned, store.Ref(ref))
+			}
+			all.registrations, all.pinned = append(all.registrations, f.registrations...), append(all.pinned, f.pinned...)
+			state.Last, state.Next, state.Kept = state.Next, p.next(state.Next), f.kept
+		}
+		return change, nil
+	})
+	if errors.Is(err, ErrNotFound) {
+		return 0, nil
+	}
+	if err != nil {
+		return 0, scheduleFailure("fire", name, err)
+	}
+	q.unpinTick(ctx, name, &all)
+	return fired, nil
+}
+
+func (q *Queue) addTick(ctx context.Context, change *store.ScheduleChange, p *plan, k tick) (firing, error) {
+	f, err := q.buildTick(p, k, func(t *Task) *Task { return q.prepare(ctx, t) })
+	for i := range f.registrations {
+		change.Messages = append(change.Messages, q.store.RegisterMessage(&f.registrations[i]))
+	}
+	return f, err
+}
+
+// unpinTick lets go of the tasks that a firing had pinned. If it cannot, the pins run out.
+func (q *Queue) unpinTick(ctx context.Context, name string, f *firing) {
+	var dependants []int
+	for i := range f.registrations {
+		if r := &f.registrations[i]; len(r.DependsOn) > 0 {
+			dependants = append(dependants, q.store.PartitionOf(r.Ref))
+		}
+	}
+	slices.Sort(dependants)
+	_ = q.store.Unpin(ctx, f.pinned, append([]int{q.store.SchedulePartition(name)}, slices.Compact(dependants)...))
+}
+
+// FireSchedule registers the tasks of one tick of a schedule now, to fill a gap.
+// Those that exist are duplicates, and stay as they are. The schedule's own
+// course does not change. A dependency on the previous tick means the one before
+// by the cron expression, and is met if that has no such task; so fill gaps in order.
+func (q *Queue) FireSchedule(ctx context.Context, name string, at time.Time) error {
+	var f firing
+	err := q.editSchedule(ctx, name, func(p *plan, _ *tickState, _ time.Time) (_ *store.ScheduleChange, err error) {
+		if err := checkTime("tick", at); err != nil {
+			return nil, err
+		}
+		if next := p.next(at.Add(-time.Millisecond)); at.IsZero() || !next.Equal(at) {
+			return nil, invalid("tick", "%s is no tick of %q in %v", at.Format(time.RFC3339Nano), p.Cron, p.Location)
+		}
+		change := &store.ScheduleChange{}
+		f, err = q.addTick(ctx, change, p, tick{at: p.local(at), previous: p.cron.Prev(p.local(at)), backfill: true})
+		return change, err
+	})
+	if err == nil {
+		q.unpinTick(ctx, name, &f)
+	}
+	return scheduleFailure("fire", name, err)
+}

@@ -1,0 +1,116 @@
+package cron
+
+import (
+	"fmt"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// A field is a position in an expression of seven fields.
+type field int
+
+const (
+	second field = iota
+	minute
+	hour
+	dayOfMonth
+	month
+	weekday
+	year
+	fieldCount
+)
+
+// Each field's name, and the shape of one item of its list. The parser checks
+// the values, but would let an empty item, "+5" or "*-5" pass.
+var fields = [fieldCount]struct {
+	name, want string
+	item       *regexp.Regexp
+}{
+	second:     {"second", "0-59", itemOf(`\d+`)},
+	minute:     {"minute", "0-59", itemOf(`\d+`)},
+	hour:       {"hour", "0-23", itemOf(`\d+`)},
+	dayOfMonth: {"day-of-month", "1-31, L, L-3, LW or 15W", itemOf(`\d+`, `l(w|-\d+)?`, `\d+w`)},
+	month:      {"month", "1-12 or JAN-DEC", itemOf(`\d+|jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec`)},
+	weekday:    {"weekday", "0-7, SUN-SAT, FRI#3 or FRIL", itemOf(weekdays, `(`+weekdays+`)(#\d+|#?l)`)},
+	year:       {"year", fmt.Sprintf("%d-%d", firstYear, lastYear), itemOf(`\d+`)},
+}
+
+const weekdays = `\d+|sun|mon|tue|wed|thu|fri|sat`
+
+// itemOf matches a wildcard, a value or a range of values, each with an
+// optional step, or else one of the field's special forms.
+func itemOf(value string, special ...string) *regexp.Regexp {
+	common := fmt.Sprintf(`([*?]|(%[1]s)(-(%[1]s))?)(/\d+)?`, value)
+	return regexp.MustCompile(`^(` + strings.Join(append(special, common), "|") + `)$`)
+}
+
+func (f field) fault(text string, cause error) error {
+	return fmt.Errorf("%s field %q: %w", fields[f].name, text, cause)
+}
+
+func (f field) unexpected(item string) error {
+	return fmt.Errorf("want %s, found %q", fields[f].want, item)
+}
+
+// spell checks the field's text, which is in lower case, and returns it as the
+// parser spells it.
+func (f field) spell(text string) (string, error) {
+	if text == "*" || text == "?" {
+		return "*", nil
+	}
+	items := strings.Split(text, ",")
+	for i, item := range items {
+		ok := fields[f].item.MatchString(item)
+		switch {
+		case ok && f == weekday:
+			items[i] = spellWeekday(item)
+		case ok && f == year:
+			items[i], ok = spellYears(item)
+		}
+		if !ok {
+			return "", f.unexpected(item)
+		}
+	}
+	text = strings.Join(items, ",")
+
+	// The parser's errors do not say which field they are about, so it is
+	// shown this one among wildcards.
+	alone := slices.Repeat([]string{"*"}, int(fieldCount))
+	alone[f] = text
+	_, err := parser.Parse(strings.Join(alone, " "))
+	return text, err
+}
+
+// spellWeekday turns "6l", the month's last Saturday, into "6#l".
+func spellWeekday(item string) string {
+	if day, last := strings.CutSuffix(item, "l"); last {
+		return strings.TrimSuffix(day, "#") + "#l"
+	}
+	return item
+}
+
+// spellYears writes out both ends of a range of years, and reports whether
+// they are in bounds. The parser would refuse "*/2" and read "2030/2" as 2030.
+func spellYears(item string) (string, bool) {
+	span, step, stepped := strings.Cut(item, "/")
+	from, to, ranged := strings.Cut(span, "-")
+	switch {
+	case span == "*" || span == "?":
+		from, to = strconv.Itoa(firstYear), strconv.Itoa(lastYear)
+	case !ranged && stepped:
+		to = strconv.Itoa(lastYear)
+	case !ranged:
+		to = from
+	}
+	if !stepped {
+		step = "1"
+	}
+	return from + "-" + to + "/" + step, isYear(from) && isYear(to)
+}
+
+func isYear(text string) bool {
+	n, err := strconv.Atoi(text)
+	return err == nil && firstYear <= n && n <= lastYear
+}

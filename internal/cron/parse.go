@@ -1,0 +1,150 @@
+// Package cron parses cron expressions and finds their ticks in any time zone.
+//
+// The syntax and the calendar are those of github.com/netresearch/go-cron.
+// This package adds the spellings that people bring from other schedulers,
+// errors that name the field at fault, and the rule for clock changes.
+package cron
+
+import (
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	gocron "github.com/netresearch/go-cron"
+)
+
+const (
+	maxLength = 256
+
+	// The bounds of the year field.
+	firstYear = 1970
+	lastYear  = 2199
+
+	everyHour = 1<<24 - 1
+)
+
+// The parser is always given all seven fields, so that it never has to guess
+// which ones are missing. It searches far enough to reach any year.
+var parser = gocron.NewParser(
+	gocron.Second | gocron.Minute | gocron.Hour | gocron.Dom | gocron.Month | gocron.Dow | gocron.Year |
+		gocron.Descriptor | gocron.Extended | gocron.DowOrDom | gocron.LenientSteps,
+).WithMaxSearchYears(lastYear - firstYear + 1)
+
+// An Expression is a parsed cron expression. It is safe for concurrent use.
+type Expression struct {
+	period   int64                // seconds, for @every
+	calendar *gocron.SpecSchedule // for everything else
+	rhythmic bool                 // the hour is a wildcard or has a step
+}
+
+// Parse reads a cron expression in one of these forms, in any letter case:
+//
+//	minute hour day-of-month month weekday
+//	second minute hour day-of-month month weekday
+//	second minute hour day-of-month month weekday year
+//	@yearly, @annually, @monthly, @weekly, @daily, @midnight, @hourly
+//	@every 90s
+//
+// Sunday is 0 or 7. When both day fields are restricted, a day that matches
+// either one fires. The ticks of @every are the multiples of its period since
+// the Unix epoch.
+//
+// An expression that matches no date is refused. One whose years have passed
+// is not, because the result does not depend on when Parse is called.
+func Parse(expr string) (*Expression, error) {
+	if len(expr) > maxLength {
+		return nil, fmt.Errorf("expression has %d bytes, and the limit is %d", len(expr), maxLength)
+	}
+	words := strings.Fields(strings.ToLower(expr))
+	switch {
+	case len(words) == 0:
+		return nil, errors.New("expression is empty")
+	case strings.HasPrefix(words[0], "tz="), strings.HasPrefix(words[0], "cron_tz="):
+		return nil, errors.New("a TZ= or CRON_TZ= prefix is not accepted: the time zone is given separately")
+	case words[0] == "@every":
+		return parseEvery(words[1:])
+	case strings.HasPrefix(words[0], "@"):
+		return parseDescriptor(strings.Join(words, " "))
+	default:
+		return parseFields(words)
+	}
+}
+
+func parseEvery(words []string) (*Expression, error) {
+	text := strings.Join(words, " ")
+	period, err := time.ParseDuration(text)
+	if err != nil {
+		return nil, fmt.Errorf("@every period %q: want a duration such as 90s or 1h30m", text)
+	}
+	if period < time.Second || period%time.Second != 0 {
+		return nil, fmt.Errorf("@every period %q: want whole seconds, at least 1s", text)
+	}
+	return &Expression{period: int64(period / time.Second)}, nil
+}
+
+func parseDescriptor(text string) (*Expression, error) {
+	calendar, err := parseCalendar(text)
+	if err != nil {
+		return nil, fmt.Errorf("descriptor %q: want @yearly, @annually, @monthly, @weekly, @daily, @midnight, @hourly, or @every and a period", text)
+	}
+	return &Expression{calendar: calendar, rhythmic: text == "@hourly"}, nil
+}
+
+func parseFields(words []string) (*Expression, error) {
+	switch len(words) {
+	case 5:
+		words = slices.Concat([]string{"0"}, words, []string{"*"})
+	case 6:
+		words = append(words, "*")
+	case 7:
+		if numericWeekday.MatchString(words[weekday]) {
+			return nil, weekday.fault(words[weekday],
+				errors.New("a number is ambiguous in 7 fields, where Quartz counts Sunday as 1: use a name such as MON"))
+		}
+	default:
+		return nil, fmt.Errorf("want 5, 6 or 7 fields, found %d", len(words))
+	}
+
+	spelled := make([]string, len(words))
+	for f := range fieldCount {
+		var err error
+		if spelled[f], err = f.spell(words[f]); err != nil {
+			return nil, f.fault(words[f], err)
+		}
+	}
+	calendar, err := parseCalendar(strings.Join(spelled, " "))
+	if err != nil {
+		return nil, err
+	}
+
+	e := &Expression{
+		calendar: calendar,
+		rhythmic: calendar.Hour&everyHour == everyHour || strings.Contains(words[hour], "/"),
+	}
+	if e.nextAtOffset(dawn, 0) != never {
+		return e, nil
+	}
+	calendar.Year = nil
+	if e.nextAtOffset(dawn, 0) != never {
+		return nil, year.fault(words[year], errors.New("never fires, as the date does not occur then"))
+	}
+	return nil, dayOfMonth.fault(words[dayOfMonth], fmt.Errorf("never fires, as month %q has no such day", words[month]))
+}
+
+// numericWeekday finds a digit that is neither a step nor the count after #.
+var numericWeekday = regexp.MustCompile(`(^|[,-])\d`)
+
+func parseCalendar(text string) (*gocron.SpecSchedule, error) {
+	schedule, err := parser.Parse(text)
+	if err != nil {
+		return nil, err
+	}
+	calendar, ok := schedule.(*gocron.SpecSchedule)
+	if !ok {
+		return nil, fmt.Errorf("%q names no dates", text)
+	}
+	return calendar, nil
+}

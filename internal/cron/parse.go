@@ -28,7 +28,7 @@ const (
 
 // The parser is always given all seven fields, so that it never has to guess
 // which ones are missing. It searches far enough to reach any year.
-var parser = gocron.NewParser(
+var parser = gocron.MustNewParser(
 	gocron.Second | gocron.Minute | gocron.Hour | gocron.Dom | gocron.Month | gocron.Dow | gocron.Year |
 		gocron.Descriptor | gocron.Extended | gocron.DowOrDom | gocron.LenientSteps,
 ).WithMaxSearchYears(lastYear - firstYear + 1)

@@ -5,13 +5,16 @@
 // result. What scripts share is in lib/, and a line "--use name" stands for
 // lib/name.lua, unless that has been joined already.
 //
-// Redis pays for every function definition on every call, so a script keeps only
-// the top-level functions that it uses, and a library that few calls need is
-// joined inside a function, through on_demand.
+// Redis pays for every definition on every call, and Lua allows 200. So a local
+// in capitals whose value is a literal is replaced by that, a script keeps only the
+// top-level functions that it uses, and a library that few calls need is joined
+// inside a function, through on_demand.
 package lua
 
 import (
+	"cmp"
 	"embed"
+	"regexp"
 	"slices"
 	"strings"
 	"unicode"
@@ -23,7 +26,7 @@ var files embed.FS
 // Source returns the named script, joined to its libraries. It panics if the
 // script or one of its libraries does not exist.
 func Source(name string) string {
-	return strings.Join(prune(join(name+".lua", "", map[string]bool{})), "")
+	return strings.Join(prune(inline(join(name+".lua", "", map[string]bool{}))), "")
 }
 
 // join returns the lines of a file and of those that it uses, without comments.
@@ -45,6 +48,26 @@ func join(path, indent string, joined map[string]bool) (lines []string) {
 		}
 	}
 	return lines
+}
+
+// inline replaces constants by their values.
+func inline(lines []string) (kept []string) {
+	const literal = `'[^',]*'|-?[0-9][0-9e *]*`
+	declaration := regexp.MustCompile(`^ *local ([A-Z_, ]+) = ((?:(?:` + literal + `)(?:, )?)+)\n$`)
+	textOrName := regexp.MustCompile(`'[^']*'|"[^"]*"|\b[A-Z][A-Z_]+\b`)
+
+	values := map[string]string{}
+	for _, line := range lines {
+		if found := declaration.FindStringSubmatch(line); found != nil {
+			literals := strings.Split(found[2], ", ")
+			for i, name := range strings.Split(found[1], ", ") {
+				values[name] = "(" + literals[i] + ")"
+			}
+			continue
+		}
+		kept = append(kept, textOrName.ReplaceAllStringFunc(line, func(word string) string { return cmp.Or(values[word], word) }))
+	}
+	return kept
 }
 
 // prune drops the top-level functions that no later line names.

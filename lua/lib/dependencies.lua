@@ -107,7 +107,7 @@ function workers.b(batch, limit)
   for _, job in ipairs(jobs) do
     start_job(job)
   end
-  return #jobs / 4, #jobs == limit and batch or nil
+  return math.ceil(#jobs / 4), #jobs == limit and batch or nil
 end
 
 local function start_batch(batch)

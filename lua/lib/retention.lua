@@ -2,8 +2,7 @@
 --use index
 --use timers
 
-local DAY = 24 * 3600 * 1000
-local KEEP, KEEP_FAILED = 7 * DAY, 30 * DAY
+local KEEP, KEEP_FAILED = 7 * 24 * 3600 * 1000, 30 * 24 * 3600 * 1000
 -- Of a type's ended tasks with generated IDs, only the newest are kept, but none
 -- goes in its first minute.
 local KEEP_NEWEST, KEEP_AT_LEAST = 10000, 60 * 1000

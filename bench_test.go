@@ -7,6 +7,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/redis/go-redis/v9"
 
@@ -78,12 +79,19 @@ func (b *bench) produce(callers int, task func(i int) dueq.Task) {
 }
 
 // drain runs a worker until Redis has stored n more outcomes.
-func (b *bench) drain(n, slots int) {
+func (b *bench) drain(n, slots int) { b.work(n, slots, succeed) }
+
+// snoozeNext has the one task that can start hold its lane for an hour.
+func (b *bench) snoozeNext() {
+	b.work(1, 1, func(context.Context, *dueq.Attempt) error { return dueq.Snooze(time.Hour) })
+}
+
+func (b *bench) work(n, slots int, h dueq.Handler) {
 	w, err := dueq.NewWorker(b.q, dueq.WorkerConfig{Concurrency: slots})
 	if err != nil {
 		b.Fatal(err)
 	}
-	w.Handle(benchTask.Type, succeed)
+	w.Handle(benchTask.Type, h)
 	b.goal.Store(b.ended.Load() + int64(n))
 	ctx, stop := context.WithCancel(b.Context())
 	go func() {

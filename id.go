@@ -2,6 +2,7 @@ package dueq
 
 import (
 	"math/rand/v2"
+	"strconv"
 	"sync/atomic"
 	"time"
 
@@ -9,9 +10,10 @@ import (
 )
 
 var (
-	processID = store.RandomID(10)
-	idOffset  = rand.Uint64()
-	idCount   atomic.Uint64
+	processID  = store.RandomID(10)
+	idOffset   = rand.Uint64()
+	stampCount atomic.Uint64
+	idCount    atomic.Uint64
 )
 
 // newID returns 22 letters and digits: the second, this process and a counter.
@@ -31,3 +33,6 @@ func putBase32(dst []byte, n uint64) {
 		n /= 32
 	}
 }
+
+// newStamp returns this process and a number higher than any before.
+func newStamp() string { return processID + ":" + strconv.FormatUint(stampCount.Add(1), 10) }

@@ -150,7 +150,9 @@ func (q *Queue) applyMode(r *store.Registration, t *Task, payload []byte) error 
 		return nil
 	}
 	key, runAt := m.key, ""
-	if m.kind != store.Update {
+	if m.kind == store.Update {
+		r.Stamp = newStamp()
+	} else {
 		canonical, err := canonicalPayload(t, payload)
 		if err != nil {
 			return invalid("Payload", "%w", err)

@@ -5,7 +5,8 @@
 -- then, for each task:
 --   key, settings
 --   timing   +delay in ms, @time, or both for the later of them
---   item     for MergeBy, its payload's digest and size and the size limit, else ''
+--   item     for MergeBy, its payload's digest and size and the size limit; for an
+--            Update, its stamp; else ''
 --   content  the task's envelope and payload
 --
 -- Returns a character for each task: c, created; d, a duplicate; m, merged; or

@@ -14,7 +14,9 @@ import (
 const (
 	// minSecretBytes spares values such as "1", which would mask every digit 1.
 	minSecretBytes = 4
-	maxErrorBytes  = 800
+	// minTokenBytes tells a token in a path from a word such as "orders".
+	minTokenBytes = 12
+	maxErrorBytes = 800
 )
 
 // secrets are the texts of a call that an endpoint or a transport may repeat, and
@@ -24,6 +26,12 @@ type secrets []string
 func secretsOf(req *http.Request, a *dueq.Attempt, signingSecret string) secrets {
 	s := secrets{
 		strings.TrimPrefix(signingSecret, "whsec_"), req.Header.Get(webhooks.HeaderWebhookSignature), req.URL.RawQuery,
+		req.URL.Path, req.URL.EscapedPath(),
+	}
+	for segment := range strings.SplitSeq(req.URL.Path, "/") {
+		if len(segment) >= minTokenBytes {
+			s = append(s, segment)
+		}
 	}
 	for pair := range strings.SplitSeq(req.URL.RawQuery, "&") {
 		value := pair[strings.IndexByte(pair, '=')+1:]

@@ -27,6 +27,8 @@ type Registration struct {
 	Delay    time.Duration
 	Content  []byte
 	Item     Item
+	// Stamp orders the Updates of one process.
+	Stamp string
 
 	// Outcome is set by the registration, which for Merged and Updated also changes Ref.
 	Outcome Registered
@@ -85,7 +87,7 @@ func (s *Store) register(ctx context.Context, partition int, batch []*Registrati
 		if i == 0 || r.Delay != batch[i-1].Delay || !r.RunAt.Equal(batch[i-1].RunAt) {
 			timing = r.timing()
 		}
-		args = append(args, r.Ref.key(), settings, timing, r.Item.encode(), r.Content)
+		args = append(args, r.Ref.key(), settings, timing, r.Item.encode()+r.Stamp, r.Content)
 	}
 	reply, err := s.send(ctx, call{script: registerScript, partition: partition, args: args})
 	if err != nil {

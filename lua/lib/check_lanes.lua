@@ -9,7 +9,9 @@ local function check_in_lane(task)
   if holder ~= (call('HEXISTS', lane.key, seq) == 1) or task.state == RUNNING and not holder then
     report('lane', seq, 'and its lane disagree on whether it is a holder')
   elseif holder then
-    return
+    if task.state == HELD and (lane.parked ~= seq or lane.running == 0) then
+      report('lane', seq, 'holds its lane, and nothing will offer it')
+    end
   elseif task.state == WAITING and lane.front ~= seq then
     report('lane', seq, 'is on a route out of its turn')
   elseif not (marked(task, BEHIND) or call('ZSCORE', lane.arrivals, seq))

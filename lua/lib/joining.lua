@@ -70,10 +70,21 @@ local function merge(task, key, settings, timing, item, content)
   return 'c'
 end
 
--- capped applies Within. A task that is due already keeps its place, or a key that
--- keeps changing would never get to the end of a backlog.
+-- capped applies Within. A task that is due already and stays so keeps its place,
+-- or a key that keeps changing would never get to the end of a backlog.
 local function capped(due, settings, since, due_already)
-  return settings.within and math.min(due, math.max(since + settings.within, due_already)) or due
+  if settings.within then
+    due = math.min(due, math.max(since + settings.within, due_already))
+  end
+  return due == now and due_already or due
+end
+
+-- overtaken says whether an Update arrives after a later one of the same process,
+-- as it can if its caller gave up waiting for it.
+local function overtaken(stamp, newest)
+  local process, number = match(stamp, '^(%w+):(%d+)$')
+  local its_process, its_number = match(newest, '^(%w+):(%d+)$')
+  return process and process == its_process and number + 0 < its_number + 0
 end
 
 local function replace(task, settings, due, content)
@@ -94,7 +105,11 @@ local function replace(task, settings, due, content)
   return 'u', entry.id
 end
 
-local function update(task, key, settings, timing, content)
+local function update(task, key, settings, timing, stamp, content)
+  if task and overtaken(stamp, entries[settings.mode_key].stamp) then
+    return 'u', entries[settings.mode_key].id
+  end
+  mode.edit(settings.mode_key).stamp = stamp
   if task and (task.state == WAITING or task.state == HELD) then
     -- The task keeps its ID, and with it its key.
     local entry = entries[settings.mode_key]
@@ -119,7 +134,7 @@ local function register(key, settings, timing, item, content)
   local task = seq ~= '0' and fetch_one(seq)
   task = task and task.settings.mode_key == settings.mode_key and task
   if settings.mode == 'u' then
-    return update(task, key, settings, timing, content)
+    return update(task, key, settings, timing, item, content)
   end
   return merge(task, key, settings, timing, item, content)
 end

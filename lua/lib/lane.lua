@@ -14,15 +14,15 @@ local QUEUE, CANCEL, IGNORE = 'q', 'c', 'i'
 
 -- lane_named[name] is a lane. running and resting count its holders: those that
 -- run, and those that keep it while they wait to retry. front is the task that
--- is on a route, newest the CancelRunning task that waits, and arriving says
--- whether there are arrivals.
+-- is on a route, newest the CancelRunning task that waits, and parked a resting
+-- holder that waits for others to stop. arriving says whether there are arrivals.
 local lane_named = memo(function(name)
   local key = PREFIX .. 'lane:' .. name
-  local fields = call('HMGET', key, 'running', 'resting', 'front', 'newest', 'arriving')
+  local fields = call('HMGET', key, 'running', 'resting', 'front', 'newest', 'arriving', 'parked')
   return {
     name = name, key = key, line = PREFIX .. 'line:' .. name, arrivals = PREFIX .. 'arrivals:' .. name,
     running = whole(fields[1]) or 0, resting = whole(fields[2]) or 0,
-    front = fields[3] or '', newest = fields[4] or '', arriving = fields[5] == '1',
+    front = fields[3] or '', newest = fields[4] or '', arriving = fields[5] == '1', parked = fields[6] or '',
   }
 end)
 
@@ -45,7 +45,12 @@ end
 -- now, or nil if it must wait for a holder.
 local function turn_of(lane, task)
   local rule = task.settings.rule
-  if not marked(task, HOLDER) then
+  if marked(task, HOLDER) then
+    -- Other policies may have let tasks in while it rested.
+    if lane.running > 0 then
+      return nil
+    end
+  else
     local waits_for_resting = rule.kind == QUEUE or rule.kind == CANCEL
     if rule.limit > 0 and lane.running + (waits_for_resting and lane.resting or 0) >= rule.limit then
       return nil

@@ -31,7 +31,7 @@ local function join_line(lane, task)
 end
 
 local function displace_others(lane, task)
-  for _, seq in ipairs(lane.running + lane.resting > 0 and call('HKEYS', lane.key) or {}) do
+  for _, seq in ipairs(not lane.displaced and lane.running + lane.resting > 0 and call('HKEYS', lane.key) or {}) do
     local holder = find(seq, '^%d') and member_of(lane, seq)
     if holder then
       cancel(holder, 'superseded')
@@ -41,7 +41,7 @@ local function displace_others(lane, task)
   if rival then
     cancel(rival, 'superseded')
   end
-  lane.newest = task.seq
+  lane.newest, lane.displaced = task.seq, true
 end
 
 -- arrive decides for a task that has come due, whether or not a slot is free.
@@ -98,9 +98,20 @@ end
 local function save(lane, first)
   if first or lane.arriving or lane.newest ~= '' or lane.running + lane.resting > 0 then
     call('HSET', lane.key, 'running', digits[lane.running], 'resting', digits[lane.resting],
-      'front', lane.front, 'newest', lane.newest, 'arriving', lane.arriving and '1' or '0')
+      'front', lane.front, 'newest', lane.newest, 'arriving', lane.arriving and '1' or '0', 'parked', lane.parked)
   else
     call('DEL', lane.key)
+  end
+end
+
+-- offer_holder puts a resting holder on its route, or parks it until it has the lane to itself.
+local function offer_holder(lane, task)
+  local turn = turn_of(lane, task)
+  lane.parked = turn and '' or task.seq
+  if turn then
+    offer(task, turn)
+  elseif task.state ~= HELD then
+    hold(task)
   end
 end
 
@@ -108,6 +119,10 @@ end
 local function settle(lane)
   unsettled[lane] = nil
   local first = receive_arrivals(lane) and first_in_line(lane)
+  local parked = lane.parked ~= '' and member_of(lane, lane.parked)
+  if parked then
+    offer_holder(lane, parked)
+  end
   local turn = first and turn_of(lane, first)
   local front = turn and first.seq or ''
   local former = lane.front ~= '' and lane.front ~= front and member_of(lane, lane.front)
@@ -143,12 +158,13 @@ local function leave(task)
   end
   lane.front = lane.front ~= seq and lane.front or ''
   lane.newest = lane.newest ~= seq and lane.newest or ''
+  lane.parked = lane.parked ~= seq and lane.parked or ''
   return lane
 end
 
 local function take_hold(lane, task, count)
   set_mark(task, HOLDER, true)
-  lane[count] = lane[count] + 1
+  lane[count], lane.displaced = lane[count] + 1, false
   call('HSET', lane.key, task.seq, count)
 end
 
@@ -161,7 +177,7 @@ local function enter(task)
   hold(task)
   if keeps then
     take_hold(lane, task, 'resting')
-    offer(task, turn_of(lane, task))
+    offer_holder(lane, task)
   elseif kind == CANCEL or kind == IGNORE then
     call('ZADD', lane.arrivals, digits[math.max(task.due, now)], task.seq)
     lane.arriving = true
@@ -202,8 +218,8 @@ local function confirm(task)
       enter(task)
     end
     return false
-  elseif turn then
-    offer(task, turn)
+  elseif task.state == WAITING then
+    offer_holder(lane, task)
   end
   return turn and turn <= now
 end
@@ -225,6 +241,11 @@ local function let_in(task)
   return turn and turn <= now
 end
 
+-- catch_up decides for the arrivals that came due while a holder ran, before it leaves.
+local function catch_up(task)
+  receive_arrivals(touch(task.settings.lane))
+end
+
 -- recall marks a salvaged task as what its lane knows it to be.
 local function recall(task)
   local count = call('HGET', lane_named[task.settings.lane].key, task.seq)
@@ -234,4 +255,7 @@ local function recall(task)
   end
 end
 
-return {enter = enter, leave = leave, start = start, confirm = confirm, let_in = let_in, recall = recall, touch = touch}
+return {
+  enter = enter, leave = leave, start = start, confirm = confirm, let_in = let_in, catch_up = catch_up,
+  recall = recall, touch = touch,
+}

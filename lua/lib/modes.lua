@@ -8,7 +8,7 @@ local function write_entry(key)
   if entry.seq == '0' and entry.running == '0' then
     call('HDEL', bucket, key)
   else
-    call('HSET', bucket, key, concat({entry.seq, entry.running, digits[entry.since], entry.id}, ' '))
+    call('HSET', bucket, key, concat({entry.seq, entry.running, digits[entry.since], entry.id, entry.stamp}, ' '))
   end
   unsaved[key] = nil
 end

@@ -21,12 +21,14 @@ const (
 
 // Registration is a task to store, and afterwards what became of it.
 type Registration struct {
-	Ref       Ref
-	Settings  Settings
-	RunAt     time.Time
-	Delay     time.Duration
-	Content   []byte
-	Item      Item
+	Ref      Ref
+	Settings Settings
+	RunAt    time.Time
+	Delay    time.Duration
+	Content  []byte
+	Item     Item
+	// Stamp orders the Updates of one process.
+	Stamp     string
 	DependsOn []Dependency
 	// Pin keeps its record, whatever its retention, until Unpin or for that long.
 	Pin time.Duration
@@ -50,7 +52,7 @@ func (s *Store) terms(r *Registration) string {
 	case r.Pin != 0 || len(r.DependsOn) > 0:
 		return pinSpan(r.Pin) + "\n" + s.encodeDependencies(r.DependsOn)
 	}
-	return ""
+	return r.Stamp
 }
 
 // size is about how many bytes the registration sends.

@@ -3,8 +3,9 @@
 --
 --   key, settings
 --   timing   +delay in ms, @time, or both for the later of them
---   terms    for MergeBy: its payload's digest and size, and the size limit;
---            else '', or a line with the span of its pin, and then its dependencies
+--   terms    for MergeBy: its payload's digest and size, and the size limit; for an
+--            Update: its stamp; else '', or a line with the span of its pin,
+--            and then its dependencies
 --   content  the task's envelope and payload
 --use create
 

@@ -35,4 +35,4 @@ func putBase32(dst []byte, n uint64) {
 }
 
 // newStamp returns this process and a number higher than any before.
-func newStamp() string { return processID + ":" + strconv.FormatUint(stampCount.Add(1), 10) }
+func newStamp() string { return processID + strconv.FormatUint(stampCount.Add(1), 10) }

@@ -119,13 +119,13 @@ func TestOutageLongerThanALease(t *testing.T) {
 func TestDroppedReplyToARegistration(t *testing.T) {
 	each(t, func(r *rig) {
 		remote, proxy := r.behindProxy(dueq.Config{})
-		dropped := proxy.DropReply(callsScript("register"))
+		dropped := proxy.DropReply(callsScript("register_plain"))
 		receipt, err := remote.Enqueue(r.ctx, dueq.Task{Type: "job", ID: "a"})
 		r.ok(err)
 		receive(r.t, dropped)
 		equal(r.t, "outcome", receipt.Outcome, dueq.Created)
 
-		dropped = proxy.DropReply(callsScript("register"))
+		dropped = proxy.DropReply(callsScript("register_plain"))
 		receipts, err := remote.EnqueueMany(r.ctx, []dueq.Task{{Type: "job", ID: "b"}, {Type: "job", ID: "a"}, {Type: "job"}})
 		r.ok(err)
 		receive(r.t, dropped)
@@ -139,7 +139,7 @@ func TestDroppedReplyToARegistration(t *testing.T) {
 func TestLateCopyOfARegistrationHasNoEffect(t *testing.T) {
 	each(t, func(r *rig) {
 		remote, proxy := r.behindProxy(dueq.Config{})
-		sent, isRegister := make(chan []string, 8), callsScript("register")
+		sent, isRegister := make(chan []string, 8), callsScript("register_plain")
 		proxy.Watch(func(args []string) {
 			if isRegister(args) {
 				sent <- args
@@ -325,7 +325,7 @@ func TestDroppedRepliesToBulkActions(t *testing.T) {
 func TestScriptFlushDuringBulkRegistration(t *testing.T) {
 	each(t, func(r *rig) {
 		remote, proxy := r.behindProxy(dueq.Config{})
-		rdb, isRegister := r.server.Client(r.t), callsScript("register")
+		rdb, isRegister := r.server.Client(r.t), callsScript("register_plain")
 		var flushes atomic.Int64
 		proxy.WatchReplies(func(args, _ []string) {
 			if isRegister(args) && rdb.ScriptFlush(r.ctx).Err() == nil {

@@ -25,7 +25,7 @@ local function try(task)
     return task.state
   elseif paused(settings.type, settings.executor) then
     return 'paused'
-  elseif marked(task, BEHIND) or settings.lane and not lanes().let_in(task) then
+  elseif marked(task, BEHIND) or settings.lane and not feature('lanes').let_in(task) then
     return ENDED[task.state] and task.state or 'taken'
   end
   start(task)

@@ -17,6 +17,7 @@ local function complete_absent(key)
   local task = create(key, settings_of[match(key, '^....([^\31]*)')], now, NO_CONTENT, '', true)
   task.key = key
   finish(task, COMPLETE, 'marked')
+  write_changes()
   end_creating()
   return 'ok'
 end

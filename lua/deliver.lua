@@ -6,7 +6,7 @@
 --use guard
 --use registering
 
-local source, box = argument(), dependencies().box
+local source, box = argument(), feature('dependencies').box
 
 -- A registration's fields are each given by their length, since any may hold a line break.
 function box.handlers.r(messages)

@@ -11,7 +11,7 @@
 --use fetch
 
 local partition, applied = argument(), argument()
-local box = dependencies().box
+local box = feature('dependencies').box
 local key = box.key(partition)
 
 local answer = once(function()

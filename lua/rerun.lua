@@ -15,7 +15,7 @@ due = due == '' and now or due + 0
 return act(function(task, position)
   if not ENDED[task.state] or (task.state == COMPLETE and not even_if_complete) then
     return task.state
-  elseif task.settings.mode == 'u' and not modes().is_newest(task) then
+  elseif task.settings.mode == 'u' and not feature('modes').is_newest(task) then
     return 'superseded'
   end
   if task.state == COMPLETE then
@@ -26,7 +26,7 @@ return act(function(task, position)
   task.attempts, task.started, task.since = 0, 0, now
   local its_due = due + math.floor(step * (position - 1))
   if marked(task, DEPENDENCIES) or marked(task, string.upper(DEPENDENCIES)) then
-    dependencies().block(task, its_due, true, batch)
+    feature('dependencies').block(task, its_due, true, batch)
   else
     admit(task, its_due, '')
   end

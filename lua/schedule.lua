@@ -38,7 +38,7 @@ return (once(function()
   end
   set_timer('S' .. name, next_tick)
   for partition in argument do
-    dependencies().box.post(partition, argument())
+    feature('dependencies').box.post(partition, argument())
   end
   commit()
   return 'ok'

@@ -91,17 +91,17 @@ end
 
 local function wake_lane(name)
   set_timer('L' .. name, nil)
-  lanes().touch(name)
+  feature('lanes').touch(name)
 end
 
 local function relay()
-  local box = dependencies().box
+  local box = feature('dependencies').box
   set_timer('O', nil)
   box.leave_for_relay(box.here)
 end
 
 local function start_batch(batch)
-  dependencies().start_batch(batch)
+  feature('dependencies').start_batch(batch)
 end
 
 local function unpin(seq)

@@ -2,11 +2,15 @@ package store
 
 import (
 	"context"
+	"slices"
 	"strconv"
 	"time"
 )
 
-var registerScript = guarded("register")
+var (
+	registerScript      = guarded("register")
+	registerPlainScript = guarded("register_plain")
+)
 
 // Registered is what became of a registration. Zero means that Redis has not confirmed it.
 type Registered byte
@@ -53,6 +57,11 @@ func (s *Store) terms(r *Registration) string {
 		return pinSpan(r.Pin) + "\n" + s.encodeDependencies(r.DependsOn)
 	}
 	return r.Stamp
+}
+
+// special says whether register_plain.lua lacks something that the registration needs.
+func (r *Registration) special() bool {
+	return r.Settings.Mode != 0 || r.Settings.Lane != "" || r.Pin != 0 || len(r.DependsOn) > 0
 }
 
 // size is about how many bytes the registration sends.
@@ -105,7 +114,15 @@ func (s *Store) register(ctx context.Context, partition int, batch []*Registrati
 		}
 		args = append(args, r.Ref.key(), settings, timing, s.terms(r), r.Content)
 	}
-	reply, err := s.send(ctx, call{script: registerScript, partition: partition, args: args})
+	c := call{script: registerPlainScript, partition: partition, args: args}
+	if slices.ContainsFunc(batch, (*Registration).special) {
+		c.script = registerScript
+	}
+	reply, err := s.send(ctx, c)
+	if err == nil && reply.values[0] == "awaited" {
+		c.script = registerScript
+		reply, err = s.send(ctx, c)
+	}
 	if err != nil {
 		return err
 	}

@@ -24,10 +24,10 @@ end
 local function start(task)
   own(task)
   if task.settings.lane then
-    lanes().start(task)
+    feature('lanes').start(task)
   end
   if task.settings.mode then
-    modes().start(task)
+    feature('modes').start(task)
   end
   task.state, task.attempts, task.at, task.started, task.cause = RUNNING, task.attempts + 1, now, now, ''
 end

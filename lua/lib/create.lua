@@ -1,7 +1,33 @@
 -- Making new tasks, between begin_creating and end_creating.
---use fetch
+--use life
 
 local FIRST_SEQ = 10000000000000
+
+-- The values of one registration, which registering.lua describes.
+local STRIDE = 5
+
+local timings = memo(function(text)
+  local delay, at = match(text, '^%+(%d+)'), (match(text, '@(%d+)') or 0) + 0
+  return {at = at, due = math.max(delay and after(delay + 0) or 0, at)}
+end)
+
+-- look_up returns a table from key to the task that it names, or to ABSENT if
+-- there is none and some task waits for one; and whether any is that.
+local function look_up(keys, load)
+  local found, known, seqs, awaited = {}, {}, {}, false
+  for i, seq in ipairs(seqs_named(keys)) do
+    if seq == ABSENT then
+      found[keys[i]] = ABSENT
+      awaited = true
+    elseif seq then
+      known[#known + 1], seqs[#seqs + 1] = keys[i], seq
+    end
+  end
+  for i, task in ipairs(load(seqs)) do
+    found[known[i]] = task
+  end
+  return found, awaited
+end
 
 local created_before, created
 -- The run that the next task can join, if it is like those.
@@ -24,13 +50,16 @@ end
 
 -- begin_life admits a new task, or blocks it on the dependencies in its terms.
 local function begin_life(task, due, terms)
+  if terms == '' then
+    return admit(task, due, '')
+  end
   local span, needs = match(terms, '^(%-?%d+)\n(.*)$')
   if span and span ~= '0' then
     pin(task, span + 0)
   end
   if needs and needs ~= '' then
     put_part(task, DEPENDENCIES, needs)
-    dependencies().block(task, due, false, '')
+    feature('dependencies').block(task, due, false, '')
   else
     admit(task, due, '')
   end
@@ -58,8 +87,8 @@ local function create(key, settings, due, content, terms, awaited)
   return task
 end
 
+-- end_creating comes after the new tasks have been written.
 local function end_creating()
-  write_changes()
   if created > created_before then
     call('HSET', KEYS[2], 'seq', digits[created])
   end

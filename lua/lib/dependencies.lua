@@ -1,4 +1,4 @@
--- Blocking and releasing tasks. Joined on demand with the outbox, as dependencies().
+-- Blocking and releasing tasks. Joined on demand with the outbox, as feature('dependencies').
 --
 -- A dependant asks each target's partition, which answers "met" at once or stores
 -- an edge and answers when the target ends. One that stops waiting withdraws.

@@ -21,7 +21,7 @@ local function set_aside(task)
   task.unreadable = nil
   adopt(task)
   if task.settings.lane then
-    lanes().recall(task)
+    feature('lanes').recall(task)
   end
   -- It may be awaited, and may have been blocked.
   set_mark(task, AWAITED, true)
@@ -91,15 +91,4 @@ local function fetch_members(index, seqs, load)
   return tasks
 end
 
-lanes = on_demand(function()
-  --use lanes
-end)
-
-modes = on_demand(function()
-  --use modes
-end)
-
-dependencies = on_demand(function()
-  --use outbox
-  --use dependencies
-end)
+--use features

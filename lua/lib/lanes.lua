@@ -1,4 +1,4 @@
--- How tasks enter and leave lanes. Joined on demand, as lanes().
+-- How tasks enter and leave lanes. Joined on demand, as feature('lanes').
 --use lane
 
 local unsettled = {}

@@ -2,8 +2,9 @@
 -- runnable, and finish ends it.
 --use commit
 
--- Defined in fetch.lua, since they both use these routines and are used by them.
-local lanes, modes, dependencies
+-- feature(name) returns lanes, modes or dependencies. It is defined in features.lua,
+-- since those both use these routines and are used by them.
+local feature
 
 -- Whether this script has put a task on a route.
 local admitted = false
@@ -13,13 +14,13 @@ local function discard(task)
   change(task)
   task.gone = true
   if task.settings.mode then
-    modes().close(task)
+    feature('modes').close(task)
   end
   if marked(task, PINNED) then
     set_timer('P' .. task.seq, nil)
   end
   if marked(task, AWAITED) then
-    dependencies().gone(task)
+    feature('dependencies').gone(task)
   end
 end
 
@@ -46,10 +47,10 @@ local function finish(task, state, cause)
   change(task)
   local settings = task.settings
   if settings.lane then
-    lanes().leave(task)
+    feature('lanes').leave(task)
   end
   if task.state == BLOCKED then
-    dependencies().withdraw(task)
+    feature('dependencies').withdraw(task)
   end
   task.state, task.at, task.cause, task.token = state, now, cause, ''
   if task.marks ~= '' then
@@ -60,13 +61,13 @@ local function finish(task, state, cause)
       publish('ended', 'ended', stored_key(task) or '')
     end
     if marked(task, AWAITED) and cause ~= 'deleted' then
-      dependencies().ended(task)
+      feature('dependencies').ended(task)
     end
     set_mark(task, WATCHED, false)
     set_mark(task, BEHIND, false)
   end
   if settings.mode then
-    modes().finish(task)
+    feature('modes').finish(task)
   end
   discard_if_unwanted(task)
 end
@@ -81,10 +82,10 @@ local function admit(task, due, cause)
   change(task)
   task.due, task.cause, task.token = due, cause, ''
   if settings.mode then
-    set_mark(task, BEHIND, modes().predecessor_runs(task))
+    set_mark(task, BEHIND, feature('modes').predecessor_runs(task))
   end
   if settings.lane then
-    lanes().enter(task)
+    feature('lanes').enter(task)
   else
     task.state, task.at = marked(task, BEHIND) and HELD or WAITING, due
   end

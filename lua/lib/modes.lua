@@ -1,24 +1,29 @@
--- What a task's transitions do to its mode key. Joined on demand, as modes().
+-- What a task's transitions do to its mode key. Joined on demand, as feature('modes').
 --use mode
 
 local unsaved = {}
 
-local function write_entry(key)
-  local entry, bucket = entries[key], PREFIX .. 'modes:' .. sub(key, 1, BUCKET)
-  if entry.seq == '0' and entry.running == '0' then
-    call('HDEL', bucket, key)
-  else
-    call('HSET', bucket, key, concat({entry.seq, entry.running, digits[entry.since], entry.id, entry.stamp}, ' '))
+local function write_entries()
+  local family, emptied = {'modes:', BUCKET, {}}, {}
+  for key in pairs(unsaved) do
+    local entry = entries[key]
+    if entry.seq == '0' and entry.running == '0' then
+      emptied[#emptied + 1] = key
+    else
+      set_field(family, key, entry.seq .. ' ' .. entry.running .. ' ' .. digits[entry.since] .. ' ' .. entry.id .. ' ' .. entry.note)
+    end
   end
-  unsaved[key] = nil
+  write_fields(family)
+  delete_fields(family, emptied)
+  unsaved = {}
 end
 
 -- edit returns a key's entry, which will be written.
 local function edit(key)
-  if not unsaved[key] then
-    unsaved[key] = true
-    before_flush(write_entry, key)
+  if not next(unsaved) then
+    before_flush(write_entries)
   end
+  unsaved[key] = true
   return entries[key]
 end
 

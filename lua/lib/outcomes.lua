@@ -24,7 +24,7 @@ end
 local function apply_outcome(task, outcome)
   local verdict = outcome.verdict
   if task.settings.lane then
-    lanes().catch_up(task)
+    feature('lanes').catch_up(task)
   end
   if outcome.error ~= '' then
     add_history(task, outcome.error)

@@ -34,7 +34,7 @@ local function take(worker, route, twin, share)
       enter_index(index_of(task), task.seqs, task.at)
     elseif steps_left <= 0 or not afford(task, CLAIM_PARTS) then
       break
-    elseif not task.settings.lane or lanes().confirm(task) then
+    elseif not task.settings.lane or feature('lanes').confirm(task) then
       worker.slots = worker.slots - #task.seqs
       if task.attempts > 0 then
         worker.retry_slots = worker.retry_slots - #task.seqs

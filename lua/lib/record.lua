@@ -38,12 +38,12 @@ local settings_of = memo(function(text)
   for letter, value in string.gmatch(options, '\31(%a)([^\31]*)') do
     given[letter] = value
   end
-  local priority, retention, rule = whole(given.p or '0'), whole(given.r), given.l and rules[given.y or '']
+  local priority, retention, rule = not given.p and 0 or whole(given.p), whole(given.r), given.l and rules[given.y or '']
   if not priority or priority < -2 or priority > 2 or (given.r and not retention) or rule == false then
     return false
   end
   local band, pool = WAITING .. digits[2 - priority], (given.u and 'u' or 'e') .. (given.e or '')
-  return {
+  local settings = {
     text = text,
     type = task_type,
     options = options,
@@ -56,12 +56,14 @@ local settings_of = memo(function(text)
     retry_route = band .. '1' .. pool,
     plain = not (given.l or given.m),
     ignore_after = whole(given.i),
-    lane = given.l,
-    rule = rule,
-    mode = given.m and sub(given.m, 1, 1),
-    mode_key = given.m and sub(given.m, 2),
-    within = whole(given.w),
   }
+  if given.l then
+    settings.lane, settings.rule = given.l, rule
+  end
+  if given.m then
+    settings.mode, settings.mode_key, settings.within = sub(given.m, 1, 1), sub(given.m, 2), whole(given.w)
+  end
+  return settings
 end)
 
 -- decoded[text] is the record that text stands for, or false. Tasks with equal

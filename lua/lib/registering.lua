@@ -7,35 +7,12 @@
 --            Update: its stamp; else '', or a line with the span of its pin,
 --            and then its dependencies
 --   content  the task's envelope and payload
+--use fetch
 --use create
-
-local STRIDE = 5
-
-local timings = memo(function(text)
-  local delay, at = match(text, '^%+(%d+)'), (match(text, '@(%d+)') or 0) + 0
-  return {at = at, due = math.max(delay and after(delay + 0) or 0, at)}
-end)
 
 local joining = on_demand(function()
   --use joining
 end)
-
--- look_up returns a table from key to the task that it names, or to ABSENT if
--- there is none and some task waits for one.
-local function look_up(keys)
-  local found, known, seqs = {}, {}, {}
-  for i, seq in ipairs(seqs_named(keys)) do
-    if seq == ABSENT then
-      found[keys[i]] = ABSENT
-    elseif seq then
-      known[#known + 1], seqs[#seqs + 1] = keys[i], seq
-    end
-  end
-  for i, task in ipairs(fetch(seqs)) do
-    found[known[i]] = task
-  end
-  return found
-end
 
 -- register takes the registrations in values from first on. It returns a character
 -- for each: c, created; d, a duplicate; m, merged; or u, updated. The IDs of the
@@ -51,7 +28,7 @@ local function register(values, first)
       keys[#keys + 1] = values[at]
     end
   end
-  local found, outcomes, joined = look_up(keys), {}, {''}
+  local found, outcomes, joined = (look_up(keys, fetch)), {}, {''}
   if mode_keys[1] then
     joining().prefetch(mode_keys)
   end
@@ -71,6 +48,7 @@ local function register(values, first)
     end
     outcomes[#outcomes + 1] = outcome
   end
+  write_changes()
   end_creating()
   return concat(outcomes) .. concat(joined, ' ')
 end

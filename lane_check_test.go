@@ -30,7 +30,7 @@ func newLaneSpecimens(r *rig) *laneSpecimens {
 
 // entry returns the entry of a task's mode key.
 func (s *laneSpecimens) entry(ref dueq.Ref) rawValue {
-	_, key, _ := strings.Cut(s.record(ref).get(), "\x1fm")
+	_, key, _ := strings.Cut(s.record(ref).get(), "\x1fk,")
 	return rawValue{s.rawData, "modes:" + key[1:5], key[1:]}
 }
 

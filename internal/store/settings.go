@@ -56,7 +56,7 @@ func (s *Settings) SetLane(digest string, r lane.Rule) {
 // SetMode gives a task a mode. digest names all that makes two registrations the
 // same, and key, which is part of that, picks its bucket as an ID does.
 func (s *Settings) SetMode(kind ModeKind, key, digest string) {
-	s.Mode, s.modeKey = kind, Ref{Type: s.Type, ID: key}.key()[:bucketWidth]+digest
+	s.Mode, s.modeKey = kind, string(kind)+Ref{Type: s.Type, ID: key}.key()[:bucketWidth]+digest
 }
 
 // encode writes only what is not default, since every task stores it.
@@ -77,10 +77,9 @@ func (s *Settings) encode() string {
 	add(s.Retention != 0, "r", strconv.FormatInt(retention, 10))
 	add(s.Generated, "g", "")
 	add(s.IgnoreAfter != 0, "i", strconv.FormatInt(millis(s.IgnoreAfter), 10))
-	add(s.Lane != "", "l", s.Lane)
 	add(s.Lane != "", "y", s.rule)
-	add(s.Mode != 0, "m", string(s.Mode)+s.modeKey)
 	add(s.Within != 0, "w", strconv.FormatInt(millis(s.Within), 10))
+	add(s.Lane != "" || s.Mode != 0, "k", s.Lane+","+s.modeKey)
 	return string(text)
 }
 
@@ -102,10 +101,10 @@ func parseSettings(text string) (s Settings) {
 			s.Generated = true
 		case 'i':
 			s.IgnoreAfter = parseMillis(value)
-		case 'l':
-			s.Lane = value
-		case 'm':
-			s.Mode = ModeKind((value + "\x00")[0])
+		case 'k':
+			if s.Lane, s.modeKey, _ = strings.Cut(value, ","); s.modeKey != "" {
+				s.Mode = ModeKind(s.modeKey[0])
+			}
 		case 'r':
 			if s.Retention = parseMillis(value); s.Retention == 0 {
 				s.Retention = Discard

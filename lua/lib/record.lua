@@ -28,18 +28,15 @@ local rules = memo(function(text)
   return limit and starts and per and {kind = kind, limit = limit, starts = starts, per = per} or false
 end)
 
--- settings_of[text] is the settings that text stands for, or false.
-local settings_of = memo(function(text)
+-- common_settings[text] is the settings that text stands for, or false.
+local common_settings = memo(function(text)
   local task_type, options = match(text, '^([^%c]+)([^\n]*)$')
-  if not task_type then
-    return false
-  end
   local given = {}
-  for letter, value in string.gmatch(options, '\31(%a)([^\31]*)') do
+  for letter, value in string.gmatch(options or '', '\31(%a)([^\31]*)') do
     given[letter] = value
   end
-  local priority, retention, rule = not given.p and 0 or whole(given.p), whole(given.r), given.l and rules[given.y or '']
-  if not priority or priority < -2 or priority > 2 or (given.r and not retention) or rule == false then
+  local priority, retention, rule = not given.p and 0 or whole(given.p), whole(given.r), given.y and rules[given.y]
+  if not task_type or not priority or priority < -2 or priority > 2 or (given.r and not retention) or rule == false then
     return false
   end
   local band, pool = WAITING .. digits[2 - priority], (given.u and 'u' or 'e') .. (given.e or '')
@@ -54,16 +51,28 @@ local settings_of = memo(function(text)
     trim = retention and 't' or given.g and 'g' or 'a',
     route = band .. '0' .. pool,
     retry_route = band .. '1' .. pool,
-    plain = not (given.l or given.m),
+    plain = true,
     ignore_after = whole(given.i),
+    rule = rule,
+    within = whole(given.w),
   }
-  if given.l then
-    settings.lane, settings.rule = given.l, rule
-  end
-  if given.m then
-    settings.mode, settings.mode_key, settings.within = sub(given.m, 1, 1), sub(given.m, 2), whole(given.w)
-  end
+  settings.__index = settings
   return settings
+end)
+
+-- settings_of[text] adds the last setting, k: "lane,mode", of which each may be
+-- empty. It differs from key to key, so the rest is read once for all of them.
+local settings_of = memo(function(text)
+  local at = find(text, '\31k', 1, true)
+  local common = common_settings[at and sub(text, 1, at - 1) or text]
+  if not at or not common then
+    return common
+  end
+  local lane, mode, mode_key = match(text, '^([%w_-]*),([mcu]?)([%w_-]*)$', at + 2)
+  return lane ~= nil and (lane == '' or common.rule ~= nil) and setmetatable({
+    text = text, options = sub(text, #common.type + 1), plain = false,
+    lane = lane ~= '' and lane, mode = mode ~= '' and mode, mode_key = mode ~= '' and mode_key,
+  }, common)
 end)
 
 -- decoded[text] is the record that text stands for, or false. Tasks with equal

@@ -14,8 +14,8 @@ local QUEUE, CANCEL, IGNORE = 'q', 'c', 'i'
 
 -- lane_named[name] is a lane. running and resting count its holders: those that
 -- run, and those that keep it while they wait to retry. front is the task that
--- is on a route, newest the CancelRunning task that waits, and parked a resting
--- holder that waits for others to stop. arriving says whether there are arrivals.
+-- is on a route, newest the CancelRunning task that waits, and parked the holder
+-- that rests. arriving says whether there are arrivals.
 local lane_named = memo(function(name)
   local key = PREFIX .. 'lane:' .. name
   local fields = call('HMGET', key, 'running', 'resting', 'front', 'newest', 'arriving', 'parked')

@@ -104,10 +104,10 @@ local function save(lane, first)
   end
 end
 
--- offer_holder puts a resting holder on its route, or parks it until it has the lane to itself.
+-- offer_holder puts a resting holder on its route, or holds it until it has the lane to itself.
 local function offer_holder(lane, task)
   local turn = turn_of(lane, task)
-  lane.parked = turn and '' or task.seq
+  lane.parked = task.seq
   if turn then
     offer(task, turn)
   elseif task.state ~= HELD then

@@ -3,36 +3,60 @@ package dueq_test
 import (
 	"cmp"
 	"maps"
+	"math"
 	"slices"
 	"strings"
 
 	"github.com/dueq/dueq"
+	"github.com/dueq/dueq/policy"
 )
 
-// A model is a queue in plain Go, with no Redis, no goroutines and no clock: a
-// task is due either now or in a future that never comes. Each method returns
+// A model is a queue in plain Go, with no Redis and no goroutines. Its clock only
+// counts operations, and a task is due either by now or never. Each method returns
 // the error that the Queue's method of the same name must match.
 //
-// Every transition goes through admit or finish, and startable decides what may
-// run, so those three are where a new rule belongs.
+// Every transition goes through admit or finish, and startable and ready decide
+// what may run, so those are where a new rule belongs.
 type model struct {
 	tasks  map[dueq.Ref]*modelTask
 	pauses map[string]bool // by type; "" is every type
+	starts map[modelLane]modelStarts
+	now    modelInstant
 	works  int
 }
 
+type modelInstant int
+
+const (
+	longAgo modelInstant = -1
+	never   modelInstant = math.MaxInt
+)
+
 type modelTask struct {
 	dueq.Ref
+	order    int // of registration
 	settings dueq.Task
+	payloads []int
 	state    dueq.State
 	cause    dueq.Cause // what the last transition left, before causeOf adds to it
-	later    bool       // it is not due
+	due      modelInstant
 	attempts int
 	failures []string
 	// work numbers the piece of work, which an IdempotencyKey stands for.
 	work               int
 	checkpoint, result int // 0 is none
+
+	mode       modelMode
+	closed     bool // it has started or ended, so nothing merges into it
+	superseded bool // its Update key has had a newer task
+
+	policy   modelPolicy
+	lane     modelLane
+	holder   bool
+	arriving bool // it has been admitted, and its policy has yet to act
 }
+
+func (t *modelTask) later() bool { return t.due == never }
 
 // A modelVerdict is a way for an attempt to end.
 type modelVerdict string
@@ -56,15 +80,37 @@ type modelOutcome struct {
 }
 
 func newModel() *model {
-	return &model{tasks: map[dueq.Ref]*modelTask{}, pauses: map[string]bool{}}
+	return &model{tasks: map[dueq.Ref]*modelTask{}, pauses: map[string]bool{}, starts: map[modelLane]modelStarts{}}
 }
 
-func (m *model) admit(t *modelTask, later bool, cause dueq.Cause) {
-	t.state, t.later, t.cause = dueq.Waiting, later, cause
+// settle ends an operation.
+func (m *model) settle() {
+	m.settleLanes()
+	m.now++
+}
+
+func (m *model) nowOrNever(later bool) modelInstant {
+	if later {
+		return never
+	}
+	return m.now
+}
+
+func (m *model) admit(t *modelTask, due modelInstant, cause dueq.Cause) {
+	if t.superseded {
+		m.finish(t, dueq.Canceled, dueq.CauseSuperseded)
+		return
+	}
+	t.state, t.due, t.cause = dueq.Waiting, due, cause
+	t.holder, t.arriving = t.holder && t.policy.keepsLane(), true
 }
 
 func (m *model) finish(t *modelTask, state dueq.State, cause dueq.Cause) {
-	t.state, t.cause = state, cause
+	ran := t.running()
+	t.state, t.cause, t.holder, t.closed = state, cause, false, true
+	if ran {
+		m.releaseSuccessor(t)
+	}
 	if state == dueq.Complete {
 		t.checkpoint = 0
 	}
@@ -73,12 +119,33 @@ func (m *model) finish(t *modelTask, state dueq.State, cause dueq.Cause) {
 	}
 }
 
-func (m *model) startable(t *modelTask) error {
+// stop cancels a task, or if it is running tells it to stop.
+func (m *model) stop(t *modelTask, cause dueq.Cause) {
+	if t.running() {
+		t.cause = cmp.Or(t.cause, cause)
+	} else {
+		m.finish(t, dueq.Canceled, cause)
+	}
+}
+
+// active refuses a task that is not waiting, or is paused.
+func (m *model) active(t *modelTask) error {
 	if err := t.waiting(); err != nil || !m.paused(t.Type) {
 		return err
 	}
 	return dueq.ErrWrongState
 }
+
+// startable refuses a task that Execute must refuse.
+func (m *model) startable(t *modelTask) error {
+	if err := m.active(t); err != nil || !m.behind(t) && m.letsIn(t) {
+		return err
+	}
+	return dueq.ErrBusy
+}
+
+// ready says whether a worker would claim a task.
+func (m *model) ready(t *modelTask) bool { return m.startable(t) == nil && !t.later() && m.hasTurn(t) }
 
 func (m *model) paused(taskType string) bool { return m.pauses[""] || m.pauses[taskType] }
 
@@ -108,25 +175,38 @@ func (m *model) newWork() int {
 	return m.works
 }
 
-func (m *model) enqueue(ref dueq.Ref, settings dueq.Task) error {
-	if m.tasks[ref] != nil {
-		return dueq.ErrDuplicate
+// enqueue gives generatedID to a new task that has no ID of its own.
+func (m *model) enqueue(r registration, generatedID string) dueq.Receipt {
+	t := &modelTask{
+		Ref:      dueq.Ref{Type: r.settings.Type, ID: cmp.Or(r.settings.ID, generatedID), ShardKey: r.settings.ShardKey},
+		settings: r.settings, payloads: []int{r.settings.Payload.(int)}, due: m.nowOrNever(r.later),
+		mode: r.mode, policy: r.policy, lane: r.lane, work: m.newWork(),
 	}
-	t := &modelTask{Ref: ref, settings: settings, work: m.newWork()}
-	m.tasks[ref] = t
-	m.admit(t, settings.Delay > 0, "")
-	return nil
+	if earlier := m.joinable(t); earlier != nil {
+		return dueq.Receipt{Ref: earlier.Ref, Outcome: m.join(earlier, t)}
+	}
+	if m.tasks[t.Ref] != nil {
+		return dueq.Receipt{Ref: t.Ref, Outcome: dueq.Duplicate}
+	}
+	m.tasks[t.Ref], t.order = t, t.work
+	m.supersedeOlder(t)
+	m.admit(t, t.due, "")
+	return dueq.Receipt{Ref: t.Ref, Outcome: dueq.Created}
 }
 
 // start is a claim, whatever the task's due time.
 func (m *model) start(ref dueq.Ref) error {
 	t := m.tasks[ref]
-	err := m.startable(t)
-	if err == nil {
-		t.state, t.cause = dueq.Running, ""
-		t.attempts++
+	if err := m.startable(t); err != nil {
+		return err
 	}
-	return err
+	if t.policy.Rule == ruleCancel && !t.holder {
+		m.displaceOthers(t)
+	}
+	m.countStart(t)
+	t.state, t.cause, t.holder, t.closed = dueq.Running, "", t.inLane(), true
+	t.attempts++
+	return nil
 }
 
 // end stores the outcome of a running task's attempt.
@@ -147,9 +227,9 @@ func (m *model) end(t *modelTask, o modelOutcome) {
 	case t.stopping():
 		m.finish(t, dueq.Canceled, t.cause)
 	case o.Verdict == verdictSnooze:
-		m.admit(t, o.Later, dueq.CauseSnoozed)
+		m.admit(t, m.nowOrNever(o.Later), dueq.CauseSnoozed)
 	case o.Verdict == verdictHandBack:
-		m.admit(t, t.later, "")
+		m.admit(t, t.due, "")
 	case o.Verdict == verdictPermanent:
 		m.finish(t, dueq.Failed, dueq.CausePermanent)
 	case last && o.Verdict == verdictLost:
@@ -157,24 +237,24 @@ func (m *model) end(t *modelTask, o modelOutcome) {
 	case last:
 		m.finish(t, dueq.Failed, dueq.CauseExhausted)
 	case o.Verdict == verdictRetryAfter:
-		m.admit(t, o.Later, dueq.CauseRetrying)
+		m.admit(t, m.nowOrNever(o.Later), dueq.CauseRetrying)
 	default:
-		m.admit(t, t.settings.Backoff.Delay(t.attempts) > 0, dueq.CauseRetrying)
+		m.admit(t, m.nowOrNever(t.settings.Backoff.Delay(t.attempts) > 0), dueq.CauseRetrying)
 	}
 }
 
 func (m *model) runNow(ref dueq.Ref) error {
-	if err := m.startable(m.tasks[ref]); err != nil {
+	if err := m.active(m.tasks[ref]); err != nil || !m.tasks[ref].later() {
 		return err
 	}
-	return m.reschedule(ref, false)
+	return m.reschedule(ref, m.now)
 }
 
-func (m *model) reschedule(ref dueq.Ref, later bool) error {
+func (m *model) reschedule(ref dueq.Ref, due modelInstant) error {
 	t := m.tasks[ref]
 	err := t.waiting()
 	if err == nil {
-		m.admit(t, later, t.cause)
+		m.admit(t, due, t.cause)
 	}
 	return err
 }
@@ -184,13 +264,13 @@ func (m *model) rerun(ref dueq.Ref, later, evenIfComplete bool) error {
 	switch {
 	case t == nil:
 		return dueq.ErrNotFound
-	case !t.state.Ended(), t.state == dueq.Complete && !evenIfComplete:
+	case !t.state.Ended(), t.state == dueq.Complete && !evenIfComplete, t.superseded:
 		return dueq.ErrWrongState
 	case t.state == dueq.Complete:
 		t.work, t.failures = m.newWork(), nil
 	}
 	t.attempts, t.result = 0, 0
-	m.admit(t, later, "")
+	m.admit(t, m.nowOrNever(later), "")
 	return nil
 }
 
@@ -200,10 +280,8 @@ func (m *model) cancel(ref dueq.Ref) error {
 		return dueq.ErrNotFound
 	case t.state.Ended():
 		return dueq.ErrWrongState
-	case t.state == dueq.Running:
-		t.cause = dueq.CauseCanceled
 	default:
-		m.finish(t, dueq.Canceled, dueq.CauseCanceled)
+		m.stop(t, dueq.CauseCanceled)
 	}
 	return nil
 }
@@ -241,8 +319,9 @@ func (m *model) resume(scope dueq.Scope) {
 	maps.DeleteFunc(m.pauses, func(taskType string, _ bool) bool { return scope.Type == "" || scope.Type == taskType })
 }
 
-// outage is a pass of compensation after every lease and every finite retention has run out.
+// outage is a pass of compensation after every lease, period and finite retention has run out.
 func (m *model) outage() (report dueq.Report) {
+	clear(m.starts)
 	for _, t := range m.list(dueq.Filter{}) {
 		if t.state == dueq.Running {
 			m.end(t, modelOutcome{Verdict: verdictLost})
@@ -258,14 +337,14 @@ func (m *model) outage() (report dueq.Report) {
 // due returns the tasks that a worker for some types would claim.
 func (m *model) due(types []string) []*modelTask {
 	return slices.DeleteFunc(m.list(dueq.Filter{}), func(t *modelTask) bool {
-		return m.startable(t) != nil || t.later || !slices.Contains(types, t.Type)
+		return !m.ready(t) || !slices.Contains(types, t.Type)
 	})
 }
 
-// list returns the tasks that match, in the order of their Refs.
+// list returns the tasks that match, in order of registration.
 func (m *model) list(f dueq.Filter) (found []*modelTask) {
-	for _, ref := range slices.SortedFunc(maps.Keys(m.tasks), compareModelRefs) {
-		t, lastError := m.tasks[ref], ""
+	for _, t := range m.tasks {
+		lastError := ""
 		if n := len(t.failures); n > 0 {
 			lastError = t.failures[n-1]
 		}
@@ -275,6 +354,7 @@ func (m *model) list(f dueq.Filter) (found []*modelTask) {
 			found = append(found, t)
 		}
 	}
+	slices.SortFunc(found, func(a, b *modelTask) int { return cmp.Compare(a.order, b.order) })
 	return found
 }
 
@@ -288,7 +368,11 @@ func (m *model) causeOf(t *modelTask) dueq.Cause {
 		return t.cause
 	case m.paused(t.Type):
 		return dueq.CausePaused
-	case !t.later && t.cause != dueq.CauseRetrying:
+	case m.behind(t):
+		return dueq.CausePredecessor
+	case !t.later() && !m.hasTurn(t):
+		return dueq.CauseLane
+	case !t.later() && t.cause != dueq.CauseRetrying:
 		return dueq.CauseDue
 	}
 	return cmp.Or(t.cause, dueq.CauseScheduled)
@@ -299,10 +383,10 @@ func (m *model) counts(taskType string) dueq.Counts {
 	count := func(state dueq.State) int { return len(m.list(dueq.Filter{Type: taskType, State: state})) }
 	counts := dueq.Counts{
 		Waiting: count(dueq.Waiting), Running: count(dueq.Running),
-		Complete: count(dueq.Complete), Failed: count(dueq.Failed), Canceled: count(dueq.Canceled),
+		Complete: count(dueq.Complete), Failed: count(dueq.Failed), Canceled: count(dueq.Canceled), Ignored: count(dueq.Ignored),
 	}
 	for _, t := range m.list(dueq.Filter{Type: taskType, State: dueq.Waiting}) {
-		if !t.later && m.startable(t) == nil {
+		if m.ready(t) {
 			counts.Due++
 		}
 	}
@@ -315,14 +399,17 @@ type modelView struct {
 	State                           dueq.State
 	Cause                           dueq.Cause
 	Attempts, MaxAttempts, Priority int
-	Failures                        int
-	Payload, Result                 int
+	Failures, Result                int
+	Payloads                        []int
+	Mode                            dueq.Mode
+	Policy                          policy.Execution
 }
 
 func (m *model) view(t *modelTask) modelView {
 	return modelView{
 		Ref: t.Ref, State: t.state, Cause: m.causeOf(t),
 		Attempts: t.attempts, MaxAttempts: t.settings.MaxAttempts, Priority: t.settings.Priority,
-		Failures: min(len(t.failures), 10), Payload: t.settings.Payload.(int), Result: t.result,
+		Failures: min(len(t.failures), 10), Result: t.result, Payloads: t.payloads,
+		Mode: t.settings.Mode, Policy: t.settings.Policy,
 	}
 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -94,15 +93,19 @@ func (tr *trial) drawOutcome(more ...modelVerdict) modelOutcome {
 func (tr *trial) begin(h *heldAttempt) {
 	tr.is(tr.model.start(h.Ref), nil)
 	t := tr.model.tasks[h.Ref]
-	var payload, checkpoint int
+	var (
+		payloads   []int
+		checkpoint int
+	)
 	_, err := h.LastCheckpoint(&checkpoint)
-	tr.is(errors.Join(err, h.Decode(&payload)), nil)
-	tr.same("number, payload and checkpoint", []any{h.Number, payload, checkpoint}, []any{t.attempts, t.settings.Payload, t.checkpoint})
+	tr.is(errors.Join(err, h.DecodeAll(&payloads)), nil)
+	tr.same("number, payloads and checkpoint", []any{h.Number, payloads, checkpoint}, []any{t.attempts, t.payloads, t.checkpoint})
 
 	tr.keys[t.work] = cmp.Or(tr.keys[t.work], h.IdempotencyKey)
 	for work, key := range tr.keys {
 		tr.same("IdempotencyKey is that of other work", key != h.IdempotencyKey, work != t.work)
 	}
+	tr.settle()
 }
 
 // hold calls Execute and leaves its handler waiting. It says whether there is one.
@@ -149,6 +152,7 @@ func (tr *trial) release(ref dueq.Ref) {
 	tr.model.end(t, o)
 
 	got := receive(tr.test, h.returned)
+	tr.settle()
 	if got.status == nil || (got.err == nil) != (o.Verdict == verdictSucceed) {
 		tr.Fatalf("Execute returned %v, %v", got.status, got.err)
 	}
@@ -166,7 +170,7 @@ func (tr *trial) releaseAny() {
 	if len(tr.held) == 0 {
 		tr.Skip("no attempt is held")
 	}
-	tr.release(drawOne(tr, "Ref", slices.SortedFunc(maps.Keys(tr.held), compareModelRefs)...))
+	tr.release(drawOne(tr, "Ref", tr.refs(dueq.Filter{State: dueq.Running})...))
 }
 
 // run starts a worker, and returns a function that stops it and compares what it left.
@@ -188,6 +192,7 @@ func (tr *trial) run(w *dueq.Worker) (stop func()) {
 			return
 		}
 		tr.is(err, nil)
+		tr.settle()
 		tr.compareAll()
 	}
 }
@@ -196,23 +201,44 @@ func (tr *trial) drawTypes() []string {
 	return drawOne(tr, "types", modelTypes, modelTypes[:1], modelTypes[1:])
 }
 
-// claimed waits for a running worker to start a task, which must be due.
-func (tr *trial) claimed(started <-chan *heldAttempt, types []string) *heldAttempt {
-	h := receive(tr.test, started)
-	if !slices.Contains(tr.model.due(types), tr.model.tasks[h.Ref]) {
-		tr.Fatalf("%v has started, and is not due", h.Ref)
+// slots returns a worker's Concurrency. In a lane with mixed policies the order
+// of two claims matters, and only a worker with one slot shows it.
+func (tr *trial) slots(wanted int) int {
+	if tr.model.mixed() {
+		return 1
 	}
-	tr.begin(h)
-	return h
+	return wanted
+}
+
+// claimed waits for a running worker to start n tasks, or all that it may. Each must be due.
+func (tr *trial) claimed(started <-chan *heldAttempt, types []string, n int) (begun []*heldAttempt) {
+	var early []*heldAttempt // The handlers of one claim start in any order.
+	for due := tr.model.due(types); len(due) > 0 && len(begun) < n; due = tr.model.due(types) {
+		i := slices.IndexFunc(early, func(h *heldAttempt) bool { return slices.Contains(due, tr.model.tasks[h.Ref]) })
+		if i >= 0 {
+			tr.begin(early[i])
+			begun = append(begun, early[i])
+			early = slices.Delete(early, i, i+1)
+			continue
+		}
+		if len(begun)+len(early) == n {
+			break
+		}
+		early = append(early, receive(tr.test, started))
+	}
+	if len(early) > 0 {
+		tr.Fatalf("%v has started, and is not due", early[0].Ref)
+	}
+	return begun
 }
 
 // drain runs a worker until nothing is due. Each task has a random outcome, and
 // succeeds if that makes it due again.
 func (tr *trial) drain() {
-	types, concurrency := tr.drawTypes(), drawOne(tr, "Concurrency", 1, 3)
+	types, concurrency := tr.drawTypes(), tr.slots(drawOne(tr, "Concurrency", 1, 3))
 	// Drawn beforehand, since the order of the attempts is not the same each time.
 	outcomes := map[dueq.Ref]modelOutcome{}
-	for _, t := range tr.model.due(types) {
+	for _, t := range tr.model.list(dueq.Filter{State: dueq.Waiting}) {
 		outcomes[t.Ref] = tr.drawOutcome()
 	}
 
@@ -221,9 +247,11 @@ func (tr *trial) drain() {
 	cfg.Observe = func(e dueq.Event) { stored <- e }
 	w, started := tr.worker(tr.open(cfg), concurrency, types)
 	stop := tr.run(w)
-	for due := tr.model.due(types); len(due) > 0; due = tr.model.due(types) {
-		h := tr.claimed(started, types)
-		t := tr.model.tasks[h.Ref]
+	var running []*heldAttempt
+	for due := tr.model.due(types); len(due)+len(running) > 0; due = tr.model.due(types) {
+		running = append(running, tr.claimed(started, types, concurrency-len(running))...)
+		h, t := running[0], tr.model.tasks[running[0].Ref]
+		running = running[1:]
 		outranks := func(other *modelTask) bool { return other.settings.Priority > t.settings.Priority }
 		if concurrency == 1 && cfg.Partitions == 1 && slices.ContainsFunc(due, outranks) {
 			tr.Fatalf("%v has started before a task of higher priority", h.Ref)
@@ -234,19 +262,17 @@ func (tr *trial) drain() {
 		tr.model.end(t, o)
 		event := receive(tr.test, stored)
 		tr.same("Event", []any{event.Ref, event.Attempt, event.State}, []any{h.Ref, h.Number, t.state})
+		tr.settle()
 	}
 	stop()
 }
 
-// shutdown stops a worker that has claimed all that is due.
+// shutdown stops a worker that has claimed all that it can.
 func (tr *trial) shutdown() {
-	types := tr.drawTypes()
-	w, started := tr.worker(tr.replica, len(tr.model.tasks)+1, types)
+	types, concurrency := tr.drawTypes(), tr.slots(len(tr.model.tasks)+1)
+	w, started := tr.worker(tr.replica, concurrency, types)
 	stop := tr.run(w)
-	var running []*heldAttempt
-	for range tr.model.due(types) {
-		running = append(running, tr.claimed(started, types))
-	}
+	running := tr.claimed(started, types, concurrency)
 	tr.compareStats()
 
 	handBack := modelOutcome{Verdict: verdictHandBack}
@@ -265,6 +291,9 @@ func (tr *trial) outage() {
 	if tr.server.Real() {
 		tr.Skip("the clock cannot be moved")
 	}
+	if len(tr.held) > 1 && tr.model.mixed() {
+		tr.Skip("the order in which leases run out would matter")
+	}
 	tr.is(tr.replica.Close(), nil)
 	for _, h := range tr.held {
 		h.outcome <- modelOutcome{Verdict: verdictSucceed}
@@ -280,6 +309,7 @@ func (tr *trial) outage() {
 		tr.server.Advance(2 * modelLease)
 		got.Recovered += tr.compensate().Recovered
 	}
+	tr.settle()
 	tr.same("Report", got, want)
 	tr.compareAll()
 }

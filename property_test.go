@@ -14,6 +14,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/redis/go-redis/v9"
 	"pgregory.net/rapid"
 
 	"github.com/dueq/dueq"
@@ -83,6 +84,9 @@ type trial struct {
 	queue  *dueq.Queue
 	model  *model
 
+	palette palette
+	clock   *redis.Client
+
 	replica *dueq.Queue // where handlers run
 	held    map[dueq.Ref]*heldAttempt
 	keys    map[int]string // the IdempotencyKey of each piece of work
@@ -98,6 +102,11 @@ func newTrial(t *testing.T, rt *rapid.T, s *redistest.Server, cfg dueq.Config) *
 		held: map[dueq.Ref]*heldAttempt{}, keys: map[int]string{},
 	}
 	tr.queue, tr.replica = tr.open(cfg), tr.open(cfg)
+	tr.palette = tr.drawPalette()
+	options, err := redis.ParseURL(s.URL())
+	tr.is(err, nil)
+	tr.clock = redis.NewClient(options)
+	tr.Cleanup(func() { _ = tr.clock.Close() })
 	return tr
 }
 
@@ -127,8 +136,8 @@ func (tr *trial) actions() map[string]func(*rapid.T) {
 		"MarkComplete": func() { tr.apply(q.MarkComplete, m.markComplete) },
 		"Delete":       func() { tr.apply(q.Delete, m.delete) },
 		"RerunMany":    tr.rerunMany,
-		"CancelMany":   func() { tr.applyMany(q.CancelMany, m.cancel) },
-		"DeleteMany":   func() { tr.applyMany(q.DeleteMany, m.delete) },
+		"CancelMany":   func() { tr.applyMany(tr.drawFilter(), q.CancelMany, m.cancel) },
+		"DeleteMany":   func() { tr.applyMany(tr.drawFilter(), q.DeleteMany, m.delete) },
 		"Pause":        func() { tr.applyScope(q.Pause, m.pause, "a", "a:b", "") },
 		"Resume":       func() { tr.applyScope(q.Resume, m.resume, "", "a", "a:b") },
 		"Compensate":   func() { tr.same("Report", tr.compensate(), dueq.Report{}) },
@@ -161,6 +170,20 @@ func (tr *trial) play() {
 	}
 }
 
+// settle ends an operation in the model. It waits for Redis's next millisecond,
+// so that the two clocks put due times in the same order.
+func (tr *trial) settle() {
+	tr.model.settle()
+	now := func() int64 {
+		at, err := tr.clock.Time(tr.ctx).Result()
+		tr.is(err, nil)
+		return at.UnixMilli()
+	}
+	for began := now(); now() <= began; {
+		time.Sleep(time.Millisecond / 4)
+	}
+}
+
 func drawOne[T any](tr *trial, label string, choices ...T) T {
 	return rapid.SampledFrom(choices).Draw(tr.T, label)
 }
@@ -178,7 +201,7 @@ func (tr *trial) drawName() dueq.Ref {
 
 // drawRef mostly draws a task that exists, and more often than not one in a favoured state.
 func (tr *trial) drawRef(favoured ...dueq.State) dueq.Ref {
-	known := slices.SortedFunc(maps.Keys(tr.model.tasks), compareModelRefs)
+	known := tr.refs(dueq.Filter{})
 	best := slices.DeleteFunc(slices.Clone(known), func(ref dueq.Ref) bool {
 		return !slices.Contains(favoured, tr.model.tasks[ref].state)
 	})
@@ -191,71 +214,36 @@ func (tr *trial) drawRef(favoured ...dueq.State) dueq.Ref {
 	return drawOne(tr, "Ref", known...)
 }
 
-func (tr *trial) drawTask() dueq.Task {
-	ref := tr.drawName()
-	return dueq.Task{
-		Type: ref.Type, ID: ref.ID, ShardKey: ref.ShardKey,
-		Payload:     rapid.Int().Draw(tr.T, "Payload"),
-		Delay:       modelDelay(tr.drawLater()),
-		MaxAttempts: drawOne(tr, "MaxAttempts", 2, 1, 3),
-		Backoff:     policy.Fixed(modelDelay(tr.drawLater())),
-		Priority:    rapid.IntRange(-2, 2).Draw(tr.T, "Priority"),
-		Retention:   drawOne(tr, "Retention", 0, 0, 24*time.Hour, dueq.Forever, dueq.Discard),
+// refs is in an order that does not depend on generated IDs.
+func (tr *trial) refs(f dueq.Filter) (refs []dueq.Ref) {
+	for _, t := range tr.model.list(f) {
+		refs = append(refs, t.Ref)
 	}
+	return refs
 }
 
 func (tr *trial) drawFilter() dueq.Filter {
 	return dueq.Filter{
 		Type:          drawOne(tr, "Type", "", "", "a", "a:b"),
-		State:         drawOne(tr, "State", 0, 0, 0, dueq.Waiting, dueq.Running, dueq.Complete, dueq.Failed, dueq.Canceled),
+		State:         drawOne(tr, "State", 0, 0, 0, dueq.Waiting, dueq.Running, dueq.Complete, dueq.Failed, dueq.Canceled, dueq.Ignored),
 		IDPrefix:      drawOne(tr, "IDPrefix", "", "", "1"),
 		ErrorContains: drawOne(tr, "ErrorContains", "", "", "", string(verdictPermanent)),
 		EndedAfter:    drawOne(tr, "EndedAfter", time.Time{}, time.Time{}, time.Time{}, modelPast),
 	}
 }
 
-func (tr *trial) enqueue() {
-	task := tr.drawTask()
-	receipt, err := tr.queue.Enqueue(tr.ctx, task)
-	tr.is(err, tr.register(task, receipt))
-	tr.compareTask(receipt.Ref)
-}
-
-func (tr *trial) enqueueMany() {
-	tasks := make([]dueq.Task, drawOne(tr, "tasks", 4, 2, 6))
-	for i := range tasks {
-		tasks[i] = tr.drawTask()
-	}
-	receipts, err := tr.queue.EnqueueMany(tr.ctx, tasks)
-	tr.is(err, nil)
-	for i, task := range tasks {
-		_ = tr.register(task, receipts[i]) // A duplicate shows only in its Receipt.
-	}
-	tr.compareStats()
-}
-
-// register enqueues a task in the model, and compares the Queue's Receipt.
-func (tr *trial) register(task dueq.Task, got dueq.Receipt) error {
-	want := dueq.Receipt{Ref: dueq.Ref{Type: task.Type, ID: task.ID, ShardKey: task.ShardKey}, Outcome: dueq.Created}
-	err := tr.model.enqueue(want.Ref, task)
-	if err != nil {
-		want.Outcome = dueq.Duplicate
-	}
-	tr.same("Receipt", got, want)
-	return err
-}
-
 func (tr *trial) apply(onQueue func(context.Context, dueq.Ref) error, onModel func(dueq.Ref) error, favoured ...dueq.State) {
 	ref := tr.drawRef(favoured...)
 	tr.is(onQueue(tr.ctx, ref), onModel(ref))
+	tr.settle()
 	tr.compareTask(ref)
 }
 
-func (tr *trial) applyMany(onQueue func(context.Context, dueq.Filter) (int, error), onModel func(dueq.Ref) error) {
-	f := tr.drawFilter()
+func (tr *trial) applyMany(f dueq.Filter, onQueue func(context.Context, dueq.Filter) (int, error), onModel func(dueq.Ref) error) {
 	changed, err := onQueue(tr.ctx, f)
 	tr.is(err, nil)
 	tr.same("tasks changed", changed, tr.model.many(f, onModel))
+	tr.settle()
 	tr.compareStats()
 }
 
@@ -267,16 +255,18 @@ func (tr *trial) applyScope(onQueue func(context.Context, dueq.Scope) error, onM
 }
 
 func (tr *trial) reschedule() {
-	later := tr.drawLater()
+	due := drawOne(tr, "due", longAgo, longAgo, never)
 	tr.apply(
-		func(ctx context.Context, ref dueq.Ref) error { return tr.queue.Reschedule(ctx, ref, modelTime(later)) },
-		func(ref dueq.Ref) error { return tr.model.reschedule(ref, later) },
+		func(ctx context.Context, ref dueq.Ref) error {
+			return tr.queue.Reschedule(ctx, ref, modelTime(due == never))
+		},
+		func(ref dueq.Ref) error { return tr.model.reschedule(ref, due) },
 	)
 }
 
 // drawRerun returns options, and the model's operation with them.
-func (tr *trial) drawRerun() (dueq.RerunOptions, func(dueq.Ref) error) {
-	later, opts := tr.drawLater(), dueq.RerunOptions{EvenIfComplete: drawOne(tr, "EvenIfComplete", true, false)}
+func (tr *trial) drawRerun(later bool) (dueq.RerunOptions, func(dueq.Ref) error) {
+	opts := dueq.RerunOptions{EvenIfComplete: drawOne(tr, "EvenIfComplete", true, false)}
 	if later {
 		opts.At, opts.Over = modelTime(later), time.Hour
 	}
@@ -284,14 +274,16 @@ func (tr *trial) drawRerun() (dueq.RerunOptions, func(dueq.Ref) error) {
 }
 
 func (tr *trial) rerun() {
-	opts, onModel := tr.drawRerun()
+	opts, onModel := tr.drawRerun(tr.drawLater())
 	onQueue := func(ctx context.Context, ref dueq.Ref) error { return tr.queue.Rerun(ctx, ref, opts) }
-	tr.apply(onQueue, onModel, dueq.Complete, dueq.Failed, dueq.Canceled)
+	tr.apply(onQueue, onModel, dueq.Complete, dueq.Failed, dueq.Canceled, dueq.Ignored)
 }
 
 func (tr *trial) rerunMany() {
-	opts, onModel := tr.drawRerun()
-	tr.applyMany(func(ctx context.Context, f dueq.Filter) (int, error) { return tr.queue.RerunMany(ctx, f, opts) }, onModel)
+	f := tr.drawFilter()
+	// The order of a bulk operation is not promised, and in a lane it would matter.
+	opts, onModel := tr.drawRerun(tr.drawLater() || slices.ContainsFunc(tr.model.list(f), (*modelTask).inLane))
+	tr.applyMany(f, func(ctx context.Context, f dueq.Filter) (int, error) { return tr.queue.RerunMany(ctx, f, opts) }, onModel)
 }
 
 func (tr *trial) compensate() dueq.Report {
@@ -318,8 +310,9 @@ func (tr *trial) viewOf(s *dueq.Status) modelView {
 	v := modelView{
 		Ref: s.Ref, State: s.State, Cause: s.Cause, Failures: len(s.Failures),
 		Attempts: s.Attempts, MaxAttempts: s.Task.MaxAttempts, Priority: s.Task.Priority,
+		Mode: s.Task.Mode, Policy: s.Task.Policy,
 	}
-	tr.is(s.DecodePayload(&v.Payload), nil)
+	tr.is(s.DecodeAll(&v.Payloads), nil)
 	if err := s.DecodeResult(&v.Result); err != nil {
 		tr.is(err, dueq.ErrNotFound)
 	}
@@ -351,10 +344,14 @@ func (tr *trial) compareList(f dueq.Filter) {
 	for _, t := range tr.model.list(f) {
 		want = append(want, tr.model.view(t))
 	}
+	// The first of a lane's line is listed by when its turn came, or will.
+	listed = slices.DeleteFunc(listed, func(s *dueq.Status) bool { return s.State == dueq.Waiting && s.Task.Policy != policy.Parallel() })
 	if !slices.IsSortedFunc(listed, compareListed) {
 		tr.Fatalf("List is out of order: %+v", got)
 	}
-	slices.SortFunc(got, func(a, b modelView) int { return compareModelRefs(a.Ref, b.Ref) })
+	for _, views := range [][]modelView{got, want} {
+		slices.SortFunc(views, func(a, b modelView) int { return compareModelRefs(a.Ref, b.Ref) })
+	}
 	tr.same("List", got, want)
 }
 

@@ -46,7 +46,7 @@ func (q *Queue) Compensate(ctx context.Context) (*Report, error) {
 	var errs []error
 	for partition := range q.store.Partitions() {
 		for more := true; more; {
-			swept, err := q.sweep(ctx, partition, report)
+			swept, err := q.sweep(ctx, partition, report, func(err error) { errs = append(errs, err) })
 			// A schedule may have more ticks to catch up on.
 			more = err == nil && (swept.More || len(swept.Ticking) > 0)
 			errs = append(errs, err)
@@ -58,8 +58,9 @@ func (q *Queue) Compensate(ctx context.Context) (*Report, error) {
 	return report, failure("compensate", errors.Join(errs...))
 }
 
-// sweep is one bounded step in one partition.
-func (q *Queue) sweep(ctx context.Context, partition int, report *Report) (store.Swept, error) {
+// sweep is one bounded step in one partition. A schedule that cannot fire is no
+// reason to stop: unfired hears of it, and its timer brings it up again.
+func (q *Queue) sweep(ctx context.Context, partition int, report *Report, unfired func(error)) (store.Swept, error) {
 	swept, err := q.store.Sweep(ctx, partition, takeoverLease)
 	if err != nil {
 		return swept, err
@@ -69,16 +70,19 @@ func (q *Queue) sweep(ctx context.Context, partition int, report *Report) (store
 	report.Damaged += swept.Damaged
 	q.logDamaged(swept.Damaged)
 
-	errs := []error{q.recoverTasks(ctx, swept.Expired, report)}
+	recoverErr := q.recoverTasks(ctx, swept.Expired, report)
 	for _, name := range swept.Ticking {
 		fired, err := q.fireDue(ctx, name)
 		report.Fired += fired
-		if store.IsOutage(err) {
-			return swept, err
+		switch {
+		case err == nil:
+		case store.IsOutage(err) || ctx.Err() != nil:
+			return swept, errors.Join(recoverErr, err)
+		default:
+			unfired(err)
 		}
-		errs = append(errs, err)
 	}
-	return swept, errors.Join(errs...)
+	return swept, recoverErr
 }
 
 // recoverTasks fails the attempts of tasks that have been taken over from lost workers.
@@ -117,6 +121,10 @@ func (q *Queue) logDamaged(count int) {
 	}
 }
 
+func (q *Queue) logUnfired(err error) {
+	q.log.Error("dueq: a schedule could not fire, and will be tried again", "error", err)
+}
+
 // compensate is one partition's loop. It sweeps when the alarm rings, which the
 // worker's calls set whenever a timer is near, and so an idle loop costs nothing.
 // Once stop has ended it finishes its step, for as long as ctx allows.
@@ -149,7 +157,7 @@ func (q *Queue) sweepInTurn(ctx, stop context.Context, partition int) (time.Dura
 	defer releaseLock(ctx, lock)
 
 	for began := time.Now(); ; {
-		swept, err := q.sweep(ctx, partition, &Report{})
+		swept, err := q.sweep(ctx, partition, &Report{}, q.logUnfired)
 		if err != nil {
 			return store.Never, err
 		}

@@ -19,17 +19,30 @@ local name, seen, revision = argument(), argument(), argument()
 local definition, state, next_tick = argument(), argument(), whole(argument())
 local key, SCHEDULES = PREFIX .. 'schedule:' .. name, PREFIX .. 'schedules'
 
+-- current_revision must agree with schedules.lua, or the caller would try for ever.
+local function current_revision(kind)
+  if not call('ZSCORE', SCHEDULES, name) then
+    return ''
+  end
+  local stored = kind == 'hash' and call('HGET', key, 'revision')
+  return stored ~= '' and stored or '?'
+end
+
 return (once(function()
   -- At maxmemory a schedule can be paused or deleted, but registers nothing.
   if not next_tick then
     ignore_maxmemory()
   end
-  if (call('HGET', key, 'revision') or '') ~= seen then
+  local kind = call('TYPE', key).ok
+  if current_revision(kind) ~= seen then
     return 'changed'
   elseif revision == '' then
     call('UNLINK', key)
     call('ZREM', SCHEDULES, name)
   else
+    if kind ~= 'hash' and kind ~= 'none' then
+      call('UNLINK', key)
+    end
     call('HSET', key, 'revision', revision, 'state', state)
     if definition ~= '' then
       call('HSET', key, 'definition', definition)

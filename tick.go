@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/dueq/dueq/internal/store"
@@ -16,10 +17,10 @@ const missedAfter = time.Minute
 // A tick is one firing of a schedule.
 type tick struct {
 	at time.Time
-	// previous is the tick before, or zero at the first. Of its tasks, those in kept
-	// are known to be registered, or on their way.
+	// previous is the tick before, or zero at the first.
 	previous time.Time
-	kept     []Ref
+	// kept are the tasks that are pinned for the schedule's next tick.
+	kept []Ref
 	// backfill makes its tasks due from now, and keeps none for a next tick.
 	backfill bool
 }
@@ -82,13 +83,31 @@ func (p *plan) taskAt(t Task, k tick) (_ Task, keeps []Ref, err error) {
 			if keeps = append(keeps, p.tickRef(d.ref(), k.at)); k.previous.IsZero() {
 				continue
 			}
-			d.ID, d.PreviousTick = p.tickRef(d.ref(), k.previous).ID, false
-			// That tick may never have had the task, or not have kept it.
-			d.IfExists = d.IfExists || !slices.Contains(k.kept, d.ref())
+			d = p.onPreviousTick(d, k)
 		}
 		t.DependsOn = append(t.DependsOn, d)
 	}
 	return t, keeps, nil
+}
+
+// onPreviousTick returns a dependency with the ID that its task had in the tick before.
+func (p *plan) onPreviousTick(d Dependency, k tick) Dependency {
+	own := p.ownRef(d.ref())
+	d.PreviousTick = false
+	// The ID of a kept task has the zone that the schedule had then.
+	for _, ref := range k.kept {
+		at := strings.LastIndexByte(ref.ID, '@')
+		if at < 0 || (Ref{ref.Type, ref.ID[:at], ref.ShardKey}) != own {
+			continue
+		}
+		if fired, err := time.Parse(time.RFC3339, ref.ID[at+1:]); err == nil && fired.Equal(k.previous) {
+			d.ID = ref.ID
+			return d
+		}
+	}
+	// That tick may never have had the task, or not have kept it.
+	d.ID, d.IfExists = p.tickRef(own, k.previous).ID, true
+	return d
 }
 
 // skipMissed returns the first tick from next on that is to fire.

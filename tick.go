@@ -21,7 +21,7 @@ type tick struct {
 	previous time.Time
 	// kept are the tasks that are pinned for the schedule's next tick.
 	kept []Ref
-	// backfill makes its tasks due from now, and keeps none for a next tick.
+	// backfill makes its tasks due from now, and leaves what is kept as it is.
 	backfill bool
 }
 
@@ -50,7 +50,8 @@ func (q *Queue) buildTick(p *plan, k tick, prepare func(*Task) *Task) (f firing,
 		f.registrations, f.kept = append(f.registrations, r), append(f.kept, keeps...)
 	}
 	if k.backfill {
-		f.kept = nil
+		// A pin of its own would end by unpinning a task that the schedule keeps.
+		f.kept = k.kept
 	}
 	for i := range f.registrations {
 		if r := &f.registrations[i]; slices.Contains(f.kept, Ref(r.Ref)) {
@@ -178,9 +179,10 @@ func (q *Queue) unpinTick(ctx context.Context, name string, f *firing) {
 // Those that exist are duplicates, and stay as they are. The schedule's own
 // course does not change. A dependency on the previous tick means the one before
 // by the cron expression, and is met if that has no such task; so fill gaps in order.
+// Only a task that the schedule keeps for its next tick is waited for in any case.
 func (q *Queue) FireSchedule(ctx context.Context, name string, at time.Time) error {
 	var f firing
-	err := q.editSchedule(ctx, name, func(p *plan, _ *tickState, _ time.Time) (_ *store.ScheduleChange, err error) {
+	err := q.editSchedule(ctx, name, func(p *plan, state *tickState, _ time.Time) (_ *store.ScheduleChange, err error) {
 		if err := checkTime("tick", at); err != nil {
 			return nil, err
 		}
@@ -188,7 +190,7 @@ func (q *Queue) FireSchedule(ctx context.Context, name string, at time.Time) err
 			return nil, invalid("tick", "%s is no tick of %q in %v", at.Format(time.RFC3339Nano), p.Cron, p.Location)
 		}
 		change := &store.ScheduleChange{}
-		f, err = q.addTick(ctx, change, p, tick{at: p.local(at), previous: p.cron.Prev(p.local(at)), backfill: true})
+		f, err = q.addTick(ctx, change, p, tick{at: p.local(at), previous: p.cron.Prev(p.local(at)), kept: state.Kept, backfill: true})
 		return change, err
 	})
 	if err == nil {

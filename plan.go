@@ -171,11 +171,12 @@ func (p *plan) local(t time.Time) time.Time {
 	return t.In(p.Location)
 }
 
+func (p *plan) hasDependency(match func(Dependency) bool) bool {
+	return slices.ContainsFunc(p.Tasks, func(t Task) bool { return slices.ContainsFunc(t.DependsOn, match) })
+}
+
 func (p *plan) catchUp() CatchUp {
-	chained := slices.ContainsFunc(p.Tasks, func(t Task) bool {
-		return slices.ContainsFunc(t.DependsOn, func(d Dependency) bool { return d.PreviousTick })
-	})
-	if chained {
+	if p.hasDependency(func(d Dependency) bool { return d.PreviousTick }) {
 		return cmp.Or(p.CatchUp, CatchUpAll)
 	}
 	return cmp.Or(p.CatchUp, CatchUpLatest)

@@ -21,6 +21,8 @@ type tick struct {
 	previous time.Time
 	// kept are the tasks that are pinned for the schedule's next tick.
 	kept []Ref
+	// arrived says that their registrations have left the outbox, so one that is absent is gone.
+	arrived bool
 	// backfill makes its tasks due from now, and leaves what is kept as it is.
 	backfill bool
 }
@@ -45,7 +47,7 @@ func (q *Queue) buildTick(p *plan, k tick, prepare func(*Task) *Task) (f firing,
 			return f, fmt.Errorf("Tasks[%d]: %w", i, err)
 		}
 		for j := range r.DependsOn {
-			r.DependsOn[j].Expected = slices.Contains(k.kept, Ref(r.DependsOn[j].Ref))
+			r.DependsOn[j].Expected = !k.arrived && slices.Contains(k.kept, Ref(r.DependsOn[j].Ref))
 		}
 		f.registrations, f.kept = append(f.registrations, r), append(f.kept, keeps...)
 	}
@@ -132,7 +134,9 @@ func (q *Queue) fireDue(ctx context.Context, name string) (fired int, err error)
 		all, fired = firing{}, 0
 		state.Next = p.skipMissed(state.Next, now)
 		for ; !state.Next.IsZero() && !state.Next.After(now) && !change.Full(); fired++ {
-			f, err := q.addTick(ctx, change, p, tick{at: p.local(state.Next), previous: state.Last, kept: state.Kept})
+			k := tick{at: p.local(state.Next), previous: state.Last, kept: state.Kept}
+			k.arrived = fired == 0 && q.keptHaveArrived(ctx, p)
+			f, err := q.addTick(ctx, change, p, k)
 			if err != nil {
 				return nil, err
 			}
@@ -153,6 +157,13 @@ func (q *Queue) fireDue(ctx context.Context, name string) (fired int, err error)
 	}
 	q.unpinTick(ctx, name, &all)
 	return fired, nil
+}
+
+// keptHaveArrived delivers what the schedule's earlier ticks have left in the
+// outbox, and says so. It spares the calls where no dependency would care.
+func (q *Queue) keptHaveArrived(ctx context.Context, p *plan) bool {
+	return p.hasDependency(func(d Dependency) bool { return d.PreviousTick && d.IfExists }) &&
+		q.store.Drain(ctx, q.store.SchedulePartition(p.Name)) == nil
 }
 
 func (q *Queue) addTick(ctx context.Context, change *store.ScheduleChange, p *plan, k tick) (firing, error) {
@@ -190,7 +201,10 @@ func (q *Queue) FireSchedule(ctx context.Context, name string, at time.Time) err
 			return nil, invalid("tick", "%s is no tick of %q in %v", at.Format(time.RFC3339Nano), p.Cron, p.Location)
 		}
 		change := &store.ScheduleChange{}
-		f, err = q.addTick(ctx, change, p, tick{at: p.local(at), previous: p.cron.Prev(p.local(at)), kept: state.Kept, backfill: true})
+		f, err = q.addTick(ctx, change, p, tick{
+			at: p.local(at), previous: p.cron.Prev(p.local(at)),
+			kept: state.Kept, arrived: q.keptHaveArrived(ctx, p), backfill: true,
+		})
 		return change, err
 	})
 	if err == nil {

@@ -111,7 +111,7 @@ func (q *Queue) setSchedule(ctx context.Context, s Schedule) error {
 			from = state.Next.Add(-time.Millisecond)
 		}
 		next := p.next(later(from, state.Last))
-		if next.IsZero() && stored.Revision == "" {
+		if next.IsZero() && !hasCron(stored, s.Cron) {
 			return nil, errNoTick
 		}
 		if !state.Paused {
@@ -119,6 +119,12 @@ func (q *Queue) setSchedule(ctx context.Context, s Schedule) error {
 		}
 		return state.change(&store.ScheduleChange{Definition: definition})
 	})
+}
+
+// hasCron lets replicas go on setting a schedule whose last tick has passed.
+func hasCron(stored *store.Schedule, expr string) bool {
+	p, _, err := decodeSchedule(stored)
+	return err == nil && p.Cron == expr
 }
 
 func later(a, b time.Time) time.Time {

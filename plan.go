@@ -14,6 +14,8 @@ import (
 
 const (
 	maxScheduleTasks = 1000
+	// maxOwnIDBytes leaves room for a tick with an offset, which London has only in summer.
+	maxOwnIDBytes = maxKeyBytes - len("@2006-01-02T15:04:05+07:00")
 	// scheduleRoom is what a schedule may take beyond one payload of the largest size.
 	scheduleRoom = 1 << 20
 )
@@ -70,7 +72,7 @@ func (q *Queue) compile(s Schedule) (*plan, []byte, error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	// What a tick would register must be valid, and the tick's length is always the same.
+	// What a tick would register must be valid.
 	trial := tick{at: p.local(time.Now()), previous: time.Now().Add(-time.Hour)}
 	if _, err := q.buildTick(p, trial, func(t *Task) *Task { return t }); err != nil {
 		return nil, nil, err
@@ -123,6 +125,8 @@ func newPlan(name string, stored storedSchedule) (*plan, error) {
 		switch other := p.own[ref]; {
 		case !t.RunAt.IsZero():
 			return nil, fmt.Errorf("Tasks[%d]: %w", i, invalid("RunAt", "a Schedule's task is due at its tick, or a Delay after it"))
+		case len(t.ID) > maxOwnIDBytes:
+			return nil, fmt.Errorf("Tasks[%d]: %w", i, tooLarge("ID", maxOwnIDBytes))
 		case other == nil || other.Mode != Mode{}:
 			p.own[ref] = t
 		case t.Mode == Mode{}:

@@ -57,10 +57,11 @@ type Schedule struct {
 	CatchUp CatchUp
 }
 
-// Ref names the schedule's first task of a type at a tick.
+// Ref names the schedule's first task of a type at a tick. It passes over those
+// with a Mode, whose IDs are generated.
 func (s Schedule) Ref(taskType string, tick time.Time) Ref {
 	for i := range s.Tasks {
-		if s.Tasks[i].Type == taskType {
+		if s.Tasks[i].Type == taskType && s.Tasks[i].Mode == (Mode{}) {
 			return s.tickRef(s.Tasks[i].ref(), tick)
 		}
 	}

@@ -18,7 +18,7 @@ local HEAD_START = 1500
 -- handlers[kind](messages) applies a list of messages. workers[kind](job, limit)
 -- returns how many steps it took, and what is left of the job, if anything.
 local handlers, workers = {}, {}
-local posted, started = memo(new_list), {}
+local posted, started, unfinished = memo(new_list), {}, {}
 local job_steps, message_steps = 400, 400
 
 local function outbox_key(partition)
@@ -60,8 +60,8 @@ end
 local function leave_for_relay(partition)
   if not find(to_relay, ',' .. partition .. ',', 1, true) then
     to_relay = to_relay .. partition .. ','
-    hasten_timer('O', now + HEAD_START)
   end
+  hasten_timer('O', now + HEAD_START)
 end
 
 local function work(job)
@@ -72,7 +72,14 @@ local function work(job)
     job = rest and sub(job, 1, 1) .. rest
   end
   if worker and job then
-    call('RPUSH', JOBS, job)
+    unfinished[#unfinished + 1] = job
+  end
+end
+
+local function store_unfinished()
+  if unfinished[1] then
+    call_all('RPUSH', JOBS, unfinished)
+    unfinished = {}
     leave_for_relay(HERE)
   end
 end
@@ -84,6 +91,7 @@ local function carry()
   for _, job in ipairs(jobs) do
     work(job)
   end
+  store_unfinished()
   local batches = posted
   posted = memo(new_list)
   for partition, messages in pairs(batches) do
@@ -113,10 +121,12 @@ end
 local function resume_jobs()
   for _ = 1, call('LLEN', JOBS) do
     if job_steps <= 0 then
-      return leave_for_relay(HERE)
+      leave_for_relay(HERE)
+      break
     end
     work(call('LPOP', JOBS))
   end
+  store_unfinished()
 end
 
 local box = {

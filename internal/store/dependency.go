@@ -100,9 +100,10 @@ func (s *Store) PinMessage(ref Ref, span time.Duration) Message {
 	return Message{s.PartitionOf(ref), "p" + pinSpan(span) + "\n" + ref.key()}
 }
 
-// Unpin takes the pins off targets, once the partitions in path, one after the
-// other, have delivered all that they had to: the dependants' questions are then
-// answered or stored as edges. If it fails, the pins run out by themselves.
+// Unpin lets the pins of targets run out now, once the partitions in path, one after
+// the other, have delivered all that they had to: the dependants' questions are then
+// answered or stored as edges. If it fails, they run out later. A pin that lasts
+// Forever is a schedule's, and stays.
 func (s *Store) Unpin(ctx context.Context, targets []Ref, path []int) error {
 	if len(targets) == 0 {
 		return nil
@@ -116,7 +117,7 @@ func (s *Store) Unpin(ctx context.Context, targets []Ref, path []int) error {
 	}
 	messages := make([]Message, len(targets))
 	for i, ref := range targets {
-		messages[i] = s.PinMessage(ref, 0)
+		messages[i] = Message{s.PartitionOf(ref), "u" + ref.key()}
 	}
 	return s.tell(ctx, messages)
 }

@@ -177,6 +177,15 @@ function handlers.p(pins)
   end
 end
 
+-- These take off only the pins that would run out.
+function handlers.u(keys)
+  for _, task in ipairs(fetch_keys(keys)) do
+    if task and call('ZSCORE', TIMERS, 'P' .. task.seq) then
+      pin(task, 0)
+    end
+  end
+end
+
 -- block makes a task wait for its dependencies. On a rerun, those that are absent
 -- are met. batch, unless it is '', puts off the asking until that batch is started.
 local function block(task, due, rerun, batch)

@@ -37,6 +37,13 @@ local function look_up(keys)
   return found
 end
 
+-- A duplicate may be the target of new dependants. A pin that it has is never shortened.
+local function pin_duplicate(task, span)
+  if span < 0 or span > 0 and not marked(task, PINNED) then
+    pin(task, span)
+  end
+end
+
 -- register takes the registrations in values from first on. It returns a character
 -- for each: c, created; d, a duplicate; m, merged; or u, updated. The IDs of the
 -- tasks that were joined follow, as words.
@@ -66,8 +73,8 @@ local function register(values, first)
     elseif not task or task == ABSENT then
       found[key] = create(key, settings, timings[values[at + 2]].due, values[at + 4], terms, task == ABSENT)
       outcome = 'c'
-    elseif sub(terms, 1, 3) == '-1\n' and loaded[task.seq] then
-      pin(task, -1)
+    elseif terms ~= '' and loaded[task.seq] then
+      pin_duplicate(task, whole(match(terms, '^[^\n]*')) or 0)
     end
     outcomes[#outcomes + 1] = outcome
   end

@@ -118,31 +118,31 @@ func (w *walk) follow(ctx context.Context, t *store.Task) error {
 	return nil
 }
 
-// describe is statusOf, with the Reason of a Blocked task naming the first
-// dependency that needs mending, if it finds one.
+// describe is statusOf, with the Reason of a Blocked task naming the dependency
+// that most needs mending: one that has ended in vain, or else one that is absent.
 func (q *Queue) describe(ctx context.Context, t *store.Task) (*Status, error) {
 	status := statusOf(t)
-	unmet, total := t.FirstUnmet()
-	for i, d := range unmet {
-		target, err := q.store.Get(ctx, d.Ref)
-		if err != nil && !store.IsOutage(err) {
-			return nil, err
-		}
-		if err != nil {
-			break
-		}
-		stuck := target == nil || target.State.Ended()
-		if i == 0 || stuck {
-			how := "is not registered"
-			if target != nil {
-				how = "is " + stateOf(target.State).String()
-			}
-			status.Reason = waitingFor(label(Ref(d.Ref))+", which "+how, total)
-		}
-		if stuck {
-			break
-		}
+	if t.State != store.Blocked {
+		return status, nil
 	}
+	var states []store.State
+	unmet, err := q.store.Unmet(ctx, t)
+	if err == nil {
+		states, err = q.store.States(ctx, refsOf(unmet))
+	}
+	if err != nil || len(states) == 0 {
+		// The plainer Reason will do, so that trouble elsewhere hides no task.
+		return status, ctx.Err()
+	}
+	worst := slices.IndexFunc(states, func(s store.State) bool { return s.Ended() && s != store.Complete })
+	if worst < 0 {
+		worst = max(slices.Index(states, store.Absent), 0)
+	}
+	how := "not registered"
+	if states[worst] != store.Absent {
+		how = stateOf(states[worst]).String()
+	}
+	status.Reason = waitingFor(label(Ref(unmet[worst].Ref))+", which is "+how, len(unmet))
 	return status, nil
 }
 

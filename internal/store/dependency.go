@@ -2,10 +2,13 @@ package store
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/redis/go-redis/v9"
 )
 
 // PinSpan is how long a pin lasts if whoever set it never takes it off.
@@ -85,6 +88,52 @@ func (s *Store) Unmet(ctx context.Context, t *Task) ([]Dependency, error) {
 	return read(ctx, s, func() ([]Dependency, error) {
 		needs, err := s.shared.ZRange(ctx, s.partitions[t.Partition].prefix+"needs:"+t.Seq, 0, -1).Result()
 		return parseNeeds(needs), err
+	})
+}
+
+// Absent is what States has for a task that is not registered.
+const Absent State = 0
+
+// States returns the state of each task, in two round trips and without its payload.
+func (s *Store) States(ctx context.Context, refs []Ref) ([]State, error) {
+	const pageWidth = 11
+	keys := make([]string, len(refs))
+	for i, ref := range refs {
+		keys[i] = ref.key()
+	}
+	seqs, err := s.gather(ctx, refs, "ids:", bucketWidth, keys)
+	if err != nil {
+		return nil, err
+	}
+	records, err := s.gather(ctx, refs, "records:", pageWidth, seqs)
+	states := make([]State, len(records))
+	for i, record := range records {
+		if record != "" {
+			states[i] = State(record[0])
+		}
+	}
+	return states, err
+}
+
+// gather reads a field in each task's partition, or "" where there is none. A field's
+// first width bytes name its hash within the family.
+func (s *Store) gather(ctx context.Context, refs []Ref, family string, width int, fields []string) ([]string, error) {
+	return read(ctx, s, func() ([]string, error) {
+		pipe, commands := s.shared.Pipeline(), make([]*redis.StringCmd, len(fields))
+		for i, field := range fields {
+			commands[i] = pipe.HGet(ctx, s.partitions[s.PartitionOf(refs[i])].prefix+family+field[:min(width, len(field))], field)
+		}
+		if _, err := pipe.Exec(ctx); err != nil && !errors.Is(err, redis.Nil) {
+			return nil, err
+		}
+		values := make([]string, len(fields))
+		for i, command := range commands {
+			if err := command.Err(); err != nil && !errors.Is(err, redis.Nil) {
+				return nil, err
+			}
+			values[i] = command.Val()
+		}
+		return values, nil
 	})
 }
 

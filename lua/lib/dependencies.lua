@@ -66,6 +66,18 @@ local function release_if_ready(task)
   end
 end
 
+local PIECE = 64 * 1024
+
+-- read_dependencies returns a piece of a task's list and the size of the whole, which is 0 if it is lost.
+local function read_dependencies(task, offset)
+  if marked(task, DEPENDENCIES) then
+    local text = get_part(task, DEPENDENCIES) or ''
+    return sub(text, offset + 1), #text
+  end
+  local size = part_size(task, DEPENDENCIES) or 0
+  return offset < size and call('GETRANGE', part_key(task, DEPENDENCIES), digits[offset], digits[offset + PIECE]) or '', size
+end
+
 -- The job that asks for a task's dependencies, from an offset in their list.
 function workers.a(job, limit)
   local seq, token, rerun, offset = match(job, '^(%d+) (%d+) (%d) (%d+)$')
@@ -73,26 +85,24 @@ function workers.a(job, limit)
   if not task or task.state ~= BLOCKED or task.token ~= token then
     return 1
   end
-  local text = marked(task, DEPENDENCIES) and sub(get_part(task, DEPENDENCIES) or '', offset + 1)
-    or call('GETRANGE', part_key(task, DEPENDENCIES), offset, digits[offset + 64 * 1024])
+  offset = whole(offset) or 0
+  local text, size = read_dependencies(task, offset)
   local needs, edge, read = {}, edge_of(task), 0
-  for line in string.gmatch(text, '[^\n]*\n') do
-    local partition, absent, need = match(line, '^(%d+) ([+-])([0-3]%x%x%x%x.+)\n$')
-    if #needs == 2 * limit then
-      break
-    elseif not partition then
-      read = 0
+  while #needs < 2 * limit do
+    local last = find(text, '\n', read + 1, true)
+    local partition, absent, need = match(last and sub(text, read + 1, last - 1) or '', DEPENDENCY_LINE)
+    if not partition then
       break
     end
     append(needs, {partition, need})
     post(partition, 'a' .. (rerun == '1' and '+' or absent) .. edge .. '\n' .. need)
-    read = read + #line
+    read = last
   end
   call_all('ZADD', needs_key(seq), needs)
-  if read == 0 and (text ~= '' or offset == '0') then
+  if read == 0 then
     -- Running it without all that it depends on would be worse.
     finish(task, FAILED, 'damaged')
-  elseif read < #text or #text > 64 * 1024 then
+  elseif offset + read < size then
     return #needs / 2, concat({seq, token, rerun, digits[offset + read]}, ' ')
   else
     call('ZREM', needs_key(seq), '')

@@ -13,6 +13,8 @@
 -- The classes of need, by what meets them.
 local ANY_CLASS, ANY_OUTCOME, IF_EXISTS = '0123', '13', '23'
 
+local DEPENDENCY_LINE = '^(%d%d?%d?%d?) ([+-])([0-3]%x%x%x%x.+)$'
+
 local function needs_key(seq)
   return PREFIX .. 'needs:' .. seq
 end

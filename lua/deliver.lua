@@ -15,7 +15,7 @@ function box.handlers.r(messages)
     local fields, at = {}, 1
     for i = 1, STRIDE do
       local _, last, length = find(message, '^(%d+):', at)
-      if not length then
+      if not whole(length) then
         break
       end
       fields[i] = sub(message, last + 1, last + length)

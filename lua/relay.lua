@@ -5,26 +5,36 @@
 -- (guard)
 -- partition
 -- applied    the number of the last message that it has, or 0
+-- count      how many partitions there are
 --
--- Returns ok, the number of the last of the next messages, and those.
+-- Returns ok, the number of the last of the next messages, and those, with '' for
+-- any that is damaged.
 --use guard
 --use fetch
 
-local partition, applied = argument(), argument()
+local partition, applied, count = argument(), argument(), argument() + 0
 local box = dependencies().box
 local key = box.key(partition)
 
+local function is_partition(name)
+  local number = whole(name)
+  return number and number >= 0 and number < count and digits[number] == name
+end
+
 local answer = once(function()
   ignore_maxmemory()
-  if call('ZREMRANGEBYSCORE', key, '-inf', applied) > 0 and call('EXISTS', key) == 0 then
+  -- A number that was never issued would make the partition take later messages for repeats.
+  local dropped = call('ZREMRANGEBYSCORE', key, digits[box.last_number(partition) + 1], '+inf')
+  if dropped + call('ZREMRANGEBYSCORE', key, '-inf', applied) > 0 and call('EXISTS', key) == 0 then
     call('HDEL', box.index, partition)
   end
   if partition == box.here then
     box.resume_jobs()
     for _, other in ipairs(call('HKEYS', box.index)) do
-      if call('EXISTS', box.key(other)) == 1 then
+      if is_partition(other) and call('EXISTS', box.key(other)) == 1 then
         box.leave_for_relay(other)
       else
+        call('UNLINK', box.key(other))
         call('HDEL', box.index, other)
       end
     end
@@ -41,7 +51,7 @@ local piece = call('HGET', box.index, partition) == '1' and 1 or 256
 while #messages < 256 and bytes < 2 * 1024 * 1024 do
   local found = call('ZRANGE', key, digits[#messages], digits[#messages + piece - 1], 'WITHSCORES')
   for i = 1, #found, 2 do
-    messages[#messages + 1] = found[i]
+    messages[#messages + 1] = whole(match(found[i], '^%d+')) == found[i + 1] + 0 and found[i] or ''
     bytes = bytes + #found[i]
     last = found[i + 1]
   end

@@ -81,7 +81,8 @@ func addHops(hops, more []hop) []hop {
 // work left because of it. Any number of processes may do so at once.
 func (s *Store) step(ctx context.Context, h hop) ([]hop, error) {
 	fetch := func(applied string) (*reply, error) {
-		return s.send(ctx, call{script: relayScript, partition: h.from, args: []any{h.to, applied}, reserved: true, relay: byCaller})
+		args := []any{h.to, applied, len(s.partitions)}
+		return s.send(ctx, call{script: relayScript, partition: h.from, args: args, reserved: true, relay: byCaller})
 	}
 	outbox, err := fetch("0")
 	if err != nil {

@@ -54,7 +54,7 @@ end)
 
 workers.w = drain(function(need, partition, edge)
   if need ~= '' then
-    post(digits[partition + 0], 'w' .. edge .. '\n' .. need)
+    post(partition, 'w' .. edge .. '\n' .. need)
   end
 end)
 
@@ -180,7 +180,7 @@ end
 function handlers.p(pins)
   for _, text in ipairs(pins) do
     local span, key = match(text, '^(%-?%d+)\n(.+)$')
-    local task = key and fetch_key(key)
+    local task = whole(span) and fetch_key(key)
     if task and (span == '-1' or marked(task, PINNED)) then
       pin(task, span + 0)
     end

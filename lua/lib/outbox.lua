@@ -44,8 +44,13 @@ local function apply(messages, limit)
   return done
 end
 
+-- last_number returns a number that no message to a partition has exceeded so far.
+local function last_number(partition)
+  return math.max(whole(call('HGET', KEYS[2], 'to:' .. partition)) or 0, now_us)
+end
+
 local function store(partition, messages, skipped)
-  local number = math.max(whole(call('HGET', KEYS[2], 'to:' .. partition)) or 0, now_us)
+  local number = last_number(partition)
   local members, large = {}, false
   for i = 1, #messages - skipped do
     local text, message = string.format('%d', number + i), messages[skipped + i]
@@ -132,4 +137,5 @@ end
 local box = {
   here = HERE, handlers = handlers, workers = workers, key = outbox_key, index = OUTBOXES, jobs = JOBS,
   post = post, start_job = start_job, resume_jobs = resume_jobs, apply = apply, leave_for_relay = leave_for_relay,
+  last_number = last_number,
 }

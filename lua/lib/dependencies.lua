@@ -7,6 +7,19 @@
 -- is + if the lack of a target meets it when it is first asked for, else -.
 --use edge
 
+-- call_mending is call, but deletes a key of the wrong type first. What that held is
+-- lost anyway, and an error would hold up every later message and job.
+local function call_mending(command, key, ...)
+  local reply = redis.pcall(command, key, ...)
+  if type(reply) == 'table' and reply.err then
+    if find(reply.err, 'WRONGTYPE', 1, true) then
+      call('UNLINK', key)
+    end
+    return call(command, key, ...)
+  end
+  return reply
+end
+
 local function edge_of(task)
   return string.format('%04d %s %s', HERE + 0, task.seq, task.token)
 end
@@ -40,7 +53,7 @@ end
 local function drain(send)
   return function(job, limit)
     local name, subject = match(job, '^([^\n]*)\n(.*)$')
-    local members = name and call('ZPOPMIN', PREFIX .. 'job:' .. name, digits[limit]) or {}
+    local members = name and call_mending('ZPOPMIN', PREFIX .. 'job:' .. name, digits[limit]) or {}
     for i = 1, #members, 2 do
       send(members[i], members[i + 1], subject)
     end
@@ -82,7 +95,7 @@ end
 function workers.a(job, limit)
   local seq, token, rerun, offset = match(job, '^(%d+) (%d+) (%d) (%d+)$')
   local task = seq and fetch_one(seq)
-  if not task or task.state ~= BLOCKED or task.token ~= token then
+  if not task or task.state ~= BLOCKED or task.token ~= token or not call_mending('ZSCORE', needs_key(seq), '') then
     return 1
   end
   offset = whole(offset) or 0
@@ -113,7 +126,7 @@ end
 
 -- The job that starts the jobs which a bulk rerun has put off.
 function workers.b(batch, limit)
-  local jobs = call('LPOP', PREFIX .. 'batch:' .. batch, digits[limit]) or {}
+  local jobs = call_mending('LPOP', PREFIX .. 'batch:' .. batch, digits[limit]) or {}
   for _, job in ipairs(jobs) do
     start_job(job)
   end
@@ -141,7 +154,7 @@ function handlers.a(asks)
     if not need or target and find(classes_met(target), sub(need, 1, 1), 1, true) or not target and absent == '+' then
       post_met(edge or '', need)
     else
-      call('ZADD', edges_key(need), '0', edge)
+      call_mending('ZADD', edges_key(need), '0', edge)
       if not target then
         call('HSET', id_bucket(keys[i]), keys[i], ABSENT)
       elseif not marked(target, AWAITED) then
@@ -159,8 +172,7 @@ function handlers.m(answers)
   end
   for i, task in ipairs(fetch(seqs)) do
     local token, need = match(answers[i], ' (%d+)\n(.+)$')
-    if task and task.state == BLOCKED and task.token == token then
-      call('ZREM', needs_key(task.seq), need)
+    if task and task.state == BLOCKED and task.token == token and call_mending('ZREM', needs_key(task.seq), need) == 1 then
       release_if_ready(task)
     end
   end
@@ -169,7 +181,7 @@ end
 function handlers.w(withdrawals)
   for _, withdrawal in ipairs(withdrawals) do
     local edge, need, key = match(withdrawal, '^([^\n]*)\n(.(.+))$')
-    if key and call('ZREM', edges_key(need), edge) == 1 and not has_edges(key)
+    if key and call_mending('ZREM', edges_key(need), edge) == 1 and not has_edges(key)
       and call('HGET', id_bucket(key), key) == ABSENT then
       call('HDEL', id_bucket(key), key)
     end
@@ -201,7 +213,7 @@ end
 local function block(task, due, rerun, batch)
   change(task)
   task.state, task.due, task.at, task.cause, task.token = BLOCKED, due, due, '', digits[now_us]
-  call('ZADD', needs_key(task.seq), '-1', '')
+  call_mending('ZADD', needs_key(task.seq), '-1', '')
   local job = 'a' .. concat({task.seq, task.token, rerun and '1' or '0', '0'}, ' ')
   if batch == '' then
     start_job(job)

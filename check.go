@@ -43,6 +43,9 @@ func (q *Queue) Check(ctx context.Context) ([]Problem, error) {
 		if t.State == store.Blocked {
 			blocked[t.Ref] = refsOf(t.DependsOn())
 		}
+		if !t.DependsOnIsReadable() {
+			report(store.Problem{Kind: "dependency", Ref: t.Ref, Text: "its list of dependencies is unreadable"})
+		}
 		c, err := parseContent(t)
 		if err == nil {
 			_, err = c.payloads.split()

@@ -76,6 +76,12 @@ func (t *Task) DependsOn() []Dependency {
 	return parseNeeds(needs)
 }
 
+// DependsOnIsReadable says whether DependsOn has left nothing out.
+func (t *Task) DependsOnIsReadable() bool {
+	list := t.Part(Dependencies)
+	return list == "" || strings.HasSuffix(list, "\n") && len(t.DependsOn()) == strings.Count(list, "\n")
+}
+
 // FirstUnmet returns the first few dependencies that block the task, and how many there are.
 func (t *Task) FirstUnmet() (first []Dependency, total int) {
 	lines := strings.Split(t.Part(Needs), "\n")

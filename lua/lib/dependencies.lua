@@ -213,7 +213,7 @@ end
 local function block(task, due, rerun, batch)
   change(task)
   task.state, task.due, task.at, task.cause, task.token = BLOCKED, due, due, '', digits[now_us]
-  call_mending('ZADD', needs_key(task.seq), '-1', '')
+  call_mending('ZADD', needs_key(task.seq), batch == '' and ASKING or PUT_OFF, '')
   local job = 'a' .. concat({task.seq, task.token, rerun and '1' or '0', '0'}, ' ')
   if batch == '' then
     start_job(job)

@@ -2,7 +2,8 @@
 -- the key of its target.
 --
 --   needs:<seq>    in a Blocked task's partition: its unmet needs, scored by their
---                  targets' partitions, and '' while more are still to be asked for
+--                  targets' partitions, and '' while more are still to be asked for,
+--                  scored ASKING, or PUT_OFF if a bulk rerun has put that off
 --   edges:<need>   in the target's partition: who waits, as "partition seq token"
 --
 -- A Blocked task's token is new each time that it is blocked, so an edge names one
@@ -12,6 +13,8 @@
 
 -- The classes of need, by what meets them.
 local ANY_CLASS, ANY_OUTCOME, IF_EXISTS = '0123', '13', '23'
+
+local ASKING, PUT_OFF = '-1', '-2'
 
 local DEPENDENCY_LINE = '^(%d%d?%d?%d?) ([+-])([0-3]%x%x%x%x.+)$'
 

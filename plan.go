@@ -64,7 +64,7 @@ func (q *Queue) compile(s Schedule) (*plan, []byte, error) {
 	for i := range stored.Tasks {
 		payload, err := q.appendPayload(nil, &stored.Tasks[i])
 		if err != nil {
-			return nil, nil, fmt.Errorf("Tasks[%d]: %w", i, err)
+			return nil, nil, inTask(i, err)
 		}
 		stored.Tasks[i].Payload, stored.Payloads = nil, append(stored.Payloads, payload)
 	}
@@ -83,6 +83,9 @@ func (q *Queue) compile(s Schedule) (*plan, []byte, error) {
 	}
 	return p, definition, nil
 }
+
+// inTask says which of a schedule's tasks is at fault.
+func inTask(i int, err error) error { return fmt.Errorf("in Tasks[%d]: %w", i, err) }
 
 // checkZone makes sure that every replica can find the zone by its name.
 func checkZone(zone *time.Location) error {
@@ -114,7 +117,7 @@ func newPlan(name string, stored storedSchedule) (*plan, error) {
 	case len(p.Tasks) == 0 || len(p.Tasks) != len(stored.Payloads):
 		return nil, invalid("Tasks", "there are none")
 	case len(p.Tasks) > maxScheduleTasks:
-		return nil, fmt.Errorf("Tasks is %w: the limit is %d tasks", ErrTooLarge, maxScheduleTasks)
+		return nil, fmt.Errorf("the list of Tasks is %w: the limit is %d", ErrTooLarge, maxScheduleTasks)
 	}
 
 	p.own = map[Ref]*Task{}
@@ -124,13 +127,13 @@ func newPlan(name string, stored storedSchedule) (*plan, error) {
 		ref := p.ownRef(t.ref())
 		switch other := p.own[ref]; {
 		case !t.RunAt.IsZero():
-			return nil, fmt.Errorf("Tasks[%d]: %w", i, invalid("RunAt", "a Schedule's task is due at its tick, or a Delay after it"))
+			return nil, inTask(i, invalid("RunAt", "a Schedule's task is due at its tick, or a Delay after it"))
 		case len(t.ID) > maxOwnIDBytes:
-			return nil, fmt.Errorf("Tasks[%d]: %w", i, tooLarge("ID", maxOwnIDBytes))
+			return nil, inTask(i, tooLarge("ID", maxOwnIDBytes))
 		case other == nil || other.Mode != Mode{}:
 			p.own[ref] = t
 		case t.Mode == Mode{}:
-			return nil, fmt.Errorf("Tasks[%d]: %w", i, invalid("ID", "an earlier task has the same Type and ID"))
+			return nil, inTask(i, invalid("ID", "an earlier task has the same Type and ID"))
 		}
 	}
 	return p, nil

@@ -44,7 +44,7 @@ func (q *Queue) buildTick(p *plan, k tick, prepare func(*Task) *Task) (f firing,
 			r, err = q.registration(prepare(&t), k.at)
 		}
 		if err != nil {
-			return f, fmt.Errorf("Tasks[%d]: %w", i, err)
+			return f, inTask(i, err)
 		}
 		for j := range r.DependsOn {
 			r.DependsOn[j].Expected = !k.arrived && slices.Contains(k.kept, Ref(r.DependsOn[j].Ref))

@@ -49,7 +49,7 @@ type Schedule struct {
 	Location *time.Location
 	// Tasks are registered at every tick, at most 1,000. Each gets the ID
 	// "<its own ID, or Name>@<tick>", or with a Mode a generated one. A Delay
-	// counts from the tick, and a RunAt is invalid.
+	// counts from the tick, or with a Mode from its firing. A RunAt is invalid.
 	//
 	// A Dependency that names one of them, by its Type, ShardKey and own ID, means
 	// that task in the same tick, or with PreviousTick in the tick that fired before.

@@ -27,7 +27,7 @@ type bench struct {
 }
 
 func newBench(b *testing.B, cfg dueq.Config) *bench {
-	server := redistest.Real(b)
+	server := redistest.Real(b, "--slowlog-log-slower-than", "5000", "--slowlog-max-len", "100000")
 	bn := &bench{B: b, client: server.Client(b), done: make(chan struct{}, 1)}
 	cfg.Observe = func(dueq.Event) {
 		if bn.ended.Add(1) == bn.goal.Load() {
@@ -122,6 +122,19 @@ func (b *bench) redisCPU() (seconds float64) {
 		}
 	}
 	return seconds
+}
+
+// slowest returns the longest that one command has held Redis, if that was 5 ms or more.
+func (b *bench) slowest() (longest time.Duration) {
+	for _, entry := range b.client.SlowLogGet(b.Context(), -1).Val() {
+		longest = max(longest, entry.Duration)
+	}
+	return longest
+}
+
+func (b *bench) commands() int {
+	n, _ := strconv.Atoi(b.client.InfoMap(b.Context(), "stats").Val()["Stats"]["total_commands_processed"])
+	return n
 }
 
 func BenchmarkEnqueue(b *testing.B) {

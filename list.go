@@ -73,7 +73,7 @@ const statusParts = store.Content + store.Collected + store.Result + store.Histo
 	store.Dependencies + store.Needs
 
 // List yields the tasks that match a filter: by type, then by state, and within
-// those waiting tasks by due time and ended ones newest first. It reads in small
+// those waiting tasks by when they can next start, and ended ones newest first. It reads in small
 // steps, so a task that changes meanwhile may be missed or seen twice. It ends
 // after an error.
 func (q *Queue) List(ctx context.Context, f Filter) iter.Seq2[*Status, error] {

@@ -49,7 +49,7 @@ type Schedule struct {
 	Location *time.Location
 	// Tasks are registered at every tick, at most 1,000. Each gets the ID
 	// "<its own ID, or Name>@<tick>", or with a Mode a generated one. A Delay
-	// counts from the tick, and a RunAt is invalid.
+	// counts from the tick, or with a Mode from its firing. A RunAt is invalid.
 	//
 	// A Dependency that names one of them, by its Type, ShardKey and own ID, means
 	// that task in the same tick, or with PreviousTick in the tick that fired before.
@@ -57,10 +57,11 @@ type Schedule struct {
 	CatchUp CatchUp
 }
 
-// Ref names the schedule's first task of a type at a tick.
+// Ref names the schedule's first task of a type at a tick. It passes over those
+// with a Mode, whose IDs are generated.
 func (s Schedule) Ref(taskType string, tick time.Time) Ref {
 	for i := range s.Tasks {
-		if s.Tasks[i].Type == taskType {
+		if s.Tasks[i].Type == taskType && s.Tasks[i].Mode == (Mode{}) {
 			return s.tickRef(s.Tasks[i].ref(), tick)
 		}
 	}
@@ -111,7 +112,7 @@ func (q *Queue) setSchedule(ctx context.Context, s Schedule) error {
 			from = state.Next.Add(-time.Millisecond)
 		}
 		next := p.next(later(from, state.Last))
-		if next.IsZero() && stored.Revision == "" {
+		if next.IsZero() && !hasCron(stored, s.Cron) {
 			return nil, errNoTick
 		}
 		if !state.Paused {
@@ -119,6 +120,12 @@ func (q *Queue) setSchedule(ctx context.Context, s Schedule) error {
 		}
 		return state.change(&store.ScheduleChange{Definition: definition})
 	})
+}
+
+// hasCron lets replicas go on setting a schedule whose last tick has passed.
+func hasCron(stored *store.Schedule, expr string) bool {
+	p, _, err := decodeSchedule(stored)
+	return err == nil && p.Cron == expr
 }
 
 func later(a, b time.Time) time.Time {

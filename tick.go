@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/dueq/dueq/internal/store"
@@ -16,11 +17,13 @@ const missedAfter = time.Minute
 // A tick is one firing of a schedule.
 type tick struct {
 	at time.Time
-	// previous is the tick before, or zero at the first. Of its tasks, those in kept
-	// are known to be registered, or on their way.
+	// previous is the tick before, or zero at the first.
 	previous time.Time
-	kept     []Ref
-	// backfill makes its tasks due from now, and keeps none for a next tick.
+	// kept are the tasks that are pinned for the schedule's next tick.
+	kept []Ref
+	// arrived says that their registrations have left the outbox, so one that is absent is gone.
+	arrived bool
+	// backfill makes its tasks due from now, and leaves what is kept as it is.
 	backfill bool
 }
 
@@ -41,15 +44,16 @@ func (q *Queue) buildTick(p *plan, k tick, prepare func(*Task) *Task) (f firing,
 			r, err = q.registration(prepare(&t), k.at)
 		}
 		if err != nil {
-			return f, fmt.Errorf("Tasks[%d]: %w", i, err)
+			return f, inTask(i, err)
 		}
 		for j := range r.DependsOn {
-			r.DependsOn[j].Expected = slices.Contains(k.kept, Ref(r.DependsOn[j].Ref))
+			r.DependsOn[j].Expected = !k.arrived && slices.Contains(k.kept, Ref(r.DependsOn[j].Ref))
 		}
 		f.registrations, f.kept = append(f.registrations, r), append(f.kept, keeps...)
 	}
 	if k.backfill {
-		f.kept = nil
+		// A pin of its own would end by unpinning a task that the schedule keeps.
+		f.kept = k.kept
 	}
 	for i := range f.registrations {
 		if r := &f.registrations[i]; slices.Contains(f.kept, Ref(r.Ref)) {
@@ -82,13 +86,31 @@ func (p *plan) taskAt(t Task, k tick) (_ Task, keeps []Ref, err error) {
 			if keeps = append(keeps, p.tickRef(d.ref(), k.at)); k.previous.IsZero() {
 				continue
 			}
-			d.ID, d.PreviousTick = p.tickRef(d.ref(), k.previous).ID, false
-			// That tick may never have had the task, or not have kept it.
-			d.IfExists = d.IfExists || !slices.Contains(k.kept, d.ref())
+			d = p.onPreviousTick(d, k)
 		}
 		t.DependsOn = append(t.DependsOn, d)
 	}
 	return t, keeps, nil
+}
+
+// onPreviousTick returns a dependency with the ID that its task had in the tick before.
+func (p *plan) onPreviousTick(d Dependency, k tick) Dependency {
+	own := p.ownRef(d.ref())
+	d.PreviousTick = false
+	// The ID of a kept task has the zone that the schedule had then.
+	for _, ref := range k.kept {
+		at := strings.LastIndexByte(ref.ID, '@')
+		if at < 0 || (Ref{ref.Type, ref.ID[:at], ref.ShardKey}) != own {
+			continue
+		}
+		if fired, err := time.Parse(time.RFC3339, ref.ID[at+1:]); err == nil && fired.Equal(k.previous) {
+			d.ID = ref.ID
+			return d
+		}
+	}
+	// That tick may never have had the task, or not have kept it.
+	d.ID, d.IfExists = p.tickRef(own, k.previous).ID, true
+	return d
 }
 
 // skipMissed returns the first tick from next on that is to fire.
@@ -112,7 +134,9 @@ func (q *Queue) fireDue(ctx context.Context, name string) (fired int, err error)
 		all, fired = firing{}, 0
 		state.Next = p.skipMissed(state.Next, now)
 		for ; !state.Next.IsZero() && !state.Next.After(now) && !change.Full(); fired++ {
-			f, err := q.addTick(ctx, change, p, tick{at: p.local(state.Next), previous: state.Last, kept: state.Kept})
+			k := tick{at: p.local(state.Next), previous: state.Last, kept: state.Kept}
+			k.arrived = fired == 0 && q.keptHaveArrived(ctx, p)
+			f, err := q.addTick(ctx, change, p, k)
 			if err != nil {
 				return nil, err
 			}
@@ -133,6 +157,13 @@ func (q *Queue) fireDue(ctx context.Context, name string) (fired int, err error)
 	}
 	q.unpinTick(ctx, name, &all)
 	return fired, nil
+}
+
+// keptHaveArrived delivers what the schedule's earlier ticks have left in the
+// outbox, and says so. It spares the calls where no dependency would care.
+func (q *Queue) keptHaveArrived(ctx context.Context, p *plan) bool {
+	return p.hasDependency(func(d Dependency) bool { return d.PreviousTick && d.IfExists }) &&
+		q.store.Drain(ctx, q.store.SchedulePartition(p.Name)) == nil
 }
 
 func (q *Queue) addTick(ctx context.Context, change *store.ScheduleChange, p *plan, k tick) (firing, error) {
@@ -159,9 +190,10 @@ func (q *Queue) unpinTick(ctx context.Context, name string, f *firing) {
 // Those that exist are duplicates, and stay as they are. The schedule's own
 // course does not change. A dependency on the previous tick means the one before
 // by the cron expression, and is met if that has no such task; so fill gaps in order.
+// Only a task that the schedule keeps for its next tick is waited for in any case.
 func (q *Queue) FireSchedule(ctx context.Context, name string, at time.Time) error {
 	var f firing
-	err := q.editSchedule(ctx, name, func(p *plan, _ *tickState, _ time.Time) (_ *store.ScheduleChange, err error) {
+	err := q.editSchedule(ctx, name, func(p *plan, state *tickState, _ time.Time) (_ *store.ScheduleChange, err error) {
 		if err := checkTime("tick", at); err != nil {
 			return nil, err
 		}
@@ -169,7 +201,10 @@ func (q *Queue) FireSchedule(ctx context.Context, name string, at time.Time) err
 			return nil, invalid("tick", "%s is no tick of %q in %v", at.Format(time.RFC3339Nano), p.Cron, p.Location)
 		}
 		change := &store.ScheduleChange{}
-		f, err = q.addTick(ctx, change, p, tick{at: p.local(at), previous: p.cron.Prev(p.local(at)), backfill: true})
+		f, err = q.addTick(ctx, change, p, tick{
+			at: p.local(at), previous: p.cron.Prev(p.local(at)),
+			kept: state.Kept, arrived: q.keptHaveArrived(ctx, p), backfill: true,
+		})
 		return change, err
 	})
 	if err == nil {

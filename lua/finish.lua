@@ -21,6 +21,7 @@ local tasks
 local states = once(function()
   ignore_maxmemory()
   local states = store_outcomes(outcomes, load_tasks)
+  run_chores()
   -- Before the commit, which deletes a task that is not retained.
   tasks = show_first()
   commit()

@@ -2,10 +2,13 @@ package store
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/redis/go-redis/v9"
 )
 
 // PinSpan is how long a pin lasts if whoever set it never takes it off.
@@ -73,6 +76,12 @@ func (t *Task) DependsOn() []Dependency {
 	return parseNeeds(needs)
 }
 
+// DependsOnIsReadable says whether DependsOn has left nothing out.
+func (t *Task) DependsOnIsReadable() bool {
+	list := t.Part(Dependencies)
+	return list == "" || strings.HasSuffix(list, "\n") && len(t.DependsOn()) == strings.Count(list, "\n")
+}
+
 // FirstUnmet returns the first few dependencies that block the task, and how many there are.
 func (t *Task) FirstUnmet() (first []Dependency, total int) {
 	lines := strings.Split(t.Part(Needs), "\n")
@@ -88,6 +97,52 @@ func (s *Store) Unmet(ctx context.Context, t *Task) ([]Dependency, error) {
 	})
 }
 
+// Absent is what States has for a task that is not registered.
+const Absent State = 0
+
+// States returns the state of each task, in two round trips and without its payload.
+func (s *Store) States(ctx context.Context, refs []Ref) ([]State, error) {
+	const pageWidth = 11
+	keys := make([]string, len(refs))
+	for i, ref := range refs {
+		keys[i] = ref.key()
+	}
+	seqs, err := s.gather(ctx, refs, "ids:", bucketWidth, keys)
+	if err != nil {
+		return nil, err
+	}
+	records, err := s.gather(ctx, refs, "records:", pageWidth, seqs)
+	states := make([]State, len(records))
+	for i, record := range records {
+		if record != "" {
+			states[i] = State(record[0])
+		}
+	}
+	return states, err
+}
+
+// gather reads a field in each task's partition, or "" where there is none. A field's
+// first width bytes name its hash within the family.
+func (s *Store) gather(ctx context.Context, refs []Ref, family string, width int, fields []string) ([]string, error) {
+	return read(ctx, s, func() ([]string, error) {
+		pipe, commands := s.shared.Pipeline(), make([]*redis.StringCmd, len(fields))
+		for i, field := range fields {
+			commands[i] = pipe.HGet(ctx, s.partitions[s.PartitionOf(refs[i])].prefix+family+field[:min(width, len(field))], field)
+		}
+		if _, err := pipe.Exec(ctx); err != nil && !errors.Is(err, redis.Nil) {
+			return nil, err
+		}
+		values := make([]string, len(fields))
+		for i, command := range commands {
+			if err := command.Err(); err != nil && !errors.Is(err, redis.Nil) {
+				return nil, err
+			}
+			values[i] = command.Val()
+		}
+		return values, nil
+	})
+}
+
 func pinSpan(span time.Duration) string {
 	if span == Forever {
 		return "-1"
@@ -100,9 +155,10 @@ func (s *Store) PinMessage(ref Ref, span time.Duration) Message {
 	return Message{s.PartitionOf(ref), "p" + pinSpan(span) + "\n" + ref.key()}
 }
 
-// Unpin takes the pins off targets, once the partitions in path, one after the
-// other, have delivered all that they had to: the dependants' questions are then
-// answered or stored as edges. If it fails, the pins run out by themselves.
+// Unpin lets the pins of targets run out now, once the partitions in path, one after
+// the other, have delivered all that they had to: the dependants' questions are then
+// answered or stored as edges. If it fails, they run out later. A pin that lasts
+// Forever is a schedule's, and stays.
 func (s *Store) Unpin(ctx context.Context, targets []Ref, path []int) error {
 	if len(targets) == 0 {
 		return nil
@@ -116,7 +172,7 @@ func (s *Store) Unpin(ctx context.Context, targets []Ref, path []int) error {
 	}
 	messages := make([]Message, len(targets))
 	for i, ref := range targets {
-		messages[i] = s.PinMessage(ref, 0)
+		messages[i] = Message{s.PartitionOf(ref), "u" + ref.key()}
 	}
 	return s.tell(ctx, messages)
 }

@@ -182,11 +182,15 @@ local function before_flush(chore, subject)
   chores[#chores + 1] = {chore, subject}
 end
 
-local function write_changes()
+local function run_chores()
   for _, chore in ipairs(chores) do
     chore[1](chore[2])
   end
   chores = {}
+end
+
+local function write_changes()
+  run_chores()
 
   local gone, timers_set, timers_cleared = {}, {}, {}
   for i = 1, #changed do

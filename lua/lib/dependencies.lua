@@ -7,6 +7,19 @@
 -- is + if the lack of a target meets it when it is first asked for, else -.
 --use edge
 
+-- call_mending is call, but deletes a key of the wrong type first. What that held is
+-- lost anyway, and an error would hold up every later message and job.
+local function call_mending(command, key, ...)
+  local reply = redis.pcall(command, key, ...)
+  if type(reply) == 'table' and reply.err then
+    if find(reply.err, 'WRONGTYPE', 1, true) then
+      call('UNLINK', key)
+    end
+    return call(command, key, ...)
+  end
+  return reply
+end
+
 local function edge_of(task)
   return string.format('%04d %s %s', HERE + 0, task.seq, task.token)
 end
@@ -40,7 +53,7 @@ end
 local function drain(send)
   return function(job, limit)
     local name, subject = match(job, '^([^\n]*)\n(.*)$')
-    local members = name and call('ZPOPMIN', PREFIX .. 'job:' .. name, digits[limit]) or {}
+    local members = name and call_mending('ZPOPMIN', PREFIX .. 'job:' .. name, digits[limit]) or {}
     for i = 1, #members, 2 do
       send(members[i], members[i + 1], subject)
     end
@@ -54,7 +67,7 @@ end)
 
 workers.w = drain(function(need, partition, edge)
   if need ~= '' then
-    post(digits[partition + 0], 'w' .. edge .. '\n' .. need)
+    post(partition, 'w' .. edge .. '\n' .. need)
   end
 end)
 
@@ -66,33 +79,43 @@ local function release_if_ready(task)
   end
 end
 
+local PIECE = 64 * 1024
+
+-- read_dependencies returns a piece of a task's list and the size of the whole, which is 0 if it is lost.
+local function read_dependencies(task, offset)
+  if marked(task, DEPENDENCIES) then
+    local text = get_part(task, DEPENDENCIES) or ''
+    return sub(text, offset + 1), #text
+  end
+  local size = part_size(task, DEPENDENCIES) or 0
+  return offset < size and call('GETRANGE', part_key(task, DEPENDENCIES), digits[offset], digits[offset + PIECE]) or '', size
+end
+
 -- The job that asks for a task's dependencies, from an offset in their list.
 function workers.a(job, limit)
   local seq, token, rerun, offset = match(job, '^(%d+) (%d+) (%d) (%d+)$')
   local task = seq and fetch_one(seq)
-  if not task or task.state ~= BLOCKED or task.token ~= token then
+  if not task or task.state ~= BLOCKED or task.token ~= token or not call_mending('ZSCORE', needs_key(seq), '') then
     return 1
   end
-  local text = marked(task, DEPENDENCIES) and sub(get_part(task, DEPENDENCIES) or '', offset + 1)
-    or call('GETRANGE', part_key(task, DEPENDENCIES), offset, digits[offset + 64 * 1024])
+  offset = whole(offset) or 0
+  local text, size = read_dependencies(task, offset)
   local needs, edge, read = {}, edge_of(task), 0
-  for line in string.gmatch(text, '[^\n]*\n') do
-    local partition, absent, need = match(line, '^(%d+) ([+-])([0-3]%x%x%x%x.+)\n$')
-    if #needs == 2 * limit then
-      break
-    elseif not partition then
-      read = 0
+  while #needs < 2 * limit do
+    local last = find(text, '\n', read + 1, true)
+    local partition, absent, need = match(last and sub(text, read + 1, last - 1) or '', DEPENDENCY_LINE)
+    if not partition then
       break
     end
     append(needs, {partition, need})
     post(partition, 'a' .. (rerun == '1' and '+' or absent) .. edge .. '\n' .. need)
-    read = read + #line
+    read = last
   end
   call_all('ZADD', needs_key(seq), needs)
-  if read == 0 and (text ~= '' or offset == '0') then
+  if read == 0 then
     -- Running it without all that it depends on would be worse.
     finish(task, FAILED, 'damaged')
-  elseif read < #text or #text > 64 * 1024 then
+  elseif offset + read < size then
     return #needs / 2, concat({seq, token, rerun, digits[offset + read]}, ' ')
   else
     call('ZREM', needs_key(seq), '')
@@ -103,7 +126,7 @@ end
 
 -- The job that starts the jobs which a bulk rerun has put off.
 function workers.b(batch, limit)
-  local jobs = call('LPOP', PREFIX .. 'batch:' .. batch, digits[limit]) or {}
+  local jobs = call_mending('LPOP', PREFIX .. 'batch:' .. batch, digits[limit]) or {}
   for _, job in ipairs(jobs) do
     start_job(job)
   end
@@ -131,7 +154,7 @@ function handlers.a(asks)
     if not need or target and find(classes_met(target), sub(need, 1, 1), 1, true) or not target and absent == '+' then
       post_met(edge or '', need)
     else
-      call('ZADD', edges_key(need), '0', edge)
+      call_mending('ZADD', edges_key(need), '0', edge)
       if not target then
         call('HSET', id_bucket(keys[i]), keys[i], ABSENT)
       elseif not marked(target, AWAITED) then
@@ -149,17 +172,17 @@ function handlers.m(answers)
   end
   for i, task in ipairs(fetch(seqs)) do
     local token, need = match(answers[i], ' (%d+)\n(.+)$')
-    if task and task.state == BLOCKED and task.token == token then
-      call('ZREM', needs_key(task.seq), need)
+    if task and task.state == BLOCKED and task.token == token and call_mending('ZREM', needs_key(task.seq), need) == 1 then
       release_if_ready(task)
     end
   end
 end
 
+-- A withdrawal covers the task's earlier waits too, since a damaged one has lost its token.
 function handlers.w(withdrawals)
   for _, withdrawal in ipairs(withdrawals) do
     local edge, need, key = match(withdrawal, '^([^\n]*)\n(.(.+))$')
-    if key and call('ZREM', edges_key(need), edge) == 1 and not has_edges(key)
+    if key and call_mending('ZREMRANGEBYLEX', edges_key(need), '[' .. match(edge, '^%d* ?%d*'), '[' .. edge) ~= 0 and not has_edges(key)
       and call('HGET', id_bucket(key), key) == ABSENT then
       call('HDEL', id_bucket(key), key)
     end
@@ -170,9 +193,18 @@ end
 function handlers.p(pins)
   for _, text in ipairs(pins) do
     local span, key = match(text, '^(%-?%d+)\n(.+)$')
-    local task = key and fetch_key(key)
+    local task = whole(span) and fetch_key(key)
     if task and (span == '-1' or marked(task, PINNED)) then
       pin(task, span + 0)
+    end
+  end
+end
+
+-- These take off only the pins that would run out.
+function handlers.u(keys)
+  for _, task in ipairs(fetch_keys(keys)) do
+    if task and call('ZSCORE', TIMERS, 'P' .. task.seq) then
+      pin(task, 0)
     end
   end
 end
@@ -182,7 +214,7 @@ end
 local function block(task, due, rerun, batch)
   change(task)
   task.state, task.due, task.at, task.cause, task.token = BLOCKED, due, due, '', digits[now_us]
-  call('ZADD', needs_key(task.seq), '-1', '')
+  call_mending('ZADD', needs_key(task.seq), batch == '' and ASKING or PUT_OFF, '')
   local job = 'a' .. concat({task.seq, task.token, rerun and '1' or '0', '0'}, ' ')
   if batch == '' then
     start_job(job)

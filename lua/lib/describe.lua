@@ -25,7 +25,9 @@ local NEEDS = 'n'
 -- first_needs returns a line with how many needs are unmet, and one for each of the first.
 local function first_needs(task)
   local key = PREFIX .. 'needs:' .. task.seq
-  return digits[call('ZCOUNT', key, '0', '+inf')] .. '\n' .. concat(call('ZRANGE', key, '0', '+inf', 'BYSCORE', 'LIMIT', '0', '5'), '\n')
+  local count = redis.pcall('ZCOUNT', key, '0', '+inf')
+  return type(count) == 'number' and digits[count] .. '\n'
+    .. concat(call('ZRANGE', key, '0', '+inf', 'BYSCORE', 'LIMIT', '0', '5'), '\n')
 end
 
 -- describe returns four lists: the seqs; each record, after the number of tasks

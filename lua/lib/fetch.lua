@@ -23,9 +23,11 @@ local function set_aside(task)
   if task.settings.lane then
     feature('lanes').recall(task)
   end
-  -- It may be awaited, and may have been blocked.
+  -- It may be awaited. If it was blocked, that was under a token no later than this.
   set_mark(task, AWAITED, true)
-  call('UNLINK', PREFIX .. 'needs:' .. task.seq)
+  if call('EXISTS', PREFIX .. 'needs:' .. task.seq) == 1 then
+    task.state, task.token = BLOCKED, digits[now_us]
+  end
   finish(task, FAILED, 'damaged')
   damaged = damaged + 1
 end

@@ -371,7 +371,8 @@ func TestATargetThatIsADuplicateDoesNotVanishEither(t *testing.T) {
 			remote, proxy := r.behindProxy(dueq.Config{})
 			calls, isRegister := 0, callsScript("register")
 			proxy.Watch(func(args []string) {
-				if !isRegister(args) {
+				// A call may be repeated as eval, to load the script.
+				if args[0] != "evalsha" || !isRegister(args) {
 					return
 				}
 				if calls++; calls == 2 {

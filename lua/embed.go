@@ -42,7 +42,8 @@ func join(path, indent string, joined map[string]bool) (lines []string) {
 	for line := range strings.Lines(string(text)) {
 		code := strings.TrimSpace(line)
 		if library, ok := strings.CutPrefix(code, "--use "); ok {
-			lines = append(lines, join("lib/"+library+".lua", indent+line[:strings.Index(line, "-")], joined)...)
+			margin, _, _ := strings.Cut(line, "-")
+			lines = append(lines, join("lib/"+library+".lua", indent+margin, joined)...)
 		} else if code != "" && !strings.HasPrefix(code, "--") {
 			lines = append(lines, indent+strings.TrimRight(line, "\r\n")+"\n")
 		}
@@ -78,7 +79,8 @@ func prune(lines []string) []string {
 		for lines[end-1] == "end\n" && (start == end-1 || lines[start][0] == ' ' || strings.HasPrefix(lines[start], "else")) {
 			start--
 		}
-		if rest, ok := strings.CutPrefix(lines[start], "local function "); ok && !named[rest[:strings.Index(rest, "(")]] {
+		head, _, _ := strings.Cut(lines[start], "(")
+		if name, ok := strings.CutPrefix(head, "local function "); ok && !named[name] {
 			lines = slices.Delete(lines, start, end)
 		} else {
 			for word := range strings.FieldsFuncSeq(strings.Join(lines[start:end], ""), separatesNames) {

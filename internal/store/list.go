@@ -128,8 +128,12 @@ func (s *Store) claimedPlaces(ctx context.Context, _ Listing, partition int, aft
 	return read(ctx, s, func() ([]Place, error) {
 		var places []Place
 		scan := s.shared.HScan(ctx, s.partitions[partition].prefix+"claims", 0, "", 100).Iterator()
-		for scan.Next(ctx) && scan.Next(ctx) {
-			for seq := range strings.FieldsSeq(scan.Val()) {
+		isToken := false
+		for text := range scan.Vals(ctx) {
+			if isToken = !isToken; isToken {
+				continue
+			}
+			for seq := range strings.FieldsSeq(text) {
 				if place := (Place{Partition: partition, Seq: seq}); place.compare(after) > 0 {
 					places = append(places, place)
 				}

@@ -8,7 +8,7 @@ import (
 	"github.com/dueq/dueq/policy"
 )
 
-// This file has cases that TestAgainstModel reaches only in a long search.
+// This file has cases that the model tests reach only in a long search.
 
 func TestARestingHolderShowsThatOthersHoldItBack(t *testing.T) {
 	each(t, func(r *rig) {
@@ -20,5 +20,24 @@ func TestARestingHolderShowsThatOthersHoldItBack(t *testing.T) {
 		r.shows(holder, dueq.Waiting, dueq.CauseLane)
 		running.end(nil)
 		r.shows(holder, dueq.Waiting, dueq.CauseRetrying)
+	})
+}
+
+func TestDeleteManyDeletesTheTasksThatItReleases(t *testing.T) {
+	eachSplit(t, func(r *rig) {
+		target := r.enqueue(needing(upstream))
+		r.enqueue(ifExists(needing(withID(target, "dependant"), target)))
+		r.enqueue(ifExists(needing(downstream, target)))
+		equal(r.t, "deleted", r.deleteMany(dueq.Filter{}), 3)
+		equal(r.t, "left", r.count(dueq.Filter{}), 0)
+	})
+}
+
+func TestDeleteManyDeletesThePagesOfTasksThatABlockedOneReleases(t *testing.T) {
+	eachSplitOn(t, plainRedis, func(r *rig) {
+		const dependants = 1500
+		target := r.enqueue(needing(withID(downstream, "target"), upstream))
+		r.enqueueN(dependants, ifExists(needing(downstream, target)))
+		equal(r.t, "deleted", r.deleteMany(dueq.Filter{}), 1+dependants)
 	})
 }

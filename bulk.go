@@ -57,18 +57,14 @@ func (q *Queue) rerunMany(ctx context.Context, f *Filter, opts RerunOptions) (in
 func (q *Queue) CancelMany(ctx context.Context, f Filter) (int, error) {
 	b := &bulk{queue: q, filter: &f, states: []State{Waiting, Blocked, Running}, action: store.Cancel}
 	b.skip = func(t *store.Task) bool { return t.State == store.Running && t.Cause != "" }
-	n, err := b.run(ctx)
-	if err == nil {
-		// A task that went from Running to Waiting meanwhile was in neither listing.
-		n, err = b.run(ctx)
-	}
+	n, err := b.exhaust(ctx)
 	return n, failure("cancel tasks", err)
 }
 
 // DeleteMany is Delete for the tasks that match a filter. See RerunMany.
 func (q *Queue) DeleteMany(ctx context.Context, f Filter) (int, error) {
 	b := &bulk{queue: q, filter: &f, states: []State{Waiting, Blocked, Complete, Failed, Canceled, Ignored}, action: store.Delete}
-	n, err := b.run(ctx)
+	n, err := b.exhaust(ctx)
 	return n, failure("delete tasks", err)
 }
 
@@ -108,6 +104,17 @@ func (b *bulk) run(ctx context.Context) (done int, err error) {
 		err = scanErr
 	}
 	return b.done, err
+}
+
+// exhaust runs again until that changes nothing, since a task may move to a state
+// that has been listed already: by a retry, or released by this very operation.
+func (b *bulk) exhaust(ctx context.Context) (done int, err error) {
+	done, err = b.run(ctx)
+	for before := -1; err == nil && done > before; {
+		before = done
+		done, err = b.run(ctx)
+	}
+	return done, err
 }
 
 // apply acts on tasks of one type and partition, and looks again at those that

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync"
 	"time"
 
 	"github.com/bsm/redislock"
@@ -42,11 +43,11 @@ type Report struct {
 // relays the outbox and trims ended tasks.
 // It runs no handler. After an error, the Report says what was done.
 func (q *Queue) Compensate(ctx context.Context) (*Report, error) {
-	report := &Report{}
 	var errs []error
+	p := &pass{unfired: func(err error) { errs = append(errs, err) }, tidy: func(chore func()) { chore() }}
 	for partition := range q.store.Partitions() {
 		for more := true; more; {
-			swept, err := q.sweep(ctx, partition, report, func(err error) { errs = append(errs, err) })
+			swept, err := q.sweep(ctx, partition, p)
 			// A schedule may have more ticks to catch up on.
 			more = err == nil && (swept.More || len(swept.Ticking) > 0)
 			errs = append(errs, err)
@@ -55,12 +56,22 @@ func (q *Queue) Compensate(ctx context.Context) (*Report, error) {
 	for partition := range q.store.Partitions() {
 		errs = append(errs, q.store.Drain(ctx, partition))
 	}
-	return report, failure("compensate", errors.Join(errs...))
+	return &p.report, failure("compensate", errors.Join(errs...))
 }
 
-// sweep is one bounded step in one partition. A schedule that cannot fire is no
-// reason to stop: unfired hears of it, and its timer brings it up again.
-func (q *Queue) sweep(ctx context.Context, partition int, report *Report, unfired func(error)) (store.Swept, error) {
+// A pass is who sweeps: the loop, or a call of Compensate.
+type pass struct {
+	report Report
+	// unfired hears of a schedule that cannot fire. That is no reason to stop, and
+	// its timer brings it up again.
+	unfired func(error)
+	// tidy does work that can wait, and need not be done at all.
+	tidy func(func())
+}
+
+// sweep is one bounded step in one partition.
+func (q *Queue) sweep(ctx context.Context, partition int, p *pass) (store.Swept, error) {
+	report := &p.report
 	swept, err := q.store.Sweep(ctx, partition, takeoverLease)
 	if err != nil {
 		return swept, err
@@ -72,14 +83,17 @@ func (q *Queue) sweep(ctx context.Context, partition int, report *Report, unfire
 
 	recoverErr := q.recoverTasks(ctx, swept.Expired, report)
 	for _, name := range swept.Ticking {
-		fired, err := q.fireDue(ctx, name)
+		f, fired, err := q.fireDue(ctx, name)
 		report.Fired += fired
 		switch {
 		case err == nil:
+			if len(f.pinned) > 0 {
+				p.tidy(func() { q.unpinTick(ctx, name, &f) })
+			}
 		case store.IsOutage(err) || ctx.Err() != nil:
 			return swept, errors.Join(recoverErr, err)
 		default:
-			unfired(err)
+			p.unfired(err)
 		}
 	}
 	return swept, recoverErr
@@ -129,13 +143,30 @@ func (q *Queue) logUnfired(err error) {
 // worker's calls set whenever a timer is near, and so an idle loop costs nothing.
 // Once stop has ended it finishes its step, for as long as ctx allows.
 func (q *Queue) compensate(ctx, stop context.Context, partition int, timers *alarm) {
+	// Unpinning waits for the outbox, which must not hold up ticks and leases.
+	chores := make(chan func(), 1000)
+	var tidier sync.WaitGroup
+	defer tidier.Wait()
+	defer close(chores)
+	tidier.Go(func() {
+		for chore := range chores {
+			chore()
+		}
+	})
+	p := &pass{unfired: q.logUnfired, tidy: func(chore func()) {
+		select {
+		case chores <- chore:
+		default:
+		}
+	}}
+
 	for store.Sleep(stop, sweepPause) == nil {
 		select {
 		case <-timers.rung:
 		case <-stop.Done():
 			return
 		}
-		next, err := q.sweepInTurn(ctx, stop, partition)
+		next, err := q.sweepInTurn(ctx, stop, partition, p)
 		if err != nil && stop.Err() == nil {
 			q.log.Warn("dueq: the compensation loop failed, and will try again", "partition", partition, "error", err)
 			_ = store.Sleep(stop, store.PollInterval)
@@ -147,7 +178,7 @@ func (q *Queue) compensate(ctx, stop context.Context, partition int, timers *ala
 // sweepInTurn sweeps unless another replica is doing so, and returns the wait
 // until the next timer. The lock only saves work, so a failure to write it, as
 // at maxmemory, stops nothing.
-func (q *Queue) sweepInTurn(ctx, stop context.Context, partition int) (time.Duration, error) {
+func (q *Queue) sweepInTurn(ctx, stop context.Context, partition int, p *pass) (time.Duration, error) {
 	lock, err := store.Detach(ctx, func() (*redislock.Lock, error) {
 		return redislock.Obtain(ctx, q.store.Reserved(), q.store.SweepLockKey(partition), sweepLockTTL, nil)
 	})
@@ -157,7 +188,7 @@ func (q *Queue) sweepInTurn(ctx, stop context.Context, partition int) (time.Dura
 	defer releaseLock(ctx, lock)
 
 	for began := time.Now(); ; {
-		swept, err := q.sweep(ctx, partition, &Report{}, q.logUnfired)
+		swept, err := q.sweep(ctx, partition, p)
 		if err != nil {
 			return store.Never, err
 		}

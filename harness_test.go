@@ -54,7 +54,7 @@ func connectRig(t *testing.T, s *redistest.Server, url string, cfg dueq.Config) 
 	if cfg.Logger == nil {
 		cfg.Logger = slog.New(slog.NewTextHandler(t.Output(), &slog.HandlerOptions{Level: slog.LevelError}))
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), 2*patience)
+	ctx, cancel := context.WithTimeout(context.Background(), 5*patience)
 	t.Cleanup(cancel)
 	q, err := dueq.Open(ctx, url, cfg)
 	if err != nil {

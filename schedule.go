@@ -175,7 +175,7 @@ func (q *Queue) ResumeSchedule(ctx context.Context, name string) error {
 type ScheduleStatus struct {
 	Schedule
 	Paused bool
-	// Last is the latest tick that has fired in its turn, and Next the first that
+	// Last is the latest tick that has fired, and Next the first that
 	// has not. Each is zero if there is none.
 	Last, Next time.Time
 	// Err says why this process cannot fire it: it is damaged, or its zone is unknown here.

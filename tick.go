@@ -23,8 +23,10 @@ type tick struct {
 	kept []Ref
 	// arrived says that their registrations have left the outbox, so one that is absent is gone.
 	arrived bool
-	// backfill makes its tasks due from now, and leaves what is kept as it is.
+	// backfill makes its tasks due from now.
 	backfill bool
+	// old says that a later tick has fired, so that what is kept stays as it is.
+	old bool
 }
 
 // A firing is what some ticks register.
@@ -51,7 +53,9 @@ func (q *Queue) buildTick(p *plan, k tick, prepare func(*Task) *Task) (f firing,
 		}
 		f.registrations, f.kept = append(f.registrations, r), append(f.kept, keeps...)
 	}
-	if k.backfill {
+	slices.SortFunc(f.kept, func(a, b Ref) int { return compareRefs(store.Ref(a), store.Ref(b)) })
+	f.kept = slices.Compact(f.kept)
+	if k.old {
 		// A pin of its own would end by unpinning a task that the schedule keeps.
 		f.kept = k.kept
 	}
@@ -127,8 +131,7 @@ func (p *plan) skipMissed(next, now time.Time) time.Time {
 
 // fireDue fires as many of a schedule's due ticks as one script takes. If more
 // are due, its timer says so. The ticks and the move of its cursor are one write.
-func (q *Queue) fireDue(ctx context.Context, name string) (fired int, err error) {
-	var all firing
+func (q *Queue) fireDue(ctx context.Context, name string) (all firing, fired int, err error) {
 	err = q.editSchedule(ctx, name, func(p *plan, state *tickState, now time.Time) (*store.ScheduleChange, error) {
 		change := &store.ScheduleChange{}
 		all, fired = firing{}, 0
@@ -140,28 +143,35 @@ func (q *Queue) fireDue(ctx context.Context, name string) (fired int, err error)
 			if err != nil {
 				return nil, err
 			}
-			for _, ref := range state.Kept {
-				change.Messages = append(change.Messages, q.store.PinMessage(store.Ref(ref), store.PinSpan))
-				f.pinned = append(f.pinned, store.Ref(ref))
-			}
+			q.advance(state, change, k.at, &f)
 			all.registrations, all.pinned = append(all.registrations, f.registrations...), append(all.pinned, f.pinned...)
-			state.Last, state.Next, state.Kept = state.Next, p.next(state.Next), f.kept
+			state.Next = p.next(state.Next)
 		}
 		return change, nil
 	})
 	if errors.Is(err, ErrNotFound) {
-		return 0, nil
+		return firing{}, 0, nil
 	}
 	if err != nil {
-		return 0, scheduleFailure("fire", name, err)
+		return firing{}, 0, scheduleFailure("fire", name, err)
 	}
-	q.unpinTick(ctx, name, &all)
-	return fired, nil
+	return all, fired, nil
+}
+
+// advance makes a tick the schedule's last, and lets go of what was kept for it.
+func (q *Queue) advance(state *tickState, change *store.ScheduleChange, at time.Time, f *firing) {
+	for _, ref := range state.Kept {
+		change.Messages = append(change.Messages, q.store.PinMessage(store.Ref(ref), store.PinSpan))
+		f.pinned = append(f.pinned, store.Ref(ref))
+	}
+	state.Last, state.Kept = at, f.kept
 }
 
 // keptHaveArrived delivers what the schedule's earlier ticks have left in the
 // outbox, and says so. It spares the calls where no dependency would care.
 func (q *Queue) keptHaveArrived(ctx context.Context, p *plan) bool {
+	ctx, cancel := context.WithTimeout(ctx, store.PollInterval)
+	defer cancel()
 	return p.hasDependency(func(d Dependency) bool { return d.PreviousTick && d.IfExists }) &&
 		q.store.Drain(ctx, q.store.SchedulePartition(p.Name)) == nil
 }
@@ -186,25 +196,35 @@ func (q *Queue) unpinTick(ctx context.Context, name string, f *firing) {
 	_ = q.store.Unpin(ctx, f.pinned, append([]int{q.store.SchedulePartition(name)}, slices.Compact(dependants)...))
 }
 
-// FireSchedule registers the tasks of one tick of a schedule now, to fill a gap.
-// Those that exist are duplicates, and stay as they are. The schedule's own
-// course does not change. A dependency on the previous tick means the one before
-// by the cron expression, and is met if that has no such task; so fill gaps in order.
-// Only a task that the schedule keeps for its next tick is waited for in any case.
+// FireSchedule registers the tasks of a past tick of a schedule now, to fill a gap.
+// Those that exist are duplicates, and stay as they are. The schedule's next tick
+// does not change, but follows this one if it comes after the last that fired.
+//
+// A dependency on the previous tick means the one before by the cron expression,
+// and is met if that has no such task; so fill gaps in order. Only a task that the
+// schedule keeps for its next tick is waited for in any case.
 func (q *Queue) FireSchedule(ctx context.Context, name string, at time.Time) error {
 	var f firing
-	err := q.editSchedule(ctx, name, func(p *plan, state *tickState, _ time.Time) (_ *store.ScheduleChange, err error) {
+	err := q.editSchedule(ctx, name, func(p *plan, state *tickState, now time.Time) (_ *store.ScheduleChange, err error) {
 		if err := checkTime("tick", at); err != nil {
 			return nil, err
 		}
 		if next := p.next(at.Add(-time.Millisecond)); at.IsZero() || !next.Equal(at) {
 			return nil, invalid("tick", "%s is no tick of %q in %v", at.Format(time.RFC3339Nano), p.Cron, p.Location)
 		}
+		if at.After(now) {
+			return nil, invalid("tick", "%s is yet to come", at.Format(time.RFC3339))
+		}
+		// A tick that is still owed will fire in its turn, and become the last then.
+		old := state.Last.IsZero() || !at.After(state.Last) || !state.Next.IsZero() && !at.Before(state.Next)
 		change := &store.ScheduleChange{}
 		f, err = q.addTick(ctx, change, p, tick{
 			at: p.local(at), previous: p.cron.Prev(p.local(at)),
-			kept: state.Kept, arrived: q.keptHaveArrived(ctx, p), backfill: true,
+			kept: state.Kept, arrived: q.keptHaveArrived(ctx, p), backfill: true, old: old,
 		})
+		if !old {
+			q.advance(state, change, at, &f)
+		}
 		return change, err
 	})
 	if err == nil {

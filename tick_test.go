@@ -501,14 +501,33 @@ func TestFireScheduleFillsAGapInOrder(t *testing.T) {
 	})
 }
 
-func TestATickThatWasFiredEarlyIsStillKeptForTheNext(t *testing.T) {
+func TestATickAfterAPauseWaitsForThoseThatFilledIt(t *testing.T) {
+	onCalendar(t, func(r *rig) {
+		s := r.setSchedule(chainedBatch("@monthly", 0))
+		february, march, april := calendarStart.AddDate(0, 1, 0), calendarStart.AddDate(0, 2, 0), calendarStart.AddDate(0, 3, 0)
+		r.firesAt(february, 1)
+		r.completeTick(s, february, "prepare", "load")
+		r.ok(r.PauseSchedule(r.ctx, s.Name))
+		r.advanceTo(march.Add(time.Hour))
+		r.ok(r.FireSchedule(r.ctx, s.Name, march))
+		r.ok(r.ResumeSchedule(r.ctx, s.Name))
+		r.firesAt(april, 1)
+		r.tickIs(s, "prepare", april, dueq.Blocked)
+		r.completeTick(s, march, "prepare", "load")
+		r.tickIs(s, "prepare", april, dueq.Waiting)
+	})
+}
+
+func TestATickThatWasFiredAheadOfTheLoopIsStillKeptForTheNext(t *testing.T) {
 	onCalendar(t, func(r *rig) {
 		s := r.setSchedule(chainedBatch("@monthly", 0))
 		february, march := calendarStart.AddDate(0, 1, 0), calendarStart.AddDate(0, 2, 0)
 		r.advanceTo(february.Add(-time.Hour))
+		r.refuses(r.FireSchedule(r.ctx, s.Name, february), dueq.ErrInvalid, "tick")
+		r.advanceTo(february.Add(time.Second))
 		r.ok(r.FireSchedule(r.ctx, s.Name, february))
 		r.completeTick(s, february, "prepare", "load")
-		r.firesAt(february, 1)
+		r.firesAt(february.Add(time.Hour), 1)
 		r.tickIs(s, "prepare", february, dueq.Complete)
 		r.trimAfter(20 * 24 * time.Hour)
 		r.firesAt(march, 1)

@@ -2,7 +2,8 @@
 // plays three nights of a second each. One step fails, Explain names it, and once
 // it is rerun all that waited completes in order.
 //
-// It runs on an embedded server, unless DUEQ_URL names a Redis.
+// It runs on an embedded server, unless DUEQ_URL names a Redis. There it first clears
+// its own namespace, dueq-example-nightly.
 package main
 
 import (
@@ -42,7 +43,7 @@ func run(ctx context.Context, url string, out io.Writer) error {
 		defer server.Close()
 		url = server.URL()
 	}
-	q, err := dueq.Open(ctx, url, dueq.Config{Namespace: "nightly"})
+	q, err := dueq.Open(ctx, url, dueq.Config{Namespace: "dueq-example-nightly"})
 	if err != nil {
 		return err
 	}

@@ -61,9 +61,11 @@ func (q *Queue) Enqueue(ctx context.Context, t Task) (Receipt, error) {
 }
 
 // EnqueueMany registers any number of tasks in order, and returns a Receipt for
-// each. If one is invalid, none is registered; one Ref for two Executors or URLs
-// is. Duplicates are reported in the receipts,
-// not as an error. After an error the receipts say what is confirmed.
+// each. Duplicates are reported in the receipts, not as an error. After an error
+// the receipts say what is confirmed.
+//
+// If any task is invalid, none is registered. A cycle among their dependencies is
+// invalid, and so is one Ref for two Executors or URLs.
 func (q *Queue) EnqueueMany(ctx context.Context, tasks []Task) ([]Receipt, error) {
 	receipts := make([]Receipt, len(tasks))
 	registrations := make([]store.Registration, len(tasks))

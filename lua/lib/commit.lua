@@ -256,7 +256,7 @@ end
 local function commit()
   flush()
   for route, score in pairs(wakes) do
-    local wait = (score % BAND - now_tick) * 10
+    local wait = (score % BAND - now_moment) * 10
     if wait < SOON * 1000 then
       publish('wake', 'route', digits[wait] .. SEP .. route.id)
     end

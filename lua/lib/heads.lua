@@ -10,24 +10,24 @@ local function new_search()
 end
 
 -- consider adds a head to a search if it is the worker's own, due and not paused,
--- and says whether to go on. It lowers worker.next_tick to one that is yet to come.
+-- and says whether to go on. It lowers worker.next_moment to one that is yet to come.
 local function consider(worker, search, id, score)
-  local tick = score % BAND
+  local moment = score % BAND
   if score > search.limit or #search.routes == worker.slots then
     search.all = score > search.limit
     return false
   end
   local name, retry, pool, executor, task_type = match(id, '^(W%d([01])([eu])([^\31]*))\31(.+)$')
-  local usable = name and tick < worker.next_tick and (retry == '0' or worker.retry_slots > 0)
+  local usable = name and moment < worker.next_moment and (retry == '0' or worker.retry_slots > 0)
     and (pool == 'u' or call('SISMEMBER', worker.handles, task_type) == 1) and not paused(task_type, executor)
   if not usable then
     search.passed = search.passed + 1
-  elseif tick > now_tick then
-    worker.next_tick = tick
+  elseif moment > now_moment then
+    worker.next_moment = moment
   else
     local route = indexes[task_type][name]
     search.routes[#search.routes + 1] = route
-    search.scores[route], search.limit = score, score - tick + now_tick
+    search.scores[route], search.limit = score, score - moment + now_moment
   end
   return true
 end
@@ -71,7 +71,7 @@ local function search_pool(worker, pool)
       return search
     end
     local last = heads[#heads] + 0
-    if last % BAND >= worker.next_tick and last < 5 * BAND then
+    if last % BAND >= worker.next_moment and last < 5 * BAND then
       -- The rest of this priority is due later still.
       from = digits[last - last % BAND + BAND]
       skip = 0
@@ -85,7 +85,7 @@ end
 
 -- due_routes returns the worker's due routes of the highest priority that has
 -- any, least recently served first, and whether those are all of them. If there
--- are none, it has lowered worker.next_tick to when there will be.
+-- are none, it has lowered worker.next_moment to when there will be.
 local function due_routes(worker)
   local own = search_pool(worker, 'e' .. worker.executor)
   local urls = worker.urls and search_pool(worker, 'u')

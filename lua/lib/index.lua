@@ -48,11 +48,11 @@ local function indexes_of_type(task_type)
 end
 
 -- The routes that have tasks are listed in a sorted set for each executor, and one
--- for URLs: by priority, and then by the tick, of 10 microseconds, from which each
+-- for URLs: by priority, and then by the moment, of 10 microseconds, from which each
 -- wants a worker. A route that has just been served is scored now, behind the
 -- others, and so types take turns.
 local BAND = 1e15
-local now_tick = math.floor(now_us / 10)
+local now_moment = math.floor(now_us / 10)
 
 local function heads_key(pool)
   return PREFIX .. 'heads:' .. pool
@@ -63,5 +63,5 @@ local function heads_of(route)
 end
 
 local function head_score(route, at)
-  return sub(route.name, 2, 2) * BAND + math.min(math.max(at * 100, now_tick), BAND - 1)
+  return sub(route.name, 2, 2) * BAND + math.min(math.max(at * 100, now_moment), BAND - 1)
 end

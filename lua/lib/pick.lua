@@ -67,7 +67,7 @@ end
 -- pick starts tasks for a worker's free slots, and returns the microseconds
 -- until it should look again, given a free slot.
 local function pick(worker)
-  worker.next_tick = now_tick + SOON * 100
+  worker.next_moment = now_moment + SOON * 100
   for round = 1, ROUNDS do
     if worker.slots == 0 or bytes_left <= 0 or steps_left <= 0 then
       break
@@ -77,7 +77,7 @@ local function pick(worker)
     end
     local routes, all = due_routes(worker)
     if not routes[1] then
-      return (worker.next_tick - now_tick) * 10
+      return (worker.next_moment - now_moment) * 10
     end
     share_out(worker, routes, all)
   end

@@ -35,6 +35,11 @@ type Config struct {
 	// stored with the namespace: later, 0 adopts it and another value is refused.
 	Partitions int
 
+	// WaitReplicas makes a registration return nil, and a message between
+	// partitions count as delivered, only once that many Redis replicas have it.
+	// If they do not within 5 seconds, the error leaves the registration unconfirmed.
+	WaitReplicas int
+
 	// MaxValueBytes limits each encoded payload, result and checkpoint. The
 	// default is 1 MiB, and the most is 16 MiB.
 	MaxValueBytes int
@@ -55,6 +60,8 @@ func (c *Config) validate() error {
 	switch {
 	case c.Partitions < 0 || c.Partitions > store.MaxPartitions:
 		return invalid("Partitions", "%d is not between 0 and %d", c.Partitions, store.MaxPartitions)
+	case c.WaitReplicas < 0:
+		return invalid("WaitReplicas", "%d is negative", c.WaitReplicas)
 	case c.MaxValueBytes < 0 || c.MaxValueBytes > largestMaxValue:
 		return invalid("MaxValueBytes", "%d is not between 0 and %d", c.MaxValueBytes, largestMaxValue)
 	}
@@ -105,7 +112,9 @@ func open(ctx context.Context, rdb redis.UniversalClient, cfg Config, owned io.C
 		return nil, failure(what, err)
 	}
 
-	s, err := store.Open(ctx, rdb, store.Config{Namespace: cfg.Namespace, MustExist: cfg.MustExist, Partitions: cfg.Partitions})
+	s, err := store.Open(ctx, rdb, store.Config{
+		Namespace: cfg.Namespace, MustExist: cfg.MustExist, Partitions: cfg.Partitions, WaitReplicas: cfg.WaitReplicas,
+	})
 	switch {
 	case errors.Is(err, store.ErrNoNamespace):
 		return nil, failure(what, fmt.Errorf("%w: %w", ErrNotFound, err))

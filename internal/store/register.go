@@ -114,7 +114,7 @@ func (s *Store) register(ctx context.Context, partition int, batch []*Registrati
 		}
 		args = append(args, r.Ref.key(), settings, timing, s.terms(r), r.Content)
 	}
-	c := call{script: registerPlainScript, partition: partition, args: args}
+	c := call{script: registerPlainScript, partition: partition, args: args, durable: true}
 	if slices.ContainsFunc(batch, (*Registration).special) {
 		c.script = registerScript
 	}

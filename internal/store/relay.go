@@ -82,7 +82,9 @@ func addHops(hops, more []hop) []hop {
 func (s *Store) step(ctx context.Context, h hop) ([]hop, error) {
 	fetch := func(applied string) (*reply, error) {
 		args := []any{h.to, applied, len(s.partitions)}
-		return s.send(ctx, call{script: relayScript, partition: h.from, args: args, reserved: true, relay: byCaller})
+		// A message must not take effect while a failover could still undo its cause.
+		durable := applied == "0"
+		return s.send(ctx, call{script: relayScript, partition: h.from, args: args, reserved: true, durable: durable, relay: byCaller})
 	}
 	outbox, err := fetch("0")
 	if err != nil {
@@ -94,7 +96,7 @@ func (s *Store) step(ctx context.Context, h hop) ([]hop, error) {
 	}
 	hops := slices.DeleteFunc(outbox.hops, func(other hop) bool { return other == h })
 	args := append([]any{h.from}, messages...)
-	delivered, err := s.send(ctx, call{script: deliverScript, partition: h.to, args: args, reserved: true, relay: byCaller})
+	delivered, err := s.send(ctx, call{script: deliverScript, partition: h.to, args: args, reserved: true, durable: true, relay: byCaller})
 	if err != nil {
 		return hops, err
 	}

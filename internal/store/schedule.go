@@ -82,7 +82,7 @@ func (s *Store) ChangeSchedule(ctx context.Context, seen *Schedule, change *Sche
 	for _, m := range change.Messages {
 		args = append(args, m.to, m.text)
 	}
-	reply, err := s.send(ctx, call{script: scheduleScript, partition: s.SchedulePartition(seen.Name), args: args, reserved: true})
+	reply, err := s.send(ctx, call{script: scheduleScript, partition: s.SchedulePartition(seen.Name), args: args, reserved: true, durable: true})
 	return err == nil && Answer(reply.text()) == OK, err
 }
 

@@ -89,6 +89,8 @@ type call struct {
 	reserved bool
 	// insist resends it through an outage, and hears of each failure.
 	insist func(error)
+	// durable has it succeed only once the configured number of replicas have its writes.
+	durable bool
 	// relay says who delivers the messages that the script leaves in the outbox.
 	relay relayer
 }
@@ -146,6 +148,10 @@ func (s *Store) evaluate(ctx context.Context, c call, command []any) (any, error
 	if c.reserved {
 		client = s.reserved
 	}
+	process := process
+	if c.durable && s.waitReplicas > 0 {
+		process = s.processDurably
+	}
 	value, err := process(ctx, client, command)
 	if redis.HasErrorPrefix(err, "NOSCRIPT") {
 		command = slices.Clone(command)
@@ -170,6 +176,8 @@ func (c call) resendFor(err error) time.Duration {
 	switch {
 	case hasPrefix(err, "TRYAGAIN", "ASK ", "MOVED "):
 		return resendWindow
+	case errors.Is(err, errNotReplicated):
+		return replicaPatience
 	case !IsOutage(err):
 		return 0
 	case c.insist != nil:

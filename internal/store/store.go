@@ -34,9 +34,10 @@ var (
 
 // Config says which namespace to open, and how.
 type Config struct {
-	Namespace  string
-	MustExist  bool
-	Partitions int // 0 adopts what is stored, or the server's default
+	Namespace    string
+	MustExist    bool
+	Partitions   int // 0 adopts what is stored, or the server's default
+	WaitReplicas int
 }
 
 // Store is one namespace.
@@ -46,12 +47,13 @@ type Store struct {
 	shared, reserved redis.UniversalClient
 	ownsReserved     bool
 
-	prefix     string
-	id         string
-	partitions []*partition
-	wake       *feed
-	ended      *feed
-	relays     relays
+	waitReplicas int
+	prefix       string
+	id           string
+	partitions   []*partition
+	wake         *feed
+	ended        *feed
+	relays       relays
 
 	life    context.Context
 	end     context.CancelCauseFunc
@@ -66,7 +68,7 @@ type partition struct {
 
 // Open opens a namespace, and creates it if it is new.
 func Open(ctx context.Context, rdb redis.UniversalClient, cfg Config) (*Store, error) {
-	s := &Store{shared: rdb, reserved: rdb, prefix: escape(cfg.Namespace) + ":"}
+	s := &Store{shared: rdb, reserved: rdb, waitReplicas: cfg.WaitReplicas, prefix: escape(cfg.Namespace) + ":"}
 	stored, err := Detach(ctx, func() (meta, error) { return s.loadMeta(ctx, cfg) })
 	if err != nil {
 		return nil, err

@@ -14,6 +14,8 @@ local function once(decide)
   local key = PREFIX .. 'guard:' .. sender
   local number, answer = match(call('GET', key) or '', '^(%d+) (.*)$')
   if number == call_number then
+    -- A write, so that a WAIT after this call covers the first.
+    call('EXPIRE', key, '180')
     return answer, false
   elseif number and number + 0 > call_number + 0 then
     error('a late copy of a call that its sender gave up')

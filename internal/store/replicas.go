@@ -1,0 +1,47 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+)
+
+const (
+	// replicaWait is one WAIT's timeout. It is short, because go-redis replays a
+	// pipeline that outlasts the client's read timeout.
+	replicaWait = 250 * time.Millisecond
+	// replicaPatience is how long a call is repeated until the replicas have it.
+	replicaPatience = 5 * time.Second
+)
+
+var errNotReplicated = errors.New("the write is not confirmed by WaitReplicas")
+
+// processDurably is process, followed by a WAIT. That counts only the writes of its
+// own connection, so the two share a pipeline, and a guarded script writes even
+// when it only repeats its answer.
+func (s *Store) processDurably(ctx context.Context, client redis.UniversalClient, command []any) (value any, err error) {
+	if cluster, ok := client.(*redis.ClusterClient); ok {
+		// Going to the node itself bypasses the redirects from which the client learns.
+		defer func() {
+			if err != nil && !hasPrefix(err, "NOSCRIPT", "OOM") {
+				cluster.ReloadState(ctx)
+			}
+		}()
+		key, _ := command[3].(string)
+		if client, err = cluster.MasterForKey(ctx, key); err != nil {
+			return nil, err
+		}
+	}
+	pipe := client.Pipeline()
+	script, wait := pipe.Do(ctx, command...), pipe.Do(ctx, "wait", s.waitReplicas, replicaWait.Milliseconds())
+	if _, err := pipe.Exec(ctx); err != nil {
+		return nil, err
+	}
+	if have, _ := wait.Int(); have < s.waitReplicas {
+		return nil, fmt.Errorf("%w: %d of %d replicas have it", errNotReplicated, have, s.waitReplicas)
+	}
+	return script.Val(), nil
+}

@@ -1,9 +1,10 @@
-// Package redistest gives each test a Redis of its own, and a proxy that
-// breaks the connection to it in chosen ways.
+// Package redistest gives each test a Redis of its own, alone, under Sentinels or
+// as a Cluster, and a proxy that breaks the connection to it in chosen ways.
 package redistest
 
 import (
 	"net/url"
+	"os"
 	"testing"
 	"time"
 
@@ -16,6 +17,9 @@ import (
 type Server struct {
 	endpoint
 	mini *embedded.Server // nil for a real server
+
+	process *os.Process
+	kill    func()
 }
 
 // Each runs fn in the parallel subtests "miniredis" and "redis", each with a

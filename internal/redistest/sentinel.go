@@ -1,0 +1,71 @@
+package redistest
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/redis/go-redis/v9"
+)
+
+// MasterName is the name by which Sentinels know their master.
+const MasterName = "main"
+
+const sentinelConfig = `sentinel monitor %[1]s %[2]s %[3]s 2
+sentinel down-after-milliseconds %[1]s %[4]s
+sentinel failover-timeout %[1]s 3000
+`
+
+// Monitored is a master with two replicas, under three Sentinels.
+type Monitored struct {
+	Shard
+	Sentinels []*Server
+}
+
+// NewMonitored starts the servers as Real does, and returns once they can fail over.
+func NewMonitored(t testing.TB) *Monitored {
+	t.Helper()
+	m := &Monitored{Shard: Shard{Master: Real(t, replicating...)}}
+	for range 2 {
+		m.Replicas = append(m.Replicas, Real(t, slices.Concat(replicating, []string{"--replicaof", loopback, m.Master.port()})...))
+	}
+	m.AwaitReplicas(t)
+
+	config := fmt.Appendf(nil, sentinelConfig, MasterName, loopback, m.Master.port(), nodeTimeout)
+	for range 3 {
+		m.Sentinels = append(m.Sentinels, start(t, "+monitor", func(listen []string) []string {
+			file := filepath.Join(t.TempDir(), "sentinel.conf")
+			must(t, os.WriteFile(file, config, 0o600))
+			return slices.Concat([]string{file, "--sentinel"}, listen)
+		}))
+	}
+	for _, s := range m.Sentinels {
+		sentinel := redis.NewSentinelClient(&redis.Options{Addr: s.addr})
+		await(t, "a Sentinel knows all the others and the replicas", func() bool {
+			master := sentinel.Master(context.Background(), MasterName).Val()
+			return master["num-other-sentinels"] == "2" && master["num-slaves"] == "2"
+		})
+		must(t, sentinel.Close())
+	}
+	return m
+}
+
+// Addrs returns the Sentinels' addresses.
+func (m *Monitored) Addrs() []string { return addrs(m.Sentinels) }
+
+// URL returns a redis+sentinel:// URL.
+func (m *Monitored) URL() string {
+	return "redis+sentinel://" + strings.Join(m.Addrs(), ",") + "/" + MasterName
+}
+
+func addrs(servers []*Server) []string {
+	all := make([]string, len(servers))
+	for i, s := range servers {
+		all[i] = s.addr
+	}
+	return all
+}

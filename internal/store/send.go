@@ -191,7 +191,8 @@ func IsOutage(err error) bool {
 	_, network := errors.AsType[net.Error](err)
 	return network || errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) ||
 		errors.Is(err, redis.ErrPoolTimeout) || errors.Is(err, redis.ErrPoolExhausted) ||
-		hasPrefix(err, "LOADING", "BUSY ", "READONLY", "CLUSTERDOWN", "MASTERDOWN", "TRYAGAIN", "max number of clients")
+		errors.Is(err, redis.ErrClusterTopologyUnhealthy) ||
+		hasPrefix(err, "LOADING", "BUSY ", "READONLY", "CLUSTERDOWN", "MASTERDOWN", "TRYAGAIN", "UNBLOCKED", "max number of clients")
 }
 
 func hasPrefix(err error, prefixes ...string) bool {

@@ -19,7 +19,11 @@ func read[T any](ctx context.Context, s *Store, commands func() (T, error)) (T, 
 		var zero T
 		return zero, ErrClosed
 	}
-	return Detach(ctx, commands)
+	return Detach(ctx, func() (T, error) {
+		value, err := commands()
+		s.reroute(ctx, err)
+		return value, err
+	})
 }
 
 // Now returns the time by Redis's clock.

@@ -24,12 +24,6 @@ var errNotReplicated = errors.New("the write is not confirmed by WaitReplicas")
 // when it only repeats its answer.
 func (s *Store) processDurably(ctx context.Context, client redis.UniversalClient, command []any) (value any, err error) {
 	if cluster, ok := client.(*redis.ClusterClient); ok {
-		// Going to the node itself bypasses the redirects from which the client learns.
-		defer func() {
-			if err != nil && !hasPrefix(err, "NOSCRIPT", "OOM") {
-				cluster.ReloadState(ctx)
-			}
-		}()
 		key, _ := command[3].(string)
 		if client, err = cluster.MasterForKey(ctx, key); err != nil {
 			return nil, err

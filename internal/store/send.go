@@ -159,6 +159,7 @@ func (s *Store) evaluate(ctx context.Context, c call, command []any) (any, error
 		command[1], _ = c.script.code()
 		value, err = process(ctx, client, command)
 	}
+	s.reroute(ctx, err)
 	return value, err
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync"
 	"time"
 
 	"github.com/bsm/redislock"
@@ -42,9 +43,29 @@ type Report struct {
 // relays the outbox and trims ended tasks.
 // It runs no handler. After an error, the Report says what was done.
 func (q *Queue) Compensate(ctx context.Context) (*Report, error) {
-	report := &Report{}
+	// Side by side, so that a shard which is down holds up no other.
+	shards := q.store.Shards(ctx)
+	reports, errs := make([]Report, len(shards)), make([]error, len(shards))
+	var passes sync.WaitGroup
+	for i, partitions := range shards {
+		passes.Go(func() { errs[i] = q.compensateShard(ctx, partitions, &reports[i]) })
+	}
+	passes.Wait()
+
+	total := &Report{}
+	for _, r := range reports {
+		total.Recovered += r.Recovered
+		total.Damaged += r.Damaged
+		total.Trimmed += r.Trimmed
+		total.Ignored += r.Ignored
+		total.Fired += r.Fired
+	}
+	return total, failure("compensate", errors.Join(errs...))
+}
+
+func (q *Queue) compensateShard(ctx context.Context, partitions []int, report *Report) error {
 	var errs []error
-	for partition := range q.store.Partitions() {
+	for _, partition := range partitions {
 		for more := true; more; {
 			swept, err := q.sweep(ctx, partition, report, func(err error) { errs = append(errs, err) })
 			// A schedule may have more ticks to catch up on.
@@ -52,10 +73,10 @@ func (q *Queue) Compensate(ctx context.Context) (*Report, error) {
 			errs = append(errs, err)
 		}
 	}
-	for partition := range q.store.Partitions() {
+	for _, partition := range partitions {
 		errs = append(errs, q.store.Drain(ctx, partition))
 	}
-	return report, failure("compensate", errors.Join(errs...))
+	return errors.Join(errs...)
 }
 
 // sweep is one bounded step in one partition. A schedule that cannot fire is no

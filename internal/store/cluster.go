@@ -2,6 +2,8 @@ package store
 
 import (
 	"context"
+	"maps"
+	"slices"
 
 	"github.com/redis/go-redis/v9"
 )
@@ -19,4 +21,19 @@ func (s *Store) reroute(ctx context.Context, err error) {
 			cluster.ReloadState(ctx)
 		}
 	}
+}
+
+// Shards returns the partitions, grouped by the master that serves them as far as
+// is known. Those of one group fail together.
+func (s *Store) Shards(ctx context.Context) [][]int {
+	cluster, _ := s.shared.(*redis.ClusterClient)
+	byMaster := map[*redis.Client][]int{}
+	for i, p := range s.partitions {
+		var master *redis.Client // nil also for one that is down
+		if cluster != nil {
+			master, _ = Detach(ctx, func() (*redis.Client, error) { return cluster.MasterForKey(ctx, p.prefix) })
+		}
+		byMaster[master] = append(byMaster[master], i)
+	}
+	return slices.Collect(maps.Values(byMaster))
 }

@@ -4,6 +4,8 @@ import (
 	"context"
 	"slices"
 	"time"
+
+	"github.com/redis/go-redis/v9"
 )
 
 var (
@@ -84,6 +86,12 @@ func (s *Store) Watch(ctx context.Context, ref Ref) (string, error) {
 
 // Unwatched returns those of one partition's seqs whose tasks are watched no longer.
 func (s *Store) Unwatched(ctx context.Context, partition int, seqs []string) (unwatched []string, err error) {
+	if _, sharded := s.shared.(*redis.ClusterClient); sharded {
+		// A poll waits for all partitions, so one that is down must not outlast it.
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, PollInterval)
+		defer cancel()
+	}
 	for batch := range slices.Chunk(seqs, 4*batchTasks) {
 		args := make([]any, len(batch))
 		for i, seq := range batch {

@@ -12,10 +12,6 @@ const (
 
 	// failoverAddr is the Addr of every client made by redis.NewFailoverClient.
 	failoverAddr = "FailoverClient"
-	// When Sentinel names a new master, go-redis closes only the original
-	// client's connections to the old one. A reserve's go when they fail or
-	// have been idle this long, so that it need not time out on each in turn.
-	failoverIdleTime = 10 * time.Second
 )
 
 // Reserve returns a second client to rdb's deployment with a small pool of its
@@ -51,8 +47,8 @@ func reserveClient(opt redis.Options) *redis.Client {
 	opt.MinIdleConns, opt.MaxIdleConns = 0, 0
 	opt.PoolTimeout, opt.PoolFIFO = 0, false
 	opt.PipelinePoolSize = -1 // pipelines share the one pool
-	if opt.Addr == failoverAddr && (opt.ConnMaxIdleTime <= 0 || opt.ConnMaxIdleTime > failoverIdleTime) {
-		opt.ConnMaxIdleTime = failoverIdleTime
+	if opt.Addr == failoverAddr {
+		opt.Dialer = followMaster(opt.Dialer)
 	}
 
 	// Each of these is state that belongs to the other client, or starts goroutines.

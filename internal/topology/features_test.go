@@ -1,0 +1,124 @@
+package topology_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/dueq/dueq"
+	"github.com/dueq/dueq/policy"
+)
+
+// These would break a key that took a name for a hash tag or a separator.
+const (
+	plain     = "{plain}:a"
+	merged    = "merged:{}"
+	updated   = "{updated"
+	laned     = "}laned{:"
+	dependent = "{a}{b}:dependent"
+	ticked    = "tick:{ed}"
+	managed   = "managed:{x}"
+)
+
+// useEveryFeature needs an empty namespace.
+func (r *rig) useEveryFeature() {
+	r.t.Helper()
+	r.runEveryKindOfTask()
+	r.manageTasks()
+	must(r.t, r.WithLock(r.ctx, "{lock}:a", func(context.Context) error {
+		if err := r.TryWithLock(r.ctx, "{lock}:a", func(context.Context) error { return nil }); !errors.Is(err, dueq.ErrLocked) {
+			return errors.Join(errors.New("a held lock was not refused"), err)
+		}
+		return nil
+	}))
+	_, err := r.Compensate(r.ctx)
+	must(r.t, err)
+	r.check()
+}
+
+func (r *rig) runEveryKindOfTask() {
+	t := r.t
+	plains := r.spread(40, dueq.Task{Type: plain})
+	last := r.enqueue(dueq.Task{Type: dependent, ID: "{last}", DependsOn: dueq.Needs(plains...)})
+	explanation, err := r.Explain(r.ctx, last)
+	must(t, err)
+	equal(t, "the dependant's state", explanation.Status.State, dueq.Blocked)
+
+	merge := dueq.Task{Type: merged, Mode: dueq.MergeBy("{k}:1", time.Hour), Payload: 1}
+	update := dueq.Task{Type: updated, Mode: dueq.Update("{k}:1"), Payload: 1}
+	refs := []dueq.Ref{last, r.enqueue(merge), r.enqueue(update)}
+	equal(t, "the task merged into", r.enqueue(merge), refs[1])
+	equal(t, "the task updated", r.enqueue(update), refs[2])
+	must(t, r.RunNow(r.ctx, refs[1]))
+	var lane []string
+	for i := range 5 {
+		lane = append(lane, fmt.Sprintf("{%d}:", 9-i))
+		refs = append(refs, r.enqueue(dueq.Task{Type: laned, ID: lane[i], Policy: policy.Queue()}))
+	}
+	must(t, r.SetSchedule(r.ctx, dueq.Schedule{Name: "{every}:second", Cron: "* * * * * *", Tasks: []dueq.Task{{Type: ticked}}}))
+
+	var mu sync.Mutex
+	ran := map[string][]string{}
+	stop := r.work(func(ctx context.Context, a *dueq.Attempt) error {
+		mu.Lock()
+		if !slices.Contains(ran[a.Type], a.ShardKey+a.ID) {
+			ran[a.Type] = append(ran[a.Type], a.ShardKey+a.ID)
+		}
+		if a.Type == dependent && len(ran[plain]) != len(plains) {
+			t.Errorf("the dependant started after %d of %d dependencies", len(ran[plain]), len(plains))
+		}
+		mu.Unlock()
+		return errors.Join(a.Checkpoint(ctx, 1), a.SetProgress(ctx, 1, 1), a.SetResult("done"))
+	}, plain, merged, updated, laned, dependent, ticked)
+	r.await(dueq.Complete, refs...)
+	r.until("a tick has run and the worker is listed", func() bool {
+		ticks, err := r.Count(r.ctx, dueq.Filter{Type: ticked, State: dueq.Complete})
+		must(t, err)
+		workers, err := r.Workers(r.ctx)
+		must(t, err)
+		return ticks > 0 && len(workers) == 1
+	})
+	must(t, stop())
+	equal(t, "the lane's order", fmt.Sprint(ran[laned]), fmt.Sprint(lane))
+
+	schedules, err := r.Schedules(r.ctx)
+	must(t, err)
+	equal(t, "schedules", len(schedules), 1)
+	must(t, r.DeleteSchedule(r.ctx, schedules[0].Name))
+	listed := 0
+	for _, err := range r.List(r.ctx, dueq.Filter{Type: plain, State: dueq.Complete}) {
+		must(t, err)
+		listed++
+	}
+	equal(t, "listed tasks", listed, len(plains))
+	stats, err := r.Stats(r.ctx)
+	must(t, err)
+	equal(t, "counted tasks", stats.Type(plain).Complete, len(plains))
+}
+
+func (r *rig) manageTasks() {
+	t := r.t
+	must(t, r.Pause(r.ctx, dueq.Scope{Type: managed}))
+	must(t, r.Resume(r.ctx, dueq.Scope{Type: managed}))
+	refs := r.spread(10, dueq.Task{Type: managed, Delay: time.Hour})
+	must(t, r.Reschedule(r.ctx, refs[0], time.Now().Add(time.Minute)))
+	must(t, r.MarkComplete(r.ctx, refs[0]))
+	canceled, err := r.CancelMany(r.ctx, dueq.Filter{Type: managed, State: dueq.Waiting})
+	must(t, err)
+	equal(t, "canceled tasks", canceled, len(refs)-1)
+
+	must(t, r.Rerun(r.ctx, refs[1], dueq.RerunOptions{}))
+	w, err := dueq.NewWorker(r.Queue, dueq.WorkerConfig{})
+	must(t, err)
+	w.Handle(managed, succeed)
+	status, err := w.Execute(r.ctx, refs[1])
+	must(t, err)
+	equal(t, "the executed task's state", status.State, dueq.Complete)
+
+	deleted, err := r.DeleteMany(r.ctx, dueq.Filter{Type: managed, State: dueq.Canceled})
+	must(t, err)
+	equal(t, "deleted tasks", deleted, len(refs)-2)
+}

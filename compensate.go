@@ -40,12 +40,33 @@ type Report struct {
 
 // Compensate makes one full pass of the loop that runs inside every [Worker.Run]:
 // it takes back the tasks whose leases have run out, fires timers and schedules,
-// relays the outbox and trims ended tasks.
-// It runs no handler. After an error, the Report says what was done.
+// relays the outbox and trims ended tasks. It runs no handler. After an error,
+// the Report says what was done.
 func (q *Queue) Compensate(ctx context.Context) (*Report, error) {
+	// Side by side, so that a shard which is down holds up no other.
+	shards := q.store.Shards(ctx)
+	reports, errs := make([]Report, len(shards)), make([]error, len(shards))
+	var passes sync.WaitGroup
+	for i, partitions := range shards {
+		passes.Go(func() { errs[i] = q.compensateShard(ctx, partitions, &reports[i]) })
+	}
+	passes.Wait()
+
+	total := &Report{}
+	for _, r := range reports {
+		total.Recovered += r.Recovered
+		total.Damaged += r.Damaged
+		total.Trimmed += r.Trimmed
+		total.Ignored += r.Ignored
+		total.Fired += r.Fired
+	}
+	return total, failure("compensate", errors.Join(errs...))
+}
+
+func (q *Queue) compensateShard(ctx context.Context, partitions []int, report *Report) error {
 	var errs []error
-	p := &pass{unfired: func(err error) { errs = append(errs, err) }, tidy: func(chore func()) { chore() }}
-	for partition := range q.store.Partitions() {
+	p := &pass{report: report, unfired: func(err error) { errs = append(errs, err) }, tidy: func(chore func()) { chore() }}
+	for _, partition := range partitions {
 		for more := true; more; {
 			swept, err := q.sweep(ctx, partition, p)
 			// A schedule may have more ticks to catch up on.
@@ -53,15 +74,15 @@ func (q *Queue) Compensate(ctx context.Context) (*Report, error) {
 			errs = append(errs, err)
 		}
 	}
-	for partition := range q.store.Partitions() {
+	for _, partition := range partitions {
 		errs = append(errs, q.store.Drain(ctx, partition))
 	}
-	return &p.report, failure("compensate", errors.Join(errs...))
+	return errors.Join(errs...)
 }
 
 // A pass is who sweeps: the loop, or a call of Compensate.
 type pass struct {
-	report Report
+	report *Report
 	// unfired hears of a schedule that cannot fire. That is no reason to stop, and
 	// its timer brings it up again.
 	unfired func(error)
@@ -71,7 +92,7 @@ type pass struct {
 
 // sweep is one bounded step in one partition.
 func (q *Queue) sweep(ctx context.Context, partition int, p *pass) (store.Swept, error) {
-	report := &p.report
+	report := p.report
 	swept, err := q.store.Sweep(ctx, partition, takeoverLease)
 	if err != nil {
 		return swept, err
@@ -153,7 +174,7 @@ func (q *Queue) compensate(ctx, stop context.Context, partition int, timers *ala
 			chore()
 		}
 	})
-	p := &pass{unfired: q.logUnfired, tidy: func(chore func()) {
+	p := &pass{report: &Report{}, unfired: q.logUnfired, tidy: func(chore func()) {
 		select {
 		case chores <- chore:
 		default:

@@ -124,6 +124,7 @@ func TestTwentyThousandTasksInOneCallDueAndExpired(t *testing.T) {
 	info, err := raw.rdb.InfoMap(r.ctx, "commandstats", "errorstats").Result()
 	r.ok(err)
 	_, failures, _ := strings.Cut(info["Commandstats"]["cmdstat_evalsha"], "failed_calls=")
+	failures, _, _ = strings.Cut(failures, ",")
 	equal(t, "failed scripts, against those that had to be loaded", "count="+failures, info["Errorstats"]["errorstat_NOSCRIPT"])
 }
 

@@ -35,7 +35,7 @@ type pump struct {
 	timers    *alarm
 
 	// Guarded by the shift's mutex.
-	outbox   []ending
+	unstored []ending
 	look     time.Time // when there may be due tasks
 	calling  bool
 	share    load // of the call in flight
@@ -88,18 +88,18 @@ func (p *pump) run(ctx context.Context) {
 func (p *pump) plan() (*store.Exchange, time.Duration) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.done() && len(p.outbox) == 0 {
+	if p.done() && len(p.unstored) == 0 {
 		return nil, Forever
 	}
 	now := time.Now()
 	p.calling = false
-	outcomes, expects := outcomeBatch(p.outbox), !now.Before(p.look)
-	if len(outcomes) > 0 && p.outbox[0].rejections > 0 {
+	outcomes, expects := outcomeBatch(p.unstored), !now.Before(p.look)
+	if len(outcomes) > 0 && p.unstored[0].rejections > 0 {
 		// Alone, so that an outcome which makes the script fail holds up no other.
 		outcomes = outcomes[:1]
 	} else if !p.stopping && (expects || len(outcomes) > 0) {
 		limit := store.MaxClaim
-		if len(outcomes) < len(p.outbox) {
+		if len(outcomes) < len(p.unstored) {
 			// A slot is not free as far as Redis knows until its outcome is there.
 			limit = len(outcomes)
 		}
@@ -168,8 +168,8 @@ func (p *pump) exchange(ctx context.Context, x *store.Exchange) {
 func (p *pump) settle(answer *store.Exchanged, asked time.Time, answered bool) ([]ending, []*execution) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	stored := p.outbox[:len(answer.States)]
-	p.outbox = slices.Clone(p.outbox[len(stored):])
+	stored := p.unstored[:len(answer.States)]
+	p.unstored = slices.Clone(p.unstored[len(stored):])
 	p.dropShare()
 	p.claiming = p.claiming && !answered
 	p.calling = !answered // After a failure it pauses, and must hold nobody up meanwhile.
@@ -182,7 +182,7 @@ func (p *pump) settle(answer *store.Exchanged, asked time.Time, answered bool) (
 		n++
 	}
 	for i := n; i < len(claimed); i++ {
-		p.outbox = append(p.outbox, handBack(&claimed[i], errHandedBack))
+		p.unstored = append(p.unstored, handBack(&claimed[i], errHandedBack))
 	}
 	if n == 0 {
 		return stored, nil
@@ -197,14 +197,14 @@ func (p *pump) reject(n int) {
 	defer p.mu.Unlock()
 	p.claiming = false
 	for i := range n {
-		p.outbox[i].rejections++
+		p.unstored[i].rejections++
 	}
-	if n == 1 && p.outbox[0].rejections > maxRejections {
-		p.queue.log.Error("dueq: gave up an outcome that Redis keeps rejecting", logTask(p.outbox[0].Task)...)
-		if e := p.outbox[0].execution; e != nil {
+	if n == 1 && p.unstored[0].rejections > maxRejections {
+		p.queue.log.Error("dueq: gave up an outcome that Redis keeps rejecting", logTask(p.unstored[0].Task)...)
+		if e := p.unstored[0].execution; e != nil {
 			e.release()
 		}
-		p.outbox = p.outbox[1:]
+		p.unstored = p.unstored[1:]
 	}
 }
 

@@ -27,7 +27,7 @@ type shift struct {
 	pumps   []*pump
 	drained signal // raised when a stopping shift has no handler left
 
-	mu       sync.Mutex // guards what follows, and each pump's outbox and schedule
+	mu       sync.Mutex // guards what follows, and what each pump shares with handlers
 	slots    slots
 	stopping bool
 }
@@ -126,7 +126,7 @@ func (s *shift) unanswered() (outcomes, claims int) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, p := range s.pumps {
-		outcomes += len(p.outbox)
+		outcomes += len(p.unstored)
 		if p.claiming {
 			claims++
 		}
@@ -138,7 +138,7 @@ func (s *shift) ended(outcome ending, abandoned bool) {
 	p := s.pumps[outcome.Task.Partition]
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	p.outbox = append(p.outbox, outcome)
+	p.unstored = append(p.unstored, outcome)
 	p.wake.raise()
 	s.slots.vacate(outcome.Task, abandoned)
 	s.checkDrained()

@@ -89,6 +89,8 @@ type call struct {
 	reserved bool
 	// insist resends it through an outage, and hears of each failure.
 	insist func(error)
+	// durable has it succeed only once the configured number of replicas have its writes.
+	durable bool
 	// relay says who delivers the messages that the script leaves in the outbox.
 	relay relayer
 }
@@ -146,6 +148,10 @@ func (s *Store) evaluate(ctx context.Context, c call, command []any) (any, error
 	if c.reserved {
 		client = s.reserved
 	}
+	process := process
+	if c.durable && s.waitReplicas > 0 {
+		process = s.processDurably
+	}
 	value, err := process(ctx, client, command)
 	if redis.HasErrorPrefix(err, "NOSCRIPT") {
 		command = slices.Clone(command)
@@ -153,6 +159,7 @@ func (s *Store) evaluate(ctx context.Context, c call, command []any) (any, error
 		command[1], _ = c.script.code()
 		value, err = process(ctx, client, command)
 	}
+	s.reroute(ctx, err)
 	return value, err
 }
 
@@ -170,6 +177,8 @@ func (c call) resendFor(err error) time.Duration {
 	switch {
 	case hasPrefix(err, "TRYAGAIN", "ASK ", "MOVED "):
 		return resendWindow
+	case errors.Is(err, errNotReplicated):
+		return replicaPatience
 	case !IsOutage(err):
 		return 0
 	case c.insist != nil:
@@ -183,7 +192,8 @@ func IsOutage(err error) bool {
 	_, network := errors.AsType[net.Error](err)
 	return network || errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) ||
 		errors.Is(err, redis.ErrPoolTimeout) || errors.Is(err, redis.ErrPoolExhausted) ||
-		hasPrefix(err, "LOADING", "BUSY ", "READONLY", "CLUSTERDOWN", "MASTERDOWN", "TRYAGAIN", "max number of clients")
+		errors.Is(err, redis.ErrClusterTopologyUnhealthy) ||
+		hasPrefix(err, "LOADING", "BUSY ", "READONLY", "CLUSTERDOWN", "MASTERDOWN", "TRYAGAIN", "UNBLOCKED", "max number of clients")
 }
 
 func hasPrefix(err error, prefixes ...string) bool {

@@ -50,7 +50,7 @@ end
 
 local function check_page(cursor)
   local seqs, first = {}, cursor + 0
-  for offset = first, math.min(first + 249, 999) do
+  for offset = first, math.min(first + 124, 999) do
     seqs[#seqs + 1] = suffix .. string.format('%03d', offset)
   end
   for i, record in ipairs(gather('records:', PAGE, seqs)) do

@@ -1,0 +1,39 @@
+package store
+
+import (
+	"context"
+	"maps"
+	"slices"
+
+	"github.com/redis/go-redis/v9"
+)
+
+// reroute has Cluster clients ask again who serves which slot, if err suggests
+// that this has changed. go-redis does so after a refused connection or a redirect,
+// but goes on calling a silent master for a minute, and learns nothing from a
+// command that was sent to a node directly.
+func (s *Store) reroute(ctx context.Context, err error) {
+	if err == nil || !IsOutage(err) && !hasPrefix(err, "MOVED ") {
+		return
+	}
+	for _, client := range []redis.UniversalClient{s.shared, s.reserved} {
+		if cluster, ok := client.(*redis.ClusterClient); ok {
+			cluster.ReloadState(ctx)
+		}
+	}
+}
+
+// Shards returns the partitions, grouped by the master that serves them as far as
+// is known. Those of one group fail together.
+func (s *Store) Shards(ctx context.Context) [][]int {
+	cluster, _ := s.shared.(*redis.ClusterClient)
+	byMaster := map[*redis.Client][]int{}
+	for i, p := range s.partitions {
+		var master *redis.Client // nil also for one that is down
+		if cluster != nil {
+			master, _ = Detach(ctx, func() (*redis.Client, error) { return cluster.MasterForKey(ctx, p.prefix) })
+		}
+		byMaster[master] = append(byMaster[master], i)
+	}
+	return slices.Collect(maps.Values(byMaster))
+}

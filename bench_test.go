@@ -3,7 +3,6 @@ package dueq_test
 import (
 	"context"
 	"strconv"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -114,14 +113,17 @@ func (b *bench) measure(work func()) {
 	b.ReportMetric((b.redisCPU()-before)*1e6/float64(b.N), "redis-µs/op")
 }
 
-func (b *bench) redisCPU() (seconds float64) {
-	for name, value := range b.client.InfoMap(b.Context(), "cpu").Val()["CPU"] {
-		if name == "used_cpu_sys" || name == "used_cpu_user" {
-			used, _ := strconv.ParseFloat(strings.TrimSpace(value), 64)
-			seconds += used
-		}
+// info returns a number from a section of Redis's INFO.
+func (b *bench) info(section, name string) float64 {
+	n, err := strconv.ParseFloat(b.client.InfoMap(b.Context(), section).Val()[section][name], 64)
+	if err != nil {
+		b.Fatal(err)
 	}
-	return seconds
+	return n
+}
+
+func (b *bench) redisCPU() (seconds float64) {
+	return b.info("CPU", "used_cpu_sys") + b.info("CPU", "used_cpu_user")
 }
 
 // slowest returns the longest that one command has held Redis, if that was 5 ms or more.
@@ -132,10 +134,7 @@ func (b *bench) slowest() (longest time.Duration) {
 	return longest
 }
 
-func (b *bench) commands() int {
-	n, _ := strconv.Atoi(b.client.InfoMap(b.Context(), "stats").Val()["Stats"]["total_commands_processed"])
-	return n
-}
+func (b *bench) commands() float64 { return b.info("Stats", "total_commands_processed") }
 
 func BenchmarkEnqueue(b *testing.B) {
 	for _, callers := range []int{1, 50} {
@@ -146,7 +145,9 @@ func BenchmarkEnqueue(b *testing.B) {
 	}
 	b.Run("bulk", func(b *testing.B) {
 		bn := newBench(b, dueq.Config{})
+		before := bn.info("Memory", "used_memory")
 		bn.measure(func() { bn.fill(b.N, plainTask) })
+		b.ReportMetric((bn.info("Memory", "used_memory")-before)/float64(b.N), "redis-B/op")
 	})
 }
 

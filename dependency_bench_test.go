@@ -98,7 +98,7 @@ func BenchmarkIdle(b *testing.B) {
 			bn.fill(1, func(int) dueq.Task { return dueq.Task{Type: "bench", Delay: span} })
 			before := bn.commands()
 			bn.drain(1, 20)
-			b.ReportMetric(float64(bn.commands()-before)/span.Seconds(), "commands/s")
+			b.ReportMetric((bn.commands()-before)/span.Seconds(), "commands/s")
 		})
 	}
 }

@@ -33,6 +33,21 @@ func TestExecuteStartsNoHandlerOnAClaimAnsweredAfterHalfTheLease(t *testing.T) {
 	})
 }
 
+func TestAStoppingWorkerWaitsForItsClaimAndHandsItBack(t *testing.T) {
+	each(t, func(r *rig) {
+		ref := r.enqueue(dueq.Task{Type: "job", MaxAttempts: 1})
+		remote, proxy := r.behindProxy(dueq.Config{})
+		reached, release := holdScript(r.t, proxy, "exchange")
+		stop := remote.work(dueq.WorkerConfig{}, succeed, "job")
+		receive(r.t, reached)
+		// Longer than a worker with nothing in flight waits for Redis.
+		time.AfterFunc(1500*time.Millisecond, release)
+
+		r.ok(stop())
+		equal(r.t, "attempts", r.shows(ref, dueq.Waiting, dueq.CauseDue).Attempts, 0)
+	})
+}
+
 func TestAnUpdateThatIsOvertakenDoesNotOverwriteTheLaterOne(t *testing.T) {
 	each(t, func(r *rig) {
 		remote, proxy := r.behindProxy(dueq.Config{})

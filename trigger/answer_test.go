@@ -131,6 +131,13 @@ func TestARefusalIsQuotedAndBounded(t *testing.T) {
 	})
 }
 
+func TestARefusalRepeatsNoTokenOfThePath(t *testing.T) {
+	each(t, func(r *rig) {
+		status := r.call(dueq.Task{URL: "/hooks/T0123456789abc"}, answer(http.StatusNotFound, "no hooks for T0123456789abc"))
+		mentions(r.t, status.Failures[0].Error, "no hooks for **************")
+	})
+}
+
 func TestARefusalRepeatsNoSecret(t *testing.T) {
 	each(t, func(r *rig) {
 		task := dueq.Task{URL: "/?page=1&key=open%2Fsesame", Headers: map[string]string{"Authorization": "Bearer swordfish"}}

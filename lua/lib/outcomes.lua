@@ -27,7 +27,8 @@ local function apply_outcome(task, outcome)
     feature('lanes').catch_up(task)
   end
   if outcome.error ~= '' then
-    add_history(task, outcome.error)
+    -- A history that cannot be written must not keep a lost task from being recovered.
+    pcall(add_history, task, outcome.error)
   end
   if outcome.result ~= '' then
     put_part(task, RESULT, outcome.result)

@@ -1,0 +1,143 @@
+package faults
+
+import (
+	"fmt"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/dueq/dueq"
+)
+
+// ms is an instant in a made-up history.
+func ms(n int) instant { return instant(0).add(time.Duration(n) * time.Millisecond) }
+
+// addRun adds a run that is named after its task and attempt, as in "a/1".
+func (h *history) addRun(ref dueq.Ref, attempt int, j job, from, to int) string {
+	name := fmt.Sprint(ref.ID, "/", attempt)
+	h.Starts = append(h.Starts, start{Ref: ref, Run: name, Worker: "w", Attempt: attempt, IdempotencyKey: ref.ID, At: ms(from), Jobs: []job{j}})
+	h.Returns = append(h.Returns, handlerEnd{name, ms(to), attempt <= j.Failures})
+	return name
+}
+
+// addTask adds a task that completes in the attempt after its failures.
+func (h *history) addTask(taskType, id string, j job, from, to int, failures ...failure) dueq.Ref {
+	ref, attempt := dueq.Ref{Type: taskType, ID: id}, len(failures)+1
+	j.Serial = len(h.Registrations) + 1
+	h.Registrations = append(h.Registrations, registration{dueq.Receipt{Ref: ref, Outcome: dueq.Created}, j.Key, j.Serial})
+	h.Finals = append(h.Finals, final{Ref: ref, State: dueq.Complete, Result: h.addRun(ref, attempt, j, from, to), Failures: failures})
+	h.Events = append(h.Events, event{Ref: ref, Worker: "w", Attempt: attempt, State: dueq.Complete, Counted: true})
+	return ref
+}
+
+func (h *history) start(run string) *start {
+	return &h.Starts[slices.IndexFunc(h.Starts, func(s start) bool { return s.Run == run })]
+}
+
+func (h *history) final(id string) *final {
+	return &h.Finals[slices.IndexFunc(h.Finals, func(f final) bool { return f.ID == id })]
+}
+
+func (h *history) registration(id string) *registration {
+	return &h.Registrations[slices.IndexFunc(h.Registrations, func(r registration) bool { return r.ID == id })]
+}
+
+// soundHistory has a little of everything, with a suspended handler that overlaps its retry.
+func soundHistory() *history {
+	h := &history{Faults: []fault{{"SIGSTOP", span{ms(110), ms(2000)}}}, Ticking: span{ms(1000), ms(3000)}}
+	delayed := h.addTask(plain, "delayed", job{NotBefore: ms(100)}, 100, 110)
+	h.addTask(dependent, "dependant", job{Needs: []dueq.Ref{delayed}}, 120, 130)
+	h.addTask(fleeting, "fleeting", job{}, 100, 110)
+	h.addTask(merged, "merged", job{}, 100, 110)
+
+	retried := h.addTask(plain, "retried", job{Failures: 1}, 130, 140, failure{1, plannedFailure + "retried/1", span{ms(100), ms(111)}})
+	h.addRun(retried, 1, job{Failures: 1}, 100, 110)
+
+	suspended := h.addTask(queued, "suspended", job{}, 1200, 1210, failure{1, "lease lost", span{ms(100), ms(1100)}})
+	h.addRun(suspended, 1, h.start("suspended/2").Jobs[0], 100, 2010)
+	h.Checkpoints = []checkpoint{{"suspended/1", ms(105)}}
+	h.addTask(queued, "behind", job{}, 1220, 1230)
+
+	h.addTask(limited, "first", job{}, 100, 120)
+	h.addTask(limited, "second", job{}, 100, 130)
+	h.addTask(limited, "third", job{}, 125, 140)
+	h.addTask(updated, "old", job{}, 100, 110)
+	h.addTask(updated, "new", job{}, 120, 130)
+	for _, tick := range []int{1000, 2000} {
+		for _, taskType := range []string{ticked, echoed} {
+			id := fmt.Sprint(taskType, tick)
+			h.addTask(taskType, id, job{}, tick+10, tick+20)
+			h.start(id + "/1").Tick = ms(tick)
+		}
+	}
+	return h
+}
+
+func TestASoundHistoryPasses(t *testing.T) {
+	if found := check(soundHistory()); len(found) > 0 {
+		t.Error(found)
+	}
+}
+
+func TestAStallExplainsALostLease(t *testing.T) {
+	h := soundHistory()
+	h.Faults, h.Beats = nil, []beat{{"w", ms(100)}, {"w", ms(2000)}}
+	if found := check(h); len(found) > 0 {
+		t.Error(found)
+	}
+}
+
+func TestADoctoredHistoryFails(t *testing.T) {
+	for name, c := range map[string]struct {
+		broken promise
+		doctor func(*history)
+	}{
+		"a task is lost":    {ends, func(h *history) { h.registration("merged").ID = "lost" }},
+		"a task is stuck":   {ends, func(h *history) { h.final("third").State = dueq.Waiting }},
+		"a payload is lost": {ends, func(h *history) { h.start("merged/1").Jobs[0].Serial = 99 }},
+		"a fleeting task never runs": {ends, func(h *history) {
+			h.registration("fleeting").ID = "lost"
+		}},
+		"two receipts say created": {createdOnce, func(h *history) {
+			h.Registrations = append(h.Registrations, *h.registration("delayed"))
+		}},
+		"a resend meets itself":   {createdOnce, func(h *history) { h.registration("delayed").Outcome = dueq.Duplicate }},
+		"a Ref is two tasks":      {createdOnce, func(h *history) { h.start("retried/1").IdempotencyKey = "other" }},
+		"a retry has no failure":  {rerunExplained, func(h *history) { h.final("retried").Failures = nil }},
+		"an attempt runs twice":   {rerunExplained, func(h *history) { h.start("suspended/1").Attempt = 2 }},
+		"a lease is cut short":    {rerunExplained, func(h *history) { h.final("suspended").Failures[0].To = ms(900) }},
+		"a lease is lost in calm": {rerunExplained, func(h *history) { h.Faults = nil }},
+		"a complete task runs again": {rerunExplained, func(h *history) {
+			h.addRun(h.final("delayed").Ref, 2, job{}, 200, 210)
+		}},
+		"a stale checkpoint is stored": {oneOwner, func(h *history) { h.Checkpoints[0].Sent = ms(1205) }},
+		"a stale result is stored":     {oneOwner, func(h *history) { h.final("suspended").Result = "suspended/1" }},
+		"a task is completed twice":    {oneOwner, func(h *history) { h.Events = append(h.Events, h.Events[0]) }},
+		"a delay is cut short":         {notEarly, func(h *history) { h.start("delayed/1").At = ms(98) }},
+		"a backoff is cut short":       {notEarly, func(h *history) { h.start("retried/2").Due = ms(135) }},
+		"a tick is early":              {notEarly, func(h *history) { h.start("ticked1000/1").At = ms(990) }},
+		"a dependant does not wait":    {afterNeeds, func(h *history) { h.start("dependant/1").At = ms(105) }},
+		"a task jumps its lane": {laneOrder, func(h *history) {
+			h.addTask(queued, "jumper", job{}, 500, 510)
+		}},
+		"a Queue lane has two owners": {laneBound, func(h *history) { h.start("behind/1").At = ms(1205) }},
+		"a Limit lane is overfull":    {laneBound, func(h *history) { h.start("third/1").At = ms(110) }},
+		"updates overlap":             {newestWins, func(h *history) { h.start("new/1").At = ms(105) }},
+		"an older update comes last":  {newestWins, func(h *history) { h.addTask(updated, "newest", job{}, 50, 60) }},
+		"the newest update is dropped": {newestWins, func(h *history) {
+			*h.final("new") = final{Ref: h.final("new").Ref, State: dueq.Canceled, Cause: dueq.CauseSuperseded}
+		}},
+		"a tick is skipped":     {ticksOnce, func(h *history) { h.Ticking.To = ms(4000) }},
+		"a tick fires twice":    {ticksOnce, func(h *history) { h.start("echoed2000/1").Tick = ms(1000) }},
+		"Check finds a problem": {intact, func(h *history) { h.Problems = []string{"index"} }},
+		"a key is left":         {keysGone, func(h *history) { h.Leftovers = []string{"claims"} }},
+	} {
+		t.Run(name, func(t *testing.T) {
+			h := soundHistory()
+			c.doctor(h)
+			if found := check(h); !slices.ContainsFunc(found, func(v violation) bool { return v.promise == c.broken }) {
+				t.Errorf("found %v; want a violation of %q", found, c.broken)
+			}
+		})
+	}
+}

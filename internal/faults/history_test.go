@@ -1,0 +1,143 @@
+package faults
+
+import (
+	"time"
+
+	"github.com/dueq/dueq"
+)
+
+// The types of task in the mix.
+const (
+	plain     = "plain"
+	fleeting  = "fleeting" // its retention ends during the run
+	merged    = "merged"
+	updated   = "updated"
+	queued    = "queued"  // in a Queue lane
+	limited   = "limited" // in a Limit lane
+	dependent = "dependent"
+	ticked    = "ticked"
+	echoed    = "echoed" // a tick's task with a generated ID, so that no dedupe hides a second firing
+)
+
+const (
+	lease     = time.Second
+	laneLimit = 2
+	// plannedFailure, followed by a run's name, is the only error that a handler returns.
+	plannedFailure = "planned failure of "
+)
+
+// An instant is Unix time in microseconds. Redis and all processes share one clock.
+type instant int64
+
+func now() instant                            { return instantOf(time.Now()) }
+func instantOf(t time.Time) instant           { return instant(max(t.UnixMicro(), 0)) }
+func (i instant) add(d time.Duration) instant { return i + instant(d.Microseconds()) }
+
+type span struct{ From, To instant }
+
+func (s span) overlaps(o span) bool { return s.From <= o.To && o.From <= s.To }
+
+// A history is all that a run recorded. Each line of a journal is a small one.
+type history struct {
+	Registrations []registration `json:",omitempty"`
+	Starts        []start        `json:",omitempty"`
+	Checkpoints   []checkpoint   `json:",omitempty"`
+	Returns       []handlerEnd   `json:",omitempty"`
+	Events        []event        `json:",omitempty"`
+	Beats         []beat         `json:",omitempty"`
+	Faults        []fault        `json:",omitempty"`
+	Finals        []final        `json:",omitempty"`
+	// Ticking is a span in which the schedule owed a tick at every whole second.
+	Ticking span `json:",omitzero"`
+	// Problems are what Check found, and Leftovers what outlived its retention.
+	Problems, Leftovers []string `json:",omitempty"`
+}
+
+func (h *history) append(o *history) {
+	h.Registrations = append(h.Registrations, o.Registrations...)
+	h.Starts = append(h.Starts, o.Starts...)
+	h.Checkpoints = append(h.Checkpoints, o.Checkpoints...)
+	h.Returns = append(h.Returns, o.Returns...)
+	h.Events = append(h.Events, o.Events...)
+	h.Beats = append(h.Beats, o.Beats...)
+}
+
+// A job is a task's payload.
+type job struct {
+	// Key is that of its lane or mode. One producer registers all of a Queue lane or
+	// an Update key, and has each confirmed before it sends the next.
+	Key string `json:",omitempty"`
+	// Serial is unique, and rises with each of a producer's jobs.
+	Serial    int
+	NotBefore instant       `json:",omitempty"`
+	Needs     []dueq.Ref    `json:",omitempty"`
+	Work      time.Duration `json:",omitempty"`
+	// Failures is how many of its first attempts fail.
+	Failures int `json:",omitempty"`
+}
+
+// A registration is one try to register a job. Its Outcome is zero if that is unconfirmed.
+type registration struct {
+	dueq.Receipt
+	Key    string `json:",omitempty"`
+	Serial int
+}
+
+// A start is the beginning of a run, which is one call of a handler.
+type start struct {
+	dueq.Ref
+	Run, Worker    string
+	Attempt        int
+	IdempotencyKey string
+	At, Due, Tick  instant
+	Jobs           []job
+}
+
+// A checkpoint is one that Redis accepted.
+type checkpoint struct {
+	Run  string
+	Sent instant
+}
+
+type handlerEnd struct {
+	Run    string
+	At     instant
+	Failed bool
+}
+
+// An event is what Observe heard.
+type event struct {
+	dueq.Ref
+	Worker  string
+	Attempt int
+	State   dueq.State
+	Counted bool
+	Error   string `json:",omitempty"`
+}
+
+// A beat is a worker's round trip to Redis, or its death. A gap shows a stall.
+type beat struct {
+	Worker string
+	At     instant
+}
+
+type fault struct {
+	Kind string
+	span
+}
+
+// A final is a task's Status after the run.
+type final struct {
+	dueq.Ref
+	State dueq.State
+	Cause dueq.Cause
+	// Result is the name of the run that completed it.
+	Result   string
+	Failures []failure
+}
+
+type failure struct {
+	Attempt int
+	Error   string
+	span
+}

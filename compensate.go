@@ -7,8 +7,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/bsm/redislock"
-
 	"github.com/dueq/dueq/internal/store"
 )
 
@@ -200,18 +198,17 @@ func (q *Queue) compensate(ctx, stop context.Context, partition int, timers *ala
 // until the next timer. The lock only saves work, so a failure to write it, as
 // at maxmemory, stops nothing.
 func (q *Queue) sweepInTurn(ctx, stop context.Context, partition int, p *pass) (time.Duration, error) {
-	lock, err := store.Detach(ctx, func() (*redislock.Lock, error) {
-		return redislock.Obtain(ctx, q.store.Reserved(), q.store.SweepLockKey(partition), sweepLockTTL, nil)
-	})
-	if errors.Is(err, redislock.ErrNotObtained) {
-		return store.Never, nil
+	switch lock, err := q.store.LockSweep(ctx, partition, sweepLockTTL); {
+	case err == nil:
+		defer lock.Release(ctx)
+	case errors.Is(err, store.ErrNotHeld):
+		return Forever, nil
 	}
-	defer releaseLock(ctx, lock)
 
 	for began := time.Now(); ; {
 		swept, err := q.sweep(ctx, partition, p)
 		if err != nil {
-			return store.Never, err
+			return Forever, err
 		}
 		if !swept.More && len(swept.Ticking) == 0 || stop.Err() != nil || time.Since(began) > sweepLockTTL/2 {
 			return swept.NextTimer, nil

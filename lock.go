@@ -7,8 +7,6 @@ import (
 	"math/rand/v2"
 	"time"
 
-	"github.com/bsm/redislock"
-
 	"github.com/dueq/dueq/internal/store"
 )
 
@@ -82,20 +80,14 @@ func (q *Queue) withLock(ctx context.Context, name string, wait bool, fn func(co
 }
 
 // obtain returns a lock, and when it was asked for.
-func (q *Queue) obtain(ctx context.Context, name string, wait bool) (*redislock.Lock, time.Time, error) {
+func (q *Queue) obtain(ctx context.Context, name string, wait bool) (*store.Lock, time.Time, error) {
 	for pause := 2 * time.Millisecond; ; pause = min(2*pause, 100*time.Millisecond) {
-		if q.store.Life().Err() != nil {
-			return nil, time.Time{}, ErrClosed
-		}
 		asked := time.Now()
-		lock, err := acquire(ctx, func() (*redislock.Lock, error) {
-			return redislock.Obtain(context.WithoutCancel(ctx), q.store.Shared(), q.store.LockKey(name), lockTTL, nil)
-		}, q.release)
+		lock, err := acquire(ctx, func() (*store.Lock, error) { return q.store.Lock(ctx, name, lockTTL) }, q.release)
 		switch {
 		case err == nil:
-			lock.Client = redislock.New(q.store.Reserved())
 			return lock, asked, nil
-		case !errors.Is(err, redislock.ErrNotObtained):
+		case !errors.Is(err, store.ErrNotHeld):
 			return nil, asked, err
 		case !wait:
 			return nil, asked, ErrLocked
@@ -107,31 +99,24 @@ func (q *Queue) obtain(ctx context.Context, name string, wait bool) (*redislock.
 }
 
 // keepLock refreshes a lock until holding ends, and calls lose before it can run out.
-func keepLock(holding context.Context, lock *redislock.Lock, asked time.Time, lose context.CancelCauseFunc) {
+func keepLock(holding context.Context, lock *store.Lock, asked time.Time, lose context.CancelCauseFunc) {
 	expiry := time.AfterFunc(safeSpan(lockTTL, asked), func() { lose(ErrLeaseLost) })
 	defer expiry.Stop()
 	for store.Sleep(holding, store.PollInterval) == nil {
 		asked = time.Now()
 		ctx, cancel := context.WithTimeout(holding, lockCall)
-		_, err := store.Detach(ctx, func() (struct{}, error) { return struct{}{}, lock.Refresh(ctx, lockTTL, nil) })
+		err := lock.Refresh(ctx)
 		cancel()
 		if err == nil {
 			expiry.Reset(safeSpan(lockTTL, asked))
-		} else if errors.Is(err, redislock.ErrNotObtained) {
+		} else if errors.Is(err, store.ErrNotHeld) {
 			lose(ErrLeaseLost)
 		}
 	}
 }
 
-// release frees a lock. If it cannot, the lock runs out by itself.
-func (q *Queue) release(lock *redislock.Lock) {
+func (q *Queue) release(lock *store.Lock) {
 	ctx, cancel := context.WithTimeout(q.store.Life(), lockCall)
 	defer cancel()
-	releaseLock(ctx, lock)
-}
-
-func releaseLock(ctx context.Context, lock *redislock.Lock) {
-	if lock != nil {
-		_, _ = store.Detach(ctx, func() (struct{}, error) { return struct{}{}, lock.Release(ctx) })
-	}
+	lock.Release(ctx)
 }

@@ -108,7 +108,7 @@ func (s *Store) SetPaused(ctx context.Context, scope Scope, paused bool) error {
 
 // Pauses returns the paused scopes.
 func (s *Store) Pauses(ctx context.Context) ([]Scope, error) {
-	members, err := read(ctx, s, func() ([]string, error) {
+	members, err := direct(ctx, s, func() ([]string, error) {
 		return s.shared.SMembers(ctx, s.partitions[0].prefix+"pauses").Result()
 	})
 	slices.Sort(members)

@@ -51,12 +51,6 @@ func (s *Store) PartitionOf(r Ref) int {
 	return int(xxhash.Sum64String(r.Type+sep+r.ShardKey) % uint64(len(s.partitions)))
 }
 
-// LockKey returns the key of one of the application's locks.
-func (s *Store) LockKey(name string) string { return s.prefix + "lock:" + escape(name) }
-
-// SweepLockKey returns the key of the lock on a partition's compensation loop.
-func (s *Store) SweepLockKey(partition int) string { return s.partitions[partition].prefix + "lock" }
-
 // escape keeps a name from reading as a separator, a hash tag or a pattern.
 func escape(name string) string {
 	var out strings.Builder

@@ -125,7 +125,7 @@ func (s *Store) indexedPlaces(ctx context.Context, l Listing, partition int, aft
 // claimedPlaces returns all running tasks after a place, of any type. There are
 // only as many as there are slots.
 func (s *Store) claimedPlaces(ctx context.Context, _ Listing, partition int, after Place) ([]Place, error) {
-	return read(ctx, s, func() ([]Place, error) {
+	return direct(ctx, s, func() ([]Place, error) {
 		var places []Place
 		scan := s.shared.HScan(ctx, s.partitions[partition].prefix+"claims", 0, "", 100).Iterator()
 		isToken := false

@@ -15,22 +15,9 @@ var (
 	watchScript     = idempotent("watch")
 )
 
-// read runs plain commands that change nothing.
-func read[T any](ctx context.Context, s *Store, commands func() (T, error)) (T, error) {
-	if s.life.Err() != nil {
-		var zero T
-		return zero, ErrClosed
-	}
-	return Detach(ctx, func() (T, error) {
-		value, err := commands()
-		s.reroute(ctx, err)
-		return value, err
-	})
-}
-
 // Now returns the time by Redis's clock.
 func (s *Store) Now(ctx context.Context) (time.Time, error) {
-	return read(ctx, s, func() (time.Time, error) { return s.shared.Time(ctx).Result() })
+	return direct(ctx, s, func() (time.Time, error) { return s.shared.Time(ctx).Result() })
 }
 
 // Get returns the task that ref names, or nil.

@@ -69,15 +69,12 @@ func wordsOf(text string) *reply {
 	return words
 }
 
-// Never is the wait for something that is not going to happen.
-const Never = time.Duration(1<<63 - 1)
-
-// wait reads a number of microseconds, of which -1 is Never.
+// wait reads a number of microseconds, of which -1 is Forever.
 func (r *reply) wait() time.Duration {
 	if micros := r.number(); micros >= 0 {
 		return time.Duration(micros) * time.Microsecond
 	}
-	return Never
+	return Forever
 }
 
 // millis rounds up, so that nothing is early.

@@ -200,6 +200,17 @@ func hasPrefix(err error, prefixes ...string) bool {
 	return slices.ContainsFunc(prefixes, func(prefix string) bool { return redis.HasErrorPrefix(err, prefix) })
 }
 
+// direct runs plain commands, which need no script.
+func direct[T any](ctx context.Context, s *Store, commands func() (T, error)) (T, error) {
+	if s.life.Err() != nil {
+		var zero T
+		return zero, ErrClosed
+	}
+	value, err := Detach(ctx, commands)
+	s.reroute(ctx, err)
+	return value, err
+}
+
 // Detach returns what fn does, or ctx's error as soon as ctx ends. go-redis does
 // not interrupt a read for a canceled context, so fn may outlive the call, until
 // the client's read timeout or its Close.

@@ -77,7 +77,7 @@ type Presence struct {
 // Workers returns the presences that have not expired.
 func (s *Store) Workers(ctx context.Context) ([]Presence, error) {
 	prefix := s.partitions[0].prefix
-	return read(ctx, s, func() ([]Presence, error) {
+	return direct(ctx, s, func() ([]Presence, error) {
 		ids, err := s.shared.ZRange(ctx, prefix+"workers", 0, -1).Result()
 		if err != nil {
 			return nil, err
@@ -104,7 +104,7 @@ func (s *Store) Workers(ctx context.Context) ([]Presence, error) {
 // Leave takes a worker out of Workers before its presence expires.
 func (s *Store) Leave(ctx context.Context, worker string) error {
 	prefix := s.partitions[0].prefix
-	_, err := Detach(ctx, func() ([]redis.Cmder, error) {
+	_, err := direct(ctx, s, func() ([]redis.Cmder, error) {
 		return s.reserved.Pipelined(ctx, func(pipe redis.Pipeliner) error {
 			pipe.Unlink(ctx, prefix+"worker:"+worker)
 			pipe.ZRem(ctx, prefix+"workers", worker)

@@ -106,12 +106,6 @@ func (s *Store) ID() string { return s.id }
 // Partitions returns how many partitions the namespace has.
 func (s *Store) Partitions() int { return len(s.partitions) }
 
-// Shared returns the application's client.
-func (s *Store) Shared() redis.UniversalClient { return s.shared }
-
-// Reserved returns the client for calls that must not wait for the application's pool.
-func (s *Store) Reserved() redis.UniversalClient { return s.reserved }
-
 // EvictionPolicy returns the maxmemory-policy under which Redis may evict keys,
 // or "" if it will not, or does not say.
 func (s *Store) EvictionPolicy(ctx context.Context) string {

@@ -1,22 +1,11 @@
 package topology_test
 
 import (
-	"context"
-	"crypto/ed25519"
-	"crypto/rand"
-	"crypto/tls"
-	"crypto/x509"
-	"encoding/pem"
-	"errors"
-	"net"
 	"os"
 	"path/filepath"
 	"regexp"
 	"strings"
 	"testing"
-	"time"
-
-	"github.com/redis/go-redis/v9"
 
 	"github.com/dueq/dueq"
 	"github.com/dueq/dueq/internal/redistest"
@@ -63,64 +52,31 @@ func TestURLsOfSentinels(t *testing.T) {
 	r.await(dueq.Complete, ref)
 }
 
-func TestTLS(t *testing.T) {
-	t.Parallel()
-	certificate, file := selfSigned(t)
-	rdb := redistest.Real(t).Client(t)
-	err := rdb.Do(t.Context(), "config", "set", "tls-cert-file", file, "tls-key-file", file, "tls-auth-clients", "no").Err()
-	port := redistest.FreePort(t)
-	if err == nil {
-		err = rdb.ConfigSet(t.Context(), "tls-port", port).Err()
-	}
-	if err != nil {
-		t.Skipf("this server offers no TLS: %v", err)
-	}
-	addr := net.JoinHostPort("127.0.0.1", port)
-
-	_, err = dueq.Open(t.Context(), "rediss://"+addr, dueq.Config{})
-	if _, ok := errors.AsType[*tls.CertificateVerificationError](err); !ok {
-		t.Errorf("with a certificate that nobody vouches for, Open gave %v", err)
-	}
-	for _, scheme := range []string{"rediss", "valkeys"} {
-		open(t, scheme+"://"+addr+"?skip_verify=true", dueq.Config{}).runOneTask()
-	}
-
-	roots := x509.NewCertPool()
-	roots.AddCert(certificate)
-	trusting := redis.NewClient(&redis.Options{Addr: addr, TLSConfig: &tls.Config{RootCAs: roots}})
-	t.Cleanup(func() { _ = trusting.Close() })
-	openWith(t, dueq.Config{}, func(ctx context.Context, cfg dueq.Config) (*dueq.Queue, error) {
-		return dueq.New(ctx, trusting, cfg)
-	}).runOneTask()
-}
-
-// selfSigned returns a certificate for the loopback address, and a file with it and its key.
-func selfSigned(t *testing.T) (certificate *x509.Certificate, file string) {
-	t.Helper()
-	public, private, err := ed25519.GenerateKey(rand.Reader)
-	must(t, err)
-	template := &x509.Certificate{NotAfter: time.Now().Add(time.Hour), IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)}}
-	template.Subject.CommonName = "test"
-	signed, err := x509.CreateCertificate(rand.Reader, template, template, public, private)
-	must(t, err)
-	key, err := x509.MarshalPKCS8PrivateKey(private)
-	must(t, err)
-	text := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: signed})
-	text = append(text, pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key})...)
-	file = filepath.Join(t.TempDir(), "server.pem")
-	must(t, os.WriteFile(file, text, 0o600))
-	certificate, err = x509.ParseCertificate(signed)
-	must(t, err)
-	return certificate, file
-}
-
 func TestDocumentedACLRuleIsEnough(t *testing.T) {
 	t.Parallel()
 	s := redistest.Real(t)
-	testACL(t, s.URL(), dueq.Config{}, s)
+	testACL(t, asDocumentedUser(s.URL()), dueq.Config{}, s)
 }
 
-// testACL uses every feature as the user that the docs define, to whom nothing may be denied.
+func TestDocumentedACLRuleIsEnoughUnderSentinel(t *testing.T) {
+	t.Parallel()
+	m := redistest.NewMonitored(t)
+	for _, s := range m.Sentinels {
+		must(t, s.Client(t).Do(t.Context(), "acl", "setuser", "watcher", "on", ">p@ss", "&*", "+@all").Err())
+	}
+	url := strings.Replace(m.URL(), "://", "://watcher:p%40ss@", 1) + "?username=dueq&password=password"
+	testACL(t, url, dueq.Config{WaitReplicas: 1}, append(m.Replicas, m.Master)...)
+
+	_, err := dueq.Open(t.Context(), strings.Replace(url, "p%40ss", "not-it", 1), dueq.Config{})
+	if err == nil || strings.Contains(err.Error(), "not-it") {
+		t.Errorf("with a wrong password for the Sentinels, Open gave %v", err)
+	}
+}
+
+// asDocumentedUser returns a URL with the credentials of the user that the docs define.
+func asDocumentedUser(url string) string { return strings.Replace(url, "://", "://dueq:password@", 1) }
+
+// testACL uses every feature as that user, to whom nothing may be denied.
 func testACL(t *testing.T, url string, cfg dueq.Config, servers ...*redistest.Server) {
 	page, err := os.ReadFile("../../docs/production.md")
 	must(t, err)
@@ -132,7 +88,6 @@ func testACL(t *testing.T, url string, cfg dueq.Config, servers ...*redistest.Se
 		must(t, s.Client(t).Do(t.Context(), rule...).Err())
 	}
 
-	url = strings.Replace(url, "://", "://dueq:password@", 1)
 	open(t, url, cfg).useEveryFeature()
 	for _, s := range servers {
 		denials, err := s.Client(t).ACLLog(t.Context(), 10).Result()

@@ -82,7 +82,7 @@ func TestCluster(t *testing.T) {
 		for _, shard := range c.Shards {
 			must(t, shard.Master.Client(t).FlushAll(t.Context()).Err())
 		}
-		testACL(t, c.URL(), dueq.Config{WaitReplicas: 1}, c.Nodes()...)
+		testACL(t, asDocumentedUser(c.URL()), dueq.Config{WaitReplicas: 1}, c.Nodes()...)
 	})
 	for _, replicas := range []int{0, 1} {
 		t.Run(fmt.Sprint("work goes on through a resharding, with WaitReplicas ", replicas), func(t *testing.T) {
@@ -144,6 +144,30 @@ func TestClusterReplacesAFrozenMaster(t *testing.T) {
 	t.Parallel()
 	c := redistest.NewCluster(t)
 	testFailover(open(t, c.URL(), dueq.Config{}), c.Shards[0], func() { c.Shards[0].Master.Freeze(t) })
+}
+
+func TestLocksFindAClustersNewMaster(t *testing.T) {
+	t.Parallel()
+	c := redistest.NewCluster(t)
+	// With no worker, nothing else tells this Queue's clients of the failover.
+	r := open(t, c.URL(), dueq.Config{})
+	var name string
+	for i, master := 0, c.Shards[0].Master.Client(t); name == ""; i++ {
+		must(t, r.WithLock(r.ctx, fmt.Sprint(i), func(context.Context) error {
+			if len(master.Keys(r.ctx, "*:lock:*").Val()) > 0 {
+				name = fmt.Sprint(i)
+			}
+			return nil
+		}))
+	}
+	c.Shards[0].AwaitReplicas(t)
+	c.Shards[0].Master.Freeze(t)
+	promoted := c.Shards[0].AwaitPromotion(t).Client(t)
+
+	r.until("the lock can be taken", func() bool {
+		return r.TryWithLock(r.ctx, name, func(context.Context) error { return nil }) == nil
+	})
+	equal(t, "locks left after the release", len(promoted.Keys(r.ctx, "*:lock:*").Val()), 0)
 }
 
 func TestDeadShardStallsOnlyItsOwnPartitions(t *testing.T) {

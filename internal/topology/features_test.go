@@ -6,9 +6,11 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"testing"
 	"time"
 
 	"github.com/dueq/dueq"
+	"github.com/dueq/dueq/internal/redistest"
 	"github.com/dueq/dueq/policy"
 )
 
@@ -22,6 +24,13 @@ const (
 	ticked    = "tick:{ed}"
 	managed   = "managed:{x}"
 )
+
+func TestEveryFeatureWorksWithoutPubSubMessages(t *testing.T) {
+	t.Parallel()
+	proxy := redistest.NewProxy(t, redistest.Real(t))
+	proxy.DropMessages(true)
+	open(t, proxy.URL(), dueq.Config{Partitions: 4}).useEveryFeature()
+}
 
 // useEveryFeature needs an empty namespace.
 func (r *rig) useEveryFeature() {

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/redis/go-redis/v9"
 
@@ -33,6 +34,35 @@ func TestWaitReplicasOnACluster(t *testing.T) {
 	testWaitReplicas(t, shard, proxy, redis.NewClusterClient(&redis.ClusterOptions{
 		Addrs: c.Addrs(), Dialer: detour(shard.Master, proxy),
 	}))
+}
+
+func TestWaitReplicasKeepsAMessageThatAFailoverLoses(t *testing.T) {
+	t.Parallel()
+	c := redistest.NewCluster(t)
+	r := open(t, c.URL(), dueq.Config{WaitReplicas: 1})
+	// Until it is due, nothing but the answer to its question changes the dependant.
+	dependant := dueq.Task{Type: "dependent", Delay: time.Hour}
+	target := r.byShard(c, 20, dueq.Task{Type: "target"})[1][0]
+	dependant.ShardKey, dependant.DependsOn = r.byShard(c, 20, dependant)[0][0].ShardKey, dueq.Needs(target)
+	ref := r.enqueue(dependant)
+	isReleased := func() bool {
+		status, err := r.Get(r.ctx, ref)
+		return err == nil && status.State == dueq.Waiting
+	}
+	_, err := r.Compensate(r.ctx)
+	must(t, err)
+	shard := c.Shards[0]
+	shard.AwaitReplicas(t)
+
+	release := shard.HoldReplication(t)
+	must(t, r.MarkComplete(r.ctx, target))
+	r.until("the old master has applied the message", isReleased)
+	shard.Master.Kill()
+	release()
+	shard.AwaitPromotion(t)
+
+	r.work(succeed)
+	r.until("the new master has applied the message", isReleased)
 }
 
 // detour returns a dialer that reaches one server through its proxy.

@@ -7,10 +7,6 @@ local CLAIMS = PREFIX .. 'claims'
 local suffix
 local problems, shown = {}, {}
 
-local function key_of(seq)
-  return select(2, read_body(gather('bodies:', PAGE, {seq})[1]))
-end
-
 local function report(kind, seq, text)
   problems[#problems + 1] = {kind, seq and key_of(seq) or '', seq and 'task ' .. seq .. ' ' .. text or text}
 end

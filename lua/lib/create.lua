@@ -1,8 +1,6 @@
 -- Making new tasks, between begin_creating and end_creating.
 --use life
 
-local FIRST_SEQ = 10000000000000
-
 -- The values of one registration, which registering.lua describes.
 local STRIDE = 5
 

@@ -13,6 +13,7 @@
 --use record
 
 local PAGE, BUCKET = 11, 4
+local FIRST_SEQ = 10000000000000
 
 -- What the ID index has for a task that is not registered, and that others wait for.
 local ABSENT = '?'
@@ -30,8 +31,12 @@ local function read_body(body)
   return match(body or '', '^(%d+) (%x%x%x%x[^\n]+)\n([^\n]*)\n')
 end
 
+local function key_of(seq)
+  return (select(2, read_body(gather('bodies:', PAGE, {seq})[1])))
+end
+
 local function stored_key(task)
-  task.key = task.key or select(2, read_body(gather('bodies:', PAGE, task.seqs)[1]))
+  task.key = task.key or key_of(task.seq)
   return task.key
 end
 

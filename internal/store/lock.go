@@ -1,0 +1,58 @@
+package store
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/bsm/redislock"
+	"github.com/redis/go-redis/v9"
+)
+
+// ErrNotHeld says that another holder has a lock.
+var ErrNotHeld = redislock.ErrNotObtained
+
+// Lock is a held lock. It runs out unless it is refreshed.
+type Lock struct {
+	store *Store
+	held  *redislock.Lock
+	span  time.Duration
+}
+
+// Lock takes one of the application's locks for a span. It waits for Redis's
+// answer even if ctx ends, so that the caller can release what it has been given.
+func (s *Store) Lock(ctx context.Context, name string, span time.Duration) (*Lock, error) {
+	// A later answer would leave too little of the span to rely on.
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), span/2)
+	defer cancel()
+	lock, err := s.lock(ctx, s.shared, s.prefix+"lock:"+escape(name), span)
+	if err != nil && ctx.Err() != nil {
+		err = fmt.Errorf("no answer from Redis within %v", span/2)
+	}
+	return lock, err
+}
+
+// LockSweep takes the lock on a partition's compensation loop for a span.
+func (s *Store) LockSweep(ctx context.Context, partition int, span time.Duration) (*Lock, error) {
+	return s.lock(ctx, s.reserved, s.partitions[partition].prefix+"lock", span)
+}
+
+func (s *Store) lock(ctx context.Context, client redis.UniversalClient, key string, span time.Duration) (*Lock, error) {
+	held, err := direct(ctx, s, func() (*redislock.Lock, error) { return redislock.Obtain(ctx, client, key, span, nil) })
+	if err != nil {
+		return nil, err
+	}
+	held.Client = redislock.New(s.reserved)
+	return &Lock{s, held, span}, nil
+}
+
+// Refresh starts the lock's span anew.
+func (l *Lock) Refresh(ctx context.Context) error {
+	_, err := direct(ctx, l.store, func() (struct{}, error) { return struct{}{}, l.held.Refresh(ctx, l.span, nil) })
+	return err
+}
+
+// Release frees the lock. If it cannot, the lock runs out by itself.
+func (l *Lock) Release(ctx context.Context) {
+	_, _ = direct(ctx, l.store, func() (struct{}, error) { return struct{}{}, l.held.Release(ctx) })
+}

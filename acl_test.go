@@ -1,6 +1,7 @@
 package dueq_test
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/dueq/dueq"
@@ -9,12 +10,16 @@ import (
 
 func TestAUserWithoutChannelsEnqueuesRunsAndWaits(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, redistest.Real(t), dueq.Config{})
-	r.ok(r.server.Client(t).ACLSetUser(r.ctx, "app", "on", ">secret", "~*", "resetchannels", "+@all").Err())
-	proxy := redistest.NewProxy(t, r.server)
-	limited := r.replica("redis://app:secret@"+proxy.Addr(), dueq.Config{})
+	r := newRig(t, redistest.Target(t), dueq.Config{})
+	for _, node := range r.server.Nodes() {
+		rdb := node.Client(t)
+		r.ok(rdb.ACLSetUser(r.ctx, "app", "on", ">secret", "~*", "resetchannels", "+@all").Err())
+		t.Cleanup(func() { r.ok(rdb.ACLDelUser(r.ctx, "app").Err()) })
+	}
+	proxy := r.server.Proxy(t)
+	limited := r.replica(strings.Replace(proxy.URL(), "://", "://app:secret@", 1), dueq.Config{})
 	// The task ends only once Wait listens, so that its end is published too.
-	r.await(r.taskIn(dueq.Complete, dueq.Task{Type: "loads the script"}), dueq.Complete)
+	r.loadScript("watch")
 	watched, isWatch := make(chan struct{}, 1), callsScript("watch")
 	proxy.WatchReplies(func(args, _ []string) {
 		if isWatch(args) && len(watched) == 0 {

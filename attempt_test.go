@@ -12,6 +12,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/dueq/dueq"
+	"github.com/dueq/dueq/internal/expect"
 	"github.com/dueq/dueq/policy"
 )
 
@@ -30,18 +31,18 @@ func TestAnAttemptDescribesItsTask(t *testing.T) {
 		h, started := r.parking()
 		r.work(dueq.WorkerConfig{}, h, "job")
 		p, s := receive(r.t, started), r.get(ref)
-		equal(r.t, "ref", p.Ref, ref)
-		equal(r.t, "number and limit", [2]int{p.Number, p.MaxAttempts}, [2]int{1, 3})
-		equal(r.t, "attempts, counted at the claim", s.Attempts, 1)
-		equal(r.t, "state", s.State, dueq.Running)
-		equal(r.t, "created", p.CreatedAt.UTC(), s.CreatedAt.UTC())
-		equal(r.t, "due", p.Due.Unix(), 1e9)
-		equal(r.t, "header", p.Headers["a"], "b")
+		expect.Equal(r.t, "ref", p.Ref, ref)
+		expect.Equal(r.t, "number and limit", [2]int{p.Number, p.MaxAttempts}, [2]int{1, 3})
+		expect.Equal(r.t, "attempts, counted at the claim", s.Attempts, 1)
+		expect.Equal(r.t, "state", s.State, dueq.Running)
+		expect.Equal(r.t, "created", p.CreatedAt.UTC(), s.CreatedAt.UTC())
+		expect.Equal(r.t, "due", p.Due.Unix(), 1e9)
+		expect.Equal(r.t, "header", p.Headers["a"], "b")
 		payload, err := p.PayloadJSON()
 		r.ok(err)
-		equal(r.t, "payload", string(payload), "[1,2]")
+		expect.Equal(r.t, "payload", string(payload), "[1,2]")
 		_, limited := p.ctx.Deadline()
-		equal(r.t, "has a deadline", limited, false)
+		expect.Equal(r.t, "has a deadline", limited, false)
 	})
 }
 
@@ -62,7 +63,7 @@ func TestEveryKindOfFailureIsRetriedUntilTheLastAttempt(t *testing.T) {
 		quiet.work(dueq.WorkerConfig{Concurrency: 1}, func(ctx context.Context, a *dueq.Attempt) error { return handlers[a.ID](ctx, a) }, "job")
 		for text := range handlers {
 			s := r.await(r.enqueue(dueq.Task{Type: "job", ID: text, MaxAttempts: 3, Backoff: policy.Fixed(0)}), dueq.Failed)
-			equal(r.t, text, fmt.Sprint(s.Cause, " ", s.Attempts, len(s.Failures)), "exhausted 3 3")
+			expect.Equal(r.t, text, fmt.Sprint(s.Cause, " ", s.Attempts, len(s.Failures)), "exhausted 3 3")
 			wantWords(r.t, s.Reason, text)
 		}
 	})
@@ -95,14 +96,14 @@ func TestTheHandlersErrorDecidesWhatComesNext(t *testing.T) {
 			ref := r.enqueue(dueq.Task{Type: "job", MaxAttempts: c.maxAttempts, Backoff: policy.Fixed(hour)})
 			s, err := r.executeWith(ref, returning(c.err))
 			r.is(err, c.err)
-			equal(r.t, fmt.Sprint("cause after ", c.err), s.Cause, c.cause)
-			equal(r.t, fmt.Sprint("attempts after ", c.err), s.Attempts, c.attempts)
-			equal(r.t, fmt.Sprint("wait after ", c.err), s.Due.Sub(s.CreatedAt).Round(hour), c.wait)
+			expect.Equal(r.t, fmt.Sprint("cause after ", c.err), s.Cause, c.cause)
+			expect.Equal(r.t, fmt.Sprint("attempts after ", c.err), s.Attempts, c.attempts)
+			expect.Equal(r.t, fmt.Sprint("wait after ", c.err), s.Due.Sub(s.CreatedAt).Round(hour), c.wait)
 			r.unchanged(s)
 		}
 		for _, err := range []error{dueq.Snooze(dueq.Forever), dueq.RetryAfter(dueq.Forever, nil)} {
 			s, _ := r.executeWith(r.enqueue(dueq.Task{Type: "job"}), returning(err))
-			equal(r.t, "due in a later century", s.Due.Year() > s.CreatedAt.Year()+100, true)
+			expect.Equal(r.t, "due in a later century", s.Due.Year() > s.CreatedAt.Year()+100, true)
 		}
 	})
 }
@@ -138,13 +139,13 @@ func TestSnoozesSpendNoAttempts(t *testing.T) {
 		var snoozed time.Time
 		for _, err := range []error{dueq.Snooze(nap), dueq.Snooze(nap), nil} {
 			p := receive(r.t, started)
-			equal(r.t, "number", p.Number, 1)
-			equal(r.t, "the snooze has passed", time.Since(snoozed) >= nap, true)
+			expect.Equal(r.t, "number", p.Number, 1)
+			expect.Equal(r.t, "the snooze has passed", time.Since(snoozed) >= nap, true)
 			snoozed = time.Now()
 			p.finish <- err
 		}
 		s := r.await(ref, dueq.Complete)
-		equal(r.t, "attempts and failures", [2]int{s.Attempts, len(s.Failures)}, [2]int{1, 0})
+		expect.Equal(r.t, "attempts and failures", [2]int{s.Attempts, len(s.Failures)}, [2]int{1, 0})
 	})
 }
 
@@ -156,10 +157,10 @@ func TestAStatusKeepsTheLastTenErrorsAsText(t *testing.T) {
 			r.is(errOf(r.executeWith(ref, returning(err))), err)
 		}
 		failures := r.get(ref).Failures
-		equal(r.t, "failures", len(failures), 10)
+		expect.Equal(r.t, "failures", len(failures), 10)
 		for i, f := range failures {
-			equal(r.t, "attempt", f.Attempt, i+3)
-			equal(r.t, "error", f.Error, fmt.Sprintf("error %d\n\t%%s \"é\" 1 2 3", i+3))
+			expect.Equal(r.t, "attempt", f.Attempt, i+3)
+			expect.Equal(r.t, "error", f.Error, fmt.Sprintf("error %d\n\t%%s \"é\" 1 2 3", i+3))
 		}
 
 		long := strings.Repeat("€", 1000)
@@ -169,7 +170,7 @@ func TestAStatusKeepsTheLastTenErrorsAsText(t *testing.T) {
 			r.t.Errorf("kept %d bytes of a long error: %q", len(kept), kept)
 		}
 		s, _ = r.executeWith(ref, returning(errors.New("a\x1e7 1 1 b\x1f\x00\xffc")))
-		equal(r.t, "attempt of the last failure", s.Failures[9].Attempt, 14)
+		expect.Equal(r.t, "attempt of the last failure", s.Failures[9].Attempt, 14)
 		wantWords(r.t, s.Failures[9].Error, "a", "b", "c")
 	})
 }
@@ -184,13 +185,13 @@ func TestATimeoutFailsTheAttemptOnceItsHandlerReturns(t *testing.T) {
 		for number := 1; number <= 2; number++ {
 			p := receive(r.t, started)
 			r.is(p.cause(r.t), dueq.ErrTimeout)
-			equal(r.t, "each attempt had its time", time.Since(began) >= time.Duration(number)*timeout, true)
+			expect.Equal(r.t, "each attempt had its time", time.Since(began) >= time.Duration(number)*timeout, true)
 
 			// The worker goes on claiming, but not this task.
 			r.enqueue(dueq.Task{Type: "other"})
-			equal(r.t, "next to start", receive(r.t, started).Type, "other")
+			expect.Equal(r.t, "next to start", receive(r.t, started).Type, "other")
 			s := r.get(ref)
-			equal(r.t, "state and attempts", fmt.Sprint(s.State, s.Attempts), fmt.Sprint(dueq.Running, number))
+			expect.Equal(r.t, "state and attempts", fmt.Sprint(s.State, s.Attempts), fmt.Sprint(dueq.Running, number))
 			p.finish <- p.ctx.Err()
 		}
 		wantWords(r.t, r.await(ref, dueq.Failed).Reason, dueq.ErrTimeout.Error())
@@ -214,12 +215,12 @@ func TestCheckpointsProgressAndResultsOfAnySize(t *testing.T) {
 				r.ok(errors.Join(a.Checkpoint(ctx, first), a.SetProgress(ctx, 3, 1<<62), a.SetResult(first)))
 				wantCheckpoint(a, true, first)
 				running := r.get(ref)
-				equal(r.t, "progress", running.Progress, dueq.Progress{Done: 3, Total: 1 << 62})
+				expect.Equal(r.t, "progress", running.Progress, dueq.Progress{Done: 3, Total: 1 << 62})
 				r.is(running.DecodeResult(new(string)), dueq.ErrNotFound)
 				return errOnPurpose
 			})
 			r.is(err, errOnPurpose)
-			equal(r.t, "progress", s.Progress.Done, 3)
+			expect.Equal(r.t, "progress", s.Progress.Done, 3)
 			s, _ = r.executeWith(ref, func(ctx context.Context, a *dueq.Attempt) error {
 				wantCheckpoint(a, true, first)
 				r.ok(a.Checkpoint(ctx, second))
@@ -234,7 +235,7 @@ func TestCheckpointsProgressAndResultsOfAnySize(t *testing.T) {
 			r.unchanged(s)
 			result, err := s.ResultJSON()
 			r.ok(err)
-			equal(r.t, "the result is whole", string(result) == `"`+second+`"`, true)
+			expect.Equal(r.t, "the result is whole", string(result) == `"`+second+`"`, true)
 		}
 	})
 }
@@ -263,14 +264,14 @@ func TestAnAttemptRefusesBadValuesAndKeepsTheGoodOnes(t *testing.T) {
 			r.refuses(a.SetProgress(ctx, -1, 5), dueq.ErrInvalid, "progress")
 			var checkpoint int
 			r.ok(errOf(a.LastCheckpoint(&checkpoint)))
-			equal(r.t, "checkpoint", checkpoint, 1)
+			expect.Equal(r.t, "checkpoint", checkpoint, 1)
 			return nil
 		})
 		r.ok(err)
 		result, err := s.ResultJSON()
 		r.ok(err)
-		equal(r.t, "result", string(result), "1")
-		equal(r.t, "progress", s.Progress, dueq.Progress{Done: 1})
+		expect.Equal(r.t, "result", string(result), "1")
+		expect.Equal(r.t, "progress", s.Progress, dueq.Progress{Done: 1})
 	})
 }
 
@@ -286,7 +287,7 @@ func TestAnAttemptThatIsOverWritesNothing(t *testing.T) {
 		r.is(old.SetProgress(r.ctx, 1, 1), dueq.ErrLeaseLost)
 		r.ok(current.ctx.Err())
 		current.finish <- nil
-		equal(r.t, "progress", r.await(ref, dueq.Complete).Progress, dueq.Progress{})
+		expect.Equal(r.t, "progress", r.await(ref, dueq.Complete).Progress, dueq.Progress{})
 	})
 }
 
@@ -341,16 +342,16 @@ func TestObserveHearsOfEachOutcomeOnceItIsStored(t *testing.T) {
 			receive(r.t, started).finish <- want.Err
 			got := receive(r.t, events)
 			r.is(got.Err, want.Err)
-			equal(r.t, "ran for a while", got.Ran > 0, true)
-			equal(r.t, "waited for an hour", got.Waited >= time.Hour, want.Attempt > 1)
+			expect.Equal(r.t, "ran for a while", got.Ran > 0, true)
+			expect.Equal(r.t, "waited for an hour", got.Waited >= time.Hour, want.Attempt > 1)
 			got.Err, got.Ran, got.Waited = want.Err, 0, 0
-			equal(r.t, "event", got, want)
+			expect.Equal(r.t, "event", got, want)
 			if !got.State.Ended() {
 				r.ok(r.Reschedule(r.ctx, ref, time.Now().Add(-61*time.Minute)))
 			}
 		}
 		r.ok(stop())
-		equal(r.t, "further events", len(events), 0)
+		expect.Equal(r.t, "further events", len(events), 0)
 		wantWords(r.t, log.String(), "in Observe")
 	})
 }

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/dueq/dueq"
+	"github.com/dueq/dueq/internal/expect"
 	"github.com/dueq/dueq/internal/redistest"
 )
 
@@ -70,11 +71,11 @@ func TestBulkFormsSkipTasksInTheWrongState(t *testing.T) {
 			for _, state := range reachableStates {
 				r.taskIn(state, dueq.Task{Type: name})
 			}
-			equal(r.t, "changed by "+name, c.call(dueq.Filter{Type: name}), c.changed)
-			equal(r.t, "changed by a second "+name, c.call(dueq.Filter{Type: name}), 0)
+			expect.Equal(r.t, "changed by "+name, c.call(dueq.Filter{Type: name}), c.changed)
+			expect.Equal(r.t, "changed by a second "+name, c.call(dueq.Filter{Type: name}), 0)
 			got := r.statsNow().Type(name).Counts
 			got.Due, got.OldestDue = 0, 0
-			equal(r.t, "counts after "+name, got, c.want)
+			expect.Equal(r.t, "counts after "+name, got, c.want)
 		}
 		r.unchanged(bystander)
 	})
@@ -82,23 +83,23 @@ func TestBulkFormsSkipTasksInTheWrongState(t *testing.T) {
 
 func TestBulkFormsTakeExactlyTheTasksThatMatch(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, redistest.Real(t), dueq.Config{Partitions: 4})
+	r := newRig(t, redistest.Target(t), dueq.Config{Partitions: 4})
 	empty := r.keyNames()
 	r.enqueueSpread(3000, dueq.Task{Type: "job"})
 	for _, s := range r.listAll(dueq.Filter{IDPrefix: "0000"}) {
 		err := dueq.Permanent(fmt.Errorf("error %d", s.ID[4]%2))
 		r.is(errOf(r.executeWith(s.Ref, returning(err))), err)
 	}
-	equal(t, "rerun by error", r.rerunMany(dueq.Filter{ErrorContains: "error 1"}, dueq.RerunOptions{}), 5)
-	equal(t, "canceled by prefix", r.cancelMany(dueq.Filter{IDPrefix: "01"}), 1000)
+	expect.Equal(t, "rerun by error", r.rerunMany(dueq.Filter{ErrorContains: "error 1"}, dueq.RerunOptions{}), 5)
+	expect.Equal(t, "canceled by prefix", r.cancelMany(dueq.Filter{IDPrefix: "01"}), 1000)
 	r.nextMillisecond()
 	between := time.Now()
 	r.nextMillisecond()
-	equal(t, "canceled", r.cancelMany(dueq.Filter{}), 1995)
-	equal(t, "deleted by time", r.deleteMany(dueq.Filter{State: dueq.Canceled, EndedBefore: between}), 1000)
-	equal(t, "left with the prefix", r.count(dueq.Filter{IDPrefix: "01"}), 0)
-	equal(t, "rerun by time", r.rerunMany(dueq.Filter{EndedAfter: between}, dueq.RerunOptions{}), 1995)
-	equal(t, "deleted", r.deleteMany(dueq.Filter{}), 2000)
+	expect.Equal(t, "canceled", r.cancelMany(dueq.Filter{}), 1995)
+	expect.Equal(t, "deleted by time", r.deleteMany(dueq.Filter{State: dueq.Canceled, EndedBefore: between}), 1000)
+	expect.Equal(t, "left with the prefix", r.count(dueq.Filter{IDPrefix: "01"}), 0)
+	expect.Equal(t, "rerun by time", r.rerunMany(dueq.Filter{EndedAfter: between}, dueq.RerunOptions{}), 1995)
+	expect.Equal(t, "deleted", r.deleteMany(dueq.Filter{}), 2000)
 	r.ok(errOf(r.Compensate(r.ctx)))
 	wantList(t, "lasting keys", r.lastingKeys(), empty...)
 }
@@ -114,7 +115,7 @@ func TestRerunManySpreadsDueTimesEvenlyOverAPeriod(t *testing.T) {
 		for _, at := range []time.Time{time.Now().Add(time.Hour).Truncate(time.Second), {}} {
 			r.cancelMany(dueq.Filter{})
 			before := time.Now().Truncate(time.Millisecond)
-			equal(r.t, "rerun", r.rerunMany(dueq.Filter{}, dueq.RerunOptions{At: at, Over: time.Hour}), n)
+			expect.Equal(r.t, "rerun", r.rerunMany(dueq.Filter{}, dueq.RerunOptions{At: at, Over: time.Hour}), n)
 			listed := r.listAll(dueq.Filter{})
 			slices.SortFunc(listed, func(a, b *dueq.Status) int { return a.Due.Compare(b.Due) })
 			first := listed[0].Due
@@ -122,7 +123,7 @@ func TestRerunManySpreadsDueTimesEvenlyOverAPeriod(t *testing.T) {
 				r.t.Errorf("with At %v, the first is due at %v", at, first)
 			}
 			for i, s := range listed {
-				equal(r.t, "offset", s.Due.Sub(first), time.Duration(i)*time.Hour/time.Duration(n))
+				expect.Equal(r.t, "offset", s.Due.Sub(first), time.Duration(i)*time.Hour/time.Duration(n))
 			}
 		}
 		r.refuses(errOf(r.RerunMany(r.ctx, dueq.Filter{}, dueq.RerunOptions{Over: -1})), dueq.ErrInvalid, "Over")
@@ -132,7 +133,7 @@ func TestRerunManySpreadsDueTimesEvenlyOverAPeriod(t *testing.T) {
 func TestRerunManyTakesEachTaskOnceThoughItFailsAgain(t *testing.T) {
 	t.Parallel()
 	const n = 2000
-	r := newRig(t, redistest.Real(t), dueq.Config{})
+	r := newRig(t, redistest.Target(t), dueq.Config{})
 	r.enqueueN(n, dueq.Task{Type: "job"})
 	r.cancelMany(dueq.Filter{})
 	var calls atomic.Int32
@@ -141,9 +142,9 @@ func TestRerunManyTakesEachTaskOnceThoughItFailsAgain(t *testing.T) {
 		return dueq.Permanent(errOnPurpose)
 	}, "job")
 	for round := range int32(2) {
-		equal(t, "rerun", r.rerunMany(dueq.Filter{}, dueq.RerunOptions{}), n)
+		expect.Equal(t, "rerun", r.rerunMany(dueq.Filter{}, dueq.RerunOptions{}), n)
 		r.untilCounted(dueq.Filter{State: dueq.Failed}, n)
-		equal(t, "handler calls", calls.Load(), (round+1)*n)
+		expect.Equal(t, "handler calls", calls.Load(), (round+1)*n)
 	}
 }
 
@@ -157,7 +158,7 @@ func TestBulkFormsCheckTheFilterAgainAsTheyAct(t *testing.T) {
 				refs = append(refs, r.taskIn(dueq.Failed, dueq.Task{Type: taskType}))
 			}
 			w := r.worker(dueq.WorkerConfig{}, returning(dueq.Permanent(errors.New("another error"))), taskType)
-			proxy := redistest.NewProxy(r.t, r.server)
+			proxy := r.server.Proxy(r.t)
 			replica := r.replica(proxy.URL(), dueq.Config{})
 			var calls atomic.Int32
 			changed := make(chan error, 1)
@@ -170,11 +171,11 @@ func TestBulkFormsCheckTheFilterAgainAsTheyAct(t *testing.T) {
 			})
 			deleted := replica.deleteMany(dueq.Filter{Type: taskType, State: dueq.Failed, ErrorContains: "on purpose"})
 			if interrupted = calls.Load() >= round && receive(r.t, changed) == nil; interrupted {
-				equal(r.t, "deleted", deleted, 1)
+				expect.Equal(r.t, "deleted", deleted, 1)
 				wantList(r.t, "left", listedIDs(r.listAll(dueq.Filter{Type: taskType})), refs[0].ID, refs[1].ID)
 			} else {
-				equal(r.t, "deleted", deleted, 3)
-				equal(r.t, "it was interrupted after it had read", round > 2, true)
+				expect.Equal(r.t, "deleted", deleted, 3)
+				expect.Equal(r.t, "it was interrupted after it had read", round > 2, true)
 			}
 		}
 	})
@@ -183,7 +184,7 @@ func TestBulkFormsCheckTheFilterAgainAsTheyAct(t *testing.T) {
 func TestBulkFormsLeaveTasksThatWereRegisteredSinceTheyBegan(t *testing.T) {
 	each(t, func(r *rig) {
 		r.enqueueN(3, dueq.Task{Type: "job"})
-		proxy := redistest.NewProxy(r.t, r.server)
+		proxy := r.server.Proxy(r.t)
 		replica := r.replica(proxy.URL(), dueq.Config{})
 		var once sync.Once
 		proxy.Watch(func(args []string) {
@@ -194,7 +195,7 @@ func TestBulkFormsLeaveTasksThatWereRegisteredSinceTheyBegan(t *testing.T) {
 				})
 			}
 		})
-		equal(r.t, "canceled", replica.cancelMany(dueq.Filter{}), 3)
+		expect.Equal(r.t, "canceled", replica.cancelMany(dueq.Filter{}), 3)
 		wantList(r.t, "waiting", listedIDs(r.listAll(dueq.Filter{State: dueq.Waiting})), "new")
 	})
 }
@@ -207,7 +208,7 @@ func TestCancelManyReachesRunningHandlers(t *testing.T) {
 			return ctx.Err()
 		}, "job")
 		r.untilCounted(dueq.Filter{State: dueq.Running}, 4)
-		equal(r.t, "canceled", r.cancelMany(dueq.Filter{}), 10)
+		expect.Equal(r.t, "canceled", r.cancelMany(dueq.Filter{}), 10)
 		r.untilCounted(dueq.Filter{State: dueq.Canceled}, 10)
 	})
 }
@@ -220,7 +221,7 @@ func TestCancelManyMissesNoTaskThatStartsMeanwhile(t *testing.T) {
 			ref := r.enqueue(dueq.Task{Type: taskType})
 			h, started := r.parking()
 			w := r.worker(dueq.WorkerConfig{}, h, taskType)
-			proxy := redistest.NewProxy(r.t, r.server)
+			proxy := r.server.Proxy(r.t)
 			replica := r.replica(proxy.URL(), dueq.Config{})
 			var calls atomic.Int32
 			proxy.Watch(func(args []string) {
@@ -232,8 +233,8 @@ func TestCancelManyMissesNoTaskThatStartsMeanwhile(t *testing.T) {
 					<-started
 				}
 			})
-			equal(r.t, fmt.Sprint("canceled in round ", round), replica.cancelMany(dueq.Filter{Type: taskType}), 1)
-			equal(r.t, "cause", r.get(ref).Cause, dueq.CauseCanceled)
+			expect.Equal(r.t, fmt.Sprint("canceled in round ", round), replica.cancelMany(dueq.Filter{Type: taskType}), 1)
+			expect.Equal(r.t, "cause", r.get(ref).Cause, dueq.CauseCanceled)
 			interrupted = calls.Load() >= round
 		}
 	})

@@ -10,25 +10,27 @@ import (
 	"testing"
 	"time"
 
+	"github.com/cespare/xxhash/v2"
 	"github.com/redis/go-redis/v9"
 
 	"github.com/dueq/dueq"
+	"github.com/dueq/dueq/internal/expect"
 )
 
-// rawData reaches behind the API, into the keys of a namespace with one partition.
+// rawData reaches behind the API, into the keys of one partition.
 type rawData struct {
 	rig    *rig
-	rdb    *redis.Client
+	rdb    *redis.Client // of the master that has them
 	prefix string
 }
 
+// rawData returns the partition that has the tasks of the type "job" without a ShardKey.
 func (r *rig) rawData() *rawData {
 	r.t.Helper()
-	d := &rawData{rig: r, rdb: r.server.Client(r.t)}
-	counters := d.keys("dueq:{*}:counters")
-	equal(r.t, "partitions", len(counters), 1)
-	d.prefix = strings.TrimSuffix(counters[0], "counters")
-	return d
+	counters := r.keysLike("dueq:{*}:counters")
+	partition := xxhash.Sum64String("job\x1f") % uint64(len(counters))
+	key := r.keysLike(fmt.Sprintf("dueq:{%d.*}:counters", partition))[0]
+	return &rawData{rig: r, rdb: r.server.MasterOf(r.t, key).Client(r.t), prefix: strings.TrimSuffix(key, "counters")}
 }
 
 func (d *rawData) keys(pattern string) []string {
@@ -216,7 +218,7 @@ func TestCheckFindsEachKindOfDamage(t *testing.T) {
 				}
 				again, err := r.Check(r.ctx)
 				r.ok(err)
-				equal(r.t, "problems at a second look", len(again), len(problems))
+				expect.Equal(r.t, "problems at a second look", len(again), len(problems))
 			})
 		})
 	}

@@ -13,7 +13,7 @@ import (
 func TestAClaimDoesNotPayForTheBacklogOfOtherTypes(t *testing.T) {
 	t.Parallel()
 	const otherTypes, claims, mostPerClaim = 2000, 20, 200
-	r := newRig(t, redistest.Real(t), dueq.Config{})
+	r := newRig(t, redistest.Target(t), onePartition)
 	others := make([]dueq.Task, otherTypes)
 	for i := range others {
 		others[i].Type = "other-" + strconv.Itoa(i)
@@ -21,7 +21,7 @@ func TestAClaimDoesNotPayForTheBacklogOfOtherTypes(t *testing.T) {
 	r.enqueueAll(others...)
 	r.enqueueN(claims, dueq.Task{Type: "job"})
 
-	client := r.server.Client(t)
+	client := r.rawData().rdb
 	r.ok(client.ConfigResetStat(r.ctx).Err())
 	r.startOrder(claims, "job")
 	commands, err := strconv.Atoi(client.InfoMap(r.ctx, "stats").Item("Stats", "total_commands_processed"))
@@ -34,8 +34,8 @@ func TestAClaimDoesNotPayForTheBacklogOfOtherTypes(t *testing.T) {
 func TestIdleWaitsShareOnePoll(t *testing.T) {
 	t.Parallel()
 	const waits, polls, mostScripts = 500, 3, 20
-	r := newRig(t, redistest.Real(t), dueq.Config{})
-	r.await(r.taskIn(dueq.Complete, dueq.Task{Type: "loads the script"}), dueq.Complete)
+	r := newRig(t, redistest.Target(t), dueq.Config{})
+	r.loadScript("watch")
 	remote, proxy := r.behindProxy(dueq.Config{})
 	var watching, polled, scripts atomic.Int64
 	isWatch, isPoll := callsScript("watch"), callsScript("unwatched")

@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/dueq/dueq"
-	"github.com/dueq/dueq/internal/redistest"
+	"github.com/dueq/dueq/internal/expect"
 	"github.com/dueq/dueq/policy"
 )
 
@@ -84,8 +84,8 @@ func TestKilledWorkersTaskIsFinishedByAnother(t *testing.T) {
 		}, "job")
 
 		status := r.await(ref, dueq.Complete)
-		equal(r.t, "attempts", status.Attempts, 2)
-		equal(r.t, "failures", len(status.Failures), 1)
+		expect.Equal(r.t, "attempts", status.Attempts, 2)
+		expect.Equal(r.t, "failures", len(status.Failures), 1)
 		lost := status.Failures[0]
 		if held := lost.EndedAt.Sub(lost.StartedAt); held < time.Second || !strings.Contains(lost.Error, "worker was lost") {
 			r.t.Errorf("the first attempt ended after %v with %q, want a whole lease and a lost worker", held, lost.Error)
@@ -99,15 +99,15 @@ func TestHandlerThatExitsItsProcessRunsOutOfAttempts(t *testing.T) {
 		for attempt := 1; attempt <= 3; attempt++ {
 			child := r.spawn(exitingChild)
 			child.expect(fmt.Sprint("attempt ", attempt))
-			equal(r.t, "exit code", child.exitCode(), crashExitCode)
+			expect.Equal(r.t, "exit code", child.exitCode(), crashExitCode)
 		}
 
 		survivor := r.spawn(exitingChild)
 		status := r.await(ref, dueq.Failed)
 		survivor.stop()
-		equal(r.t, "attempts", status.Attempts, 3)
-		equal(r.t, "failures", len(status.Failures), 3)
-		equal(r.t, "cause", status.Cause, dueq.CauseLost)
+		expect.Equal(r.t, "attempts", status.Attempts, 3)
+		expect.Equal(r.t, "failures", len(status.Failures), 3)
+		expect.Equal(r.t, "cause", status.Cause, dueq.CauseLost)
 		if !strings.Contains(status.Reason, "worker was lost") {
 			r.t.Errorf("the reason %q does not name the lost worker", status.Reason)
 		}
@@ -124,8 +124,8 @@ func TestCanceledTaskWhoseWorkerDiesIsNotRetried(t *testing.T) {
 
 		r.work(dueq.WorkerConfig{}, succeed, "job")
 		status := r.await(ref, dueq.Canceled)
-		equal(r.t, "attempts", status.Attempts, 1)
-		equal(r.t, "cause", status.Cause, dueq.CauseCanceled)
+		expect.Equal(r.t, "attempts", status.Attempts, 1)
+		expect.Equal(r.t, "cause", status.Cause, dueq.CauseCanceled)
 	})
 }
 
@@ -134,7 +134,7 @@ func TestCanceledTaskWhoseWorkerDiesIsNotRetried(t *testing.T) {
 func sweepRace(r *rig, heldScript string) (ref dueq.Ref, complete func() error, finishSweep func() dueq.Report) {
 	r.t.Helper()
 	ref = r.enqueue(dueq.Task{Type: "job", Backoff: promptBackoff})
-	ownerLine, sweeperLine := redistest.NewProxy(r.t, r.server), redistest.NewProxy(r.t, r.server)
+	ownerLine, sweeperLine := r.server.Proxy(r.t), r.server.Proxy(r.t)
 	holdScript(r.t, ownerLine, "renew")
 	reached, release := holdScript(r.t, sweeperLine, heldScript)
 
@@ -176,10 +176,10 @@ func TestTaskThatCompletesAheadOfASweepStaysComplete(t *testing.T) {
 	each(t, func(r *rig) {
 		ref, complete, finishSweep := sweepRace(r, "sweep")
 		r.ok(complete())
-		equal(r.t, "report", finishSweep(), dueq.Report{})
+		expect.Equal(r.t, "report", finishSweep(), dueq.Report{})
 		status := r.get(ref)
-		equal(r.t, "state", status.State, dueq.Complete)
-		equal(r.t, "failures", len(status.Failures), 0)
+		expect.Equal(r.t, "state", status.State, dueq.Complete)
+		expect.Equal(r.t, "failures", len(status.Failures), 0)
 	})
 }
 
@@ -187,8 +187,8 @@ func TestOutcomeInTheMiddleOfASweepIsRefused(t *testing.T) {
 	each(t, func(r *rig) {
 		ref, complete, finishSweep := sweepRace(r, "finish")
 		r.is(complete(), dueq.ErrLeaseLost)
-		equal(r.t, "report", finishSweep(), dueq.Report{Recovered: 1})
-		equal(r.t, "state", r.get(ref).State, dueq.Waiting)
+		expect.Equal(r.t, "report", finishSweep(), dueq.Report{Recovered: 1})
+		expect.Equal(r.t, "state", r.get(ref).State, dueq.Waiting)
 	})
 }
 
@@ -197,15 +197,15 @@ func TestSweeperThatStallsIsSweptInTurn(t *testing.T) {
 		ref, complete, finishSweep := sweepRace(r, "finish")
 		r.is(complete(), dueq.ErrLeaseLost)
 		r.rawData().expireLeases()
-		equal(r.t, "the second sweep", r.compensateOnce(), dueq.Report{Recovered: 1})
+		expect.Equal(r.t, "the second sweep", r.compensateOnce(), dueq.Report{Recovered: 1})
 		r.work(dueq.WorkerConfig{}, succeed, "job")
 		r.await(ref, dueq.Complete)
 
 		stalled := finishSweep()
 		status := r.get(ref)
-		equal(r.t, "state", status.State, dueq.Complete)
-		equal(r.t, "failures", len(status.Failures), 1)
-		equal(r.t, "the stalled sweep", stalled, dueq.Report{})
+		expect.Equal(r.t, "state", status.State, dueq.Complete)
+		expect.Equal(r.t, "failures", len(status.Failures), 1)
+		expect.Equal(r.t, "the stalled sweep", stalled, dueq.Report{})
 	})
 }
 
@@ -218,13 +218,13 @@ func TestExpiredTasksRecoverBesideDamagedOnes(t *testing.T) {
 		raw.record(refs[57]).set(raw.record(refs[57]).get()[:10])
 		raw.expireLeases()
 
-		equal(r.t, "report", r.compensateOnce(), dueq.Report{Recovered: 98, Damaged: 2})
+		expect.Equal(r.t, "report", r.compensateOnce(), dueq.Report{Recovered: 98, Damaged: 2})
 		r.work(dueq.WorkerConfig{}, succeed, "job")
 		for i, ref := range refs {
 			if i == 0 || i == 57 {
-				equal(r.t, "cause", r.await(ref, dueq.Failed).Cause, dueq.CauseDamaged)
+				expect.Equal(r.t, "cause", r.await(ref, dueq.Failed).Cause, dueq.CauseDamaged)
 			} else {
-				equal(r.t, "attempts", r.await(ref, dueq.Complete).Attempts, 2)
+				expect.Equal(r.t, "attempts", r.await(ref, dueq.Complete).Attempts, 2)
 			}
 		}
 	})
@@ -258,7 +258,7 @@ func TestStubbornHandlerIsAbandonedAndFenced(t *testing.T) {
 		r.ok(stop())
 		var result string
 		r.ok(r.get(stubborn).DecodeResult(&result))
-		equal(r.t, "result", result, "in time")
+		expect.Equal(r.t, "result", result, "in time")
 	})
 }
 
@@ -291,14 +291,14 @@ func TestRestartingABusyWorkerSpendsNoAttempt(t *testing.T) {
 				r.t.Fatal("no task has started")
 			}
 			r.ok(stop())
-			equal(r.t, "running after a stop", r.count(dueq.Filter{State: dueq.Running}), 0)
+			expect.Equal(r.t, "running after a stop", r.count(dueq.Filter{State: dueq.Running}), 0)
 		}
 
 		close(mayFinish)
 		r.run(w)
 		for _, ref := range refs {
-			equal(r.t, "attempts", r.await(ref, dueq.Complete).Attempts, 1)
+			expect.Equal(r.t, "attempts", r.await(ref, dueq.Complete).Attempts, 1)
 		}
-		equal(r.t, "completions", completions.Load(), int64(tasks))
+		expect.Equal(r.t, "completions", completions.Load(), int64(tasks))
 	})
 }

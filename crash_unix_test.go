@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/dueq/dueq"
+	"github.com/dueq/dueq/internal/expect"
 )
 
 func (c *childProcess) freeze() {
@@ -62,13 +63,13 @@ func TestFrozenOwnerCanWriteNothingOnceReplaced(t *testing.T) {
 		child.expect("progress refused: true")
 		child.stop()
 		status := r.get(ref)
-		equal(r.t, "state after the stale outcome", status.State, dueq.Running)
-		equal(r.t, "progress", status.Progress, dueq.Progress{})
+		expect.Equal(r.t, "state after the stale outcome", status.State, dueq.Running)
+		expect.Equal(r.t, "progress", status.Progress, dueq.Progress{})
 		r.is(status.DecodeResult(new(string)), dueq.ErrNotFound)
 
 		close(proceed)
 		var checkpoint string
 		r.ok(r.await(ref, dueq.Complete).DecodeResult(&checkpoint))
-		equal(r.t, "checkpoint", checkpoint, "fresh")
+		expect.Equal(r.t, "checkpoint", checkpoint, "fresh")
 	})
 }

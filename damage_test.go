@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/dueq/dueq"
+	"github.com/dueq/dueq/internal/expect"
 )
 
 const (
@@ -170,7 +171,7 @@ func (w *wreck) survives() {
 		}
 	}
 	for _, ref := range w.healthy {
-		equal(w.t, ref.ID+" once the victims are deleted", w.get(ref).State, dueq.Complete)
+		expect.Equal(w.t, ref.ID+" once the victims are deleted", w.get(ref).State, dueq.Complete)
 	}
 	if !w.server.Real() {
 		w.server.Advance(31 * 24 * time.Hour)
@@ -406,7 +407,7 @@ func TestDamagedTaskFailsWithItsReasonAndCanBeReplaced(t *testing.T) {
 		r.awaitCount(dueq.Filter{State: dueq.Failed}, len(cases))
 		for _, c := range cases {
 			ref := dueq.Ref{Type: "job", ID: c.id}
-			equal(r.t, "cause of "+c.id, r.get(ref).Cause, c.cause)
+			expect.Equal(r.t, "cause of "+c.id, r.get(ref).Cause, c.cause)
 			r.ok(r.Delete(r.ctx, ref))
 			task.ID = c.id
 			r.completedOnce(r.enqueue(task))

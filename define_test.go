@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/dueq/dueq"
+	"github.com/dueq/dueq/internal/expect"
 )
 
 type parcel struct {
@@ -18,7 +19,7 @@ type parcel struct {
 func TestADefinitionGivesProducerAndWorkerOnePayloadType(t *testing.T) {
 	ship := dueq.Define[parcel](dueq.Task{Type: "ship", ShardKey: "eu", MaxAttempts: 3, Timeout: time.Minute})
 	each(t, func(r *rig) {
-		equal(r.t, "ref", r.enqueue(ship.Task("1", parcel{"ada", 200, "private"})), ship.Ref("1"))
+		expect.Equal(r.t, "ref", r.enqueue(ship.Task("1", parcel{"ada", 200, "private"})), ship.Ref("1"))
 		got := make(chan parcel, 1)
 		w := r.worker(dueq.WorkerConfig{}, nil)
 		ship.Handle(w, func(_ context.Context, _ *dueq.Attempt, p parcel) error {
@@ -26,15 +27,15 @@ func TestADefinitionGivesProducerAndWorkerOnePayloadType(t *testing.T) {
 			return nil
 		})
 		r.run(w)
-		equal(r.t, "payload", receive(r.t, got), parcel{Customer: "ada", Grams: 200})
+		expect.Equal(r.t, "payload", receive(r.t, got), parcel{Customer: "ada", Grams: 200})
 
 		s := r.await(ship.Ref("1"), dueq.Complete)
-		equal(r.t, "max attempts", s.Task.MaxAttempts, 3)
-		equal(r.t, "timeout", s.Task.Timeout, time.Minute)
+		expect.Equal(r.t, "max attempts", s.Task.MaxAttempts, 3)
+		expect.Equal(r.t, "timeout", s.Task.Timeout, time.Minute)
 		payload, err := s.PayloadJSON()
 		r.ok(err)
-		equal(r.t, "payload as JSON", string(payload), `{"customer":"ada","grams":200}`)
-		equal(r.t, "has a generated ID", r.enqueue(ship.Task("", parcel{})).ID != "", true)
+		expect.Equal(r.t, "payload as JSON", string(payload), `{"customer":"ada","grams":200}`)
+		expect.Equal(r.t, "has a generated ID", r.enqueue(ship.Task("", parcel{})).ID != "", true)
 	})
 }
 
@@ -45,10 +46,10 @@ func TestShapesApplyInOrderAndLeaveTheDefaultsAlone(t *testing.T) {
 		func(_ parcel, task *dueq.Task) { task.Headers[task.ShardKey] = task.ID },
 	)
 	first, second := ship.Task("1", parcel{Customer: "ada"}), ship.Task("2", parcel{Customer: "bob"})
-	equal(t, "shard key", first.ShardKey, "ada")
-	equal(t, "first headers", fmt.Sprint(first.Headers), "map[ada:1 team:post]")
-	equal(t, "second headers", fmt.Sprint(second.Headers), "map[bob:2 team:post]")
-	equal(t, "ref", ship.Ref("1"), dueq.Ref{Type: "ship", ID: "1"})
+	expect.Equal(t, "shard key", first.ShardKey, "ada")
+	expect.Equal(t, "first headers", fmt.Sprint(first.Headers), "map[ada:1 team:post]")
+	expect.Equal(t, "second headers", fmt.Sprint(second.Headers), "map[bob:2 team:post]")
+	expect.Equal(t, "ref", ship.Ref("1"), dueq.Ref{Type: "ship", ID: "1"})
 }
 
 func TestAPayloadThatDoesNotDecodeFailsPermanently(t *testing.T) {
@@ -59,7 +60,7 @@ func TestAPayloadThatDoesNotDecodeFailsPermanently(t *testing.T) {
 		r.run(w)
 		for _, payload := range []any{"text", map[string]int{"grams": 256}, map[string]int{"grams": -1}, map[string]float64{"grams": 1.5}} {
 			s := r.await(r.enqueue(dueq.Task{Type: "ship", Payload: payload}), dueq.Failed)
-			equal(r.t, "cause and attempts", fmt.Sprint(s.Cause, " ", s.Attempts), "permanent 1")
+			expect.Equal(r.t, "cause and attempts", fmt.Sprint(s.Cause, " ", s.Attempts), "permanent 1")
 			wantWords(r.t, s.Reason, "payload")
 		}
 	})

@@ -8,13 +8,14 @@ import (
 	"time"
 
 	"github.com/dueq/dueq"
+	"github.com/dueq/dueq/internal/expect"
 )
 
 // only returns the name of the one key that matches a pattern.
 func (d *rawData) only(pattern string) string {
 	d.rig.t.Helper()
 	keys := d.keys(pattern)
-	equal(d.rig.t, "keys like "+pattern, len(keys), 1)
+	expect.Equal(d.rig.t, "keys like "+pattern, len(keys), 1)
 	return strings.TrimPrefix(keys[0], d.prefix)
 }
 
@@ -53,7 +54,7 @@ func TestCheckFindsDamageToDependenciesAndTheOutbox(t *testing.T) {
 		{"timer", "of no pin", none, func(d *rawData) { d.do("zadd", "timers", 1, "P"+absentSeq) }},
 	} {
 		t.Run(c.kind+" "+c.name, func(t *testing.T) {
-			each(t, func(r *rig) {
+			eachWith(t, onePartition, func(r *rig) {
 				r.enqueueAll(needing(upstream), needing(downstream, upstream, midstream))
 				r.damaged = true
 				c.damage(r.rawData())
@@ -136,7 +137,7 @@ func TestDamagedMessagesAndJobsStopNothingElse(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			each(t, func(r *rig) {
+			eachWith(t, onePartition, func(r *rig) {
 				r.enqueueAll(needing(upstream), needing(downstream, upstream))
 				r.damaged = true
 				d := r.rawData()
@@ -148,7 +149,7 @@ func TestDamagedMessagesAndJobsStopNothingElse(t *testing.T) {
 }
 
 func TestATaskWithADamagedListOfDependenciesIsSetAside(t *testing.T) {
-	each(t, func(r *rig) {
+	eachWith(t, onePartition, func(r *rig) {
 		r.damaged = true
 		var d *rawData
 		for name, damage := range map[string]func(list rawValue){

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/dueq/dueq"
+	"github.com/dueq/dueq/internal/expect"
 	"github.com/dueq/dueq/internal/redistest"
 	"github.com/dueq/dueq/policy"
 )
@@ -41,7 +42,7 @@ func eachSplitOn(t *testing.T, server func(testing.TB) *redistest.Server, test f
 	})
 }
 
-func plainRedis(t testing.TB) *redistest.Server { return redistest.Real(t) }
+func plainRedis(t testing.TB) *redistest.Server { return redistest.Target(t) }
 
 func needing(ref dueq.Ref, targets ...dueq.Ref) dueq.Task {
 	return dueq.Task{Type: ref.Type, ID: ref.ID, ShardKey: ref.ShardKey, DependsOn: dueq.Needs(targets...)}
@@ -72,7 +73,7 @@ func (r *rig) blocked(ref dueq.Ref, words ...string) {
 	r.t.Helper()
 	r.ok(errOf(r.Compensate(r.ctx)))
 	status := r.shows(ref, dueq.Blocked, dueq.CauseDependency)
-	equal(r.t, "attempts while blocked", status.Attempts, 0)
+	expect.Equal(r.t, "attempts while blocked", status.Attempts, 0)
 	wantWords(r.t, status.Reason, words...)
 }
 
@@ -104,7 +105,7 @@ func TestTheseTestsCrossPartitions(t *testing.T) {
 	eachWith(t, dueq.Config{Partitions: 8}, func(r *rig) {
 		before := r.keyNames()
 		r.enqueueAll(needing(upstream), needing(midstream), needing(downstream))
-		equal(r.t, "partitions in use", r.partitionsInUse(before), 3)
+		expect.Equal(r.t, "partitions in use", r.partitionsInUse(before), 3)
 	})
 }
 
@@ -117,7 +118,7 @@ func TestADependantRunsAfterItsTargetsWheneverTheyAreRegistered(t *testing.T) {
 		r.enqueue(task)
 		wantList(r.t, "DependsOn", r.get(downstream).Task.DependsOn, task.DependsOn...)
 		r.is(errOf(r.Get(r.ctx, midstream)), dueq.ErrNotFound)
-		equal(r.t, "blocked", r.count(dueq.Filter{State: dueq.Blocked}), 1)
+		expect.Equal(r.t, "blocked", r.count(dueq.Filter{State: dueq.Blocked}), 1)
 
 		r.runsThrough(upstream)
 		r.blocked(downstream, "clean", "not registered")
@@ -125,7 +126,7 @@ func TestADependantRunsAfterItsTargetsWheneverTheyAreRegistered(t *testing.T) {
 		r.blocked(downstream, "clean", "waiting")
 		stop := r.work(dueq.WorkerConfig{}, succeed, midstream.Type, downstream.Type)
 		r.completedOnce(downstream)
-		equal(r.t, "started too early", r.get(downstream).StartedAt.Before(r.get(midstream).EndedAt), false)
+		expect.Equal(r.t, "started too early", r.get(downstream).StartedAt.Before(r.get(midstream).EndedAt), false)
 		r.ok(stop())
 		r.leavesNothing()
 	})
@@ -155,7 +156,7 @@ func TestWhatMeetsEachKindOfDependency(t *testing.T) {
 			after := register("after ")
 			r.ok(errOf(r.Compensate(r.ctx)))
 			for _, d := range slices.Concat(before, after) {
-				equal(r.t, d.ID+" is met", r.get(d.Ref).State == dueq.Waiting, strings.Contains(c.met, d.ID[:1]))
+				expect.Equal(r.t, d.ID+" is met", r.get(d.Ref).State == dueq.Waiting, strings.Contains(c.met, d.ID[:1]))
 			}
 		}
 		r.leavesNothing()
@@ -173,7 +174,7 @@ func TestATrimmedTargetCountsAsNotRegistered(t *testing.T) {
 		r.taskIn(dueq.Failed, needing(upstream))
 		r.enqueueAll(ifExists(needing(midstream, upstream)), needing(downstream, upstream))
 		r.blocked(midstream, "failed")
-		equal(r.t, "trimmed", r.trimAfter(31*oneDay), 1)
+		expect.Equal(r.t, "trimmed", r.trimAfter(31*oneDay), 1)
 		r.released(midstream)
 		r.blocked(downstream, "not registered")
 		r.taskIn(dueq.Complete, discarded(needing(upstream)))
@@ -244,7 +245,7 @@ func TestOperationsOnABlockedTask(t *testing.T) {
 		r.blocked(downstream)
 		r.ok(r.MarkComplete(r.ctx, upstream))
 		r.ok(errOf(r.Compensate(r.ctx)))
-		equal(r.t, "due as rescheduled", r.shows(downstream, dueq.Waiting, dueq.CauseScheduled).Due.Equal(at), true)
+		expect.Equal(r.t, "due as rescheduled", r.shows(downstream, dueq.Waiting, dueq.CauseScheduled).Due.Equal(at), true)
 
 		for i, stop := range []func(context.Context, dueq.Ref) error{r.Cancel, r.Delete, r.MarkComplete} {
 			r.ok(stop(r.ctx, r.enqueue(needing(withID(downstream, i+2), midstream))))
@@ -341,7 +342,7 @@ func TestRerunManyRedoesAGraphInOrder(t *testing.T) {
 		r.enqueueAll(tasks...)
 		awaitRuns(1)
 		r.untilCounted(dueq.Filter{State: dueq.Complete}, len(tasks))
-		equal(r.t, "rerun", r.rerunMany(dueq.Filter{}, dueq.RerunOptions{EvenIfComplete: true}), len(tasks))
+		expect.Equal(r.t, "rerun", r.rerunMany(dueq.Filter{}, dueq.RerunOptions{EvenIfComplete: true}), len(tasks))
 		awaitRuns(2)
 		r.untilCounted(dueq.Filter{State: dueq.Complete}, len(tasks))
 		r.leavesNothing()
@@ -448,7 +449,7 @@ func TestATargetWithAModeReleasesAfterItHasBeenJoined(t *testing.T) {
 		for i, mode := range []dueq.Mode{dueq.Update("key"), dueq.MergeBy("key", time.Hour)} {
 			target := r.enqueue(dueq.Task{Type: upstream.Type, Mode: mode, Payload: 1})
 			dependant := r.enqueue(needing(withID(downstream, i), target))
-			equal(r.t, "joined", r.enqueue(dueq.Task{Type: upstream.Type, Mode: mode, Payload: 2}), target)
+			expect.Equal(r.t, "joined", r.enqueue(dueq.Task{Type: upstream.Type, Mode: mode, Payload: 2}), target)
 			r.runsThrough(target)
 			r.released(dependant)
 		}
@@ -470,7 +471,7 @@ func TestBadDependenciesAreRefusedWithNothingStored(t *testing.T) {
 		r.refuses(errOf(r.Enqueue(r.ctx, dueq.Task{Type: "job", Mode: dueq.Update("key"), DependsOn: dueq.Needs(upstream)})), dueq.ErrInvalid, "Mode")
 		cycle := []dueq.Task{needing(upstream, downstream), ifExists(needing(midstream, upstream)), needing(downstream, midstream)}
 		r.refuses(errOf(r.EnqueueMany(r.ctx, cycle)), dueq.ErrInvalid, "cycle", upstream.Type, midstream.Type, downstream.Type)
-		equal(r.t, "tasks", r.count(dueq.Filter{}), 0)
+		expect.Equal(r.t, "tasks", r.count(dueq.Filter{}), 0)
 	})
 }
 

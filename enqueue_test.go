@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/dueq/dueq"
+	"github.com/dueq/dueq/internal/expect"
 	"github.com/dueq/dueq/internal/redistest"
 	"github.com/dueq/dueq/policy"
 )
@@ -35,17 +36,17 @@ func TestEnqueueKeepsEverySetting(t *testing.T) {
 		}
 		receipt, err := r.Enqueue(r.ctx, task)
 		r.ok(err)
-		equal(r.t, "receipt", receipt, dueq.Receipt{Ref: dueq.Ref{Type: "job", ID: "1", ShardKey: "eu"}, Outcome: dueq.Created})
+		expect.Equal(r.t, "receipt", receipt, dueq.Receipt{Ref: dueq.Ref{Type: "job", ID: "1", ShardKey: "eu"}, Outcome: dueq.Created})
 
 		s := r.get(receipt.Ref)
-		equal(r.t, "due", s.Due.UTC(), task.RunAt.UTC())
-		equal(r.t, "cause", s.Cause, dueq.CauseScheduled)
-		equal(r.t, "started or ended", s.StartedAt.IsZero() && s.EndedAt.IsZero(), true)
+		expect.Equal(r.t, "due", s.Due.UTC(), task.RunAt.UTC())
+		expect.Equal(r.t, "cause", s.Cause, dueq.CauseScheduled)
+		expect.Equal(r.t, "started or ended", s.StartedAt.IsZero() && s.EndedAt.IsZero(), true)
 		payload, err := s.PayloadJSON()
 		r.ok(err)
-		equal(r.t, "payload", string(payload), `{"n":7}`)
+		expect.Equal(r.t, "payload", string(payload), `{"n":7}`)
 		task.Payload, task.RunAt = nil, time.Time{}
-		equal(r.t, "settings", fmt.Sprintf("%+v", s.Task), fmt.Sprintf("%+v", task))
+		expect.Equal(r.t, "settings", fmt.Sprintf("%+v", s.Task), fmt.Sprintf("%+v", task))
 	})
 }
 
@@ -56,10 +57,10 @@ func TestEnqueueFillsInTheDefaults(t *testing.T) {
 			r.t.Fatalf("generated the IDs %q and %q", first.ID, second.ID)
 		}
 		s := r.get(first)
-		equal(r.t, "timeout", s.Task.Timeout, 30*time.Minute)
-		equal(r.t, "max attempts", s.Task.MaxAttempts, 20)
-		equal(r.t, "backoff", s.Task.Backoff.String(), policy.Exponential(time.Second, time.Hour).String())
-		equal(r.t, "cause", s.Cause, dueq.CauseDue)
+		expect.Equal(r.t, "timeout", s.Task.Timeout, 30*time.Minute)
+		expect.Equal(r.t, "max attempts", s.Task.MaxAttempts, 20)
+		expect.Equal(r.t, "backoff", s.Task.Backoff.String(), policy.Exponential(time.Second, time.Hour).String())
+		expect.Equal(r.t, "cause", s.Cause, dueq.CauseDue)
 	})
 }
 
@@ -104,8 +105,8 @@ func TestBadTasksAreRefusedAndWriteNothing(t *testing.T) {
 		for _, c := range cases {
 			receipt, err := r.Enqueue(r.ctx, c.task)
 			r.refuses(err, c.want, c.field)
-			equal(r.t, "outcome", receipt.Outcome, 0)
-			equal(r.t, "the message about "+c.field+" is short", len(err.Error()) < 1000, true)
+			expect.Equal(r.t, "outcome", receipt.Outcome, 0)
+			expect.Equal(r.t, "the message about "+c.field+" is short", len(err.Error()) < 1000, true)
 
 			receipts, err := r.EnqueueMany(r.ctx, []dueq.Task{{Type: "good"}, c.task})
 			r.refuses(err, c.want, c.field, "tasks[1]")
@@ -149,7 +150,7 @@ func TestMaxValueBytesMovesTheLimit(t *testing.T) {
 		strict.work(dueq.WorkerConfig{}, succeed, "job")
 		var payload []byte
 		r.ok(strict.await(ref, dueq.Complete).DecodePayload(&payload))
-		equal(r.t, "payload length", len(payload), 3<<20)
+		expect.Equal(r.t, "payload length", len(payload), 3<<20)
 	})
 }
 
@@ -171,19 +172,19 @@ func TestOddNamesNeverCollide(t *testing.T) {
 
 		perType := map[string]int{}
 		for i, receipt := range receipts {
-			equal(r.t, fmt.Sprintf("outcome of %q", receipt.Ref), receipt.Outcome, dueq.Created)
+			expect.Equal(r.t, fmt.Sprintf("outcome of %q", receipt.Ref), receipt.Outcome, dueq.Created)
 			var (
 				payload int
 				seen    dueq.Ref
 			)
 			s := r.await(receipt.Ref, dueq.Complete)
 			r.ok(errors.Join(s.DecodePayload(&payload), s.DecodeResult(&seen)))
-			equal(r.t, "payload", payload, i)
-			equal(r.t, "the handler's ref", seen, receipt.Ref)
+			expect.Equal(r.t, "payload", payload, i)
+			expect.Equal(r.t, "the handler's ref", seen, receipt.Ref)
 			perType[receipt.Type]++
 		}
 		for name, n := range perType {
-			equal(r.t, "tasks of "+name, len(r.listStepwise(dueq.Filter{Type: name}, 5)), n)
+			expect.Equal(r.t, "tasks of "+name, len(r.listStepwise(dueq.Filter{Type: name}, 5)), n)
 		}
 	})
 }
@@ -195,7 +196,7 @@ func TestADuplicateInAnyStateChangesNothing(t *testing.T) {
 			before := r.get(ref)
 			receipt, err := r.Enqueue(r.ctx, dueq.Task{Type: "job", ID: ref.ID, Payload: "second", Priority: 2})
 			r.refuses(err, dueq.ErrDuplicate, "job", ref.ID)
-			equal(r.t, "receipt", receipt, dueq.Receipt{Ref: ref, Outcome: dueq.Duplicate})
+			expect.Equal(r.t, "receipt", receipt, dueq.Receipt{Ref: ref, Outcome: dueq.Duplicate})
 			r.unchanged(before)
 		}
 	})
@@ -222,9 +223,9 @@ func TestOneOfManyConcurrentRegistrationsWins(t *testing.T) {
 		for id := range winners {
 			var payload int64
 			r.ok(r.get(dueq.Ref{Type: "job", ID: strconv.Itoa(id)}).DecodePayload(&payload))
-			equal(r.t, "payload", payload, winners[id].Load())
+			expect.Equal(r.t, "payload", payload, winners[id].Load())
 		}
-		equal(r.t, "tasks", r.count(dueq.Filter{}), len(winners))
+		expect.Equal(r.t, "tasks", r.count(dueq.Filter{}), len(winners))
 	})
 }
 
@@ -236,9 +237,9 @@ type turnstile struct {
 
 // behindTurnstile returns a replica whose registrations go through a turnstile.
 func (r *rig) behindTurnstile(cfg dueq.Config) (*rig, *turnstile) {
-	proxy := redistest.NewProxy(r.t, r.server)
+	proxy := r.server.Proxy(r.t)
 	replica := r.replica(proxy.URL(), cfg)
-	replica.enqueue(dueq.Task{Type: "loads the script"})
+	r.loadScript("register_plain")
 	s := &turnstile{arrived: make(chan []string, 1000), pass: make(chan struct{})}
 	proxy.Watch(func(args []string) {
 		if strings.HasPrefix(args[0], "eval") {
@@ -261,7 +262,7 @@ func TestConcurrentRegistrationsShareRoundTrips(t *testing.T) {
 		for range callers {
 			go func() { errs <- errOf(replica.Enqueue(r.ctx, dueq.Task{Type: "job"})) }()
 		}
-		r.until("all have called", func() bool { return prepared.Load() > callers })
+		r.until("all have called", func() bool { return prepared.Load() == callers })
 		close(turnstile.pass)
 		for range callers {
 			r.ok(receive(r.t, errs))
@@ -269,16 +270,16 @@ func TestConcurrentRegistrationsShareRoundTrips(t *testing.T) {
 		if calls := len(turnstile.arrived); calls > callers/4 {
 			r.t.Errorf("%d registrations took %d calls", callers, calls)
 		}
-		equal(r.t, "tasks", r.count(dueq.Filter{Type: "job"}), callers)
+		expect.Equal(r.t, "tasks", r.count(dueq.Filter{Type: "job"}), callers)
 
 		before := len(turnstile.arrived)
 		replica.enqueue(dueq.Task{Type: "job"})
-		equal(r.t, "calls for a lone registration", len(turnstile.arrived)-before, 1)
+		expect.Equal(r.t, "calls for a lone registration", len(turnstile.arrived)-before, 1)
 	})
 }
 
 func TestOneCallersCanceledContextAffectsNoOther(t *testing.T) {
-	each(t, func(r *rig) {
+	eachWith(t, onePartition, func(r *rig) {
 		const pairs = 10
 		var prepared atomic.Int32
 		replica, turnstile := r.behindTurnstile(dueq.Config{Prepare: func(context.Context, *dueq.Task) { prepared.Add(1) }})
@@ -297,7 +298,7 @@ func TestOneCallersCanceledContextAffectsNoOther(t *testing.T) {
 			go call(others, "left", left)
 			go call(r.ctx, "stayed", stayed)
 		}
-		r.until("all have called", func() bool { return prepared.Load() == 2+2*pairs })
+		r.until("all have called", func() bool { return prepared.Load() == 1+2*pairs })
 
 		// The first leaves a call of its own, and the others one that they share.
 		cancelFirst()
@@ -311,7 +312,7 @@ func TestOneCallersCanceledContextAffectsNoOther(t *testing.T) {
 		for range pairs {
 			r.ok(receive(r.t, stayed))
 		}
-		equal(r.t, "tasks", r.count(dueq.Filter{Type: "stayed"}), pairs)
+		expect.Equal(r.t, "tasks", r.count(dueq.Filter{Type: "stayed"}), pairs)
 	})
 }
 
@@ -319,7 +320,7 @@ func TestEnqueueManyKeepsOrderAndReportsDuplicates(t *testing.T) {
 	each(t, func(r *rig) {
 		receipts, err := r.EnqueueMany(r.ctx, nil)
 		r.ok(err)
-		equal(r.t, "receipts for no tasks", len(receipts), 0)
+		expect.Equal(r.t, "receipts for no tasks", len(receipts), 0)
 
 		r.enqueue(dueq.Task{Type: "job", ID: "old", Payload: -1})
 		var tasks []dueq.Task
@@ -329,18 +330,18 @@ func TestEnqueueManyKeepsOrderAndReportsDuplicates(t *testing.T) {
 		receipts, err = r.EnqueueMany(r.ctx, tasks)
 		r.ok(err)
 		for i, want := range []dueq.Outcome{dueq.Created, dueq.Duplicate, dueq.Created, dueq.Duplicate, dueq.Created} {
-			equal(r.t, "receipt", receipts[i], dueq.Receipt{Ref: dueq.Ref{Type: "job", ID: tasks[i].ID}, Outcome: want})
+			expect.Equal(r.t, "receipt", receipts[i], dueq.Receipt{Ref: dueq.Ref{Type: "job", ID: tasks[i].ID}, Outcome: want})
 		}
 		var payload int
 		r.ok(r.get(receipts[3].Ref).DecodePayload(&payload))
-		equal(r.t, "payload of the ID given twice", payload, 0)
+		expect.Equal(r.t, "payload of the ID given twice", payload, 0)
 		wantList(r.t, "order", r.startOrder(4, "job"), "old", "z", "a", "m")
 	})
 }
 
 func TestEnqueueManyTakesAnyNumber(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, redistest.Real(t), dueq.Config{})
+	r := newRig(t, redistest.Target(t), dueq.Config{})
 	tasks := slices.Repeat([]dueq.Task{{Type: "job"}}, 12_000)
 	for i := range 8 {
 		tasks[i*100].Payload = make([]byte, 1<<20)
@@ -348,9 +349,9 @@ func TestEnqueueManyTakesAnyNumber(t *testing.T) {
 	receipts, err := r.EnqueueMany(r.ctx, tasks)
 	r.ok(err)
 	listed := r.listAll(dueq.Filter{})
-	equal(t, "tasks", len(listed), len(tasks))
+	expect.Equal(t, "tasks", len(listed), len(tasks))
 	for i, s := range listed {
-		equal(t, "receipt", receipts[i], dueq.Receipt{Ref: s.Ref, Outcome: dueq.Created})
+		expect.Equal(t, "receipt", receipts[i], dueq.Receipt{Ref: s.Ref, Outcome: dueq.Created})
 	}
 }
 
@@ -369,11 +370,11 @@ func TestAfterAnErrorTheReceiptsSayWhatIsConfirmed(t *testing.T) {
 		receipts, err := replica.EnqueueMany(ctx, tasks)
 		r.is(err, context.Canceled)
 		confirmed := slices.IndexFunc(receipts, func(receipt dueq.Receipt) bool { return receipt.Outcome == 0 })
-		equal(r.t, "some are confirmed", confirmed > 0, true)
-		equal(r.t, "tasks", r.count(dueq.Filter{Type: "job"}), confirmed)
+		expect.Equal(r.t, "some are confirmed", confirmed > 0, true)
+		expect.Equal(r.t, "tasks", r.count(dueq.Filter{Type: "job"}), confirmed)
 		for i, receipt := range receipts {
-			equal(r.t, "created", receipt.Outcome == dueq.Created, i < confirmed)
-			equal(r.t, "stored", errOf(r.Get(r.ctx, receipt.Ref)) == nil, i < confirmed)
+			expect.Equal(r.t, "created", receipt.Outcome == dueq.Created, i < confirmed)
+			expect.Equal(r.t, "stored", errOf(r.Get(r.ctx, receipt.Ref)) == nil, i < confirmed)
 		}
 	})
 }
@@ -392,9 +393,9 @@ func TestPrepareChangesACopyBeforeValidation(t *testing.T) {
 		r.ok(err)
 		many, err := r.EnqueueMany(ctx, []dueq.Task{{Type: "job", Headers: mine}})
 		r.ok(err)
-		equal(r.t, "headers", fmt.Sprint(r.get(one.Ref).Task.Headers), "map[trace:abc]")
-		equal(r.t, "headers", fmt.Sprint(r.get(many[0].Ref).Task.Headers), "map[mine:1 trace:abc]")
-		equal(r.t, "the caller's headers", fmt.Sprint(mine), "map[mine:1]")
+		expect.Equal(r.t, "headers", fmt.Sprint(r.get(one.Ref).Task.Headers), "map[trace:abc]")
+		expect.Equal(r.t, "headers", fmt.Sprint(r.get(many[0].Ref).Task.Headers), "map[mine:1 trace:abc]")
+		expect.Equal(r.t, "the caller's headers", fmt.Sprint(mine), "map[mine:1]")
 		r.refuses(errOf(r.Enqueue(ctx, dueq.Task{Type: "urgent"})), dueq.ErrInvalid, "Priority")
 	})
 }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/dueq/dueq"
+	"github.com/dueq/dueq/internal/expect"
 )
 
 func TestExecutesErrorTellsSnoozedFromPermanent(t *testing.T) {
@@ -22,9 +23,9 @@ func TestExecutesErrorTellsSnoozedFromPermanent(t *testing.T) {
 			{errOnPurpose, false, false},
 		} {
 			_, err := r.executeWith(r.enqueue(dueq.Task{Type: "job"}), returning(c.returned))
-			equal(r.t, fmt.Sprint(err, " is ErrSnoozed"), errors.Is(err, dueq.ErrSnoozed), c.snoozed)
-			equal(r.t, fmt.Sprint(err, " is ErrPermanent"), errors.Is(err, dueq.ErrPermanent), c.permanent)
-			equal(r.t, fmt.Sprint(err, " is its cause"), errors.Is(err, errOnPurpose), !c.snoozed)
+			expect.Equal(r.t, fmt.Sprint(err, " is ErrSnoozed"), errors.Is(err, dueq.ErrSnoozed), c.snoozed)
+			expect.Equal(r.t, fmt.Sprint(err, " is ErrPermanent"), errors.Is(err, dueq.ErrPermanent), c.permanent)
+			expect.Equal(r.t, fmt.Sprint(err, " is its cause"), errors.Is(err, errOnPurpose), !c.snoozed)
 		}
 	})
 }

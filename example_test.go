@@ -11,6 +11,7 @@ import (
 
 	"github.com/dueq/dueq"
 	"github.com/dueq/dueq/embedded"
+	"github.com/dueq/dueq/internal/expect"
 	"github.com/dueq/dueq/policy"
 )
 
@@ -53,8 +54,8 @@ func TestReadmeShowsExample(t *testing.T) {
 		}
 		return text
 	}
-	equal(t, "main", between("README.md", "\nfunc main() {\n", "\n}\n"), between("example_test.go", "\nfunc Example() {\n", "\n\t// Output:"))
-	equal(t, "must", between("README.md", "\nfunc must", "\n}\n"), between("example_test.go", "\nfunc must", "\n}\n"))
+	expect.Equal(t, "main", between("README.md", "\nfunc main() {\n", "\n}\n"), between("example_test.go", "\nfunc Example() {\n", "\n\t// Output:"))
+	expect.Equal(t, "must", between("README.md", "\nfunc must", "\n}\n"), between("example_test.go", "\nfunc must", "\n}\n"))
 }
 
 // exampleQueue opens a Queue on an embedded server, with a Worker that is not running.

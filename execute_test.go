@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/dueq/dueq"
+	"github.com/dueq/dueq/internal/expect"
 )
 
 // executeWith runs one attempt at a task with a handler.
@@ -23,15 +24,15 @@ func TestExecuteRunsATaskNowWhateverItsDueTime(t *testing.T) {
 	each(t, func(r *rig) {
 		ref := r.enqueue(dueq.Task{Type: "job", Delay: time.Hour, Payload: "payload"})
 		w := r.worker(dueq.WorkerConfig{}, func(ctx context.Context, a *dueq.Attempt) error {
-			equal(r.t, "state", r.get(ref).State, dueq.Running)
+			expect.Equal(r.t, "state", r.get(ref).State, dueq.Running)
 			return a.SetResult(ctx.Value(key{}))
 		}, "job")
 		s, err := w.Execute(context.WithValue(r.ctx, key{}, "the caller's"), ref)
 		r.ok(err)
-		equal(r.t, "state", s.State, dueq.Complete)
+		expect.Equal(r.t, "state", s.State, dueq.Complete)
 		var result string
 		r.ok(s.DecodeResult(&result))
-		equal(r.t, "result", result, "the caller's")
+		expect.Equal(r.t, "result", result, "the caller's")
 		r.unchanged(s)
 	})
 }
@@ -58,10 +59,10 @@ func TestExecuteTurnsPanicsAndTimeoutsIntoErrors(t *testing.T) {
 			return ctx.Err()
 		})
 		r.is(err, dueq.ErrTimeout)
-		equal(r.t, "cause", s.Cause, dueq.CauseRetrying)
+		expect.Equal(r.t, "cause", s.Cause, dueq.CauseRetrying)
 		s, err = r.executeWith(ref, func(context.Context, *dueq.Attempt) error { panic("boom") })
 		wantWords(r.t, err.Error(), "boom")
-		equal(r.t, "cause", s.Cause, dueq.CauseExhausted)
+		expect.Equal(r.t, "cause", s.Cause, dueq.CauseExhausted)
 	})
 }
 
@@ -70,7 +71,7 @@ func TestExecuteRefusesATypeThatItDoesNotHandle(t *testing.T) {
 		before := r.get(r.enqueue(dueq.Task{Type: "job"}))
 		s, err := r.worker(dueq.WorkerConfig{}, succeed, "other").Execute(r.ctx, before.Ref)
 		r.refuses(err, dueq.ErrInvalid, "job", "handler")
-		equal(r.t, "status", s, nil)
+		expect.Equal(r.t, "status", s, nil)
 		r.unchanged(before)
 	})
 }
@@ -111,7 +112,7 @@ func TestOnlyOneOfManyExecutesAndWorkersRunsATask(t *testing.T) {
 		}
 		wg.Wait()
 		r.untilCounted(dueq.Filter{State: dueq.Complete}, len(refs))
-		equal(r.t, "handler calls", int(calls.Load()), len(refs))
+		expect.Equal(r.t, "handler calls", int(calls.Load()), len(refs))
 	})
 }
 
@@ -122,7 +123,7 @@ func TestExecuteTakesNoSlot(t *testing.T) {
 		w.Handle("outer", func(ctx context.Context, _ *dueq.Attempt) error { return errOf(w.Execute(ctx, inner)) })
 		r.run(w)
 		r.await(r.enqueue(dueq.Task{Type: "outer"}), dueq.Complete)
-		equal(r.t, "state", r.get(inner).State, dueq.Complete)
+		expect.Equal(r.t, "state", r.get(inner).State, dueq.Complete)
 	})
 }
 
@@ -153,7 +154,7 @@ func TestExecuteStoresASuccessThoughItsCallerHasLeft(t *testing.T) {
 			return nil
 		}, "job").Execute(ctx, r.enqueue(dueq.Task{Type: "job"}))
 		r.ok(err)
-		equal(r.t, "state", s.State, dueq.Complete)
+		expect.Equal(r.t, "state", s.State, dueq.Complete)
 	})
 }
 
@@ -168,8 +169,8 @@ func TestAHandlerThatReturnsAnInterruptedExecutesErrorHasFailed(t *testing.T) {
 				return ctx.Err()
 			}, "inner").Execute(ctx, inner))
 		})
-		equal(r.t, "state of the inner task", r.get(inner).State, dueq.Waiting)
-		equal(r.t, "state of the outer task", s.State, dueq.Failed)
+		expect.Equal(r.t, "state of the inner task", r.get(inner).State, dueq.Waiting)
+		expect.Equal(r.t, "state of the outer task", s.State, dueq.Failed)
 	})
 }
 
@@ -181,7 +182,7 @@ func TestCancelReachesExecute(t *testing.T) {
 			return ctx.Err()
 		})
 		r.is(err, dueq.ErrCanceled)
-		equal(r.t, "state", s.State, dueq.Canceled)
+		expect.Equal(r.t, "state", s.State, dueq.Canceled)
 	})
 }
 
@@ -196,6 +197,6 @@ func TestRunNowBringsATaskOrItsRetryForward(t *testing.T) {
 		r.ok(r.RunNow(r.ctx, ref))
 		r.until("the first attempt has failed", func() bool { return r.get(ref).Cause == dueq.CauseRetrying })
 		r.ok(r.RunNow(r.ctx, ref))
-		equal(r.t, "attempts", r.await(ref, dueq.Failed).Attempts, 2)
+		expect.Equal(r.t, "attempts", r.await(ref, dueq.Failed).Attempts, 2)
 	})
 }

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/dueq/dueq"
+	"github.com/dueq/dueq/internal/expect"
 	"github.com/dueq/dueq/internal/redistest"
 	"github.com/dueq/dueq/policy"
 )
@@ -22,7 +23,7 @@ func (r *rig) signedBy(ref dueq.Ref, want string) {
 	r.t.Helper()
 	var got string
 	r.ok(r.await(ref, dueq.Complete).DecodeResult(&got))
-	equal(r.t, "the handler", got, want)
+	expect.Equal(r.t, "the handler", got, want)
 }
 
 func TestATaskGoesOnlyToWorkersWithItsExecutor(t *testing.T) {
@@ -40,10 +41,10 @@ func TestATaskGoesOnlyToWorkersWithItsExecutor(t *testing.T) {
 		for _, executor := range executors {
 			ref := r.enqueue(dueq.Task{Type: "job", Executor: executor, Backoff: promptBackoff})
 			r.signedBy(ref, executor)
-			equal(r.t, "stored executor", r.get(ref).Task.Executor, executor)
+			expect.Equal(r.t, "stored executor", r.get(ref).Task.Executor, executor)
 		}
 		r.refuses(errOf(r.executeWith(orphan, succeed)), dueq.ErrInvalid, "Executor")
-		equal(r.t, "attempts", r.shows(orphan, dueq.Waiting, dueq.CauseDue).Attempts, 0)
+		expect.Equal(r.t, "attempts", r.shows(orphan, dueq.Waiting, dueq.CauseDue).Attempts, 0)
 		r.ok(errOf(r.worker(dueq.WorkerConfig{Executor: "EU"}, succeed, "job").Execute(r.ctx, orphan)))
 	})
 }
@@ -71,8 +72,8 @@ func TestScopesAndFiltersSelectByExecutor(t *testing.T) {
 		}
 
 		wantList(r.t, "listed", listedIDs(r.listAll(dueq.Filter{Executor: "eu"})), "a", "b", "c")
-		equal(r.t, "counted", r.count(dueq.Filter{Executor: "us"}), 2)
-		equal(r.t, "canceled", r.cancelMany(dueq.Filter{Type: "job", Executor: "eu"}), 2)
+		expect.Equal(r.t, "counted", r.count(dueq.Filter{Executor: "us"}), 2)
+		expect.Equal(r.t, "canceled", r.cancelMany(dueq.Filter{Type: "job", Executor: "eu"}), 2)
 		r.ok(r.Resume(r.ctx, dueq.Scope{Executor: "eu"}))
 		r.await(paused[2], dueq.Complete)
 		r.shows(paused[3], dueq.Waiting, dueq.CausePaused)
@@ -85,7 +86,7 @@ func TestStatsCountNoTaskOfAPausedExecutorAsDue(t *testing.T) {
 	each(t, func(r *rig) {
 		r.enqueueAll(dueq.Task{Type: "job"}, dueq.Task{Type: "job", Executor: "eu"})
 		r.ok(r.Pause(r.ctx, dueq.Scope{Executor: "eu"}))
-		equal(r.t, "due", r.statsNow().Due, 1)
+		expect.Equal(r.t, "due", r.statsNow().Due, 1)
 	})
 }
 
@@ -95,7 +96,7 @@ func TestATaskWithAURLGoesOnlyToHandleURLs(t *testing.T) {
 		r.work(dueq.WorkerConfig{}, signing("type"), "job")
 		r.signedBy(r.enqueue(dueq.Task{Type: "job"}), "type")
 		r.is(errOf(r.executeWith(hook, succeed)), dueq.ErrInvalid)
-		equal(r.t, "stored URL", r.shows(hook, dueq.Waiting, dueq.CauseDue).Task.URL, hookURL)
+		expect.Equal(r.t, "stored URL", r.shows(hook, dueq.Waiting, dueq.CauseDue).Task.URL, hookURL)
 
 		plain := r.enqueue(dueq.Task{Type: "unhandled", Executor: "gateway"})
 		w := r.worker(dueq.WorkerConfig{Executor: "gateway"}, signing("type"), "job")
@@ -125,7 +126,7 @@ func TestAURLsPayloadIsTheJSONOfItsRegistration(t *testing.T) {
 			r.ok(err)
 			got, err := r.holdOpen(r.enqueue(dueq.Task{Type: "job", URL: hookURL, Payload: payload})).PayloadJSON()
 			r.ok(err)
-			equal(r.t, "JSON", string(got), string(want))
+			expect.Equal(r.t, "JSON", string(got), string(want))
 		}
 		var got event
 		r.ok(r.get(r.enqueue(dueq.Task{Type: "job", URL: hookURL, Payload: sent})).DecodePayload(&got))
@@ -144,7 +145,7 @@ func TestAMalformedURLIsRefusedAndNotRepeated(t *testing.T) {
 		} {
 			err := errOf(r.Enqueue(r.ctx, dueq.Task{Type: "job", URL: url}))
 			r.refuses(err, dueq.ErrInvalid, "URL")
-			equal(r.t, "the error repeats "+url, strings.Contains(err.Error(), "secret"), false)
+			expect.Equal(r.t, "the error repeats "+url, strings.Contains(err.Error(), "secret"), false)
 		}
 		r.refuses(errOf(r.Enqueue(r.ctx, dueq.Task{Type: "job", URL: hookURL + strings.Repeat("x", 2048)})), dueq.ErrTooLarge, "URL")
 		r.enqueue(dueq.Task{Type: "job", URL: "HTTPS://[::1]:8443/a%20b?c=d", Headers: map[string]string{"Authorization": "a\tb é"}})
@@ -156,7 +157,7 @@ func TestATaskThatIsLateIsIgnoredByWhoeverFindsIt(t *testing.T) {
 		late := dueq.Task{Type: "job", RunAt: time.Now().Add(-time.Hour), IgnoreAfter: time.Minute}
 		r.refuses(errOf(r.executeWith(r.enqueue(late), succeed)), dueq.ErrWrongState, "ignored")
 		r.enqueueAll(late, late)
-		equal(r.t, "ignored by a pass", r.compensateOnce().Ignored, 2)
+		expect.Equal(r.t, "ignored by a pass", r.compensateOnce().Ignored, 2)
 
 		refs := r.enqueueN(5, late)
 		late.Policy = policy.Queue()
@@ -187,19 +188,19 @@ func TestIgnoreAfterCountsFromTheDueTimeOrARerunUntilTheFirstStart(t *testing.T)
 	ref, retrying, snoozed := r.enqueue(task), r.enqueue(task), r.enqueue(task)
 	r.holdOpen(retrying).end(errOnPurpose)
 	r.holdOpen(snoozed).end(dueq.Snooze(0))
-	equal(t, "ignored in time", ignoredAfter(65*time.Minute), 0)
-	equal(t, "ignored", ignoredAfter(6*time.Minute), 1)
+	expect.Equal(t, "ignored in time", ignoredAfter(65*time.Minute), 0)
+	expect.Equal(t, "ignored", ignoredAfter(6*time.Minute), 1)
 	wantWords(t, r.shows(ref, dueq.Ignored, dueq.CauseExpired).Reason, "10m")
 
 	r.ok(r.Rerun(r.ctx, ref, dueq.RerunOptions{At: time.Now().Add(-oneDay)}))
-	equal(t, "ignored soon after a Rerun", ignoredAfter(5*time.Minute), 0)
-	equal(t, "ignored after a Rerun", ignoredAfter(6*time.Minute), 1)
+	expect.Equal(t, "ignored soon after a Rerun", ignoredAfter(5*time.Minute), 0)
+	expect.Equal(t, "ignored after a Rerun", ignoredAfter(6*time.Minute), 1)
 
 	task.Mode = dueq.Update("k").Within(time.Minute)
 	ref = r.opens(task)
 	for range 3 {
-		equal(t, "ignored with fresh data", ignoredAfter(8*time.Minute), 0)
+		expect.Equal(t, "ignored with fresh data", ignoredAfter(8*time.Minute), 0)
 		r.joins(ref, dueq.Updated, task)
 	}
-	equal(t, "ignored with stale data", ignoredAfter(11*time.Minute), 1)
+	expect.Equal(t, "ignored with stale data", ignoredAfter(11*time.Minute), 1)
 }

@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/dueq/dueq"
+	"github.com/dueq/dueq/internal/expect"
 )
 
 func (r *rig) explained(ref dueq.Ref) *dueq.Explanation {
@@ -13,7 +14,7 @@ func (r *rig) explained(ref dueq.Ref) *dueq.Explanation {
 	r.ok(errOf(r.Compensate(r.ctx)))
 	e, err := r.Explain(r.ctx, ref)
 	r.ok(err)
-	equal(r.t, "the task explained", e.Status.Ref, ref)
+	expect.Equal(r.t, "the task explained", e.Status.Ref, ref)
 	return e
 }
 
@@ -25,21 +26,21 @@ func TestExplainFollowsChainsToEachRootOnce(t *testing.T) {
 		r.enqueueAll(needing(midstream, upstream, done), needing(sibling, upstream), needing(downstream, midstream, sibling, absent))
 
 		e := r.explained(downstream)
-		equal(r.t, "roots", len(e.Roots), 2)
+		expect.Equal(r.t, "roots", len(e.Roots), 2)
 		slices.SortFunc(e.Roots, func(a, b dueq.Root) int { return strings.Compare(a.ID, b.ID) })
 		failed, missing := e.Roots[0], e.Roots[1]
-		equal(r.t, "the failed root", failed.Ref, upstream)
-		equal(r.t, "its state", failed.Status.State, dueq.Failed)
+		expect.Equal(r.t, "the failed root", failed.Ref, upstream)
+		expect.Equal(r.t, "its state", failed.Status.State, dueq.Failed)
 		if !slices.Equal(failed.Path, []dueq.Ref{downstream, sibling}) {
 			wantList(r.t, "its path", failed.Path, downstream, midstream)
 		}
-		equal(r.t, "the missing root", missing.Ref, absent)
-		equal(r.t, "its status", missing.Status, nil)
+		expect.Equal(r.t, "the missing root", missing.Ref, absent)
+		expect.Equal(r.t, "its status", missing.Status, nil)
 		wantList(r.t, "its path", missing.Path, downstream)
 		wantWords(r.t, e.String(), "is blocked", errOnPurpose.Error(), "is not registered", "waits for it")
-		equal(r.t, "lines", strings.Count(e.String(), "\n"), 2)
+		expect.Equal(r.t, "lines", strings.Count(e.String(), "\n"), 2)
 
-		equal(r.t, "roots of a task that is not blocked", len(r.explained(upstream).Roots), 0)
+		expect.Equal(r.t, "roots of a task that is not blocked", len(r.explained(upstream).Roots), 0)
 		r.is(errOf(r.Explain(r.ctx, absent)), dueq.ErrNotFound)
 		r.is(errOf(r.Explain(r.ctx, dueq.Ref{})), dueq.ErrInvalid)
 	})
@@ -66,16 +67,16 @@ func TestACycleAcrossCallsIsExplainedAndReported(t *testing.T) {
 		r.enqueue(needing(downstream, midstream))
 
 		e := r.explained(outsider)
-		equal(r.t, "roots", len(e.Roots), 1)
-		equal(r.t, "root", e.Roots[0].Ref, upstream)
-		equal(r.t, "cycle", e.Roots[0].Cycle, true)
+		expect.Equal(r.t, "roots", len(e.Roots), 1)
+		expect.Equal(r.t, "root", e.Roots[0].Ref, upstream)
+		expect.Equal(r.t, "cycle", e.Roots[0].Cycle, true)
 		wantList(r.t, "path", e.Roots[0].Path, outsider, upstream, downstream, midstream)
 		wantWords(r.t, e.String(), "closes a cycle")
 
 		problems, err := r.Check(r.ctx)
 		r.ok(err)
-		equal(r.t, "problems", len(problems), 1)
-		equal(r.t, "kind", problems[0].Kind, "cycle")
+		expect.Equal(r.t, "problems", len(problems), 1)
+		expect.Equal(r.t, "kind", problems[0].Kind, "cycle")
 		wantWords(r.t, problems[0].Detail, upstream.Type, midstream.Type, downstream.Type)
 
 		r.ok(r.MarkComplete(r.ctx, upstream))
@@ -90,8 +91,8 @@ func TestACycleThroughAMetDependencyIsNone(t *testing.T) {
 		r.blocked(upstream, midstream.Type)
 		r.enqueue(needing(downstream, upstream))
 		e := r.explained(downstream)
-		equal(r.t, "roots", len(e.Roots), 1)
-		equal(r.t, "root", e.Roots[0].Ref, midstream)
+		expect.Equal(r.t, "roots", len(e.Roots), 1)
+		expect.Equal(r.t, "root", e.Roots[0].Ref, midstream)
 		r.check()
 	})
 }

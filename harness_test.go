@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/dueq/dueq"
+	"github.com/dueq/dueq/internal/expect"
 	"github.com/dueq/dueq/internal/redistest"
 )
 
@@ -26,7 +27,10 @@ type rig struct {
 	damaged bool
 }
 
-// each runs a behaviour test on miniredis and on real Redis.
+// onePartition is for a test of what holds only within a partition, such as order across types.
+var onePartition = dueq.Config{Partitions: 1}
+
+// each runs a behaviour test on miniredis, and on real Redis or a Cluster.
 func each(t *testing.T, test func(r *rig)) {
 	t.Helper()
 	eachWith(t, dueq.Config{}, test)
@@ -195,7 +199,5 @@ func receive[T any](t testing.TB, from <-chan T) T {
 
 func equal[T comparable](t testing.TB, what string, got, want T) {
 	t.Helper()
-	if got != want {
-		t.Fatalf("%s: got %v, want %v", what, got, want)
-	}
+	expect.Equal(t, what, got, want)
 }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/dueq/dueq"
+	"github.com/dueq/dueq/internal/expect"
 	"github.com/dueq/dueq/policy"
 )
 
@@ -132,6 +133,6 @@ func TestARegistrationJoinsNoDamagedTask(t *testing.T) {
 		r.damaged = true
 		r.rawData().body(r.opens(version(1))).set("garbage")
 		wantList(r.t, "payload", payloadsOf[int](r, r.get(r.enqueue(version(2)))), 2)
-		equal(r.t, "waiting", r.count(dueq.Filter{State: dueq.Waiting}), 1)
+		expect.Equal(r.t, "waiting", r.count(dueq.Filter{State: dueq.Waiting}), 1)
 	})
 }

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/dueq/dueq"
+	"github.com/dueq/dueq/internal/expect"
 	"github.com/dueq/dueq/internal/redistest"
 	"github.com/dueq/dueq/policy"
 )
@@ -37,16 +38,16 @@ func TestUpdatesDuringARunMakeOneMoreRun(t *testing.T) {
 			for v := 3; v <= 50; v++ {
 				r.joins(next, dueq.Updated, version(v))
 			}
-			equal(r.t, "started beside its predecessor", len(started), 0)
+			expect.Equal(r.t, "started beside its predecessor", len(started), 0)
 			old.finish <- outcome
 			p := r.starts(started, next)
 			wantList(r.t, "payload", payloadsOf[int](r, p), 50)
-			equal(r.t, "it has the old IdempotencyKey", p.IdempotencyKey == old.IdempotencyKey, false)
+			expect.Equal(r.t, "it has the old IdempotencyKey", p.IdempotencyKey == old.IdempotencyKey, false)
 			p.finish <- nil
 			r.completedOnce(next)
-			equal(r.t, "waiting", r.count(dueq.Filter{State: dueq.Waiting}), 0)
+			expect.Equal(r.t, "waiting", r.count(dueq.Filter{State: dueq.Waiting}), 0)
 		}
-		equal(r.t, "tasks", r.count(dueq.Filter{}), 4)
+		expect.Equal(r.t, "tasks", r.count(dueq.Filter{}), 4)
 	})
 }
 
@@ -71,9 +72,9 @@ func TestEqualMapsFromManyProducersAreOneTask(t *testing.T) {
 		for _, receipt := range receipts {
 			counts[receipt]++
 		}
-		equal(r.t, "created", counts[dueq.Receipt{Ref: ref, Outcome: dueq.Created}], 1)
-		equal(r.t, "merged", counts[dueq.Receipt{Ref: ref, Outcome: dueq.Merged}], 999)
-		equal(r.t, "tasks", r.count(dueq.Filter{}), 1)
+		expect.Equal(r.t, "created", counts[dueq.Receipt{Ref: ref, Outcome: dueq.Created}], 1)
+		expect.Equal(r.t, "merged", counts[dueq.Receipt{Ref: ref, Outcome: dueq.Merged}], 999)
+		expect.Equal(r.t, "tasks", r.count(dueq.Filter{}), 1)
 	})
 }
 
@@ -113,11 +114,11 @@ func TestEachPolicyHoldsAcrossThreeWorkers(t *testing.T) {
 					if status.State == dueq.Complete {
 						starts = append(starts, status.StartedAt)
 					} else {
-						equal(r.t, "state", status.State, c.rest)
+						expect.Equal(r.t, "state", status.State, c.rest)
 					}
 				}
-				equal(r.t, "some completed", len(starts) > 0, true)
-				equal(r.t, "started in order", slices.IsSortedFunc(starts, time.Time.Compare), true)
+				expect.Equal(r.t, "some completed", len(starts) > 0, true)
+				expect.Equal(r.t, "started in order", slices.IsSortedFunc(starts, time.Time.Compare), true)
 				for i := c.starts; c.starts > 0 && i < len(starts); i++ {
 					if span := starts[i].Sub(starts[i-c.starts]); span < per {
 						r.t.Errorf("%d started within %v", c.starts+1, span)
@@ -142,16 +143,16 @@ func TestAQueueResumesEachTimeItsHolderIsKilled(t *testing.T) {
 		d := r.rawData()
 		for kill := range 20 {
 			line, child := nextStart()
-			equal(r.t, "task and attempt", line, fmt.Sprint(refs[kill/4].ID, " ", kill%4+1))
+			expect.Equal(r.t, "task and attempt", line, fmt.Sprint(refs[kill/4].ID, " ", kill%4+1))
 			children[child].kill()
 			children[child] = r.spawn(holdingChild)
-			equal(r.t, "running", r.count(dueq.Filter{State: dueq.Running}), 1)
+			expect.Equal(r.t, "running", r.count(dueq.Filter{State: dueq.Running}), 1)
 			d.expireLeases()
 			r.compensateOnce()
 		}
 		line, _ := nextStart()
-		equal(r.t, "task and attempt", line, refs[5].ID+" 1")
-		equal(r.t, "failed", r.count(dueq.Filter{State: dueq.Failed}), 5)
+		expect.Equal(r.t, "task and attempt", line, refs[5].ID+" 1")
+		expect.Equal(r.t, "failed", r.count(dueq.Filter{State: dueq.Failed}), 5)
 	})
 }
 
@@ -185,18 +186,18 @@ func TestCancelRunningFreesTheOnlySlot(t *testing.T) {
 
 func TestALongLineDelaysNoOtherLane(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, redistest.Real(t), dueq.Config{})
+	r := newRig(t, redistest.Target(t), dueq.Config{})
 	refs := r.enqueueN(10_001, inLane(policy.Queue().Per("busy"), ""))
 	started := r.parkedCrew("job")
 	r.starts(started, refs[0])
 	r.starts(started, r.enqueue(inLane(policy.Queue().Per("quiet"), "other")))
-	equal(t, "waiting", r.count(dueq.Filter{State: dueq.Waiting}), 10_000)
-	equal(t, "canceled", r.cancelMany(dueq.Filter{State: dueq.Waiting}), 10_000)
+	expect.Equal(t, "waiting", r.count(dueq.Filter{State: dueq.Waiting}), 10_000)
+	expect.Equal(t, "canceled", r.cancelMany(dueq.Filter{State: dueq.Waiting}), 10_000)
 }
 
 func TestAQueueWithOneDueTimeRunsInOrderOfRegistration(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, redistest.Real(t), dueq.Config{})
+	r := newRig(t, redistest.Target(t), dueq.Config{})
 	tasks, due := make([]dueq.Task, 5000), time.Now()
 	for i := range tasks {
 		tasks[i] = dueq.Task{Type: "job", ID: fmt.Sprintf("%04d", len(tasks)-i), Policy: policy.Queue(), RunAt: due}
@@ -208,7 +209,7 @@ func TestAQueueWithOneDueTimeRunsInOrderOfRegistration(t *testing.T) {
 		return nil
 	}, "job")
 	for _, task := range tasks {
-		equal(t, "the next to start", receive(t, started), task.ID)
+		expect.Equal(t, "the next to start", receive(t, started), task.ID)
 	}
 }
 
@@ -221,7 +222,7 @@ func TestMoreNewcomersThanOneScriptDecidesFor(t *testing.T) {
 	}{policy.CancelRunning(): {n - 1, dueq.Canceled}, policy.IgnoreIfRunning(): {0, dueq.Ignored}} {
 		t.Run(p.String(), func(t *testing.T) {
 			t.Parallel()
-			r := newRig(t, redistest.Real(t), dueq.Config{})
+			r := newRig(t, redistest.Target(t), dueq.Config{})
 			task := inLane(p, "")
 			task.Delay = 200 * time.Millisecond
 			refs := r.enqueueN(n, task)
@@ -234,7 +235,7 @@ func TestMoreNewcomersThanOneScriptDecidesFor(t *testing.T) {
 
 func TestManyLanesAreAllServed(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, redistest.Real(t), dueq.Config{})
+	r := newRig(t, redistest.Target(t), dueq.Config{})
 	tasks := make([]dueq.Task, 1800)
 	for i := range tasks {
 		p := []policy.Execution{policy.Queue(), policy.CancelRunning(), policy.IgnoreIfRunning()}[i%3]
@@ -253,8 +254,8 @@ func TestDroppedReplyToJoiningRegistrationsHasOneEffect(t *testing.T) {
 		receipts := remote.enqueueAll(merge, carrying(collect, 1), version(1), merge, carrying(collect, 2), version(2))
 		receive(r.t, dropped)
 		for i, how := range []dueq.Outcome{dueq.Merged, dueq.Merged, dueq.Updated} {
-			equal(r.t, "first outcome", receipts[i].Outcome, dueq.Created)
-			equal(r.t, "second receipt", receipts[i+3], dueq.Receipt{Ref: receipts[i].Ref, Outcome: how})
+			expect.Equal(r.t, "first outcome", receipts[i].Outcome, dueq.Created)
+			expect.Equal(r.t, "second receipt", receipts[i+3], dueq.Receipt{Ref: receipts[i].Ref, Outcome: how})
 		}
 		wantList(r.t, "collected", payloadsOf[int](r, r.get(receipts[1].Ref)), 1, 2)
 
@@ -274,7 +275,7 @@ func TestDroppedReplyToJoiningRegistrationsHasOneEffect(t *testing.T) {
 		remote.joins(ref, dueq.Updated, version(3))
 		receive(r.t, dropped)
 		wantList(r.t, "payload", payloadsOf[int](r, r.get(ref)), 4)
-		equal(r.t, "tasks", r.count(dueq.Filter{}), 3)
+		expect.Equal(r.t, "tasks", r.count(dueq.Filter{}), 3)
 	})
 }
 

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/dueq/dueq"
+	"github.com/dueq/dueq/internal/expect"
 )
 
 // This file has calls whose place in time matters: late claims and later Updates.
@@ -29,7 +30,7 @@ func TestExecuteStartsNoHandlerOnAClaimAnsweredAfterHalfTheLease(t *testing.T) {
 		time.AfterFunc(lease/2, release)
 
 		r.is(receive(r.t, returned), dueq.ErrLeaseLost)
-		equal(r.t, "attempts", r.shows(ref, dueq.Waiting, dueq.CauseDue).Attempts, 0)
+		expect.Equal(r.t, "attempts", r.shows(ref, dueq.Waiting, dueq.CauseDue).Attempts, 0)
 	})
 }
 
@@ -44,7 +45,7 @@ func TestAStoppingWorkerWaitsForItsClaimAndHandsItBack(t *testing.T) {
 		time.AfterFunc(1500*time.Millisecond, release)
 
 		r.ok(stop())
-		equal(r.t, "attempts", r.shows(ref, dueq.Waiting, dueq.CauseDue).Attempts, 0)
+		expect.Equal(r.t, "attempts", r.shows(ref, dueq.Waiting, dueq.CauseDue).Attempts, 0)
 	})
 }
 

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/dueq/dueq"
+	"github.com/dueq/dueq/internal/expect"
 )
 
 func (r *rig) listAll(f dueq.Filter) (all []*dueq.Status) {
@@ -122,12 +123,12 @@ func TestListGoesByTypeStateAndTimeUnderEveryFilter(t *testing.T) {
 			what, want := fmt.Sprintf("%+v", c.filter), strings.Fields(c.want)
 			wantList(r.t, what, listedIDs(r.listAll(c.filter)), want...)
 			wantList(r.t, "stepwise "+what, listedIDs(r.listStepwise(c.filter, 1)), want...)
-			equal(r.t, "count of "+what, r.count(c.filter), len(want))
+			expect.Equal(r.t, "count of "+what, r.count(c.filter), len(want))
 		}
 		all := r.listAll(dueq.Filter{})
 		for i, s := range all {
 			r.unchanged(s)
-			equal(r.t, "count after "+s.ID, r.count(dueq.Filter{Cursor: s.Cursor}), len(all)-i-1)
+			expect.Equal(r.t, "count after "+s.ID, r.count(dueq.Filter{Cursor: s.Cursor}), len(all)-i-1)
 		}
 	})
 }
@@ -149,9 +150,9 @@ func TestCursorsCrossEqualTimesAndPartitions(t *testing.T) {
 		for range 2 {
 			ids := listedIDs(r.listAll(dueq.Filter{}))
 			wantList(r.t, "stepwise", listedIDs(r.listStepwise(dueq.Filter{}, step)), ids...)
-			equal(r.t, "listed", len(ids), n)
+			expect.Equal(r.t, "listed", len(ids), n)
 			slices.Sort(ids)
-			equal(r.t, "distinct", len(slices.Compact(ids)), n)
+			expect.Equal(r.t, "distinct", len(slices.Compact(ids)), n)
 			r.ok(errOf(r.CancelMany(r.ctx, dueq.Filter{})))
 		}
 	})
@@ -167,7 +168,7 @@ func TestACursorOutlivesItsTask(t *testing.T) {
 			wantList(r.t, "the rest", listedIDs(r.listAll(dueq.Filter{Cursor: all[1].Cursor})), listedIDs(all[2:])...)
 			r.ok(errOf(r.RerunMany(r.ctx, dueq.Filter{}, dueq.RerunOptions{})))
 		}
-		equal(r.t, "tasks", r.count(dueq.Filter{}), len(refs)-2)
+		expect.Equal(r.t, "tasks", r.count(dueq.Filter{}), len(refs)-2)
 	})
 }
 
@@ -178,11 +179,11 @@ func TestListShowsEveryLargeTaskWhole(t *testing.T) {
 			r.enqueue(dueq.Task{Type: "job", ID: strconv.Itoa(i), ShardKey: strconv.Itoa(i), Payload: strings.Repeat(strconv.Itoa(i), 1<<20)})
 		}
 		listed := r.listAll(dueq.Filter{})
-		equal(r.t, "tasks", len(listed), n)
+		expect.Equal(r.t, "tasks", len(listed), n)
 		for _, s := range listed {
 			var payload string
 			r.ok(s.DecodePayload(&payload))
-			equal(r.t, "payload", strings.Count(payload, s.ID), 1<<20)
+			expect.Equal(r.t, "payload", strings.Count(payload, s.ID), 1<<20)
 		}
 	})
 }

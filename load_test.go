@@ -18,6 +18,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/dueq/dueq"
+	"github.com/dueq/dueq/internal/expect"
 	"github.com/dueq/dueq/internal/redistest"
 )
 
@@ -64,7 +65,7 @@ func (r *rig) boundedCalls() *rig {
 			}
 		}
 	})
-	r.ok(r.server.Client(r.t).ConfigSet(r.ctx, "slowlog-max-len", "10000").Err())
+	r.ok(r.rawData().rdb.ConfigSet(r.ctx, "slowlog-max-len", "10000").Err())
 	r.t.Cleanup(r.logSlowestCall)
 	return remote
 }
@@ -76,7 +77,7 @@ func namesTask(word string) bool {
 }
 
 func (r *rig) logSlowestCall() {
-	entries, err := r.server.Client(r.t).SlowLogGet(r.ctx, -1).Result()
+	entries, err := r.rawData().rdb.SlowLogGet(r.ctx, -1).Result()
 	r.ok(err)
 	slowest := map[string]time.Duration{}
 	for _, name := range []string{"register", "register_plain", "exchange", "renew", "sweep", "finish", "list", "read", "delete", "check"} {
@@ -98,13 +99,13 @@ func (r *rig) awaitCount(f dueq.Filter, want int) {
 func TestTwentyThousandTasksInOneCallDueAndExpired(t *testing.T) {
 	t.Parallel()
 	const n = 20_000
-	r := newRig(t, redistest.Real(t), dueq.Config{})
+	r := newRig(t, redistest.Target(t), dueq.Config{})
 	remote := r.boundedCalls()
 	remote.enqueueN(n, dueq.Task{Type: "job", Backoff: promptBackoff, Retention: time.Hour})
 	r.strand(n, "job")
 	raw := r.rawData()
 	raw.expireLeases()
-	equal(t, "report", remote.compensateOnce(), dueq.Report{Recovered: n})
+	expect.Equal(t, "report", remote.compensateOnce(), dueq.Report{Recovered: n})
 
 	var runs atomic.Int64
 	stop := remote.work(dueq.WorkerConfig{Concurrency: n, Lease: time.Hour}, func(context.Context, *dueq.Attempt) error {
@@ -113,25 +114,25 @@ func TestTwentyThousandTasksInOneCallDueAndExpired(t *testing.T) {
 	}, "job")
 	r.awaitCount(dueq.Filter{State: dueq.Complete}, n)
 	r.ok(stop())
-	equal(t, "runs", runs.Load(), n)
+	expect.Equal(t, "runs", runs.Load(), n)
 	r.check()
 
 	deleted, err := remote.DeleteMany(r.ctx, dueq.Filter{})
 	r.ok(err)
-	equal(t, "deleted", deleted, n)
+	expect.Equal(t, "deleted", deleted, n)
 
 	// A script's failure is logged and retried, so only Redis's counts show it.
 	info, err := raw.rdb.InfoMap(r.ctx, "commandstats", "errorstats").Result()
 	r.ok(err)
 	_, failures, _ := strings.Cut(info["Commandstats"]["cmdstat_evalsha"], "failed_calls=")
 	failures, _, _ = strings.Cut(failures, ",")
-	equal(t, "failed scripts, against those that had to be loaded", "count="+failures, info["Errorstats"]["errorstat_NOSCRIPT"])
+	expect.Equal(t, "failed scripts, against those that had to be loaded", "count="+failures, info["Errorstats"]["errorstat_NOSCRIPT"])
 }
 
 func TestLargeTasksTravelInSmallCalls(t *testing.T) {
 	t.Parallel()
 	const n = 250
-	r := newRig(t, redistest.Real(t), dueq.Config{})
+	r := newRig(t, redistest.Target(t), dueq.Config{})
 	remote := r.boundedCalls()
 	payload := bytes.Repeat([]byte{0xa5}, 1<<20)
 	for range n / 25 {
@@ -159,17 +160,21 @@ func TestLargeTasksTravelInSmallCalls(t *testing.T) {
 			break
 		}
 	}
-	equal(t, "listed", listed, 20)
+	expect.Equal(t, "listed", listed, 20)
 	deleted, err := remote.DeleteMany(r.ctx, dueq.Filter{})
 	r.ok(err)
-	equal(t, "deleted", deleted, n)
+	expect.Equal(t, "deleted", deleted, n)
 }
 
 func TestLongTasksKeepTheirLeasesWithSlotsAndPoolBusy(t *testing.T) {
 	t.Parallel()
 	const slots, lease = 2, time.Second
-	r := newRig(t, redistest.Real(t), dueq.Config{})
-	shared := redis.NewClient(&redis.Options{Addr: r.server.Addr(), PoolSize: slots, MaxActiveConns: slots})
+	r := newRig(t, redistest.Target(t), dueq.Config{})
+	shared := redis.NewUniversalClient(&redis.UniversalOptions{
+		Addrs: []string{r.server.Addr()}, IsClusterMode: r.server.Clustered(), PoolSize: slots, MaxActiveConns: slots,
+	})
+	// A Cluster's client has a pool for each node, and this key is on the tasks' node.
+	nothing := r.rawData().prefix + "nothing"
 	t.Cleanup(func() { _ = shared.Close() })
 	q, err := dueq.New(r.ctx, shared, dueq.Config{})
 	r.ok(err)
@@ -177,7 +182,7 @@ func TestLongTasksKeepTheirLeasesWithSlotsAndPoolBusy(t *testing.T) {
 	w, err := dueq.NewWorker(q, dueq.WorkerConfig{Concurrency: slots, Lease: lease})
 	r.ok(err)
 	w.Handle("job", func(ctx context.Context, _ *dueq.Attempt) error {
-		if err := shared.BLPop(ctx, 20*lease, "nothing").Err(); !errors.Is(err, redis.Nil) {
+		if err := shared.BLPop(ctx, 20*lease, nothing).Err(); !errors.Is(err, redis.Nil) {
 			return err
 		}
 		return context.Cause(ctx)
@@ -215,14 +220,14 @@ type idleCost struct {
 // watchIdleWorker reports the cost before each poll of a worker whose types
 // have tasks, none of them due.
 func watchIdleWorker(t *testing.T, typeCount int) <-chan idleCost {
-	r := newRig(t, redistest.Real(t), dueq.Config{})
+	r := newRig(t, redistest.Target(t), onePartition)
 	types := make([]string, typeCount)
 	for i := range types {
 		types[i] = fmt.Sprint("type ", i)
 		r.enqueue(dueq.Task{Type: types[i], Delay: time.Hour, Priority: i%5 - 2})
 	}
 	remote, proxy := r.behindProxy(dueq.Config{})
-	rdb, isExchange := r.server.Client(t), callsScript("exchange")
+	rdb, isExchange := r.rawData().rdb, callsScript("exchange")
 	costs := make(chan idleCost, 1024)
 	proxy.Watch(func(args []string) {
 		if isExchange(args) && args[0] == "evalsha" {
@@ -329,12 +334,12 @@ func TestNoKeyOutlivesItsTasks(t *testing.T) {
 	r.ok(stop())
 
 	r.server.Advance(2 * time.Hour)
-	equal(t, "recovered", r.compensateOnce().Recovered, variants)
-	equal(t, "failed", r.count(dueq.Filter{State: dueq.Failed}), 2*variants)
+	expect.Equal(t, "recovered", r.compensateOnce().Recovered, variants)
+	expect.Equal(t, "failed", r.count(dueq.Filter{State: dueq.Failed}), 2*variants)
 	r.server.Advance(31 * 24 * time.Hour)
 	r.compensateOnce()
 	r.server.Advance(3*time.Minute + time.Second)
-	equal(t, "keys", keys(), before)
+	expect.Equal(t, "keys", keys(), before)
 }
 
 func TestAwkwardPayloadsStayExact(t *testing.T) {
@@ -374,7 +379,7 @@ func TestAwkwardPayloadsStayExact(t *testing.T) {
 
 func TestFullRedisRefusesOnlyRegistrations(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, redistest.Real(t, "--maxmemory", "20mb", "--maxmemory-policy", "noeviction"), dueq.Config{})
+	r := newRig(t, redistest.Target(t, "--maxmemory", "20mb", "--maxmemory-policy", "noeviction"), onePartition)
 	raw := r.rawData()
 	lost := r.enqueue(dueq.Task{Type: "lost", Backoff: promptBackoff})
 	r.strand(1, "lost")
@@ -399,7 +404,7 @@ func TestFullRedisRefusesOnlyRegistrations(t *testing.T) {
 	if _, err := r.Enqueue(r.ctx, dueq.Task{Type: "bulky"}); err == nil {
 		t.Fatal("a full Redis accepted a task")
 	}
-	equal(t, "stored tasks", r.count(dueq.Filter{Type: "bulky"}), stored)
+	expect.Equal(t, "stored tasks", r.count(dueq.Filter{Type: "bulky"}), stored)
 	r.check()
 	r.ok(r.Delete(r.ctx, spare))
 
@@ -419,7 +424,7 @@ func TestFullRedisRefusesOnlyRegistrations(t *testing.T) {
 
 	deleted, err := r.DeleteMany(r.ctx, dueq.Filter{Type: "bulky"})
 	r.ok(err)
-	equal(t, "deleted", deleted, stored)
+	expect.Equal(t, "deleted", deleted, stored)
 	r.until("registration works again", func() bool {
 		_, err := r.Enqueue(r.ctx, bulky)
 		return err == nil

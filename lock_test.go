@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/dueq/dueq"
+	"github.com/dueq/dueq/internal/expect"
 	"github.com/dueq/dueq/internal/redistest"
 )
 
@@ -21,7 +22,7 @@ func (r *rig) probeLock(name string) error {
 func TestWithLockExcludesOtherHoldersOnEveryReplica(t *testing.T) {
 	each(t, func(r *rig) {
 		replicas := []*rig{r, r.replica(r.server.URL(), dueq.Config{})}
-		client := r.server.Client(r.t)
+		client := r.server.Universal(r.t)
 		r.ok(client.Set(r.ctx, "balance", 0, 0).Err())
 		var wg sync.WaitGroup
 		for i := range 20 {
@@ -36,7 +37,7 @@ func TestWithLockExcludesOtherHoldersOnEveryReplica(t *testing.T) {
 			})
 		}
 		wg.Wait()
-		equal(r.t, "balance", client.Get(r.ctx, "balance").Val(), "20")
+		expect.Equal(r.t, "balance", client.Get(r.ctx, "balance").Val(), "20")
 	})
 }
 
@@ -82,7 +83,7 @@ func TestALockIsReentrantThroughItsContext(t *testing.T) {
 
 func TestALockIsHeldUntilFnReturnsHoweverItDoes(t *testing.T) {
 	each(t, func(r *rig) {
-		equal(r.t, "panic", panicOf(func() {
+		expect.Equal(r.t, "panic", panicOf(func() {
 			_ = r.WithLock(r.ctx, "lock", func(context.Context) error { panic("boom") })
 		}), "boom")
 		r.ok(r.probeLock("lock"))
@@ -128,7 +129,7 @@ func TestALostLockCancelsFnAndStaysWithItsNewHolder(t *testing.T) {
 			})
 		}()
 		old := receive(r.t, holding)
-		r.ok(r.server.Client(r.t).Del(r.ctx, "dueq:lock:lock").Err())
+		r.ok(r.server.Universal(r.t).Del(r.ctx, "dueq:lock:lock").Err())
 		r.ok(r.WithLock(r.ctx, "lock", func(context.Context) error {
 			err := receive(r.t, lost)
 			r.is(err, dueq.ErrLeaseLost)

@@ -3,10 +3,10 @@ package dueq_test
 import (
 	"testing"
 
-	"go.uber.org/goleak"
+	"github.com/dueq/dueq/internal/redistest"
 )
 
 func TestMain(m *testing.M) {
 	runChildIfAsked()
-	goleak.VerifyTestMain(m)
+	redistest.Main(m)
 }

@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/dueq/dueq"
-	"github.com/dueq/dueq/internal/redistest"
+	"github.com/dueq/dueq/internal/expect"
 	"github.com/dueq/dueq/policy"
 )
 
@@ -109,7 +109,7 @@ func TestEachOperationInEachState(t *testing.T) {
 					r.enqueue(before.Task)
 				default:
 					r.ok(err)
-					equal(r.t, fmt.Sprint(c.name, " of a task that is ", state), r.get(before.Ref).State, want.state)
+					expect.Equal(r.t, fmt.Sprint(c.name, " of a task that is ", state), r.get(before.Ref).State, want.state)
 				}
 			}
 		}
@@ -151,12 +151,12 @@ func TestRescheduleMovesATaskBothWays(t *testing.T) {
 		r.work(dueq.WorkerConfig{}, succeed, "job")
 		r.await(r.enqueue(dueq.Task{Type: "job"}), dueq.Complete)
 		s := r.get(ref)
-		equal(r.t, "cause", s.Cause, dueq.CauseScheduled)
-		equal(r.t, "due", s.Due.UTC(), later.UTC())
+		expect.Equal(r.t, "cause", s.Cause, dueq.CauseScheduled)
+		expect.Equal(r.t, "due", s.Due.UTC(), later.UTC())
 
 		soon := time.Now().Add(50 * time.Millisecond)
 		r.ok(r.Reschedule(r.ctx, ref, soon))
-		equal(r.t, "started early", r.await(ref, dueq.Complete).StartedAt.Before(soon), false)
+		expect.Equal(r.t, "started early", r.await(ref, dueq.Complete).StartedAt.Before(soon), false)
 	})
 }
 
@@ -171,15 +171,15 @@ func TestRerunKeepsTheCheckpointUnlessTheTaskWasComplete(t *testing.T) {
 
 			r.ok(r.Rerun(r.ctx, ref, dueq.RerunOptions{At: at, EvenIfComplete: true}))
 			s := r.get(ref)
-			equal(r.t, "cause and attempts", fmt.Sprint(s.Cause, " ", s.Attempts), "scheduled 0")
-			equal(r.t, "due", s.Due.UTC(), at.UTC())
-			equal(r.t, "ended", s.EndedAt, time.Time{})
-			equal(r.t, "has its progress", s.Progress.Done == 7, ending != nil)
+			expect.Equal(r.t, "cause and attempts", fmt.Sprint(s.Cause, " ", s.Attempts), "scheduled 0")
+			expect.Equal(r.t, "due", s.Due.UTC(), at.UTC())
+			expect.Equal(r.t, "ended", s.EndedAt, time.Time{})
+			expect.Equal(r.t, "has its progress", s.Progress.Done == 7, ending != nil)
 			r.is(s.DecodeResult(new(int)), dueq.ErrNotFound)
 			r.ok(errOf(r.executeWith(ref, func(_ context.Context, a *dueq.Attempt) error {
 				found, err := a.LastCheckpoint(new(int))
-				equal(r.t, "has its checkpoint", found, ending != nil)
-				equal(r.t, "number", a.Number, 1)
+				expect.Equal(r.t, "has its checkpoint", found, ending != nil)
+				expect.Equal(r.t, "number", a.Number, 1)
 				return err
 			})))
 		}
@@ -191,8 +191,8 @@ func TestTasksThatWereEndedOrDeletedNeverRun(t *testing.T) {
 		refs := r.enqueueN(4, dueq.Task{Type: "job"})
 		r.ok(errors.Join(r.Cancel(r.ctx, refs[0]), r.MarkComplete(r.ctx, refs[1]), r.Delete(r.ctx, refs[2])))
 		wantList(r.t, "first to run", r.startOrder(1, "job"), refs[3].ID)
-		equal(r.t, "cause", r.get(refs[0]).Cause, dueq.CauseCanceled)
-		equal(r.t, "cause", r.get(refs[1]).Cause, dueq.CauseMarked)
+		expect.Equal(r.t, "cause", r.get(refs[0]).Cause, dueq.CauseCanceled)
+		expect.Equal(r.t, "cause", r.get(refs[1]).Cause, dueq.CauseMarked)
 	})
 }
 
@@ -200,7 +200,7 @@ func TestCancelReachesAnotherReplicaAndIsNeverFollowedByARetry(t *testing.T) {
 	for name, lost := range map[string]bool{"messages arrive": false, "messages are lost": true} {
 		t.Run(name, func(t *testing.T) {
 			each(t, func(r *rig) {
-				proxy := redistest.NewProxy(r.t, r.server)
+				proxy := r.server.Proxy(r.t)
 				proxy.DropMessages(lost)
 				endings := []error{context.Canceled, dueq.Snooze(0), dueq.RetryAfter(0, nil), dueq.Permanent(errOnPurpose), nil}
 				r.enqueueN(len(endings)+1, dueq.Task{Type: "job", Backoff: policy.Fixed(0)})
@@ -217,7 +217,7 @@ func TestCancelReachesAnotherReplicaAndIsNeverFollowedByARetry(t *testing.T) {
 				for i, p := range attempts {
 					r.is(p.cause(r.t), dueq.ErrCanceled)
 					s := r.get(p.Ref)
-					equal(r.t, "state and cause", fmt.Sprint(s.State, " ", s.Cause), "running canceled")
+					expect.Equal(r.t, "state and cause", fmt.Sprint(s.State, " ", s.Cause), "running canceled")
 					p.finish <- endings[i]
 					if endings[i] == nil {
 						r.await(p.Ref, dueq.Complete)
@@ -226,13 +226,13 @@ func TestCancelReachesAnotherReplicaAndIsNeverFollowedByARetry(t *testing.T) {
 					}
 				}
 				r.ok(bystander.ctx.Err())
-				equal(r.t, "retries", len(started), 0)
+				expect.Equal(r.t, "retries", len(started), 0)
 
 				r.ok(r.Rerun(r.ctx, attempts[0].Ref, dueq.RerunOptions{}))
 				again := receive(r.t, started)
 				r.ok(again.ctx.Err())
 				again.finish <- errOnPurpose
-				equal(r.t, "number of a retry after the rerun", receive(r.t, started).Number, 2)
+				expect.Equal(r.t, "number of a retry after the rerun", receive(r.t, started).Number, 2)
 			})
 		})
 	}
@@ -240,7 +240,7 @@ func TestCancelReachesAnotherReplicaAndIsNeverFollowedByARetry(t *testing.T) {
 
 // waitElsewhere returns once a Wait on another replica has sent a script to Redis.
 func (r *rig) waitElsewhere(ref dueq.Ref, messagesLost bool) (result func() (*dueq.Status, error)) {
-	proxy := redistest.NewProxy(r.t, r.server)
+	proxy := r.server.Proxy(r.t)
 	proxy.DropMessages(messagesLost)
 	replica, asked := r.replica(proxy.URL(), dueq.Config{}), make(chan struct{})
 	ask := sync.OnceFunc(func() { close(asked) })
@@ -310,11 +310,11 @@ func TestPauseHoldsATypeOnEveryReplicaUntilResume(t *testing.T) {
 		p.finish <- nil
 		r.await(running, dueq.Complete)
 		r.enqueue(dueq.Task{Type: "free"})
-		equal(r.t, "next to start", receive(r.t, started).Type, "free")
-		equal(r.t, "cause", r.get(held).Cause, dueq.CausePaused)
+		expect.Equal(r.t, "next to start", receive(r.t, started).Type, "free")
+		expect.Equal(r.t, "cause", r.get(held).Cause, dueq.CausePaused)
 
 		r.ok(r.Resume(r.ctx, dueq.Scope{Type: "held"}))
-		equal(r.t, "next to start", receive(r.t, started).Ref, held)
+		expect.Equal(r.t, "next to start", receive(r.t, started).Ref, held)
 	})
 }
 
@@ -336,11 +336,11 @@ func TestResumeLiftsOnlyThePausesWithinItsScope(t *testing.T) {
 		} {
 			r.ok(step.call(r.ctx, dueq.Scope{Type: step.taskType}))
 			stats := r.statsNow()
-			equal(r.t, "scopes", fmt.Sprint(stats.Paused), step.scopes)
+			expect.Equal(r.t, "scopes", fmt.Sprint(stats.Paused), step.scopes)
 			for _, ref := range refs {
 				want := strings.Contains(step.paused, ref.Type)
-				equal(r.t, "paused in its Status", r.get(ref).Cause == dueq.CausePaused, want)
-				equal(r.t, "paused in Stats", stats.Type(ref.Type).Paused, want)
+				expect.Equal(r.t, "paused in its Status", r.get(ref).Cause == dueq.CausePaused, want)
+				expect.Equal(r.t, "paused in Stats", stats.Type(ref.Type).Paused, want)
 			}
 		}
 	})

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/dueq/dueq"
+	"github.com/dueq/dueq/internal/expect"
 	"github.com/dueq/dueq/policy"
 )
 
@@ -22,7 +23,7 @@ func (r *rig) opens(task dueq.Task) dueq.Ref {
 	r.t.Helper()
 	receipt, err := r.Enqueue(r.ctx, task)
 	r.ok(err)
-	equal(r.t, "outcome", receipt.Outcome, dueq.Created)
+	expect.Equal(r.t, "outcome", receipt.Outcome, dueq.Created)
 	return receipt.Ref
 }
 
@@ -31,7 +32,7 @@ func (r *rig) joins(ref dueq.Ref, how dueq.Outcome, task dueq.Task) {
 	r.t.Helper()
 	receipt, err := r.Enqueue(r.ctx, task)
 	r.ok(err)
-	equal(r.t, "receipt", receipt, dueq.Receipt{Ref: ref, Outcome: how})
+	expect.Equal(r.t, "receipt", receipt, dueq.Receipt{Ref: ref, Outcome: how})
 }
 
 func (r *rig) enqueueAll(tasks ...dueq.Task) []dueq.Receipt {
@@ -169,7 +170,7 @@ func TestRegistrationsAreTheSameOnlyIfAllOfTheirIdentityAgrees(t *testing.T) {
 				ref := r.opens(task)
 				task.Priority, task.MaxAttempts, task.Headers = 1, 3, map[string]string{"a": "b"}
 				r.joins(ref, how, task)
-				equal(r.t, "stored mode", r.get(ref).Task.Mode, mode)
+				expect.Equal(r.t, "stored mode", r.get(ref).Task.Mode, mode)
 			}
 		}
 	})
@@ -208,7 +209,7 @@ func TestMergeTellsApartNumbersThatOnlyJSONCanHold(t *testing.T) {
 		for _, number := range []json.Number{"100000000000000000000001", "100000000000000000000002", "0.1", "0.10000000000000000001", "1e999"} {
 			text, err := r.get(r.opens(carrying(task, number))).PayloadJSON()
 			r.ok(err)
-			equal(r.t, "payload", string(text), string(number))
+			expect.Equal(r.t, "payload", string(text), string(number))
 		}
 	})
 }
@@ -277,11 +278,11 @@ func TestMergeByCollectsDistinctPayloadsInOrder(t *testing.T) {
 				r.joins(ref, dueq.Merged, carrying(task, first))
 				var only string
 				r.ok(r.get(ref).DecodePayload(&only))
-				equal(r.t, "the only payload", only, first)
+				expect.Equal(r.t, "the only payload", only, first)
 
 				r.joins(ref, dueq.Merged, carrying(task, "a"))
 				for _, receipt := range r.enqueueAll(carrying(task, large), carrying(task, "a"), carrying(task, ""), carrying(task, large)) {
-					equal(r.t, "receipt", receipt, dueq.Receipt{Ref: ref, Outcome: dueq.Merged})
+					expect.Equal(r.t, "receipt", receipt, dueq.Receipt{Ref: ref, Outcome: dueq.Merged})
 				}
 				want := []string{first, "a", large, ""}
 				wantList(r.t, "payloads in the Status", payloadsOf[string](r, r.get(ref)), want...)
@@ -291,10 +292,10 @@ func TestMergeByCollectsDistinctPayloadsInOrder(t *testing.T) {
 				wantList(r.t, "payloads of a retry", payloadsOf[string](r, retry), want...)
 				text, err := retry.PayloadJSON()
 				r.ok(err)
-				equal(r.t, "JSON", string(text), `["`+strings.Join(want, `","`)+`"]`)
+				expect.Equal(r.t, "JSON", string(text), `["`+strings.Join(want, `","`)+`"]`)
 				r.refuses(retry.Decode(&only), dueq.ErrInvalid, "4 payloads", "DecodeAll")
 				r.is(retry.DecodeAll(&only), dueq.ErrInvalid)
-				equal(r.t, "cause", retry.end(retry.DecodeAll(new([]int))).Cause, dueq.CausePermanent)
+				expect.Equal(r.t, "cause", retry.end(retry.DecodeAll(new([]int))).Cause, dueq.CausePermanent)
 			}
 		}
 	})
@@ -331,7 +332,7 @@ func TestMergeByFallsDueAtTheSizeLimitButNotBeforeItsRunAt(t *testing.T) {
 			for i, want := range map[int][]string{0: {a, b}, 3: {c}, 4: {whole}} {
 				full := r.shows(receipts[i].Ref, dueq.Waiting, cause)
 				wantList(r.t, "payloads", payloadsOf[string](r, full), want...)
-				equal(r.t, "due before its window is over", full.Due.Sub(full.CreatedAt) < oneDay, true)
+				expect.Equal(r.t, "due before its window is over", full.Due.Sub(full.CreatedAt) < oneDay, true)
 			}
 			wantList(r.t, "payloads", payloadsOf[string](r, r.shows(receipts[5].Ref, dueq.Waiting, dueq.CauseScheduled)), a)
 		}
@@ -369,6 +370,6 @@ func TestMergeByLosesAndRepeatsNothingWhileWorkersRun(t *testing.T) {
 			got = append(got, receive(r.t, seen))
 		}
 		slices.Sort(got)
-		equal(r.t, "distinct payloads", len(slices.Compact(got)), producers*share)
+		expect.Equal(r.t, "distinct payloads", len(slices.Compact(got)), producers*share)
 	})
 }

@@ -12,15 +12,32 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/dueq/dueq"
+	"github.com/dueq/dueq/internal/expect"
 	"github.com/dueq/dueq/internal/redistest"
 	"github.com/dueq/dueq/lua"
 )
 
+// sources remembers lua.Source by name, which builds its script at each call.
+var sources sync.Map
+
+func scriptSource(name string) string {
+	source, _ := sources.LoadOrStore(name, sync.OnceValue(func() string { return lua.Source(name) }))
+	return source.(func() string)()
+}
+
 // callsScript matches the commands that run lua/<name>.lua.
 func callsScript(name string) func(args []string) bool {
-	source := lua.Source(name)
+	source := scriptSource(name)
 	sha := redis.NewScript(source).Hash()
 	return func(args []string) bool { return len(args) > 1 && (args[1] == sha || args[1] == source) }
+}
+
+// loadScript spares a script's first call on each master the NOSCRIPT and the resend.
+func (r *rig) loadScript(name string) {
+	r.t.Helper()
+	for _, master := range r.server.Masters() {
+		r.ok(master.Client(r.t).ScriptLoad(r.ctx, scriptSource(name)).Err())
+	}
 }
 
 // carriesOutcomes matches the exchanges that store an outcome.
@@ -49,7 +66,7 @@ func holdScript(t *testing.T, proxy *redistest.Proxy, name string) (reached <-ch
 // behindProxy returns a replica whose connections go through a proxy of its own.
 func (r *rig) behindProxy(cfg dueq.Config) (*rig, *redistest.Proxy) {
 	r.t.Helper()
-	proxy := redistest.NewProxy(r.t, r.server)
+	proxy := r.server.Proxy(r.t)
 	return r.replica(proxy.URL(), cfg), proxy
 }
 
@@ -90,7 +107,7 @@ func TestOutageAsHandlersReturn(t *testing.T) {
 		r.completedOnce(claimed)
 		r.completedOnce(executed)
 		r.ok(stop())
-		equal(r.t, "runs", runs.Load(), 2)
+		expect.Equal(r.t, "runs", runs.Load(), 2)
 	})
 }
 
@@ -111,7 +128,7 @@ func TestOutageLongerThanALease(t *testing.T) {
 
 		r.is(receive(r.t, stopped), dueq.ErrLeaseLost)
 		proxy.Restore()
-		equal(r.t, "attempts", r.await(ref, dueq.Complete).Attempts, 2)
+		expect.Equal(r.t, "attempts", r.await(ref, dueq.Complete).Attempts, 2)
 		r.ok(stop())
 	})
 }
@@ -123,16 +140,16 @@ func TestDroppedReplyToARegistration(t *testing.T) {
 		receipt, err := remote.Enqueue(r.ctx, dueq.Task{Type: "job", ID: "a"})
 		r.ok(err)
 		receive(r.t, dropped)
-		equal(r.t, "outcome", receipt.Outcome, dueq.Created)
+		expect.Equal(r.t, "outcome", receipt.Outcome, dueq.Created)
 
 		dropped = proxy.DropReply(callsScript("register_plain"))
 		receipts, err := remote.EnqueueMany(r.ctx, []dueq.Task{{Type: "job", ID: "b"}, {Type: "job", ID: "a"}, {Type: "job"}})
 		r.ok(err)
 		receive(r.t, dropped)
 		for i, want := range []dueq.Outcome{dueq.Created, dueq.Duplicate, dueq.Created} {
-			equal(r.t, "outcome", receipts[i].Outcome, want)
+			expect.Equal(r.t, "outcome", receipts[i].Outcome, want)
 		}
-		equal(r.t, "tasks", r.count(dueq.Filter{}), 3)
+		expect.Equal(r.t, "tasks", r.count(dueq.Filter{}), 3)
 	})
 }
 
@@ -152,14 +169,14 @@ func TestLateCopyOfARegistrationHasNoEffect(t *testing.T) {
 		}
 
 		// First while it is its sender's latest call, and then once that has made another.
-		rdb := r.server.Client(r.t)
+		rdb := r.server.Universal(r.t)
 		r.ok(r.Delete(r.ctx, ref))
 		r.ok(rdb.Do(r.ctx, command...).Err())
 		remote.is(remote.Delete(r.ctx, ref), dueq.ErrNotFound)
 		if rdb.Do(r.ctx, command...).Err() == nil {
 			r.t.Error("a call was answered after its sender had moved on")
 		}
-		equal(r.t, "tasks", r.count(dueq.Filter{}), 0)
+		expect.Equal(r.t, "tasks", r.count(dueq.Filter{}), 0)
 	})
 }
 
@@ -181,8 +198,8 @@ func TestDroppedRepliesToAWorker(t *testing.T) {
 			r.completedOnce(ref)
 		}
 		r.ok(stop())
-		equal(r.t, "runs", runs.Load(), 10)
-		equal(r.t, "observed outcomes", observed.Load(), 10)
+		expect.Equal(r.t, "runs", runs.Load(), 10)
+		expect.Equal(r.t, "observed outcomes", observed.Load(), 10)
 	})
 }
 
@@ -214,17 +231,17 @@ func TestDroppedRepliesToExecute(t *testing.T) {
 			ref := r.enqueue(dueq.Task{Type: "job", Retention: retention})
 			status, err := execute(ref)
 			r.is(err, flaky)
-			equal(r.t, "state", status.State, dueq.Waiting)
-			equal(r.t, "failures", len(status.Failures), 1)
+			expect.Equal(r.t, "state", status.State, dueq.Waiting)
+			expect.Equal(r.t, "failures", len(status.Failures), 1)
 
 			status, err = execute(ref)
 			r.ok(err)
-			equal(r.t, "state", status.State, dueq.Complete)
-			equal(r.t, "attempts", status.Attempts, 2)
+			expect.Equal(r.t, "state", status.State, dueq.Complete)
+			expect.Equal(r.t, "attempts", status.Attempts, 2)
 			var result string
 			r.ok(status.DecodeResult(&result))
-			equal(r.t, "result", result, "halfway")
-			equal(r.t, "runs", runs, 2)
+			expect.Equal(r.t, "result", result, "halfway")
+			expect.Equal(r.t, "runs", runs, 2)
 		}
 	})
 }
@@ -237,19 +254,19 @@ func TestDroppedRepliesToASweep(t *testing.T) {
 		remote, proxy := r.behindProxy(dueq.Config{})
 		sweep, finish := proxy.DropReply(callsScript("sweep")), proxy.DropReply(callsScript("finish"))
 
-		equal(r.t, "report", remote.compensateOnce(), dueq.Report{Recovered: 5})
+		expect.Equal(r.t, "report", remote.compensateOnce(), dueq.Report{Recovered: 5})
 		receive(r.t, sweep)
 		receive(r.t, finish)
 		for _, ref := range refs {
 			status := r.get(ref)
-			equal(r.t, "cause", status.Cause, dueq.CauseRetrying)
-			equal(r.t, "failures", len(status.Failures), 1)
+			expect.Equal(r.t, "cause", status.Cause, dueq.CauseRetrying)
+			expect.Equal(r.t, "failures", len(status.Failures), 1)
 		}
 	})
 }
 
 func TestDroppedRepliesToOperators(t *testing.T) {
-	each(t, func(r *rig) {
+	eachWith(t, onePartition, func(r *rig) {
 		remote, proxy := r.behindProxy(dueq.Config{})
 		ref := r.enqueue(dueq.Task{Type: "job", Delay: time.Hour})
 		// Before the resend, another operator undoes the action. A second effect would redo it.
@@ -273,7 +290,7 @@ func TestDroppedRepliesToOperators(t *testing.T) {
 		cancel := func() error { return r.Cancel(r.ctx, ref) }
 		wantCause := func(after string, want dueq.Cause) {
 			r.t.Helper()
-			equal(r.t, "cause after "+after, r.get(ref).Cause, want)
+			expect.Equal(r.t, "cause after "+after, r.get(ref).Cause, want)
 		}
 
 		despite("reschedule", func() error { return remote.RunNow(r.ctx, ref) }, postpone)
@@ -311,7 +328,7 @@ func TestDroppedRepliesToBulkActions(t *testing.T) {
 			dropped := proxy.DropReply(callsScript(script))
 			n, err := act(r.ctx, dueq.Filter{})
 			r.ok(err)
-			equal(r.t, "tasks changed by "+script, n, 30)
+			expect.Equal(r.t, "tasks changed by "+script, n, 30)
 			receive(r.t, dropped)
 		}
 		despite("cancel", remote.CancelMany)
@@ -325,7 +342,7 @@ func TestDroppedRepliesToBulkActions(t *testing.T) {
 func TestScriptFlushDuringBulkRegistration(t *testing.T) {
 	each(t, func(r *rig) {
 		remote, proxy := r.behindProxy(dueq.Config{})
-		rdb, isRegister := r.server.Client(r.t), callsScript("register_plain")
+		rdb, isRegister := r.rawData().rdb, callsScript("register_plain")
 		var flushes atomic.Int64
 		proxy.WatchReplies(func(args, _ []string) {
 			if isRegister(args) && rdb.ScriptFlush(r.ctx).Err() == nil {
@@ -340,10 +357,10 @@ func TestScriptFlushDuringBulkRegistration(t *testing.T) {
 			receipts, err := remote.EnqueueMany(r.ctx, tasks)
 			r.ok(err)
 			for _, receipt := range receipts {
-				equal(r.t, "outcome", receipt.Outcome, dueq.Created)
+				expect.Equal(r.t, "outcome", receipt.Outcome, dueq.Created)
 			}
 		}
-		equal(r.t, "tasks", r.count(dueq.Filter{}), 600)
+		expect.Equal(r.t, "tasks", r.count(dueq.Filter{}), 600)
 		if flushes.Load() < 2 {
 			r.t.Errorf("the scripts were flushed %d times, want once after each call", flushes.Load())
 		}
@@ -352,8 +369,8 @@ func TestScriptFlushDuringBulkRegistration(t *testing.T) {
 
 // This test is not parallel, so that every new goroutine is its own.
 func TestShutdownWhileRedisIsSilent(t *testing.T) {
-	r := newRig(t, redistest.Real(t), dueq.Config{Partitions: 2})
-	proxy := redistest.NewProxy(t, r.server)
+	r := newRig(t, redistest.Target(t), dueq.Config{Partitions: 2})
+	proxy := r.server.Proxy(t)
 	r.enqueueN(2, dueq.Task{Type: "job"})
 	others := []goleak.Option{
 		goleak.IgnoreCurrent(),
@@ -400,7 +417,7 @@ func TestClocksFiveMinutesApart(t *testing.T) {
 			r.server.Advance(skew)
 			redisNow, err := r.server.Client(t).Time(r.ctx).Result()
 			r.ok(err)
-			equal(t, "skew", time.Until(redisNow).Round(5*time.Minute), skew)
+			expect.Equal(t, "skew", time.Until(redisNow).Round(5*time.Minute), skew)
 
 			began := time.Now()
 			for range 2 {

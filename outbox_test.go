@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/dueq/dueq"
+	"github.com/dueq/dueq/internal/expect"
 	"github.com/dueq/dueq/internal/redistest"
 )
 
@@ -46,7 +47,7 @@ func (tr *transcript) replay(r *rig) {
 	const senderAt = 5
 	tr.mu.Lock()
 	defer tr.mu.Unlock()
-	client := r.server.Client(r.t)
+	client := r.server.Universal(r.t)
 	defer client.Close()
 	for _, call := range tr.calls {
 		var args []any
@@ -85,7 +86,7 @@ func (r *rig) stopAtCall(n int, tr *transcript, act func(doomed *dueq.Queue) err
 func TestTheRelayStopsAtAnyStepAndItsMessagesAreRepeated(t *testing.T) {
 	inOneAndEight(t, func(t *testing.T, cfg dueq.Config) {
 		t.Parallel()
-		r := newRig(t, redistest.Real(t), cfg)
+		r := newRig(t, redistest.Target(t), cfg)
 		// In one partition, only what is too much for one script goes through the outbox.
 		width := map[int]int{1: wideFanOut, 8: 2}[cfg.Partitions]
 		targets := make([]dueq.Ref, width)
@@ -99,11 +100,11 @@ func TestTheRelayStopsAtAnyStepAndItsMessagesAreRepeated(t *testing.T) {
 			r.enqueueDependants(width)
 			// This withdraws its own questions, and answers its dependants'.
 			answering := r.stopAtCall(n, tr, func(q *dueq.Queue) error { return q.MarkComplete(r.ctx, upstream) })
-			equal(t, "released", r.count(dueq.Filter{State: dueq.Waiting}), width)
-			equal(t, "canceled", r.cancelMany(dueq.Filter{}), width)
+			expect.Equal(t, "released", r.count(dueq.Filter{State: dueq.Waiting}), width)
+			expect.Equal(t, "canceled", r.cancelMany(dueq.Filter{}), width)
 
 			tr.replay(r)
-			equal(t, "still canceled", r.count(dueq.Filter{State: dueq.Canceled}), width)
+			expect.Equal(t, "still canceled", r.count(dueq.Filter{State: dueq.Canceled}), width)
 			r.is(r.MarkComplete(r.ctx, targets[width-1]), dueq.ErrNotFound)
 			r.leavesNothing()
 			if stopped = asking || answering; n == 1 && (!asking || !answering) {
@@ -122,9 +123,9 @@ func TestARepeatedMessageRegistersNothingAgain(t *testing.T) {
 			stopped = r.stopAtCall(n, tr, func(q *dueq.Queue) error {
 				return q.FireSchedule(r.ctx, s.Name, time.Date(2020, 1, 1, 0, 0, 0, 0, time.UTC))
 			})
-			equal(r.t, "registered", r.deleteMany(dueq.Filter{}), 2)
+			expect.Equal(r.t, "registered", r.deleteMany(dueq.Filter{}), 2)
 			tr.replay(r)
-			equal(r.t, "registered again", r.count(dueq.Filter{}), 0)
+			expect.Equal(r.t, "registered again", r.count(dueq.Filter{}), 0)
 		}
 	})
 }
@@ -136,12 +137,12 @@ var childThatCompletesUpstream = defineChild("completes upstream", func(ctx cont
 func TestAWorkerRelaysWhatAKilledProcessLeft(t *testing.T) {
 	eachSplitOn(t, plainRedis, func(r *rig) {
 		r.enqueueDependants(3 * wideFanOut)
-		proxy := redistest.NewProxy(r.t, r.server)
+		proxy := r.server.Proxy(r.t)
 		reached, _ := holdScript(r.t, proxy, "relay")
 		child := r.spawnAt(proxy.URL(), childThatCompletesUpstream)
 		receive(r.t, reached)
 		child.kill()
-		equal(r.t, "some are left", r.count(dueq.Filter{State: dueq.Blocked}) > 0, true)
+		expect.Equal(r.t, "some are left", r.count(dueq.Filter{State: dueq.Blocked}) > 0, true)
 		r.eachRunsOnce(3*wideFanOut, func() {})
 	})
 }
@@ -157,12 +158,12 @@ func (r *rig) eachRunsOnce(n int, meanwhile func()) {
 	meanwhile()
 	r.untilCounted(dueq.Filter{Type: downstream.Type, State: dueq.Complete}, n)
 	r.ok(stop())
-	equal(r.t, "runs", runs.Load(), int64(n))
+	expect.Equal(r.t, "runs", runs.Load(), int64(n))
 }
 
 func TestASweepThatAddsToTheOutboxKeepsItsTimer(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, redistest.Real(t), dueq.Config{})
+	r := newRig(t, redistest.Target(t), onePartition)
 	r.taskIn(dueq.Canceled, needing(upstream))
 	r.enqueueN(wideFanOut, ifExists(needing(downstream, upstream)))
 	r.ok(errOf(r.Compensate(r.ctx)))
@@ -171,7 +172,7 @@ func TestASweepThatAddsToTheOutboxKeepsItsTimer(t *testing.T) {
 	d.do("zadd", "index:Xa\x1f"+upstream.Type, 1, d.seq(upstream))
 	d.do("zadd", "timers", 1, "T"+upstream.Type, 2, "O")
 	r.stopAtCall(1, &transcript{}, func(q *dueq.Queue) error { return errOf(q.Compensate(r.ctx)) })
-	equal(t, "released", r.count(dueq.Filter{State: dueq.Waiting}), wideFanOut)
+	expect.Equal(t, "released", r.count(dueq.Filter{State: dueq.Waiting}), wideFanOut)
 }
 
 func TestARerunManyThatIsCutShortIsFinishedByTheLoop(t *testing.T) {
@@ -240,7 +241,7 @@ func TestTenThousandDependencies(t *testing.T) {
 		r.untilCounted(dueq.Filter{Type: upstream.Type}, 0)
 		r.ok(stop())
 		e := r.explained(downstream)
-		equal(r.t, "roots", len(e.Roots), 1)
+		expect.Equal(r.t, "roots", len(e.Roots), 1)
 		r.ok(r.MarkComplete(r.ctx, e.Roots[0].Ref))
 		r.released(downstream)
 		r.leavesNothing()

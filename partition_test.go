@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/dueq/dueq"
+	"github.com/dueq/dueq/internal/expect"
 )
 
 // partitionsInUse counts the hash tags of the keys that have appeared since before.
@@ -28,9 +29,9 @@ func TestATypeStaysInOnePartitionUntilItHasShardKeys(t *testing.T) {
 		for i := range 20 {
 			r.enqueue(dueq.Task{Type: "{job}", ID: "{" + strconv.Itoa(i) + "}"})
 		}
-		equal(r.t, "partitions without shard keys", r.partitionsInUse(empty), 1)
+		expect.Equal(r.t, "partitions without shard keys", r.partitionsInUse(empty), 1)
 		r.enqueueSpread(16, dueq.Task{Type: "{job}"})
-		equal(r.t, "partitions with shard keys", r.partitionsInUse(empty), 4)
+		expect.Equal(r.t, "partitions with shard keys", r.partitionsInUse(empty), 4)
 	})
 }
 
@@ -49,7 +50,7 @@ func TestShardKeyIsPartOfATasksIdentity(t *testing.T) {
 					r.ok(err)
 					for j, task := range tasks {
 						ref := dueq.Ref{Type: "job", ID: "1", ShardKey: task.ShardKey}
-						equal(r.t, "receipt", receipts[j], dueq.Receipt{Ref: ref, Outcome: []dueq.Outcome{dueq.Created, dueq.Duplicate}[i]})
+						expect.Equal(r.t, "receipt", receipts[j], dueq.Receipt{Ref: ref, Outcome: []dueq.Outcome{dueq.Created, dueq.Duplicate}[i]})
 					}
 				}
 				r.ok(r.Cancel(r.ctx, dueq.Ref{Type: "job", ID: "1", ShardKey: "3"}))
@@ -62,7 +63,7 @@ func TestShardKeyIsPartOfATasksIdentity(t *testing.T) {
 				for range 12 {
 					keys[receive(r.t, seen)] = true
 				}
-				equal(r.t, "idempotency keys", len(keys), 12)
+				expect.Equal(r.t, "idempotency keys", len(keys), 12)
 				r.untilCounted(dueq.Filter{State: dueq.Complete}, 12)
 			})
 		})
@@ -89,7 +90,7 @@ func TestOneBusyPartitionCanFillEverySlot(t *testing.T) {
 		for range 9 {
 			receive(r.t, started)
 		}
-		equal(r.t, "running", r.count(dueq.Filter{State: dueq.Running}), 9)
+		expect.Equal(r.t, "running", r.count(dueq.Filter{State: dueq.Running}), 9)
 	})
 }
 

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/dueq/dueq"
+	"github.com/dueq/dueq/internal/expect"
 	"github.com/dueq/dueq/internal/redistest"
 	"github.com/dueq/dueq/policy"
 )
@@ -45,7 +46,7 @@ func (r *rig) parkedCrew(types ...string) <-chan parked {
 func (r *rig) starts(started <-chan parked, ref dueq.Ref) parked {
 	r.t.Helper()
 	p := receive(r.t, started)
-	equal(r.t, "the next to start", p.Ref, ref)
+	expect.Equal(r.t, "the next to start", p.Ref, ref)
 	return p
 }
 
@@ -106,7 +107,7 @@ func TestALaneIsATypeShardKeyExecutorAndKeyOrURL(t *testing.T) {
 		} {
 			r.starts(started, r.enqueue(task))
 			status := r.shows(r.enqueue(task), dueq.Waiting, dueq.CauseLane)
-			equal(r.t, "stored policy", status.Task.Policy, task.Policy)
+			expect.Equal(r.t, "stored policy", status.Task.Policy, task.Policy)
 			wantWords(r.t, status.Reason, task.Policy.String())
 		}
 		r.shows(r.enqueue(dueq.Task{Type: "job", Policy: q.Per("x"), URL: hookURL + "3"}), dueq.Waiting, dueq.CauseLane)
@@ -257,7 +258,7 @@ func TestIgnoreIfRunningEndsOnlyThoseThatFindTheLaneTaken(t *testing.T) {
 		started := r.parkedCrew("job")
 		holder := r.starts(started, refs[0])
 		for _, ref := range append(refs[1:], r.enqueue(inLane(p, "late"))) {
-			equal(r.t, "attempts", r.shows(ref, dueq.Ignored, dueq.CauseTaken).Attempts, 0)
+			expect.Equal(r.t, "attempts", r.shows(ref, dueq.Ignored, dueq.CauseTaken).Attempts, 0)
 		}
 		scheduled := inLane(p, "scheduled")
 		scheduled.Delay = time.Hour
@@ -287,7 +288,7 @@ func TestNewcomersAreDecidedWhenDueThoughNoSlotIsFree(t *testing.T) {
 		task := inLane(policy.IgnoreIfRunning(), "newcomer")
 		task.Delay = 30 * time.Millisecond
 		status := r.await(r.enqueue(task), dueq.Ignored)
-		equal(r.t, "ignored before it was due", status.EndedAt.Before(status.Due), false)
+		expect.Equal(r.t, "ignored before it was due", status.EndedAt.Before(status.Due), false)
 	})
 }
 
@@ -319,7 +320,7 @@ func TestExecuteObeysALane(t *testing.T) {
 		r.refuses(errOf(r.executeWith(refs[1], succeed)), dueq.ErrBusy, "lane")
 		holder.end(errOnPurpose)
 		r.holdOpen(refs[0]).end(nil)
-		equal(r.t, "attempts", r.holdOpen(refs[1]).end(errOnPurpose).Attempts, 1)
+		expect.Equal(r.t, "attempts", r.holdOpen(refs[1]).end(errOnPurpose).Attempts, 1)
 
 		urgent := inLane(policy.CancelRunning(), "urgent")
 		urgent.Delay = time.Hour
@@ -398,6 +399,6 @@ func TestATaskThatIsDiscardedAsItArrivesLeavesNothing(t *testing.T) {
 		r.holdOpen(r.enqueue(inLane(p, "holder")))
 		task := inLane(p, "")
 		task.Retention = dueq.Discard
-		equal(r.t, "kept", r.isKept(r.enqueueN(2, task)[0]), false)
+		expect.Equal(r.t, "kept", r.isKept(r.enqueueN(2, task)[0]), false)
 	})
 }

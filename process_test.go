@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/dueq/dueq"
+	"github.com/dueq/dueq/internal/expect"
 )
 
 const (
@@ -137,7 +138,7 @@ func (r *rig) spawnAt(url string, kind childKind) *childProcess {
 // expect waits for the child's next line, which must be want.
 func (c *childProcess) expect(want string) {
 	c.rig.t.Helper()
-	equal(c.rig.t, "the child's next line", receive(c.rig.t, c.lines), want)
+	expect.Equal(c.rig.t, "the child's next line", receive(c.rig.t, c.lines), want)
 }
 
 // kill ends the child with SIGKILL, and returns once it is gone.
@@ -151,7 +152,7 @@ func (c *childProcess) kill() {
 func (c *childProcess) stop() {
 	c.rig.t.Helper()
 	c.rig.ok(c.stdin.Close())
-	equal(c.rig.t, "the child's exit code", c.exitCode(), 0)
+	expect.Equal(c.rig.t, "the child's exit code", c.exitCode(), 0)
 }
 
 // exitCode waits for the child to exit.

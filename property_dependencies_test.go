@@ -20,7 +20,7 @@ import (
 func TestDependenciesAgainstModel(t *testing.T) {
 	inOneAndEight(t, func(t *testing.T, cfg dueq.Config) {
 		t.Parallel()
-		s, namespaces := redistest.Real(t), 0
+		s, namespaces := redistest.Target(t), 0
 		rapid.Check(t, func(rt *rapid.T) {
 			for range 3 {
 				namespaces++

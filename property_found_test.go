@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"github.com/dueq/dueq"
+	"github.com/dueq/dueq/internal/expect"
 	"github.com/dueq/dueq/policy"
 )
 
@@ -28,8 +29,8 @@ func TestDeleteManyDeletesTheTasksThatItReleases(t *testing.T) {
 		target := r.enqueue(needing(upstream))
 		r.enqueue(ifExists(needing(withID(target, "dependant"), target)))
 		r.enqueue(ifExists(needing(downstream, target)))
-		equal(r.t, "deleted", r.deleteMany(dueq.Filter{}), 3)
-		equal(r.t, "left", r.count(dueq.Filter{}), 0)
+		expect.Equal(r.t, "deleted", r.deleteMany(dueq.Filter{}), 3)
+		expect.Equal(r.t, "left", r.count(dueq.Filter{}), 0)
 	})
 }
 
@@ -38,6 +39,6 @@ func TestDeleteManyDeletesThePagesOfTasksThatABlockedOneReleases(t *testing.T) {
 		const dependants = 1500
 		target := r.enqueue(needing(withID(downstream, "target"), upstream))
 		r.enqueueN(dependants, ifExists(needing(downstream, target)))
-		equal(r.t, "deleted", r.deleteMany(dueq.Filter{}), 1+dependants)
+		expect.Equal(r.t, "deleted", r.deleteMany(dueq.Filter{}), 1+dependants)
 	})
 }

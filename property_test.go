@@ -103,9 +103,7 @@ func newTrial(t *testing.T, rt *rapid.T, s *redistest.Server, cfg dueq.Config) *
 	}
 	tr.queue, tr.replica = tr.open(cfg), tr.open(cfg)
 	tr.palette = tr.drawPalette()
-	options, err := redis.ParseURL(s.URL())
-	tr.is(err, nil)
-	tr.clock = redis.NewClient(options)
+	tr.clock = s.Client(t)
 	tr.Cleanup(func() { _ = tr.clock.Close() })
 	return tr
 }

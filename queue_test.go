@@ -14,6 +14,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/dueq/dueq"
+	"github.com/dueq/dueq/internal/expect"
 	"github.com/dueq/dueq/internal/redistest"
 )
 
@@ -38,12 +39,16 @@ func (l *logbook) String() string {
 func (l *logbook) logger() *slog.Logger { return slog.New(slog.NewTextHandler(l, nil)) }
 
 // keyNames returns every key on the server, sorted.
-func (r *rig) keyNames() []string {
+func (r *rig) keyNames() []string { return r.keysLike("*") }
+
+func (r *rig) keysLike(pattern string) (keys []string) {
 	r.t.Helper()
-	client := r.server.Client(r.t)
-	defer client.Close()
-	keys, err := client.Keys(r.ctx, "*").Result()
-	r.ok(err)
+	for _, master := range r.server.Masters() {
+		client := master.Client(r.t)
+		some, err := client.Keys(r.ctx, pattern).Result()
+		r.ok(errors.Join(err, client.Close()))
+		keys = append(keys, some...)
+	}
 	slices.Sort(keys)
 	return keys
 }
@@ -90,13 +95,13 @@ func TestNamespacesShareNothing(t *testing.T) {
 					return nil
 				}, "job").Execute(ctx, ref)))
 				other.ok(other.TryWithLock(ctx, "lock", func(context.Context) error { return nil }))
-				equal(r.t, "tasks in "+name, other.count(dueq.Filter{}), 1)
+				expect.Equal(r.t, "tasks in "+name, other.count(dueq.Filter{}), 1)
 				other.check()
 			}
 			return nil
 		}))
-		equal(r.t, "idempotency keys", len(keys), len(names))
-		equal(r.t, "state", r.get(ref).State, dueq.Waiting)
+		expect.Equal(r.t, "idempotency keys", len(keys), len(names))
+		expect.Equal(r.t, "state", r.get(ref).State, dueq.Waiting)
 	})
 }
 
@@ -107,7 +112,7 @@ func TestMustExistNeverCreatesANamespace(t *testing.T) {
 		wantList(r.t, "keys", r.keyNames(), before...)
 
 		ref := r.enqueue(dueq.Task{Type: "job"})
-		equal(r.t, "ref", r.replica(r.server.URL(), dueq.Config{Namespace: "dueq", MustExist: true}).get(ref).Ref, ref)
+		expect.Equal(r.t, "ref", r.replica(r.server.URL(), dueq.Config{Namespace: "dueq", MustExist: true}).get(ref).Ref, ref)
 	})
 }
 
@@ -136,18 +141,18 @@ func TestOpenRefusesABadConfigByName(t *testing.T) {
 func TestOpenRefusesANewerFormat(t *testing.T) {
 	each(t, func(r *rig) {
 		const record = "format=99 with other fields"
-		client := r.server.Client(r.t)
+		client := r.server.Universal(r.t)
 		r.ok(client.Set(r.ctx, "future:meta", record, 0).Err())
 		r.refuses(errOf(dueq.Open(r.ctx, r.server.URL(), dueq.Config{Namespace: "future"})), dueq.ErrInvalid, "format", "99")
-		equal(r.t, "format record", client.Get(r.ctx, "future:meta").Val(), record)
+		expect.Equal(r.t, "format record", client.Get(r.ctx, "future:meta").Val(), record)
 	})
 }
 
 func TestLaterOpensOnlyRead(t *testing.T) {
 	each(t, func(r *rig) {
-		proxy := redistest.NewProxy(r.t, r.server)
+		proxy := r.server.Proxy(r.t)
 		proxy.Watch(func(args []string) {
-			if !slices.Contains([]string{"hello", "client", "ping", "get", "info"}, args[0]) {
+			if !slices.Contains([]string{"hello", "client", "ping", "get", "info", "cluster", "command"}, args[0]) {
 				r.t.Errorf("Open sent %v", args)
 			}
 		})
@@ -175,7 +180,7 @@ func TestRacingOpensAgreeOnPartitions(t *testing.T) {
 				opened++
 			}
 		}
-		equal(r.t, "opens that succeeded", opened, 1)
+		expect.Equal(r.t, "opens that succeeded", opened, 1)
 	})
 }
 
@@ -199,7 +204,7 @@ func TestNewRefusesARingAndNoClient(t *testing.T) {
 func TestOpenNeverShowsAPassword(t *testing.T) {
 	t.Parallel()
 	server := redistest.Real(t, "--requirepass", "right")
-	down := redistest.NewProxy(t, server)
+	down := server.Proxy(t)
 	down.Cut()
 	for _, url := range []string{
 		"redis://:hunter2@" + server.Addr(),
@@ -223,15 +228,15 @@ func TestOpenWarnsOnceIfRedisMayEvict(t *testing.T) {
 	t.Parallel()
 	for policy, warnings := range map[string]int{"allkeys-lru": 1, "volatile-ttl": 1, "noeviction": 0} {
 		var log logbook
-		server := redistest.Real(t, "--maxmemory", "100mb", "--maxmemory-policy", policy)
+		server := redistest.Target(t, "--maxmemory", "100mb", "--maxmemory-policy", policy)
 		newRig(t, server, dueq.Config{Logger: log.logger()}).enqueue(dueq.Task{Type: "job"})
-		equal(t, "warnings under "+policy, strings.Count(log.String(), "level=WARN"), warnings)
+		expect.Equal(t, "warnings under "+policy, strings.Count(log.String(), "level=WARN"), warnings)
 	}
 }
 
 func TestCloseLeavesTheApplicationsClientOpen(t *testing.T) {
 	each(t, func(r *rig) {
-		client := r.server.Client(r.t)
+		client := r.server.Universal(r.t)
 		q, err := dueq.New(r.ctx, client, dueq.Config{})
 		r.ok(err)
 		receipt, err := q.Enqueue(r.ctx, dueq.Task{Type: "job"})
@@ -239,14 +244,14 @@ func TestCloseLeavesTheApplicationsClientOpen(t *testing.T) {
 		r.ok(q.Close())
 		r.ok(q.Close())
 		r.ok(client.Ping(r.ctx).Err())
-		equal(r.t, "state", r.get(receipt.Ref).State, dueq.Waiting)
+		expect.Equal(r.t, "state", r.get(receipt.Ref).State, dueq.Waiting)
 	})
 }
 
 func TestEveryCallOnAClosedQueueSaysSo(t *testing.T) {
 	each(t, func(r *rig) {
 		ref := r.enqueue(dueq.Task{Type: "job"})
-		borrowed, err := dueq.New(r.ctx, r.server.Client(r.t), dueq.Config{})
+		borrowed, err := dueq.New(r.ctx, r.server.Universal(r.t), dueq.Config{})
 		r.ok(err)
 		for maker, q := range map[string]*dueq.Queue{"New": borrowed, "Open": r.replica(r.server.URL(), dueq.Config{}).Queue} {
 			w, err := dueq.NewWorker(q, dueq.WorkerConfig{})
@@ -260,8 +265,8 @@ func TestEveryCallOnAClosedQueueSaysSo(t *testing.T) {
 			}
 			r.is(w.Run(r.ctx), dueq.ErrClosed)
 		}
-		equal(r.t, "tasks", r.count(dueq.Filter{}), 1)
-		equal(r.t, "cause", r.get(ref).Cause, dueq.CauseDue)
+		expect.Equal(r.t, "tasks", r.count(dueq.Filter{}), 1)
+		expect.Equal(r.t, "cause", r.get(ref).Cause, dueq.CauseDue)
 	})
 }
 
@@ -275,8 +280,8 @@ func TestEveryCallWithAnEndedContextChangesNothing(t *testing.T) {
 				r.t.Errorf("%s: got %v", name, err)
 			}
 		}
-		equal(r.t, "tasks", r.count(dueq.Filter{}), 1)
-		equal(r.t, "cause", r.get(ref).Cause, dueq.CauseDue)
+		expect.Equal(r.t, "tasks", r.count(dueq.Filter{}), 1)
+		expect.Equal(r.t, "cause", r.get(ref).Cause, dueq.CauseDue)
 	})
 }
 
@@ -332,11 +337,11 @@ func TestStatesAndOutcomesRoundTripThroughText(t *testing.T) {
 		`{"State":"failed","Outcome":"unconfirmed"}`: {State: dueq.Failed},
 	} {
 		var got pair
-		equal(t, "error", json.Unmarshal([]byte(strings.ToUpper(text)), &got), nil)
-		equal(t, "decoded", got, want)
+		expect.Equal(t, "error", json.Unmarshal([]byte(strings.ToUpper(text)), &got), nil)
+		expect.Equal(t, "decoded", got, want)
 		encoded, err := json.Marshal(want)
-		equal(t, "error", err, nil)
-		equal(t, "encoded", string(encoded), text)
+		expect.Equal(t, "error", err, nil)
+		expect.Equal(t, "encoded", string(encoded), text)
 	}
 	if err := new(dueq.State).UnmarshalText([]byte("asleep")); !errors.Is(err, dueq.ErrInvalid) {
 		t.Errorf("an unknown state: got %v", err)

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/dueq/dueq"
+	"github.com/dueq/dueq/internal/expect"
 	"github.com/dueq/dueq/policy"
 )
 
@@ -25,7 +26,7 @@ func TestAnOutcomeThatRedisKeepsRejectingIsGivenUpAndItsTaskRecovered(t *testing
 			return nil
 		}, "job")
 
-		equal(r.t, "ran again", r.await(ref, dueq.Complete).Attempts > 1, true)
+		expect.Equal(r.t, "ran again", r.await(ref, dueq.Complete).Attempts > 1, true)
 		for _, page := range pages {
 			raw.do("del", page)
 		}

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/dueq/dueq"
+	"github.com/dueq/dueq/internal/expect"
 	"github.com/dueq/dueq/internal/redistest"
 )
 
@@ -33,7 +34,7 @@ func (r *rig) isKept(ref dueq.Ref) bool {
 
 // lastingKeys returns the keys that do not expire, sorted.
 func (r *rig) lastingKeys() []string {
-	client := r.server.Client(r.t)
+	client := r.server.Universal(r.t)
 	return slices.DeleteFunc(r.keyNames(), func(key string) bool { return client.PTTL(r.ctx, key).Val() != -1 })
 }
 
@@ -65,7 +66,7 @@ func TestARecordIsKeptForItsRetentionFromItsEnd(t *testing.T) {
 			// An earlier end, undone by a Rerun, does not count.
 			ref := r.taskIn(dueq.Failed, task)
 			r.ok(r.Rerun(r.ctx, ref, dueq.RerunOptions{}))
-			equal(t, "trimmed while waiting", r.trimAfter(500*oneDay), 0)
+			expect.Equal(t, "trimmed while waiting", r.trimAfter(500*oneDay), 0)
 			switch c.state {
 			case dueq.Canceled:
 				r.ok(r.Cancel(r.ctx, ref))
@@ -76,9 +77,9 @@ func TestARecordIsKeptForItsRetentionFromItsEnd(t *testing.T) {
 			}
 
 			task.ID = ref.ID
-			equal(t, "trimmed early", r.trimAfter(c.kept-5*time.Minute), 0)
+			expect.Equal(t, "trimmed early", r.trimAfter(c.kept-5*time.Minute), 0)
 			r.is(errOf(r.Enqueue(r.ctx, task)), dueq.ErrDuplicate)
-			equal(t, "trimmed", r.trimAfter(6*time.Minute), 1)
+			expect.Equal(t, "trimmed", r.trimAfter(6*time.Minute), 1)
 			r.server.Advance(oneDay)
 			wantList(t, "keys", r.keyNames(), empty...)
 			r.enqueue(task)
@@ -93,11 +94,11 @@ func TestForeverOutlastsEveryTrim(t *testing.T) {
 		r.taskIn(state, dueq.Task{Type: "job", Retention: dueq.Forever})
 		r.taskIn(state, dueq.Task{Type: "job"})
 	}
-	equal(t, "trimmed", r.trimAfter(50*365*oneDay), 3)
+	expect.Equal(t, "trimmed", r.trimAfter(50*365*oneDay), 3)
 	for _, s := range r.listAll(dueq.Filter{}) {
-		equal(t, "retention", s.Task.Retention, dueq.Forever)
+		expect.Equal(t, "retention", s.Task.Retention, dueq.Forever)
 	}
-	equal(t, "kept", r.count(dueq.Filter{}), 3)
+	expect.Equal(t, "kept", r.count(dueq.Filter{}), 3)
 }
 
 func TestTasksOfOneTypeAreTrimmedEachInItsTime(t *testing.T) {
@@ -116,8 +117,8 @@ func TestTasksOfOneTypeAreTrimmedEachInItsTime(t *testing.T) {
 		day int
 		ref dueq.Ref
 	}{{8, first}, {10, marked}, {12, second}, {31, failed}} {
-		equal(t, "trimmed", r.trimAfter(time.Duration(step.day-today)*oneDay), 1)
-		equal(t, "kept "+step.ref.ID, r.isKept(step.ref), false)
+		expect.Equal(t, "trimmed", r.trimAfter(time.Duration(step.day-today)*oneDay), 1)
+		expect.Equal(t, "kept "+step.ref.ID, r.isKept(step.ref), false)
 		today = step.day
 	}
 }
@@ -133,13 +134,13 @@ func TestDiscardDropsARecordAsItEnds(t *testing.T) {
 			return errors.Join(a.Checkpoint(ctx, task.Payload), a.SetProgress(ctx, 1, 1), a.SetResult("done"))
 		})
 		r.ok(err)
-		equal(r.t, "state", s.State, dueq.Complete)
+		expect.Equal(r.t, "state", s.State, dueq.Complete)
 		r.ok(s.DecodeResult(new(string)))
-		equal(r.t, "kept when complete", r.isKept(ref), false)
-		equal(r.t, "kept when canceled", r.isKept(r.taskIn(dueq.Canceled, task)), false)
-		equal(r.t, "kept when failed", r.isKept(r.taskIn(dueq.Failed, task)), true)
+		expect.Equal(r.t, "kept when complete", r.isKept(ref), false)
+		expect.Equal(r.t, "kept when canceled", r.isKept(r.taskIn(dueq.Canceled, task)), false)
+		expect.Equal(r.t, "kept when failed", r.isKept(r.taskIn(dueq.Failed, task)), true)
 		r.ok(r.MarkComplete(r.ctx, ref))
-		equal(r.t, "kept when marked", r.isKept(ref), false)
+		expect.Equal(r.t, "kept when marked", r.isKept(ref), false)
 		r.ok(errOf(r.Compensate(r.ctx)))
 		wantList(r.t, "lasting keys", r.lastingKeys(), empty...)
 	})
@@ -156,6 +157,9 @@ func TestAWorkerWithoutHandlersTrims(t *testing.T) {
 
 func TestOnlyTheNewestTenThousandGeneratedIDsOutliveTheirFirstMinute(t *testing.T) {
 	t.Parallel()
+	if testing.Short() {
+		t.Skip("miniredis is slow with so many tasks")
+	}
 	const newest = 10_000
 	r := newRig(t, redistest.Mini(t), dueq.Config{})
 	spared := []dueq.Ref{
@@ -168,18 +172,18 @@ func TestOnlyTheNewestTenThousandGeneratedIDsOutliveTheirFirstMinute(t *testing.
 	r.ok(errOf(r.EnqueueMany(r.ctx, slices.Repeat([]dueq.Task{{Type: "job"}}, newest))))
 	r.cancelMany(dueq.Filter{})
 
-	equal(t, "trimmed", r.trimAfter(2*time.Minute), 1)
-	equal(t, "kept the oldest", r.isKept(oldest), false)
+	expect.Equal(t, "trimmed", r.trimAfter(2*time.Minute), 1)
+	expect.Equal(t, "kept the oldest", r.isKept(oldest), false)
 	for _, ref := range spared {
-		equal(t, "kept "+ref.ID, r.isKept(ref), true)
+		expect.Equal(t, "kept "+ref.ID, r.isKept(ref), true)
 	}
-	equal(t, "kept", r.count(dueq.Filter{State: dueq.Canceled}), newest)
+	expect.Equal(t, "kept", r.count(dueq.Filter{State: dueq.Canceled}), newest)
 }
 
 func TestNoGeneratedIDGoesInItsFirstMinute(t *testing.T) {
 	t.Parallel()
 	const n = 10_100
-	r := newRig(t, redistest.Real(t), dueq.Config{})
+	r := newRig(t, redistest.Target(t), dueq.Config{})
 	r.ok(errOf(r.EnqueueMany(r.ctx, slices.Repeat([]dueq.Task{{Type: "job"}}, n))))
 	began := time.Now()
 	r.cancelMany(dueq.Filter{})

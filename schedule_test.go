@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/dueq/dueq"
+	"github.com/dueq/dueq/internal/expect"
 	"github.com/dueq/dueq/policy"
 )
 
@@ -30,7 +31,7 @@ func TestAChangedScheduleNeverGoesBack(t *testing.T) {
 		r.advanceTo(hourTick(2).Add(5 * time.Minute))
 		s.Tasks = []dueq.Task{{Type: "summary"}}
 		r.setSchedule(s)
-		equal(r.t, "ticks", r.compensateOnce().Fired, 1)
+		expect.Equal(r.t, "ticks", r.compensateOnce().Fired, 1)
 		r.hasTicks("report", hourTick(1).Add(40*time.Minute))
 		r.hasTicks("summary", hourTick(2))
 	})
@@ -50,10 +51,10 @@ func TestTicksDuringAPauseAreSkipped(t *testing.T) {
 		}
 
 		r.ok(r.ResumeSchedule(r.ctx, s.Name))
-		equal(r.t, "ticks", r.compensateOnce().Fired, 0)
+		expect.Equal(r.t, "ticks", r.compensateOnce().Fired, 0)
 		r.advanceTo(hourTick(4))
 		r.ok(r.ResumeSchedule(r.ctx, s.Name)) // must not skip the tick that is due
-		equal(r.t, "ticks", r.compensateOnce().Fired, 1)
+		expect.Equal(r.t, "ticks", r.compensateOnce().Fired, 1)
 		r.hasTicks("prepare", hourTick(1), hourTick(4))
 		r.tickIs(s, "prepare", hourTick(4), dueq.Blocked)
 	})
@@ -73,7 +74,7 @@ func TestADeletedScheduleLeavesNoKey(t *testing.T) {
 		} {
 			r.refuses(err, dueq.ErrNotFound, s.Name)
 		}
-		equal(r.t, "trimmed", r.trimAfter(8*24*time.Hour), 2)
+		expect.Equal(r.t, "trimmed", r.trimAfter(8*24*time.Hour), 2)
 		wantList(r.t, "keys", slices.DeleteFunc(r.lastingKeys(), func(key string) bool {
 			return slices.Contains(before, key) || strings.HasSuffix(key, ":counters")
 		}))
@@ -87,7 +88,7 @@ func TestAScheduleEndsWithItsLastYear(t *testing.T) {
 		r.setSchedule(s)
 		r.firesAt(hourTick(1), 1)
 		r.firesAt(hourTick(1).AddDate(1, 0, 0), 0)
-		equal(r.t, "Next", r.scheduleStatus(s.Name).Next, time.Time{})
+		expect.Equal(r.t, "Next", r.scheduleStatus(s.Name).Next, time.Time{})
 
 		// Replicas that still set it must be able to start.
 		r.setSchedule(s)
@@ -117,7 +118,7 @@ func TestSchedulesReturnsWhatWasSet(t *testing.T) {
 		if !reflect.DeepEqual(status.Tasks, s.Tasks) {
 			r.t.Errorf("Tasks:\n got %+v\nwant %+v", status.Tasks, s.Tasks)
 		}
-		equal(r.t, "status",
+		expect.Equal(r.t, "status",
 			fmt.Sprint(status.Cron, " ", status.Location, status.CatchUp, status.Paused, status.Last.IsZero(), status.Err, status.Next),
 			"0 0 12 1 6 ? 2190 Asia/Tokyo none false true <nil> 2190-06-01 12:00:00 +0900 JST")
 		r.setSchedule(status.Schedule)
@@ -152,7 +153,7 @@ func TestIdleSchedulesAreListedInOrderAndCauseNoCalls(t *testing.T) {
 		})
 		idle.work(dueq.WorkerConfig{}, succeed, "report")
 		r.until("the worker has polled", func() bool { return polls.Load() >= 4 })
-		equal(r.t, "calls about timers and schedules", others.Load(), 0)
+		expect.Equal(r.t, "calls about timers and schedules", others.Load(), 0)
 	})
 }
 
@@ -170,7 +171,7 @@ func TestCronIDNamesTheNextTickInTheCallersZone(t *testing.T) {
 		{" @Daily", calendarStart.In(tokyo), "2040-01-02T00:00:00+09:00"},
 		{"@every 90s", calendarStart.Add(time.Minute), "2040-01-01T00:01:30Z"},
 	} {
-		equal(t, row.cron, must(dueq.CronID(row.cron, row.from)), row.want)
+		expect.Equal(t, row.cron, must(dueq.CronID(row.cron, row.from)), row.want)
 	}
 	for cron, cause := range map[string]string{"0 0 31 2 *": "day-of-month", "TZ=UTC": "zone", "0 0 0 1 1 ? 2020": "no tick"} {
 		(&rig{t: t}).refuses(errOf(dueq.CronID(cron, calendarStart)), dueq.ErrInvalid, "Cron", cause)
@@ -247,7 +248,7 @@ func (r *rig) scheduleKey(name string) string {
 
 func (r *rig) damageSchedule(name string, damage []any) {
 	r.t.Helper()
-	r.ok(r.server.Client(r.t).Do(r.ctx, append([]any{damage[0], r.scheduleKey(name)}, damage[1:]...)...).Err())
+	r.ok(r.server.Universal(r.t).Do(r.ctx, append([]any{damage[0], r.scheduleKey(name)}, damage[1:]...)...).Err())
 }
 
 func TestADamagedScheduleIsShownAndCanBeReplacedOrDeleted(t *testing.T) {
@@ -261,7 +262,7 @@ func TestADamagedScheduleIsShownAndCanBeReplacedOrDeleted(t *testing.T) {
 			r.ok(r.scheduleStatus(r.setSchedule(s).Name).Err)
 			r.damageSchedule(s.Name, damage)
 			r.ok(r.DeleteSchedule(r.ctx, s.Name))
-			equal(r.t, how+": schedules", len(must(r.Schedules(r.ctx))), 0)
+			expect.Equal(r.t, how+": schedules", len(must(r.Schedules(r.ctx))), 0)
 			r.check()
 		}
 
@@ -270,7 +271,7 @@ func TestADamagedScheduleIsShownAndCanBeReplacedOrDeleted(t *testing.T) {
 		r.check()
 
 		index := strings.TrimSuffix(r.scheduleKey(s.Name), ":"+s.Name) + "s"
-		r.ok(r.server.Client(r.t).Del(r.ctx, index).Err())
+		r.ok(r.server.Universal(r.t).Del(r.ctx, index).Err())
 		r.ok(r.scheduleStatus(r.setSchedule(s).Name).Err)
 	})
 }
@@ -289,7 +290,7 @@ func TestDamagedSchedulesStopNoOtherAndSpinNothing(t *testing.T) {
 
 		r.advanceTo(hourTick(300)) // more than one step fires
 		report, err := r.Compensate(r.ctx)
-		equal(r.t, "ticks", report.Fired, 300)
+		expect.Equal(r.t, "ticks", report.Fired, 300)
 		for how := range scheduleDamages {
 			wantWords(r.t, fmt.Sprint(err), how, "damaged")
 		}

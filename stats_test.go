@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/dueq/dueq"
+	"github.com/dueq/dueq/internal/expect"
 	"github.com/dueq/dueq/internal/redistest"
 )
 
@@ -26,7 +27,7 @@ func (r *rig) workerList() []dueq.WorkerStatus {
 
 func TestStatsCountEachTypeAndState(t *testing.T) {
 	eachWith(t, dueq.Config{Partitions: 4}, func(r *rig) {
-		equal(r.t, "counts of an empty namespace", r.statsNow().Counts, dueq.Counts{})
+		expect.Equal(r.t, "counts of an empty namespace", r.statsNow().Counts, dueq.Counts{})
 		for i, state := range reachableStates {
 			for j := range i + 1 {
 				r.taskIn(state, dueq.Task{Type: "b", ShardKey: "abcde"[j:], Delay: time.Hour})
@@ -44,15 +45,15 @@ func TestStatsCountEachTypeAndState(t *testing.T) {
 		wantList(r.t, "types", stats.Types,
 			dueq.TypeStats{Type: "a", Counts: dueq.Counts{Waiting: 8, Due: 8, OldestDue: 3 * time.Hour}},
 			dueq.TypeStats{Type: "b", Counts: dueq.Counts{Waiting: 1, Running: 2, Complete: 3, Failed: 4, Canceled: 5}})
-		equal(r.t, "total", stats.Counts,
+		expect.Equal(r.t, "total", stats.Counts,
 			dueq.Counts{Waiting: 9, Running: 2, Complete: 3, Failed: 4, Canceled: 5, Due: 8, OldestDue: 3 * time.Hour})
-		equal(r.t, "a type without tasks", stats.Type("deleted"), dueq.TypeStats{Type: "deleted"})
+		expect.Equal(r.t, "a type without tasks", stats.Type("deleted"), dueq.TypeStats{Type: "deleted"})
 	})
 }
 
 func TestStatsShowEveryOneOfManyTypes(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, redistest.Real(t), dueq.Config{Partitions: 2})
+	r := newRig(t, redistest.Target(t), dueq.Config{Partitions: 2})
 	tasks, types := make([]dueq.Task, 600), make([]string, 600)
 	for i := range tasks {
 		types[i] = fmt.Sprintf("type %04d", i)
@@ -61,10 +62,10 @@ func TestStatsShowEveryOneOfManyTypes(t *testing.T) {
 	receipts, err := r.EnqueueMany(r.ctx, tasks)
 	r.ok(err)
 	stats := r.statsNow()
-	equal(t, "types", len(stats.Types), len(types))
+	expect.Equal(t, "types", len(stats.Types), len(types))
 	for i, s := range stats.Types {
-		equal(t, "type", s.Type, types[i])
-		equal(t, "due", s.Due, 1)
+		expect.Equal(t, "type", s.Type, types[i])
+		expect.Equal(t, "due", s.Due, 1)
 	}
 
 	// A worker finds its own type behind all those that nobody handles, and then all.
@@ -81,7 +82,7 @@ func TestStatsCountNoPausedTaskAsDue(t *testing.T) {
 	each(t, func(r *rig) {
 		r.enqueueN(2, dueq.Task{Type: "job", RunAt: time.Now().Add(-time.Hour)})
 		r.ok(r.Pause(r.ctx, dueq.Scope{Type: "job"}))
-		equal(r.t, "stats", r.statsNow().Type("job"), dueq.TypeStats{Type: "job", Counts: dueq.Counts{Waiting: 2}, Paused: true})
+		expect.Equal(r.t, "stats", r.statsNow().Type("job"), dueq.TypeStats{Type: "job", Counts: dueq.Counts{Waiting: 2}, Paused: true})
 	})
 }
 
@@ -89,7 +90,7 @@ func TestWorkersShowsThoseInRun(t *testing.T) {
 	eachWith(t, dueq.Config{Partitions: 4}, func(r *rig) {
 		h, started := r.parking()
 		w := r.worker(dueq.WorkerConfig{Concurrency: 2}, h, "b", "a")
-		equal(r.t, "workers before Run", len(r.workerList()), 0)
+		expect.Equal(r.t, "workers before Run", len(r.workerList()), 0)
 		began := time.Now()
 		stop := r.run(w)
 		r.enqueueN(2, dueq.Task{Type: "a"})

@@ -12,6 +12,7 @@ import (
 	_ "time/tzdata"
 
 	"github.com/dueq/dueq"
+	"github.com/dueq/dueq/internal/expect"
 	"github.com/dueq/dueq/internal/redistest"
 	"github.com/dueq/dueq/policy"
 )
@@ -55,7 +56,7 @@ func (r *rig) advanceTo(at time.Time) {
 func (r *rig) firesAt(at time.Time, want int) {
 	r.t.Helper()
 	r.advanceTo(at)
-	equal(r.t, fmt.Sprint("ticks fired at ", at), r.compensateOnce().Fired, want)
+	expect.Equal(r.t, fmt.Sprint("ticks fired at ", at), r.compensateOnce().Fired, want)
 }
 
 // setSchedule stores a schedule, and returns it.
@@ -90,7 +91,7 @@ func (r *rig) hasTicks(taskType string, want ...time.Time) {
 func (r *rig) tickIs(s dueq.Schedule, taskType string, tick time.Time, want dueq.State) {
 	r.t.Helper()
 	ref := s.Ref(taskType, tick)
-	equal(r.t, fmt.Sprint("state of ", ref), r.get(ref).State, want)
+	expect.Equal(r.t, fmt.Sprint("state of ", ref), r.get(ref).State, want)
 }
 
 func (r *rig) completeTick(s dueq.Schedule, tick time.Time, types ...string) {
@@ -197,7 +198,7 @@ func (r *rig) endsOneOfEach(s dueq.Schedule) {
 	r.t.Helper()
 	for _, task := range s.Tasks {
 		waiting := r.listAll(dueq.Filter{Type: task.Type, State: dueq.Waiting})
-		equal(r.t, "waiting tasks of "+task.Type, len(waiting), 1)
+		expect.Equal(r.t, "waiting tasks of "+task.Type, len(waiting), 1)
 		r.ok(r.MarkComplete(r.ctx, waiting[0].Ref))
 	}
 }
@@ -220,7 +221,7 @@ func TestAReplicaThatStallsWhileFiringRepeatsNothing(t *testing.T) {
 				release()
 				r.ok(receive(r.t, done))
 				r.trimAfter(10 * time.Second)
-				equal(r.t, "waiting tasks", r.count(dueq.Filter{State: dueq.Waiting}), 0)
+				expect.Equal(r.t, "waiting tasks", r.count(dueq.Filter{State: dueq.Waiting}), 0)
 			})
 		})
 	}
@@ -249,7 +250,7 @@ func TestAReplicaThatIsCutOffWhileFiringLosesNothing(t *testing.T) {
 				r.trimAfter(10 * time.Second)
 				r.endsOneOfEach(s)
 				r.trimAfter(10 * time.Second)
-				equal(r.t, "waiting tasks", r.count(dueq.Filter{State: dueq.Waiting}), 0)
+				expect.Equal(r.t, "waiting tasks", r.count(dueq.Filter{State: dueq.Waiting}), 0)
 			})
 		})
 	}
@@ -268,11 +269,11 @@ func TestATicksIDsAndAttemptsAreInTheSchedulesZone(t *testing.T) {
 		tick := calendarStart.Add(3*time.Hour + 15*time.Minute)
 		r.firesAt(tick.Add(-30*time.Second), 0)
 		r.firesAt(tick.Add(30*time.Second), 1)
-		equal(r.t, "Ref", s.Ref("report", tick), dueq.Ref{Type: "report", ID: "morning@2040-01-01T09:00:00+05:45"})
-		equal(r.t, "Ref", s.Ref("mail", tick), dueq.Ref{Type: "mail", ID: "ada@2040-01-01T09:00:00+05:45", ShardKey: "eu"})
+		expect.Equal(r.t, "Ref", s.Ref("report", tick), dueq.Ref{Type: "report", ID: "morning@2040-01-01T09:00:00+05:45"})
+		expect.Equal(r.t, "Ref", s.Ref("mail", tick), dueq.Ref{Type: "mail", ID: "ada@2040-01-01T09:00:00+05:45", ShardKey: "eu"})
 		dueAfter(r.t, r.get(s.Ref("mail", tick)), tick, time.Hour)
 		r.ok(errOf(r.executeWith(s.Ref("report", tick), func(_ context.Context, a *dueq.Attempt) error {
-			equal(r.t, "Tick", a.Tick.Format(time.RFC3339)+" "+a.Tick.Location().String(), "2040-01-01T09:00:00+05:45 Asia/Kathmandu")
+			expect.Equal(r.t, "Tick", a.Tick.Format(time.RFC3339)+" "+a.Tick.Location().String(), "2040-01-01T09:00:00+05:45 Asia/Kathmandu")
 			return nil
 		})))
 	})
@@ -295,7 +296,7 @@ func TestAFixedTimeFiresOnceOnTheDaysWhenClocksChange(t *testing.T) {
 				r.server.Advance(30 * time.Minute)
 				fired += r.compensateOnce().Fired
 			}
-			equal(r.t, "ticks", fired, 1)
+			expect.Equal(r.t, "ticks", fired, 1)
 			wantList(r.t, "IDs", listedIDs(r.listAll(dueq.Filter{Type: row.day})), "night@"+row.want)
 			r.ok(r.DeleteSchedule(r.ctx, "night"))
 		}
@@ -329,10 +330,10 @@ func TestCatchUpAfterAThousandTicks(t *testing.T) {
 			r.setSchedule(dueq.Schedule{Name: c.String(), Cron: "@hourly", CatchUp: c, Tasks: []dueq.Task{{Type: c.String()}}})
 		}
 		r.firesAt(hourTick(1000).Add(10*time.Minute), 1001)
-		equal(r.t, "tasks", r.count(dueq.Filter{Type: "all"}), 1000)
+		expect.Equal(r.t, "tasks", r.count(dueq.Filter{Type: "all"}), 1000)
 		r.hasTicks("latest", hourTick(1000))
 		r.hasTicks("none")
-		equal(r.t, "Next", r.scheduleStatus("none").Next, hourTick(1001))
+		expect.Equal(r.t, "Next", r.scheduleStatus("none").Next, hourTick(1001))
 	})
 }
 
@@ -346,7 +347,7 @@ func TestStepsWaitForEachOtherAndForThePreviousTick(t *testing.T) {
 				r.completeTick(s, hourTick(1), "prepare", "load")
 				r.firesAt(hourTick(4), 3)
 				for n := 2; n <= 4; n++ {
-					equal(r.t, "waiting tasks", r.count(dueq.Filter{State: dueq.Waiting}), 1)
+					expect.Equal(r.t, "waiting tasks", r.count(dueq.Filter{State: dueq.Waiting}), 1)
 					r.completeTick(s, hourTick(n), "prepare", "load")
 				}
 				if retention == dueq.Discard {
@@ -476,7 +477,7 @@ func TestATickKeepsItsTasksModesPoliciesAndURLs(t *testing.T) {
 		r.await(s.Ref("alone", hourTick(2)), dueq.Ignored)
 		r.await(s.Ref("hook", hourTick(1)), dueq.Complete)
 		r.await(s.Ref("hook", hourTick(2)), dueq.Complete)
-		equal(r.t, "calls of the URL", calls.Load(), 2)
+		expect.Equal(r.t, "calls of the URL", calls.Load(), 2)
 	})
 }
 
@@ -549,6 +550,6 @@ func TestATicksIDsCountAsGeneratedForRetention(t *testing.T) {
 		wantList(r.t, "indexes", indexes(), generated...)
 
 		r.ok(r.MarkComplete(r.ctx, r.enqueue(dueq.Task{Type: "report", ID: "chosen"})))
-		equal(r.t, "indexes with a chosen ID", len(indexes()), len(generated)+1)
+		expect.Equal(r.t, "indexes with a chosen ID", len(indexes()), len(generated)+1)
 	})
 }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/dueq/dueq"
+	"github.com/dueq/dueq/internal/expect"
 	"github.com/dueq/dueq/policy"
 )
 
@@ -41,7 +42,7 @@ func TestUpdateReplacesPayloadSettingsAndDueTime(t *testing.T) {
 
 		r.joins(ref, dueq.Updated, version(3))
 		p := receive(r.t, r.parkedCrew("job"))
-		equal(r.t, "task", p.Ref, ref)
+		expect.Equal(r.t, "task", p.Ref, ref)
 		wantList(r.t, "payload", payloadsOf[int](r, p), 3)
 	})
 }
@@ -64,12 +65,12 @@ func TestUpdatesOfAnySizeInOneCallLeaveTheLast(t *testing.T) {
 					if ref.ID == "" {
 						ref, want = receipts[i].Ref, dueq.Receipt{Ref: receipts[i].Ref, Outcome: dueq.Created}
 					}
-					equal(r.t, "receipt", receipts[i], want)
+					expect.Equal(r.t, "receipt", receipts[i], want)
 				}
-				equal(r.t, "it has the last payload", payloadsOf[string](r, r.get(ref))[0] == payloads[len(payloads)-1], true)
+				expect.Equal(r.t, "it has the last payload", payloadsOf[string](r, r.get(ref))[0] == payloads[len(payloads)-1], true)
 			}
 		}
-		equal(r.t, "plain tasks", r.count(dueq.Filter{Type: "plain"}), 22)
+		expect.Equal(r.t, "plain tasks", r.count(dueq.Filter{Type: "plain"}), 22)
 	})
 }
 
@@ -83,7 +84,7 @@ func TestUpdateDebouncesUpToItsWithin(t *testing.T) {
 
 		r.nextMillisecond()
 		r.joins(ref, dueq.Updated, task)
-		equal(r.t, "it is due later", r.get(ref).Due.After(first.Due), true)
+		expect.Equal(r.t, "it is due later", r.get(ref).Due.After(first.Due), true)
 
 		task.Delay = oneDay
 		r.joins(ref, dueq.Updated, task)
@@ -99,7 +100,7 @@ func TestUpdateDebouncesUpToItsWithin(t *testing.T) {
 		r.nextMillisecond()
 		retrying := r.holdOpen(successor.Ref).end(errOnPurpose)
 		r.joins(successor.Ref, dueq.Updated, task)
-		equal(r.t, "the cap begins anew", r.get(successor.Ref).Due.Sub(retrying.StartedAt) >= 2*time.Hour, true)
+		expect.Equal(r.t, "the cap begins anew", r.get(successor.Ref).Due.Sub(retrying.StartedAt) >= 2*time.Hour, true)
 	})
 }
 
@@ -129,7 +130,7 @@ func TestUpdateOfARetryingTaskStartsItAfresh(t *testing.T) {
 		r.ok(first.SetResult("partial"))
 		first.end(errOnPurpose)
 		retry := r.holdOpen(ref)
-		equal(r.t, "a retry's IdempotencyKey", retry.IdempotencyKey, first.IdempotencyKey)
+		expect.Equal(r.t, "a retry's IdempotencyKey", retry.IdempotencyKey, first.IdempotencyKey)
 		retry.end(errOnPurpose)
 
 		r.joins(ref, dueq.Updated, version(2))
@@ -222,7 +223,7 @@ func TestRerunTakesOnlyAKeysNewestTask(t *testing.T) {
 		for n := range 3 {
 			refs = append(refs, r.holdOpen(r.opens(version(n))).end(dueq.Permanent(errOnPurpose)).Ref)
 		}
-		equal(r.t, "rerun", r.rerunMany(dueq.Filter{State: dueq.Failed}, dueq.RerunOptions{}), 1)
+		expect.Equal(r.t, "rerun", r.rerunMany(dueq.Filter{State: dueq.Failed}, dueq.RerunOptions{}), 1)
 		r.shows(refs[2], dueq.Waiting, dueq.CauseDue)
 		r.joins(refs[2], dueq.Updated, version(3))
 

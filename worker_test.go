@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/dueq/dueq"
+	"github.com/dueq/dueq/internal/expect"
 	"github.com/dueq/dueq/policy"
 )
 
@@ -121,10 +122,10 @@ func TestAWorkerClaimsOnlyTheTypesThatItHandlesSoFar(t *testing.T) {
 		r.until("the worker is in Run", func() bool { return len(r.workerList()) == 1 })
 		w.Handle("job", succeed)
 		r.await(r.enqueue(dueq.Task{Type: "job"}), dueq.Complete)
-		equal(r.t, "attempts", r.get(later).Attempts, 0)
+		expect.Equal(r.t, "attempts", r.get(later).Attempts, 0)
 		w.Handle("later", succeed)
 		r.await(later, dueq.Complete)
-		equal(r.t, "attempts", r.get(prefixed).Attempts, 0)
+		expect.Equal(r.t, "attempts", r.get(prefixed).Attempts, 0)
 	})
 }
 
@@ -138,8 +139,8 @@ func TestAWorkerClaimsNoMoreThanItsFreeSlots(t *testing.T) {
 		}
 		for waiting := 5; waiting >= 0; waiting-- {
 			p := receive(r.t, started)
-			equal(r.t, "running", r.count(dueq.Filter{State: dueq.Running}), 20)
-			equal(r.t, "waiting", r.count(dueq.Filter{State: dueq.Waiting}), waiting)
+			expect.Equal(r.t, "running", r.count(dueq.Filter{State: dueq.Running}), 20)
+			expect.Equal(r.t, "waiting", r.count(dueq.Filter{State: dueq.Waiting}), waiting)
 			p.finish <- nil
 		}
 	})
@@ -167,7 +168,7 @@ func TestReplicasRunEachAttemptOnceWithinTheirConcurrency(t *testing.T) {
 		}
 		r.ok(errOf(r.EnqueueMany(r.ctx, tasks)))
 		r.untilCounted(dueq.Filter{State: dueq.Complete}, n)
-		equal(r.t, "handler calls", calls.Load(), 2*n)
+		expect.Equal(r.t, "handler calls", calls.Load(), 2*n)
 	})
 }
 
@@ -186,7 +187,7 @@ func TestRetriesLeaveRoomForFirstAttempts(t *testing.T) {
 		}, "job")
 		r.untilCounted(dueq.Filter{ErrorContains: "on purpose"}, 6)
 		r.await(r.enqueue(dueq.Task{Type: "job", ID: "fresh"}), dueq.Complete)
-		equal(r.t, "running", r.count(dueq.Filter{State: dueq.Running}), 2)
+		expect.Equal(r.t, "running", r.count(dueq.Filter{State: dueq.Running}), 2)
 		for range 6 {
 			receive(r.t, retries).finish <- nil
 		}
@@ -224,13 +225,13 @@ func TestNoTaskStartsBeforeItIsDue(t *testing.T) {
 			}
 		}
 		for _, ref := range never {
-			equal(r.t, "cause", r.get(ref).Cause, dueq.CauseScheduled)
+			expect.Equal(r.t, "cause", r.get(ref).Cause, dueq.CauseScheduled)
 		}
 	})
 }
 
 func TestHigherPriorityGoesFirstAcrossTypes(t *testing.T) {
-	each(t, func(r *rig) {
+	eachWith(t, onePartition, func(r *rig) {
 		r.enqueue(dueq.Task{Type: "a", ID: "not due", Priority: 2, Delay: time.Hour})
 		for i, priority := range []int{-1, 0, -2, 2, 1} {
 			r.enqueue(dueq.Task{Type: []string{"a", "b"}[i%2], ID: strconv.Itoa(priority), Priority: priority})
@@ -240,7 +241,7 @@ func TestHigherPriorityGoesFirstAcrossTypes(t *testing.T) {
 }
 
 func TestAFloodOfOneTypeStarvesNoOther(t *testing.T) {
-	each(t, func(r *rig) {
+	eachWith(t, onePartition, func(r *rig) {
 		r.enqueueN(100, dueq.Task{Type: "flood", RunAt: time.Now().Add(-time.Hour)})
 		for i := range 3 {
 			r.enqueue(dueq.Task{Type: "a", ID: fmt.Sprint("a", i)})
@@ -254,7 +255,7 @@ func TestAFloodOfOneTypeStarvesNoOther(t *testing.T) {
 }
 
 func TestTypesOfEqualPriorityShareSlots(t *testing.T) {
-	each(t, func(r *rig) {
+	eachWith(t, onePartition, func(r *rig) {
 		types := []string{"a", "b", "c"}
 		for _, taskType := range types {
 			r.enqueueN(20, dueq.Task{Type: taskType})
@@ -265,7 +266,7 @@ func TestTypesOfEqualPriorityShareSlots(t *testing.T) {
 			receive(r.t, started)
 		}
 		for _, taskType := range types {
-			equal(r.t, "slots of "+taskType, r.count(dueq.Filter{Type: taskType, State: dueq.Running}), 2)
+			expect.Equal(r.t, "slots of "+taskType, r.count(dueq.Filter{Type: taskType, State: dueq.Running}), 2)
 		}
 	})
 }
@@ -292,7 +293,7 @@ func TestARetryGoesBehindTasksThatWereDueBeforeIt(t *testing.T) {
 		r.work(dueq.WorkerConfig{Concurrency: 1}, h, "job")
 		for i := range 9 {
 			p := receive(r.t, started)
-			equal(r.t, "next", fmt.Sprint(p.ID, " ", p.Number), fmt.Sprintf("%05d %d", i%3, i/3+1))
+			expect.Equal(r.t, "next", fmt.Sprint(p.ID, " ", p.Number), fmt.Sprintf("%05d %d", i%3, i/3+1))
 			// Due times count milliseconds, and a tie would go by registration.
 			r.nextMillisecond()
 			p.finish <- errOnPurpose
@@ -321,7 +322,7 @@ func TestMiddlewareWrapsInTheOrderGiven(t *testing.T) {
 		stop := r.run(w)
 		r.await(r.enqueue(dueq.Task{Type: "after"}), dueq.Complete)
 		r.ok(stop())
-		equal(r.t, "trace", strings.Join(trace, ""), strings.Repeat("a(b(c()c)b)a", 2))
+		expect.Equal(r.t, "trace", strings.Join(trace, ""), strings.Repeat("a(b(c()c)b)a", 2))
 	})
 }
 
@@ -337,15 +338,15 @@ func TestShutdownLetsHandlersFinishAndClaimsNoMore(t *testing.T) {
 		go func() { done <- w.Run(ctx) }()
 
 		p := receive(r.t, started)
-		equal(r.t, "value", p.ctx.Value(key{}), "of Run")
+		expect.Equal(r.t, "value", p.ctx.Value(key{}), "of Run")
 		cancel()
 		r.ok(p.Checkpoint(p.ctx, "still the owner"))
 		r.ok(p.ctx.Err())
 		p.finish <- nil
 		r.ok(receive(r.t, done))
-		equal(r.t, "state", r.get(refs[0]).State, dueq.Complete)
-		equal(r.t, "handlers started since", len(started), 0)
-		equal(r.t, "attempts", r.get(refs[1]).Attempts, 0)
+		expect.Equal(r.t, "state", r.get(refs[0]).State, dueq.Complete)
+		expect.Equal(r.t, "handlers started since", len(started), 0)
+		expect.Equal(r.t, "attempts", r.get(refs[1]).Attempts, 0)
 	})
 }
 
@@ -360,16 +361,16 @@ func TestShutdownHandsTasksBackAfterTheGrace(t *testing.T) {
 		began, done := time.Now(), make(chan error, 1)
 		go func() { done <- stop() }()
 		r.is(first.cause(r.t), dueq.ErrShutdown)
-		equal(r.t, "the grace has passed", time.Since(began) >= grace, true)
+		expect.Equal(r.t, "the grace has passed", time.Since(began) >= grace, true)
 		first.finish <- first.ctx.Err()
 		r.ok(receive(r.t, done))
 		s := r.get(ref)
-		equal(r.t, "cause, attempts and failures", fmt.Sprint(s.Cause, " ", s.Attempts, len(s.Failures)), "due 0 0")
+		expect.Equal(r.t, "cause, attempts and failures", fmt.Sprint(s.Cause, " ", s.Attempts, len(s.Failures)), "due 0 0")
 
 		r.work(dueq.WorkerConfig{}, h, "job")
 		second := receive(r.t, started)
-		equal(r.t, "number", second.Number, 1)
-		equal(r.t, "idempotency key", second.IdempotencyKey, first.IdempotencyKey)
+		expect.Equal(r.t, "number", second.Number, 1)
+		expect.Equal(r.t, "idempotency key", second.IdempotencyKey, first.IdempotencyKey)
 	})
 }
 
@@ -380,7 +381,7 @@ func TestShutdownDoesNotWaitForEverForAHandler(t *testing.T) {
 		stop := r.work(dueq.WorkerConfig{Lease: time.Second, ShutdownGrace: time.Millisecond}, h, "job")
 		p := receive(r.t, started)
 		r.ok(stop())
-		equal(r.t, "state", r.get(ref).State, dueq.Waiting)
+		expect.Equal(r.t, "state", r.get(ref).State, dueq.Waiting)
 		r.is(p.Checkpoint(r.ctx, "too late"), dueq.ErrLeaseLost)
 	})
 }

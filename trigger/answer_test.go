@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/dueq/dueq"
+	"github.com/dueq/dueq/internal/expect"
 	"github.com/dueq/dueq/policy"
 )
 
@@ -25,7 +26,7 @@ func TestTheStatusCodeDecides(t *testing.T) {
 					w.Header().Set("Retry-After", "60")
 					w.WriteHeader(code)
 				})
-				equal(r.t, fmt.Sprint("state after ", code), status.State, want)
+				expect.Equal(r.t, fmt.Sprint("state after ", code), status.State, want)
 				if want != dueq.Complete {
 					mentions(r.t, status.Reason, "answered "+strconv.Itoa(code))
 				}
@@ -75,9 +76,9 @@ func TestABodyThatCannotBeKeptStillCompletes(t *testing.T) {
 			},
 		} {
 			status := r.call(dueq.Task{}, h)
-			equal(r.t, name+": state", status.State, dueq.Complete)
+			expect.Equal(r.t, name+": state", status.State, dueq.Complete)
 			_, err := status.ResultJSON()
-			equal(r.t, name+": no result", errors.Is(err, dueq.ErrNotFound), true)
+			expect.Equal(r.t, name+": no result", errors.Is(err, dueq.ErrNotFound), true)
 		}
 	})
 }
@@ -112,12 +113,12 @@ func TestRetryAfter(t *testing.T) {
 			"soon":                           backoff,
 		} {
 			header := http.Header{"Retry-After": {value}, "Date": {"Mon, 01 Jan 2001 00:00:00 GMT"}}
-			equal(r.t, "wait for "+value, r.waitAfter(backoff, header), want)
+			expect.Equal(r.t, "wait for "+value, r.waitAfter(backoff, header), want)
 		}
 
 		inTenHours := time.Now().Add(10 * time.Hour).UTC().Format(http.TimeFormat)
 		wait := r.waitAfter(backoff, http.Header{"Retry-After": {inTenHours}, "Date": nil})
-		equal(r.t, "wait without a Date", wait.Round(time.Hour), 10*time.Hour)
+		expect.Equal(r.t, "wait without a Date", wait.Round(time.Hour), 10*time.Hour)
 	})
 }
 

@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/dueq/dueq"
+	"github.com/dueq/dueq/internal/expect"
 	"github.com/dueq/dueq/trigger"
 )
 
@@ -76,9 +77,9 @@ func TestCallsOnlyAllowedOrigins(t *testing.T) {
 		} {
 			called = false
 			status := r.attempt(cfg, dueq.Task{URL: url})
-			equal(r.t, url+" called", called, allowed)
+			expect.Equal(r.t, url+" called", called, allowed)
 			if !allowed {
-				equal(r.t, url+" cause", status.Cause, dueq.CausePermanent)
+				expect.Equal(r.t, url+" cause", status.Cause, dueq.CausePermanent)
 				mentions(r.t, status.Reason, "is not in Allow")
 				omits(r.t, status.Reason, "private")
 			}

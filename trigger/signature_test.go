@@ -13,6 +13,7 @@ import (
 	webhooks "github.com/standard-webhooks/standard-webhooks/libraries/go"
 
 	"github.com/dueq/dueq"
+	"github.com/dueq/dueq/internal/expect"
 	"github.com/dueq/dueq/trigger"
 )
 
@@ -40,10 +41,10 @@ func TestVerifyLeavesTheBodyForAnotherSecret(t *testing.T) {
 	}
 	body, err := trigger.Verify(req, secret)
 	ok(t, err)
-	equal(t, "body", string(body), signedBody)
+	expect.Equal(t, "body", string(body), signedBody)
 	body, err = io.ReadAll(req.Body)
 	ok(t, err)
-	equal(t, "body read again", string(body), signedBody)
+	expect.Equal(t, "body read again", string(body), signedBody)
 }
 
 func TestVerifyRefuses(t *testing.T) {
@@ -78,7 +79,7 @@ func TestVerifyRefuses(t *testing.T) {
 	}
 
 	_, err := trigger.Verify(signedRequest(t, secret, 0), "")
-	equal(t, "an empty secret is ErrInvalid", errors.Is(err, dueq.ErrInvalid), true)
+	expect.Equal(t, "an empty secret is ErrInvalid", errors.Is(err, dueq.ErrInvalid), true)
 }
 
 // bottomless counts what is read from a body without end.
@@ -94,11 +95,11 @@ func TestVerifyBoundsWhatItReads(t *testing.T) {
 	if _, err := trigger.Verify(httptest.NewRequest(http.MethodPost, "/", &body), secret); err == nil {
 		t.Fatal("an unsigned request was accepted")
 	}
-	equal(t, "bytes read of an unsigned request", body.read, 0)
+	expect.Equal(t, "bytes read of an unsigned request", body.read, 0)
 
 	req := signedRequest(t, secret, 0)
 	req.Body = io.NopCloser(&body)
 	_, err := trigger.Verify(req, secret)
-	equal(t, "ErrTooLarge", errors.Is(err, dueq.ErrTooLarge), true)
-	equal(t, "bytes read", body.read, 17<<20+1)
+	expect.Equal(t, "ErrTooLarge", errors.Is(err, dueq.ErrTooLarge), true)
+	expect.Equal(t, "bytes read", body.read, 17<<20+1)
 }

@@ -16,6 +16,7 @@ import (
 	webhooks "github.com/standard-webhooks/standard-webhooks/libraries/go"
 
 	"github.com/dueq/dueq"
+	"github.com/dueq/dueq/internal/expect"
 	"github.com/dueq/dueq/policy"
 	"github.com/dueq/dueq/trigger"
 )
@@ -24,30 +25,33 @@ func TestPostsTheSignedPayloadWithItsHeaders(t *testing.T) {
 	each(t, func(r *rig) {
 		library, err := webhooks.NewWebhook(secret)
 		ok(r.t, err)
+		var req *http.Request
+		var body []byte
 		status := r.call(dueq.Task{
 			URL: "/orders?page=2", Payload: map[string]int64{"n": math.MaxInt64},
 			Headers: map[string]string{"authorization": "Bearer token"},
-		}, func(_ http.ResponseWriter, req *http.Request) {
-			body, err := trigger.Verify(req, secret)
-			equal(r.t, "Verify", err, nil)
-			equal(r.t, "the library's Verify", library.Verify(body, req.Header), nil)
-			equal(r.t, "request", req.Method+" "+req.RequestURI, "POST /orders?page=2")
-			equal(r.t, "body", string(body), `{"n":9223372036854775807}`)
-			equal(r.t, "Content-Type", req.Header.Get("Content-Type"), "application/json")
-			equal(r.t, "Authorization", req.Header.Get("Authorization"), "Bearer token")
+		}, func(_ http.ResponseWriter, received *http.Request) {
+			req = received
+			body, err = trigger.Verify(req, secret)
 		})
-		equal(r.t, "state", status.State, dueq.Complete)
+		expect.Equal(r.t, "state", status.State, dueq.Complete)
+		expect.Equal(r.t, "Verify", err, nil)
+		expect.Equal(r.t, "the library's Verify", library.Verify(body, req.Header), nil)
+		expect.Equal(r.t, "request", req.Method+" "+req.RequestURI, "POST /orders?page=2")
+		expect.Equal(r.t, "body", string(body), `{"n":9223372036854775807}`)
+		expect.Equal(r.t, "Content-Type", req.Header.Get("Content-Type"), "application/json")
+		expect.Equal(r.t, "Authorization", req.Header.Get("Authorization"), "Bearer token")
 	})
 }
 
 func TestSendsTheKeyButNoSignatureWithoutASecret(t *testing.T) {
 	each(t, func(r *rig) {
-		origin := r.serve(func(_ http.ResponseWriter, req *http.Request) {
-			equal(r.t, "has a key", req.Header.Get("Idempotency-Key") != "", true)
-			equal(r.t, "signature", req.Header.Get("Webhook-Signature"), "")
-		})
+		var header http.Header
+		origin := r.serve(func(_ http.ResponseWriter, req *http.Request) { header = req.Header })
 		status := r.attempt(trigger.Config{Allow: []string{origin}}, dueq.Task{URL: origin})
-		equal(r.t, "state", status.State, dueq.Complete)
+		expect.Equal(r.t, "state", status.State, dueq.Complete)
+		expect.Equal(r.t, "has a key", header.Get("Idempotency-Key") != "", true)
+		expect.Equal(r.t, "signature", header.Get("Webhook-Signature"), "")
 	})
 }
 
@@ -59,7 +63,7 @@ func TestSendsCollectedPayloadsAsAnArray(t *testing.T) {
 		task.Payload = "b"
 		echo, err := r.attempt(trigger.Config{Allow: []string{origin}}, task).ResultJSON()
 		ok(r.t, err)
-		equal(r.t, "body", string(echo), `["a","b"]`)
+		expect.Equal(r.t, "body", string(echo), `["a","b"]`)
 	})
 }
 
@@ -68,7 +72,7 @@ func TestCallsOverTLSWithTheGivenClient(t *testing.T) {
 		server := httptest.NewTLSServer(answer(http.StatusOK, ""))
 		defer server.Close()
 		status := r.attempt(trigger.Config{Allow: []string{server.URL}, Client: server.Client()}, dueq.Task{URL: server.URL})
-		equal(r.t, "state", status.State, dueq.Complete)
+		expect.Equal(r.t, "state", status.State, dueq.Complete)
 	})
 }
 
@@ -113,12 +117,12 @@ func TestRetryAfterALateAnswerCarriesTheSameKey(t *testing.T) {
 		distinct := map[string]bool{}
 		for payload, sent := range keys {
 			distinct[sent[0]] = true
-			equal(r.t, "called again for "+payload, len(sent) > 1, true)
+			expect.Equal(r.t, "called again for "+payload, len(sent) > 1, true)
 			for _, key := range sent {
-				equal(r.t, "key for "+payload, key, sent[0])
+				expect.Equal(r.t, "key for "+payload, key, sent[0])
 			}
 		}
-		equal(r.t, "distinct keys", len(distinct), tasks)
+		expect.Equal(r.t, "distinct keys", len(distinct), tasks)
 	})
 }
 
@@ -135,14 +139,14 @@ func TestFollowsNoRedirectAndLeavesTheClientAlone(t *testing.T) {
 						answer(code, location)(w, nil)
 					})
 					status := r.attempt(trigger.Config{Allow: []string{origin, target}, Client: client}, dueq.Task{URL: origin})
-					equal(r.t, "cause", status.Cause, dueq.CausePermanent)
+					expect.Equal(r.t, "cause", status.Cause, dueq.CausePermanent)
 					mentions(r.t, status.Reason, "redirects are not followed")
 					omits(r.t, status.Reason, "private")
 				}
 			}
 		}
-		equal(r.t, "redirects followed", followed.Load(), 0)
-		equal(r.t, "client unchanged", own.CheckRedirect == nil && own.Transport == nil, true)
+		expect.Equal(r.t, "redirects followed", followed.Load(), 0)
+		expect.Equal(r.t, "client unchanged", own.CheckRedirect == nil && own.Transport == nil, true)
 	})
 }
 
@@ -151,7 +155,7 @@ func TestNetworkErrorsAreRetried(t *testing.T) {
 		status := r.call(dueq.Task{URL: "/private?token=private"}, func(http.ResponseWriter, *http.Request) {
 			panic(http.ErrAbortHandler)
 		})
-		equal(r.t, "retried", status.State, dueq.Waiting)
+		expect.Equal(r.t, "retried", status.State, dueq.Waiting)
 		mentions(r.t, status.Failures[0].Error, "trigger: call http://127.0.0.1:")
 		omits(r.t, status.Failures[0].Error, "private")
 	})
@@ -183,8 +187,8 @@ func TestATaskWithoutAURLFails(t *testing.T) {
 		w := r.worker(cfg)
 		w.Handle("hook", h)
 		status, err := w.Execute(r.ctx, r.enqueue(dueq.Task{}))
-		equal(r.t, "ErrInvalid", errors.Is(err, dueq.ErrInvalid), true)
-		equal(r.t, "cause", status.Cause, dueq.CausePermanent)
+		expect.Equal(r.t, "ErrInvalid", errors.Is(err, dueq.ErrInvalid), true)
+		expect.Equal(r.t, "cause", status.Cause, dueq.CausePermanent)
 	})
 }
 
@@ -218,6 +222,6 @@ func TestRegistrationRefusesWhatCouldNotBeSent(t *testing.T) {
 		}
 		n, err := r.Count(r.ctx, dueq.Filter{})
 		ok(r.t, err)
-		equal(r.t, "tasks stored", n, 0)
+		expect.Equal(r.t, "tasks stored", n, 0)
 	})
 }

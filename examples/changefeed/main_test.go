@@ -6,12 +6,10 @@ import (
 	"strings"
 	"testing"
 
-	"go.uber.org/goleak"
-
 	"github.com/dueq/dueq/internal/redistest"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) { redistest.Main(m) }
 
 func checkRun(t *testing.T, url string) {
 	t.Helper()
@@ -33,7 +31,12 @@ partner, by URL: 10000 registrations became %d runs, and every record is the new
 	}
 }
 
-func TestNeedsNoSetUp(t *testing.T) { checkRun(t, "") }
+func TestNeedsNoSetUp(t *testing.T) {
+	if testing.Short() {
+		t.Skip("miniredis is slow with so many tasks")
+	}
+	checkRun(t, "")
+}
 
 func TestRunsTwiceOnOneRedis(t *testing.T) {
 	url := redistest.Real(t).URL()

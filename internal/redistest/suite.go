@@ -1,0 +1,74 @@
+package redistest
+
+import (
+	"flag"
+	"fmt"
+	"os"
+	"runtime/debug"
+	"testing"
+
+	"go.uber.org/goleak"
+)
+
+const (
+	// parallelTests is more than a small machine has cores, since most tests wait.
+	parallelTests = 6
+	// gcPercent trades memory for time: miniredis's Lua makes garbage fast.
+	gcPercent = 400
+)
+
+// Main is the TestMain of a package that calls Target or Each. It sets the default
+// of -parallel, stops the Clusters that the tests have shared, and fails if a
+// goroutine is left.
+func Main(m *testing.M) {
+	if err := flag.Set("test.parallel", fmt.Sprint(parallelTests)); err != nil {
+		panic(err)
+	}
+	debug.SetGCPercent(gcPercent)
+	goleak.VerifyTestMain(suite{m})
+}
+
+type suite struct{ *testing.M }
+
+func (s suite) Run() int {
+	defer clusters.stop()
+	return s.M.Run()
+}
+
+// Each runs fn in parallel subtests, each with an empty server: on the Target,
+// and on miniredis unless the tests are -short or on a Cluster.
+func Each(t *testing.T, fn func(t *testing.T, s *Server)) {
+	t.Helper()
+	if !onCluster() && !testing.Short() {
+		t.Run("miniredis", func(t *testing.T) {
+			t.Parallel()
+			fn(t, Mini(t))
+		})
+	}
+	name := "redis"
+	if onCluster() {
+		name = "cluster"
+	}
+	t.Run(name, func(t *testing.T) {
+		t.Parallel()
+		fn(t, Target(t))
+	})
+}
+
+// Target returns the empty Redis that behaviour is tested on: a server as from
+// Real, or a Cluster if $DUEQ_TEST_CLUSTER is set. The settings are pairs such
+// as "--maxmemory", "20mb". A test that changes others must put them back, since
+// Clusters without settings pass from test to test.
+func Target(t testing.TB, settings ...string) *Server {
+	t.Helper()
+	switch {
+	case !onCluster():
+		return Real(t, settings...)
+	case len(settings) > 0:
+		return steadyCluster(t, settings...)
+	default:
+		return clusters.lend(t)
+	}
+}
+
+func onCluster() bool { return os.Getenv("DUEQ_TEST_CLUSTER") != "" }

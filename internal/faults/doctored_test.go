@@ -24,9 +24,9 @@ func (h *history) addRun(ref dueq.Ref, attempt int, j job, from, to int) string 
 func (h *history) addTask(taskType, id string, j job, from, to int, failures ...failure) dueq.Ref {
 	ref, attempt := dueq.Ref{Type: taskType, ID: id}, len(failures)+1
 	j.Serial = len(h.Registrations) + 1
-	h.Registrations = append(h.Registrations, registration{dueq.Receipt{Ref: ref, Outcome: dueq.Created}, j.Key, j.Serial})
-	h.Finals = append(h.Finals, final{Ref: ref, State: dueq.Complete, Result: h.addRun(ref, attempt, j, from, to), Failures: failures})
-	h.Events = append(h.Events, event{Ref: ref, Worker: "w", Attempt: attempt, State: dueq.Complete, Counted: true})
+	h.Registrations = append(h.Registrations, registration{dueq.Receipt{Ref: ref, Outcome: dueq.Created}, j.Key, j.Serial, j.Needs, span{ms(from - 2), ms(from - 1)}})
+	h.Finals = append(h.Finals, final{Ref: ref, State: dueq.Complete, Result: h.addRun(ref, attempt, j, from, to), Claimed: ms(from), Failures: failures})
+	h.Events = append(h.Events, event{Ref: ref, Worker: "w", Attempt: attempt, State: dueq.Complete, Counted: true, At: ms(to + 1)})
 	return ref
 }
 
@@ -44,7 +44,7 @@ func (h *history) registration(id string) *registration {
 
 // soundHistory has a little of everything, with a suspended handler that overlaps its retry.
 func soundHistory() *history {
-	h := &history{Faults: []fault{{"SIGSTOP", span{ms(110), ms(2000)}}}, Ticking: span{ms(1000), ms(3000)}}
+	h := &history{Faults: []fault{{"SIGSTOP", "w", span{ms(110), ms(2000)}}}, Ticking: span{ms(1000), ms(3000)}}
 	delayed := h.addTask(plain, "delayed", job{NotBefore: ms(100)}, 100, 110)
 	h.addTask(dependent, "dependant", job{Needs: []dueq.Ref{delayed}}, 120, 130)
 	h.addTask(fleeting, "fleeting", job{}, 100, 110)
@@ -55,12 +55,17 @@ func soundHistory() *history {
 
 	suspended := h.addTask(queued, "suspended", job{}, 1200, 1210, failure{1, "lease lost", span{ms(100), ms(1100)}})
 	h.addRun(suspended, 1, h.start("suspended/2").Jobs[0], 100, 2010)
-	h.Checkpoints = []checkpoint{{"suspended/1", ms(105)}}
+	h.Checkpoints = []checkpoint{{"suspended/1", span{ms(105), ms(106)}}}
 	h.addTask(queued, "behind", job{}, 1220, 1230)
 
 	h.addTask(limited, "first", job{}, 100, 120)
 	h.addTask(limited, "second", job{}, 100, 130)
 	h.addTask(limited, "third", job{}, 125, 140)
+	for _, taskType := range []string{rated, ousting, yielding} {
+		for i, from := range []int{100, 150, 200} {
+			h.addTask(taskType, fmt.Sprint(taskType, i), job{}, from, from+10)
+		}
+	}
 	h.addTask(updated, "old", job{}, 100, 110)
 	h.addTask(updated, "new", job{}, 120, 130)
 	for _, tick := range []int{1000, 2000} {
@@ -74,7 +79,7 @@ func soundHistory() *history {
 }
 
 func TestASoundHistoryPasses(t *testing.T) {
-	if found := check(soundHistory()); len(found) > 0 {
+	if found, _ := check(*soundHistory()); len(found) > 0 {
 		t.Error(found)
 	}
 }
@@ -82,7 +87,7 @@ func TestASoundHistoryPasses(t *testing.T) {
 func TestAStallExplainsALostLease(t *testing.T) {
 	h := soundHistory()
 	h.Faults, h.Beats = nil, []beat{{"w", ms(100)}, {"w", ms(2000)}}
-	if found := check(h); len(found) > 0 {
+	if found, _ := check(*h); len(found) > 0 {
 		t.Error(found)
 	}
 }
@@ -92,8 +97,11 @@ func TestADoctoredHistoryFails(t *testing.T) {
 		broken promise
 		doctor func(*history)
 	}{
-		"a task is lost":    {ends, func(h *history) { h.registration("merged").ID = "lost" }},
-		"a task is stuck":   {ends, func(h *history) { h.final("third").State = dueq.Waiting }},
+		"a task is lost":  {ends, func(h *history) { h.registration("merged").ID = "lost" }},
+		"a task is stuck": {ends, func(h *history) { h.final("third").State = dueq.Waiting }},
+		"a task is dropped against its policy": {ends, func(h *history) {
+			h.final("third").State, h.final("third").Cause = dueq.Ignored, dueq.CauseTaken
+		}},
 		"a payload is lost": {ends, func(h *history) { h.start("merged/1").Jobs[0].Serial = 99 }},
 		"a fleeting task never runs": {ends, func(h *history) {
 			h.registration("fleeting").ID = "lost"
@@ -101,16 +109,17 @@ func TestADoctoredHistoryFails(t *testing.T) {
 		"two receipts say created": {createdOnce, func(h *history) {
 			h.Registrations = append(h.Registrations, *h.registration("delayed"))
 		}},
-		"a resend meets itself":   {createdOnce, func(h *history) { h.registration("delayed").Outcome = dueq.Duplicate }},
-		"a Ref is two tasks":      {createdOnce, func(h *history) { h.start("retried/1").IdempotencyKey = "other" }},
-		"a retry has no failure":  {rerunExplained, func(h *history) { h.final("retried").Failures = nil }},
-		"an attempt runs twice":   {rerunExplained, func(h *history) { h.start("suspended/1").Attempt = 2 }},
-		"a lease is cut short":    {rerunExplained, func(h *history) { h.final("suspended").Failures[0].To = ms(900) }},
-		"a lease is lost in calm": {rerunExplained, func(h *history) { h.Faults = nil }},
+		"a resend meets itself":              {createdOnce, func(h *history) { h.registration("delayed").Outcome = dueq.Duplicate }},
+		"a Ref is two tasks":                 {createdOnce, func(h *history) { h.start("retried/1").IdempotencyKey = "other" }},
+		"a retry has no failure":             {rerunExplained, func(h *history) { h.final("retried").Failures = nil }},
+		"an attempt runs twice":              {rerunExplained, func(h *history) { h.start("suspended/1").Attempt = 2 }},
+		"a lease is cut short":               {rerunExplained, func(h *history) { h.final("suspended").Failures[0].To = ms(900) }},
+		"a lease is lost in calm":            {rerunExplained, func(h *history) { h.Faults = nil }},
+		"a lease is lost to another's fault": {rerunExplained, func(h *history) { h.Faults[0].Victim = "other" }},
 		"a complete task runs again": {rerunExplained, func(h *history) {
 			h.addRun(h.final("delayed").Ref, 2, job{}, 200, 210)
 		}},
-		"a stale checkpoint is stored": {oneOwner, func(h *history) { h.Checkpoints[0].Sent = ms(1205) }},
+		"a stale checkpoint is stored": {oneOwner, func(h *history) { h.Checkpoints[0].During = span{ms(1205), ms(1206)} }},
 		"a stale result is stored":     {oneOwner, func(h *history) { h.final("suspended").Result = "suspended/1" }},
 		"a task is completed twice":    {oneOwner, func(h *history) { h.Events = append(h.Events, h.Events[0]) }},
 		"a delay is cut short":         {notEarly, func(h *history) { h.start("delayed/1").At = ms(98) }},
@@ -120,10 +129,13 @@ func TestADoctoredHistoryFails(t *testing.T) {
 		"a task jumps its lane": {laneOrder, func(h *history) {
 			h.addTask(queued, "jumper", job{}, 500, 510)
 		}},
-		"a Queue lane has two owners": {laneBound, func(h *history) { h.start("behind/1").At = ms(1205) }},
-		"a Limit lane is overfull":    {laneBound, func(h *history) { h.start("third/1").At = ms(110) }},
-		"updates overlap":             {newestWins, func(h *history) { h.start("new/1").At = ms(105) }},
-		"an older update comes last":  {newestWins, func(h *history) { h.addTask(updated, "newest", job{}, 50, 60) }},
+		"a Queue lane has two owners":            {laneBound, func(h *history) { h.start("behind/1").At = ms(1205) }},
+		"a Limit lane is overfull":               {laneBound, func(h *history) { h.start("third/1").At = ms(110) }},
+		"a CancelRunning lane has two owners":    {laneBound, func(h *history) { h.start("ousting1/1").At = ms(105) }},
+		"an IgnoreIfRunning lane has two owners": {laneBound, func(h *history) { h.start("yielding1/1").At = ms(105) }},
+		"a Rate lane is too quick":               {laneRate, func(h *history) { h.final("rated2").Claimed = ms(190) }},
+		"updates overlap":                        {newestWins, func(h *history) { h.start("new/1").At = ms(105) }},
+		"an older update comes last":             {newestWins, func(h *history) { h.addTask(updated, "newest", job{}, 50, 60) }},
 		"the newest update is dropped": {newestWins, func(h *history) {
 			*h.final("new") = final{Ref: h.final("new").Ref, State: dueq.Canceled, Cause: dueq.CauseSuperseded}
 		}},
@@ -135,9 +147,14 @@ func TestADoctoredHistoryFails(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			h := soundHistory()
 			c.doctor(h)
-			if found := check(h); !slices.ContainsFunc(found, func(v violation) bool { return v.promise == c.broken }) {
-				t.Errorf("found %v; want a violation of %q", found, c.broken)
-			}
+			wantBroken(t, h, c.broken)
 		})
+	}
+}
+
+func wantBroken(t *testing.T, h *history, p promise) {
+	t.Helper()
+	if found, _ := check(*h); !slices.ContainsFunc(found, func(v violation) bool { return v.promise == p }) {
+		t.Errorf("found %v; want a violation of %q", found, p)
 	}
 }

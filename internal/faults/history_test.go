@@ -12,16 +12,26 @@ const (
 	fleeting  = "fleeting" // its retention ends during the run
 	merged    = "merged"
 	updated   = "updated"
-	queued    = "queued"  // in a Queue lane
-	limited   = "limited" // in a Limit lane
+	queued    = "queued"   // in a Queue lane
+	limited   = "limited"  // in a Limit lane
+	rated     = "rated"    // in a Rate lane
+	ousting   = "ousting"  // in a CancelRunning lane
+	yielding  = "yielding" // in an IgnoreIfRunning lane
 	dependent = "dependent"
 	ticked    = "ticked"
 	echoed    = "echoed" // a tick's task with a generated ID, so that no dedupe hides a second firing
 )
 
+var taskTypes = []string{plain, fleeting, merged, updated, queued, limited, rated, ousting, yielding, dependent, ticked, echoed}
+
 const (
-	lease     = time.Second
-	laneLimit = 2
+	scheduleName = "every-second"
+	lease        = time.Second
+	// laneLimit is how many may run in a Limit lane, or start in a Rate lane's period.
+	laneLimit  = 2
+	ratePeriod = 100 * time.Millisecond
+	// longestFault is how long a fault of one process may last.
+	longestFault = 2 * lease
 	// plannedFailure, followed by a run's name, is the only error that a handler returns.
 	plannedFailure = "planned failure of "
 )
@@ -37,20 +47,24 @@ type span struct{ From, To instant }
 
 func (s span) overlaps(o span) bool { return s.From <= o.To && o.From <= s.To }
 
-// A history is all that a run recorded. Each line of a journal is a small one.
+// A history is all that a run recorded. Each entry of a journal is a small one.
 type history struct {
-	Registrations []registration `json:",omitempty"`
-	Starts        []start        `json:",omitempty"`
-	Checkpoints   []checkpoint   `json:",omitempty"`
-	Returns       []handlerEnd   `json:",omitempty"`
-	Events        []event        `json:",omitempty"`
-	Beats         []beat         `json:",omitempty"`
-	Faults        []fault        `json:",omitempty"`
-	Finals        []final        `json:",omitempty"`
+	Registrations []registration
+	Starts        []start
+	Checkpoints   []checkpoint
+	Returns       []handlerEnd
+	Events        []event
+	Beats         []beat
+	Faults        []fault
+	Finals        []final
+	Rollbacks     []rollback
+	// WaitReplicas is that of every process.
+	WaitReplicas int
+	PartitionOf  func(dueq.Ref) int
 	// Ticking is a span in which the schedule owed a tick at every whole second.
-	Ticking span `json:",omitzero"`
+	Ticking span
 	// Problems are what Check found, and Leftovers what outlived its retention.
-	Problems, Leftovers []string `json:",omitempty"`
+	Problems, Leftovers []string
 }
 
 func (h *history) append(o *history) {
@@ -66,21 +80,23 @@ func (h *history) append(o *history) {
 type job struct {
 	// Key is that of its lane or mode. One producer registers all of a Queue lane or
 	// an Update key, and has each confirmed before it sends the next.
-	Key string `json:",omitempty"`
+	Key string
 	// Serial is unique, and rises with each of a producer's jobs.
 	Serial    int
-	NotBefore instant       `json:",omitempty"`
-	Needs     []dueq.Ref    `json:",omitempty"`
-	Work      time.Duration `json:",omitempty"`
+	NotBefore instant
+	Needs     []dueq.Ref
+	Work      time.Duration
 	// Failures is how many of its first attempts fail.
-	Failures int `json:",omitempty"`
+	Failures int
 }
 
 // A registration is one try to register a job. Its Outcome is zero if that is unconfirmed.
 type registration struct {
 	dueq.Receipt
-	Key    string `json:",omitempty"`
+	Key    string
 	Serial int
+	Needs  []dueq.Ref
+	During span
 }
 
 // A start is the beginning of a run, which is one call of a handler.
@@ -95,8 +111,8 @@ type start struct {
 
 // A checkpoint is one that Redis accepted.
 type checkpoint struct {
-	Run  string
-	Sent instant
+	Run    string
+	During span
 }
 
 type handlerEnd struct {
@@ -112,10 +128,11 @@ type event struct {
 	Attempt int
 	State   dueq.State
 	Counted bool
-	Error   string `json:",omitempty"`
+	At      instant
+	Error   string
 }
 
-// A beat is a worker's round trip to Redis, or its death. A gap shows a stall.
+// A beat is a worker's round trip to every partition, or its start. A gap shows a stall.
 type beat struct {
 	Worker string
 	At     instant
@@ -123,6 +140,15 @@ type beat struct {
 
 type fault struct {
 	Kind string
+	// Victim is the process that it hit, or empty if it hit Redis.
+	Victim string
+	span
+}
+
+// A rollback is a span in which a master of some partitions may have taken writes
+// that its successor never got.
+type rollback struct {
+	Partitions []int
 	span
 }
 
@@ -132,7 +158,9 @@ type final struct {
 	State dueq.State
 	Cause dueq.Cause
 	// Result is the name of the run that completed it.
-	Result   string
+	Result string
+	// Claimed is when its last attempt was.
+	Claimed  instant
 	Failures []failure
 }
 

@@ -3,113 +3,120 @@
 package faults
 
 import (
+	"slices"
 	"strings"
 	"syscall"
 	"time"
 )
 
-// An injector causes one kind of fault, and returns when it is over.
+// An injector causes one kind of fault. One of Redis is over when it returns. One of
+// a process may linger, and so overlap the next ones.
 type injector struct {
 	kind   string
-	inject func(*suite)
+	inject func(*suite) injected
 }
 
-var injectors = []injector{
-	{"SIGKILL", (*suite).killWorker},
-	{"SIGSTOP", (*suite).suspendWorker},
+type injected struct {
+	victim *process
+	// end, unless it is nil, is called after a time that a lease may or may not survive.
+	end func()
+}
+
+var processFaults = []injector{
+	{"killed worker", func(s *suite) injected { return s.kill(s.oneOf(s.workers)) }},
+	{"killed producer", func(s *suite) injected { return s.kill(s.oneOf(s.producers)) }},
+	{"frozen worker", (*suite).suspendWorker},
 	{"dropped replies", (*suite).dropReplies},
 	{"cut connections", (*suite).cutConnections},
 	{"silent connections", (*suite).silenceConnections},
 	{"lost messages", (*suite).loseMessages},
-	{"SCRIPT FLUSH", (*suite).flushScripts},
-	{"restart", (*suite).restartRedis},
-	{"maxmemory", (*suite).fillMemory},
 }
 
 // injectNext deals the kinds from a shuffled deck, so that a short run has them all.
 func (s *suite) injectNext() {
 	if len(s.deck) == 0 {
-		s.deck = s.random.Perm(len(injectors))
+		s.deck = slices.Concat(processFaults, processFaults, s.redisFaults)
+		s.random.Shuffle(len(s.deck), func(a, b int) { s.deck[a], s.deck[b] = s.deck[b], s.deck[a] })
 	}
-	next := injectors[s.deck[0]]
+	next := s.deck[0]
 	s.deck = s.deck[1:]
-	s.pause(0, roundLength/2)
+	time.Sleep(s.between(0, faultInterval/2))
+
 	from := now()
-	next.inject(s)
-	s.history.Faults = append(s.history.Faults, fault{next.kind, span{from, now()}})
-}
-
-func (s *suite) pause(least, most time.Duration) {
-	time.Sleep(least + time.Duration(s.random.Int64N(int64(most-least))))
-}
-
-// aroundALease lets a fault last for a time that a lease may or may not survive.
-func (s *suite) aroundALease() { s.pause(lease/2, 2*lease) }
-
-func (s *suite) anyProcess() *process {
-	i := s.random.IntN(workers + producers)
-	if i < workers {
-		return s.workers[i]
+	done := next.inject(s)
+	f := fault{Kind: next.kind, span: span{from, now()}}
+	if done.victim != nil {
+		f.Victim = done.victim.Name
 	}
-	return s.producers[i-workers]
-}
-
-func (s *suite) killWorker() {
-	i := s.random.IntN(workers)
-	victim := s.workers[i]
-	if !victim.kill() {
-		s.t.Errorf("%s had already exited", victim.Name)
+	if done.end == nil {
+		s.record(f)
+		return
 	}
-	s.history.Beats = append(s.history.Beats, beat{victim.Name, now()})
-	s.workers[i] = s.spawnWorker(victim.proxy)
+	length := s.between(lease/2, longestFault)
+	s.lingering.Go(func() {
+		time.Sleep(length)
+		done.end()
+		f.To = now()
+		s.record(f)
+	})
 }
 
-func (s *suite) suspendWorker() {
-	victim := s.workers[s.random.IntN(workers)].cmd.Process
-	must(s.t, victim.Signal(syscall.SIGSTOP))
-	s.aroundALease()
-	must(s.t, victim.Signal(syscall.SIGCONT))
+func (s *suite) record(f fault) {
+	s.recording.Lock()
+	defer s.recording.Unlock()
+	s.history.Faults = append(s.history.Faults, f)
 }
 
-// dropReplies loses every process's next few replies to scripts. One that is idle
-// loses them later, and resends at once.
-func (s *suite) dropReplies() {
-	for _, p := range append(s.workers[:], s.producers[:]...) {
+func (s *suite) between(least, most time.Duration) time.Duration {
+	return least + time.Duration(s.random.Int64N(int64(most-least)))
+}
+
+func (s *suite) oneOf(processes ...[]*process) *process {
+	all := slices.Concat(processes...)
+	return all[s.random.IntN(len(all))]
+}
+
+func (s *suite) kill(victim *process) injected {
+	victim.replace(s.t)
+	return injected{victim: victim}
+}
+
+func (s *suite) suspendWorker() injected {
+	victim := s.oneOf(s.workers)
+	suspended := victim.cmd.Process
+	must(s.t, suspended.Signal(syscall.SIGSTOP))
+	// It may have been killed meanwhile.
+	return injected{victim, func() { _ = suspended.Signal(syscall.SIGCONT) }}
+}
+
+// dropReplies loses every process's next few replies to scripts.
+func (s *suite) dropReplies() injected {
+	for _, p := range slices.Concat(s.workers, s.producers) {
 		for range 1 + s.random.IntN(3) {
 			p.proxy.DropReply(func(args []string) bool { return strings.HasPrefix(args[0], "eval") })
 		}
 	}
-	time.Sleep(roundLength)
+	return injected{}
 }
 
-func (s *suite) cutConnections() {
-	proxy := s.anyProcess().proxy
-	proxy.Cut()
-	s.aroundALease()
-	proxy.Restore()
+func (s *suite) cutConnections() injected {
+	victim := s.oneOf(s.workers, s.producers)
+	victim.proxy.Cut()
+	return injected{victim, victim.proxy.Restore}
 }
 
-func (s *suite) silenceConnections() {
-	proxy := s.anyProcess().proxy
-	proxy.Swallow()
-	s.aroundALease()
-	proxy.Restore()
+func (s *suite) silenceConnections() injected {
+	victim := s.oneOf(s.workers, s.producers)
+	victim.proxy.Swallow()
+	return injected{victim, victim.proxy.Restore}
 }
 
-func (s *suite) loseMessages() {
-	for _, w := range s.workers {
-		w.proxy.DropMessages(true)
-		defer w.proxy.DropMessages(false)
+func (s *suite) loseMessages() injected {
+	drop := func(on bool) {
+		for _, w := range s.workers {
+			w.proxy.DropMessages(on)
+		}
 	}
-	s.pause(lease/4, lease)
-}
-
-func (s *suite) flushScripts() { must(s.t, s.admin.ScriptFlush(s.t.Context()).Err()) }
-
-func (s *suite) restartRedis() { s.server.Restart(s.t) }
-
-func (s *suite) fillMemory() {
-	must(s.t, s.admin.ConfigSet(s.t.Context(), "maxmemory", "1").Err())
-	s.pause(lease/4, lease)
-	must(s.t, s.admin.ConfigSet(s.t.Context(), "maxmemory", "0").Err())
+	drop(true)
+	return injected{end: func() { drop(false) }}
 }

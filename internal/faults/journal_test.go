@@ -3,46 +3,53 @@
 package faults
 
 import (
-	"bytes"
-	"encoding/json"
+	"bufio"
+	"encoding/gob"
+	"errors"
+	"io"
 	"os"
 	"path/filepath"
 )
 
 // A journal is one process's part of the history. It has no buffer, so SIGKILL
 // loses nothing that was written.
-type journal struct{ file *os.File }
+type journal struct{ encoder *gob.Encoder }
 
 func createJournal(dir, name string) (journal, error) {
-	file, err := os.OpenFile(filepath.Join(dir, name+".jsonl"), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
-	return journal{file}, err
+	file, err := os.Create(filepath.Join(dir, name+".gob"))
+	return journal{gob.NewEncoder(file)}, err
 }
 
 // write ends the process if it fails, since a history with holes proves nothing.
 func (j journal) write(h history) {
-	if err := json.NewEncoder(j.file).Encode(h); err != nil {
+	if err := j.encoder.Encode(&h); err != nil {
 		exit(err)
 	}
 }
 
 func readJournals(dir string, into *history) error {
 	files, err := os.ReadDir(dir)
+	for _, file := range files {
+		err = errors.Join(err, readJournal(filepath.Join(dir, file.Name()), into))
+	}
+	return err
+}
+
+func readJournal(path string, into *history) error {
+	file, err := os.Open(path)
 	if err != nil {
 		return err
 	}
-	for _, file := range files {
-		text, err := os.ReadFile(filepath.Join(dir, file.Name()))
-		if err != nil {
+	defer file.Close()
+	for decoder := gob.NewDecoder(bufio.NewReader(file)); ; {
+		var h history
+		switch err := decoder.Decode(&h); {
+		// SIGKILL may cut the last entry short, and then the process never acted on it.
+		case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF):
+			return nil
+		case err != nil:
 			return err
 		}
-		// SIGKILL may cut the last line short, and then the process never acted on it.
-		for line := range bytes.Lines(text[:bytes.LastIndexByte(text, '\n')+1]) {
-			var h history
-			if err := json.Unmarshal(line, &h); err != nil {
-				return err
-			}
-			into.append(&h)
-		}
+		into.append(&h)
 	}
-	return nil
 }

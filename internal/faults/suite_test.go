@@ -3,13 +3,13 @@
 package faults
 
 import (
-	"errors"
+	"cmp"
 	"flag"
 	"fmt"
 	"log/slog"
 	"math/rand/v2"
 	"slices"
-	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -17,220 +17,196 @@ import (
 
 	"github.com/dueq/dueq"
 	"github.com/dueq/dueq/internal/redistest"
+	"github.com/dueq/dueq/internal/store"
 )
 
 var (
-	seed       = flag.Uint64("seed", 1, "decides the tasks and the faults")
-	taskCount  = flag.Int("tasks", 6720, "how many tasks to register, at least")
-	faultCount = flag.Int("faults", 14, "how many faults to inject")
+	seed         = flag.Uint64("seed", 1, "decides the tasks and the faults")
+	only         = flag.String("topology", "", "single, sentinel or cluster (default all three)")
+	waitReplicas = flag.Int("wait-replicas", 1, "Config.WaitReplicas under Sentinel and on a Cluster: 0 or 1")
+	long         = flag.Bool("long", false, "put a million tasks through 500 faults, on one topology after another")
+	taskCount    = flag.Int("tasks", 0, "how many tasks to register at least, shared among the topologies")
+	faultCount   = flag.Int("faults", 0, "how many faults to inject at least, shared among the topologies")
 )
 
 const (
 	workers   = 3
 	producers = 2
+	// faultInterval is how long the producers take over one fault's share of the
+	// tasks, when nothing holds them up.
+	faultInterval = 400 * time.Millisecond
 	// patience only turns a hang into a failure.
 	patience = 2 * time.Minute
 )
 
 func TestPromisesHoldUnderFaults(t *testing.T) {
-	if *taskCount < 1 || *faultCount < 1 {
-		t.Fatal("-tasks and -faults must be at least 1")
+	chosen := topologies
+	if *only != "" {
+		chosen = []topology{topology(*only)}
 	}
-	s := newSuite(t)
-	began := time.Now()
-	s.startSchedule()
-	batches := 1 + (*taskCount-1)/(*faultCount*producers*batchSize)
-	for range *faultCount {
-		s.round(batches)
+	if !slices.Contains(topologies, chosen[0]) || *taskCount < 0 || *faultCount < 0 || *waitReplicas < 0 || *waitReplicas > 1 {
+		t.Fatal("-topology must be single, sentinel or cluster, -wait-replicas 0 or 1, and -tasks and -faults not negative")
 	}
-	s.stopSchedule()
-	s.drain()
-	took := time.Since(began)
-	s.readFinals()
-	s.checkData()
-	s.findLeftovers()
-	for _, p := range append(s.workers[:], s.producers[:]...) {
-		p.stop(t)
+	// The short pass has a whole deck of faults for each topology.
+	tasks, faults := 4000*len(chosen), 19*len(chosen)
+	if *long {
+		// Some registrations merge or are duplicates, and make no task.
+		tasks, faults = 1_050_000, 500
 	}
-	for _, w := range s.workers {
-		s.history.Beats = append(s.history.Beats, beat{w.Name, now()})
-	}
-	must(t, readJournals(s.dir, &s.history))
-
-	t.Logf("seed %d: %s", *seed, totals(&s.history, took))
-	counts := map[promise]int{}
-	for _, v := range check(&s.history) {
-		if counts[v.promise]++; counts[v.promise] <= 10 {
-			t.Errorf("%s: %s", v.promise, v.detail)
+	share := func(n int) int { return (n + len(chosen) - 1) / len(chosen) }
+	var total figures
+	t.Cleanup(func() {
+		if len(chosen) > 1 {
+			t.Logf("in all:\n%v", &total)
 		}
-	}
-	if len(counts) > 0 {
-		t.Errorf("violations: %v", counts)
+	})
+	for _, topology := range chosen {
+		t.Run(string(topology), func(t *testing.T) {
+			if !*long {
+				t.Parallel()
+			}
+			s := newSuite(t, topology, share(cmp.Or(*taskCount, tasks)), share(cmp.Or(*faultCount, faults)))
+			s.run()
+			s.judge(&total)
+		})
 	}
 }
 
-// A suite is one run. Its own clients reach Redis without a proxy.
+// A suite is one run on one topology. Its own clients reach Redis without a proxy.
 type suite struct {
-	t         *testing.T
-	dir       string
+	deployment
+	t             *testing.T
+	topology      topology
+	tasks, faults int
+	dir           string
+	began         time.Time
+
+	access        access
+	admins        map[*redistest.Server]*redis.Client
+	rdb           redis.UniversalClient
+	queue         *dueq.Queue
+	partitionKeys []string
+	emptyKeys     []string
+
+	workers, producers []*process
+
 	random    *rand.Rand
-	deck      []int
-	server    *redistest.Durable
-	admin     *redis.Client
-	queue     *dueq.Queue
-	emptyKeys []string
-	workers   [workers]*process
-	producers [producers]*process
-	spawned   int
+	deck      []injector
+	failovers int
+	lingering sync.WaitGroup
+	recording sync.Mutex // guards history.Faults
 	history   history
 }
 
-func newSuite(t *testing.T) *suite {
-	s := &suite{t: t, dir: t.TempDir(), random: rand.New(rand.NewPCG(*seed, 0)), server: redistest.NewDurable(t)}
-	s.admin = redis.NewClient(&redis.Options{Addr: s.server.Addr(), ReadTimeout: patience})
-	t.Cleanup(func() { s.admin.Close() })
-	var err error
-	s.queue, err = dueq.New(t.Context(), s.admin, dueq.Config{Partitions: 4, Logger: slog.New(slog.DiscardHandler)})
-	must(t, err)
-	t.Cleanup(func() { s.queue.Close() })
-	s.emptyKeys = s.lastingKeys()
-	for i := range s.workers {
-		s.workers[i] = s.spawnWorker(redistest.NewProxy(t, s.server.Server))
+func newSuite(t *testing.T, topology topology, tasks, faults int) *suite {
+	s := &suite{
+		t: t, topology: topology, tasks: tasks, faults: faults, dir: t.TempDir(), began: time.Now(),
+		admins: map[*redistest.Server]*redis.Client{}, random: rand.New(rand.NewPCG(*seed, 0)),
 	}
-	for i := range s.producers {
-		r := role{Name: fmt.Sprint("producer", i), Dir: s.dir, Producer: true, Index: i, Seed: *seed}
-		s.producers[i] = spawn(t, r, redistest.NewProxy(t, s.server.Server))
+	s.deploy()
+	if topology != single {
+		s.history.WaitReplicas = *waitReplicas
+	}
+	s.access = access{Topology: topology, Addrs: s.addrs, WaitReplicas: s.history.WaitReplicas}
+	s.openQueue()
+	layout, err := store.Open(t.Context(), s.rdb, store.Config{Namespace: "dueq", MustExist: true})
+	must(t, err)
+	defer layout.Close()
+	s.history.PartitionOf = func(ref dueq.Ref) int { return layout.PartitionOf(store.Ref(ref)) }
+	s.emptyKeys = s.lastingKeys()
+	for p := range s.partitions {
+		s.partitionKeys = append(s.partitionKeys, s.keys(fmt.Sprintf("*{%d.*}:counters", p))[0])
 	}
 	return s
 }
 
-func (s *suite) spawnWorker(proxy *redistest.Proxy) *process {
-	s.spawned++
-	return spawn(s.t, role{Name: fmt.Sprint("worker", s.spawned), Dir: s.dir}, proxy)
+// openQueue gives the suite a Queue that knows the masters as they are now.
+func (s *suite) openQueue() {
+	rdb := s.access.connect()
+	s.t.Cleanup(func() { rdb.Close() })
+	q, err := dueq.New(s.t.Context(), rdb, dueq.Config{Partitions: s.partitions, Logger: slog.New(slog.DiscardHandler)})
+	must(s.t, err)
+	s.t.Cleanup(func() { q.Close() })
+	s.rdb, s.queue = rdb, q
 }
 
-// round injects one fault while each producer registers some batches.
-func (s *suite) round(batches int) {
-	for _, p := range s.producers {
-		_, err := fmt.Fprintln(p.stdin, batches)
-		must(s.t, err)
+func (s *suite) spawn(name string, o *orders) *process {
+	return spawn(s.t, role{access: s.access, Name: name, Dir: s.dir, PartitionKeys: s.partitionKeys, Orders: o}, s.servers)
+}
+
+// run makes the history.
+func (s *suite) run() {
+	s.startSchedule()
+	for i := range workers {
+		s.workers = append(s.workers, s.spawn(fmt.Sprint("worker", i), nil))
 	}
-	s.injectNext()
-	for _, p := range s.producers {
-		p.awaitReady(s.t)
+	batchSize := max(smallestBatch, s.tasks/s.faults/producers/int(faultInterval/batchInterval))
+	for i := range producers {
+		s.producers = append(s.producers, s.spawn(fmt.Sprint("producer", i), &orders{Seed: *seed, Index: i, BatchSize: batchSize}))
 	}
-}
+	s.t.Cleanup(s.lingering.Wait)
 
-var everySecond = dueq.Schedule{Name: "every-second", Cron: "* * * * * *", CatchUp: dueq.CatchUpAll, Tasks: []dueq.Task{
-	lasting(dueq.Task{Type: ticked, Payload: job{}}),
-	lasting(dueq.Task{Type: echoed, Payload: job{}, Mode: dueq.Merge(time.Millisecond)}),
-}}
-
-func (s *suite) startSchedule() {
-	must(s.t, s.queue.SetSchedule(s.t.Context(), everySecond))
-	s.history.Ticking.From = instantOf(time.Now().Truncate(time.Second).Add(time.Second))
-}
-
-func (s *suite) stopSchedule() {
-	last := time.Now().Truncate(time.Second)
-	s.history.Ticking.To = instantOf(last)
-	s.settle(func() int {
-		_, err := s.queue.Get(s.t.Context(), everySecond.Ref(ticked, last))
-		if errors.Is(err, dueq.ErrNotFound) && s.history.Ticking.From <= s.history.Ticking.To {
-			return 1
+	reported := time.Now()
+	for i := range s.faults {
+		s.awaitRegistered((i + 1) * s.tasks / (s.faults + 1))
+		s.injectNext()
+		if time.Since(reported) > 10*time.Second {
+			s.progress("%d of %d faults, %d of %d tasks", i+1, s.faults, s.registered(), s.tasks)
+			reported = time.Now()
 		}
-		return 0
-	})
-	must(s.t, s.queue.DeleteSchedule(s.t.Context(), everySecond.Name))
+	}
+	s.lingering.Wait()
+	s.awaitRegistered(s.tasks)
+	for _, p := range s.producers {
+		p.stop(s.t)
+	}
+	s.wrapUp()
 }
 
-// settle waits until nothing is left, or that has stopped changing, for the checker to report.
-func (s *suite) settle(left func() int) {
-	for last, changed := 0, time.Now(); time.Since(changed) < patience; time.Sleep(100 * time.Millisecond) {
+func (s *suite) registered() (n int) {
+	for _, p := range s.producers {
+		n += int(p.batches.Load()) * p.Orders.BatchSize
+	}
+	return n
+}
+
+func (s *suite) awaitRegistered(n int) {
+	if !settle(func() int { return max(0, n-s.registered()) }) {
+		s.t.Fatalf("the producers are stuck at %d tasks", s.registered())
+	}
+}
+
+func (s *suite) progress(format string, args ...any) {
+	fmt.Fprintf(s.t.Output(), "%v: %s\n", time.Since(s.began).Round(time.Second), fmt.Sprintf(format, args...))
+}
+
+// settle waits until nothing is left, and reports false if what is left has stopped changing.
+func settle(left func() int) bool {
+	for last, changed := 0, time.Now(); time.Since(changed) < patience; time.Sleep(retryPause) {
 		switch n := left(); {
 		case n == 0:
-			return
+			return true
 		case n != last:
 			last, changed = n, time.Now()
 		}
 	}
+	return false
 }
 
-// drain waits for every task to end.
-func (s *suite) drain() {
-	s.settle(func() int {
-		stats, err := s.queue.Stats(s.t.Context())
-		must(s.t, err)
-		return stats.Waiting + stats.Blocked + stats.Running
-	})
-}
-
-func (s *suite) readFinals() {
-	for status, err := range s.queue.List(s.t.Context(), dueq.Filter{}) {
-		must(s.t, err)
-		f := final{Ref: status.Ref, State: status.State, Cause: status.Cause}
-		if err := status.DecodeResult(&f.Result); !errors.Is(err, dueq.ErrNotFound) {
-			must(s.t, err)
-		}
-		for _, failed := range status.Failures {
-			f.Failures = append(f.Failures, failure{failed.Attempt, failed.Error, span{instantOf(failed.StartedAt), instantOf(failed.EndedAt)}})
-		}
-		s.history.Finals = append(s.history.Finals, f)
-	}
-}
-
-func (s *suite) checkData() {
-	problems, err := s.queue.Check(s.t.Context())
-	must(s.t, err)
-	for _, p := range problems {
-		s.history.Problems = append(s.history.Problems, p.String())
-	}
-}
-
-// findLeftovers deletes the tasks that were kept for the checker, leaves the fleeting
-// ones to their retention, and waits for the keys to be those of an empty namespace.
-func (s *suite) findLeftovers() {
-	s.settle(func() int {
-		// Each time, since the last tick's tasks may still have been in the outbox.
-		for _, taskType := range taskTypes {
-			if taskType != fleeting {
-				_, err := s.queue.DeleteMany(s.t.Context(), dueq.Filter{Type: taskType})
-				must(s.t, err)
-			}
-		}
-		s.history.Leftovers = slices.DeleteFunc(s.lastingKeys(), func(key string) bool { return slices.Contains(s.emptyKeys, key) })
-		return len(s.history.Leftovers)
-	})
-}
-
-// lastingKeys returns the keys that do not expire.
-func (s *suite) lastingKeys() []string {
-	keys, err := s.admin.Keys(s.t.Context(), "*").Result()
-	must(s.t, err)
-	return slices.DeleteFunc(keys, func(key string) bool {
-		ttl, err := s.admin.PTTL(s.t.Context(), key).Result()
-		must(s.t, err)
-		return ttl != -1
-	})
-}
-
-func totals(h *history, took time.Duration) string {
-	outcomes, kinds, lost := map[dueq.Outcome]int{}, map[string]int{}, 0
-	for _, r := range h.Registrations {
-		outcomes[r.Outcome]++
-	}
-	for _, f := range h.Faults {
-		kinds[f.Kind]++
-	}
-	for _, f := range h.Finals {
-		for _, failed := range f.Failures {
-			if !strings.Contains(failed.Error, plannedFailure) {
-				lost++
-			}
+// judge checks the history, and adds its figures to the total.
+func (s *suite) judge(total *figures) {
+	found, losses := check(s.history)
+	counts := map[promise]int{}
+	for _, v := range found {
+		if counts[v.promise]++; counts[v.promise] <= 10 {
+			s.t.Errorf("%s: %s", v.promise, v.detail)
 		}
 	}
-	tasks := len(h.Registrations) - outcomes[0]
-	return fmt.Sprintf("%d tasks in %v (%.0f a second)\nregistrations: %v\n%d attempts, %d lost leases, %d ticks\n%d faults: %v",
-		tasks, took.Round(time.Millisecond), float64(tasks)/took.Seconds(), outcomes,
-		len(h.Starts), lost, (h.Ticking.To-h.Ticking.From)/instant(0).add(time.Second), len(h.Faults), kinds)
+	if len(counts) > 0 {
+		s.t.Errorf("violations: %v\nfaults: %v\nrollbacks: %v", counts, s.history.Faults, s.history.Rollbacks)
+	}
+	var own figures
+	own.add(&s.history, losses, len(found))
+	total.add(&s.history, losses, len(found))
+	s.progress("seed %d, WaitReplicas %d:\n%v", *seed, s.history.WaitReplicas, &own)
 }

@@ -6,8 +6,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
-	"os"
 	"sync/atomic"
 	"time"
 
@@ -16,54 +14,42 @@ import (
 	"github.com/dueq/dueq"
 )
 
-var taskTypes = []string{plain, fleeting, merged, updated, queued, limited, dependent, ticked, echoed}
-
 type worker struct {
 	role
 	journal journal
 	runs    atomic.Int64
 }
 
-// work runs every type of task until standard input ends.
-func work(r role, j journal) error {
-	ctx, cancel := context.WithCancel(context.Background())
-	defer cancel()
-	go func() {
-		_, _ = io.Copy(io.Discard, os.Stdin)
-		cancel()
-	}()
-
+// work runs every type of task until ctx ends.
+func work(ctx context.Context, r role, j journal) error {
 	w := &worker{role: r, journal: j}
-	cfg := childConfig()
-	cfg.Observe = w.observe
-	q, err := dueq.Open(ctx, r.URL, cfg)
+	w.beat()
+	go w.keepBeating(ctx, r.connect())
+	q, err := r.open(w.observe)
 	if err != nil {
 		return err
 	}
 	defer q.Close()
-	runner, err := dueq.NewWorker(q, dueq.WorkerConfig{Concurrency: 50, Lease: lease})
+	runner, err := dueq.NewWorker(q, dueq.WorkerConfig{Concurrency: 200, Lease: lease})
 	if err != nil {
 		return err
 	}
 	for _, taskType := range taskTypes {
 		runner.Handle(taskType, w.handle)
 	}
-	options, err := redis.ParseURL(r.URL)
-	if err != nil {
-		return err
-	}
-	w.beat()
-	go w.keepBeating(ctx, redis.NewClient(options))
-	sayReady()
 	return runner.Run(ctx)
 }
 
 func (w *worker) beat() { w.journal.write(history{Beats: []beat{{w.Name, now()}}}) }
 
-func (w *worker) keepBeating(ctx context.Context, rdb *redis.Client) {
+func (w *worker) keepBeating(ctx context.Context, rdb redis.UniversalClient) {
 	defer rdb.Close()
 	for ; ctx.Err() == nil; time.Sleep(stall / 4) {
-		if rdb.Ping(ctx).Err() == nil {
+		pipe := rdb.Pipeline()
+		for _, key := range w.PartitionKeys {
+			pipe.Exists(ctx, key)
+		}
+		if _, err := pipe.Exec(ctx); err == nil {
 			w.beat()
 		}
 	}
@@ -72,7 +58,7 @@ func (w *worker) keepBeating(ctx context.Context, rdb *redis.Client) {
 // handle ignores its context, so that it goes on to write after it has been replaced.
 func (w *worker) handle(ctx context.Context, a *dueq.Attempt) error {
 	s := start{
-		Ref: a.Ref, Run: fmt.Sprint(w.Name, "/", w.runs.Add(1)), Worker: w.Name, Attempt: a.Number,
+		Ref: a.Ref, Run: fmt.Sprint(w.life(), "/", w.runs.Add(1)), Worker: w.Name, Attempt: a.Number,
 		IdempotencyKey: a.IdempotencyKey, At: now(), Due: instantOf(a.Due), Tick: instantOf(a.Tick),
 	}
 	if err := errors.Join(a.DecodeAll(&s.Jobs), a.SetResult(s.Run)); err != nil {
@@ -84,7 +70,7 @@ func (w *worker) handle(ctx context.Context, a *dueq.Attempt) error {
 	time.Sleep(j.Work)
 	if j.Work > 3*time.Millisecond {
 		if sent := now(); a.Checkpoint(context.WithoutCancel(ctx), s.Run) == nil {
-			w.journal.write(history{Checkpoints: []checkpoint{{s.Run, sent}}})
+			w.journal.write(history{Checkpoints: []checkpoint{{s.Run, span{sent, now()}}}})
 		}
 	}
 	failed := a.Number <= j.Failures
@@ -96,7 +82,7 @@ func (w *worker) handle(ctx context.Context, a *dueq.Attempt) error {
 }
 
 func (w *worker) observe(e dueq.Event) {
-	seen := event{Ref: e.Ref, Worker: w.Name, Attempt: e.Attempt, State: e.State, Counted: e.Counted}
+	seen := event{Ref: e.Ref, Worker: w.Name, Attempt: e.Attempt, State: e.State, Counted: e.Counted, At: now()}
 	if e.Err != nil {
 		seen.Error = e.Err.Error()
 	}

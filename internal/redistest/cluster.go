@@ -17,16 +17,17 @@ const (
 // slots when a whole shard is down.
 type Cluster struct {
 	Shards []Shard
+	launches
 }
 
 // NewCluster starts the servers as Real does, and returns once they can fail over.
 func NewCluster(t testing.TB) *Cluster {
 	t.Helper()
-	c := new(Cluster)
+	c := &Cluster{launches: launches{}}
 	busPorts := map[*Server]string{}
 	node := func() *Server {
 		var bus string
-		s := start(t, "Ready to accept connections", func(listen []string) []string {
+		s := c.start(t, func(listen []string) []string {
 			bus = FreePort(t)
 			return slices.Concat(listen, noPersistence, replicating, []string{
 				"--cluster-enabled", "yes", "--cluster-port", bus, "--cluster-node-timeout", nodeTimeout,
@@ -84,15 +85,36 @@ func (c *Cluster) Addrs() []string { return addrs(c.Nodes()) }
 // URL returns a redis+cluster:// URL.
 func (c *Cluster) URL() string { return "redis+cluster://" + strings.Join(c.Addrs(), ",") }
 
-// MoveSlot moves a slot between masters as a resharding does, a few keys at a time.
+// ShardOf returns the shard that serves a slot.
+func (c *Cluster) ShardOf(t testing.TB, slot int) *Shard {
+	t.Helper()
+	rdb := c.Shards[0].Master.Client(t)
+	defer rdb.Close()
+	ranges, err := rdb.ClusterSlots(context.Background()).Result()
+	must(t, err)
+	for _, r := range ranges {
+		for i, shard := range c.Shards {
+			if r.Start <= slot && slot <= r.End && r.Nodes[0].Addr == shard.Master.addr {
+				return &c.Shards[i]
+			}
+		}
+	}
+	t.Fatalf("no master serves slot %d: %v", slot, ranges)
+	return nil
+}
+
+// MoveSlot moves a slot between masters as a resharding does, in some tens of steps.
 func (c *Cluster) MoveSlot(t testing.TB, slot int, from, to *Server) {
 	t.Helper()
 	target := to.nodeID(t)
 	to.do(t, "cluster", "setslot", slot, "importing", from.nodeID(t))
 	from.do(t, "cluster", "setslot", slot, "migrating", target)
 	source := from.Client(t)
+	defer source.Close()
+	count, err := source.ClusterCountKeysInSlot(context.Background(), slot).Result()
+	must(t, err)
 	for {
-		keys, err := source.ClusterGetKeysInSlot(context.Background(), slot, 5).Result()
+		keys, err := source.ClusterGetKeysInSlot(context.Background(), slot, max(5, int(count)/30)).Result()
 		must(t, err)
 		if len(keys) == 0 {
 			break

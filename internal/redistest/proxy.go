@@ -15,7 +15,6 @@ import (
 // for them.
 type Proxy struct {
 	endpoint
-	upstream   string
 	goroutines sync.WaitGroup
 
 	mu           sync.Mutex
@@ -44,30 +43,31 @@ type trap struct {
 // NewProxy starts a proxy to s on a free loopback port, stopped when the test ends.
 func NewProxy(t testing.TB, s *Server) *Proxy {
 	t.Helper()
+	p := &Proxy{links: make(map[*link]bool)}
+	t.Cleanup(func() {
+		p.Cut()
+		p.goroutines.Wait()
+	})
+	p.endpoint = endpoint{addr: p.Route(t, s), password: s.password}
+	return p
+}
+
+// Route returns another address of the proxy, which leads to s. Faults hit all routes alike.
+func (p *Proxy) Route(t testing.TB, s *Server) string {
+	t.Helper()
 	listener, err := listenOnLoopback()
-	if err != nil {
-		t.Fatal(err)
-	}
-	p := &Proxy{
-		endpoint: endpoint{addr: listener.Addr().String(), password: s.password},
-		upstream: s.addr,
-		links:    make(map[*link]bool),
-	}
+	must(t, err)
+	t.Cleanup(func() { listener.Close() })
 	p.goroutines.Go(func() {
 		for {
 			client, err := listener.Accept()
 			if err != nil {
 				return
 			}
-			p.goroutines.Go(func() { p.serve(client) })
+			p.goroutines.Go(func() { p.serve(client, s.addr) })
 		}
 	})
-	t.Cleanup(func() {
-		listener.Close()
-		p.Cut()
-		p.goroutines.Wait()
-	})
-	return p
+	return listener.Addr().String()
 }
 
 // DropReply lets the next matching command run, throws its reply away and
@@ -136,8 +136,8 @@ func (p *Proxy) WatchReplies(fn func(args, reply []string)) {
 	p.auditors = append(p.auditors, fn)
 }
 
-func (p *Proxy) serve(client net.Conn) {
-	server, err := net.Dial("tcp", p.upstream)
+func (p *Proxy) serve(client net.Conn, upstream string) {
+	server, err := net.Dial("tcp", upstream)
 	if err != nil {
 		client.Close()
 		return

@@ -24,14 +24,19 @@ sentinel failover-timeout %[1]s 3000
 type Monitored struct {
 	Shard
 	Sentinels []*Server
+	launches
 }
 
 // NewMonitored starts the servers as Real does, and returns once they can fail over.
 func NewMonitored(t testing.TB) *Monitored {
 	t.Helper()
-	m := &Monitored{Shard: Shard{Master: Real(t, replicating...)}}
+	m := &Monitored{launches: launches{}}
+	node := func(args ...string) *Server {
+		return m.start(t, func(listen []string) []string { return slices.Concat(listen, noPersistence, replicating, args) })
+	}
+	m.Master = node()
 	for range 2 {
-		m.Replicas = append(m.Replicas, Real(t, slices.Concat(replicating, []string{"--replicaof", loopback, m.Master.port()})...))
+		m.Replicas = append(m.Replicas, node("--replicaof", loopback, m.Master.port()))
 	}
 	m.AwaitReplicas(t)
 
@@ -53,6 +58,9 @@ func NewMonitored(t testing.TB) *Monitored {
 	}
 	return m
 }
+
+// Nodes returns the master and the replicas.
+func (m *Monitored) Nodes() []*Server { return append([]*Server{m.Master}, m.Replicas...) }
 
 // Addrs returns the Sentinels' addresses.
 func (m *Monitored) Addrs() []string { return addrs(m.Sentinels) }

@@ -21,7 +21,7 @@ var replicating = []string{"--repl-diskless-sync-delay", "0", "--repl-diskless-l
 // Kill ends a real server as a crash does, and returns when it is gone.
 func (s *Server) Kill() { s.kill() }
 
-// Shard is a master and its replicas, in the roles that they started with.
+// Shard is a master and its replicas, in the roles that they started with or that Promote gave them.
 type Shard struct {
 	Master   *Server
 	Replicas []*Server

@@ -1,0 +1,101 @@
+package faults
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/dueq/dueq"
+)
+
+// checkReruns wants each attempt to run once, and a failure on record for all but the last.
+func (c *checker) checkReruns() {
+	uncounted := map[dueq.Ref]int{}
+	for _, e := range c.Events {
+		if !e.Counted {
+			uncounted[e.Ref]++
+		}
+	}
+	for ref, runs := range c.runsOf {
+		repeats, winner := 0, c.winner(ref)
+		for i, r := range runs {
+			if slices.ContainsFunc(runs[:i], func(o *run) bool { return o.IdempotencyKey == r.IdempotencyKey && o.Attempt == r.Attempt }) {
+				repeats++
+			}
+			if winner != nil && r.IdempotencyKey == winner.IdempotencyKey && r.Attempt > winner.Attempt {
+				c.report(rerunExplained, "%v had attempt %d, though %d completed it", ref, r.Attempt, winner.Attempt)
+			}
+		}
+		if repeats > uncounted[ref] {
+			c.report(rerunExplained, "%v ran one attempt twice", ref)
+		}
+		if winner == nil {
+			continue
+		}
+		for n := max(winner.Attempt-keptFailures, 1); n < winner.Attempt; n++ {
+			if !slices.ContainsFunc(c.finals[ref].Failures, func(f failure) bool { return f.Attempt == n }) {
+				c.report(rerunExplained, "%v ran after attempt %d, which did not fail", ref, n)
+			}
+		}
+	}
+}
+
+// checkFailures wants each failure to be the handler's, or a whole lease lost to a fault or a stall.
+func (c *checker) checkFailures() {
+	troubles := c.troubles()
+	for _, f := range c.Finals {
+		for _, failed := range f.Failures {
+			switch {
+			case c.failedRun(failed.Error) != nil:
+			case failed.To.add(rounding) < failed.From.add(lease):
+				c.report(rerunExplained, "%v was taken back within its lease: %+v", f.Ref, failed)
+			case !slices.ContainsFunc(troubles, func(t fault) bool { return t.overlaps(failed.span) && c.mayHaveHit(t, f.Ref, failed.Attempt) }):
+				c.report(rerunExplained, "%v lost its lease with no fault or stall: %+v", f.Ref, failed)
+			}
+		}
+	}
+}
+
+// troubles returns the faults and the stalls, each with its aftermath.
+func (c *checker) troubles() []fault {
+	troubles := slices.Clone(c.Faults)
+	last := map[string]instant{}
+	for _, b := range slices.SortedFunc(slices.Values(c.Beats), func(a, b beat) int { return cmp.Compare(a.At, b.At) }) {
+		if before, ok := last[b.Worker]; ok && b.At > before.add(stall) {
+			troubles = append(troubles, fault{"stall", b.Worker, span{before, b.At}})
+		}
+		last[b.Worker] = b.At
+	}
+	for i := range troubles {
+		troubles[i].To = troubles[i].To.add(aftermath)
+	}
+	return troubles
+}
+
+// mayHaveHit says whether a trouble's victim may have owned an attempt. Nobody knows
+// who claimed one that never started, or which of an Update's attempts is meant.
+func (c *checker) mayHaveHit(trouble fault, ref dueq.Ref, attempt int) bool {
+	i := slices.IndexFunc(c.runsOf[ref], func(r *run) bool { return r.Attempt == attempt })
+	return trouble.Victim == "" || i < 0 || ref.Type == updated || c.runsOf[ref][i].Worker == trouble.Victim
+}
+
+func (c *checker) checkOwners() {
+	for ref, runs := range c.runsOf {
+		for _, old := range runs {
+			for _, next := range runs {
+				if old.IdempotencyKey == next.IdempotencyKey && old.Attempt < next.Attempt && old.ownedUntil > next.At {
+					c.report(oneOwner, "%v accepted a write of run %s after %s had started", ref, old.Run, next.Run)
+				}
+			}
+		}
+	}
+	completed := map[dueq.Ref]bool{}
+	for _, e := range c.Events {
+		if e.State != dueq.Complete {
+			continue
+		}
+		if w := c.winner(e.Ref); completed[e.Ref] || w != nil && (w.Worker != e.Worker || w.Attempt != e.Attempt) {
+			c.report(oneOwner, "%v was completed by %s in attempt %d, and by another", e.Ref, e.Worker, e.Attempt)
+		}
+		completed[e.Ref] = true
+	}
+}

@@ -1,0 +1,100 @@
+package faults
+
+import (
+	"cmp"
+	"slices"
+)
+
+// byKey returns the runs of one type for each key, in the order of their jobs.
+func (c *checker) byKey(taskType string) map[string][]*run {
+	keys := map[string][]*run{}
+	for _, r := range c.runs {
+		if r.Type == taskType {
+			keys[r.Jobs[0].Key] = append(keys[r.Jobs[0].Key], r)
+		}
+	}
+	for _, runs := range keys {
+		slices.SortFunc(runs, func(a, b *run) int { return cmp.Compare(a.Jobs[0].Serial, b.Jobs[0].Serial) })
+	}
+	return keys
+}
+
+func (c *checker) checkLaneOrder() {
+	for key, runs := range c.byKey(queued) {
+		var ahead *run
+		for i, r := range runs {
+			if i > 0 && runs[i-1].Ref != r.Ref {
+				ahead = c.winner(runs[i-1].Ref)
+			}
+			if ahead != nil && r.At < ahead.end.At {
+				c.report(laneOrder, "in lane %s, %v started before %v had ended", key, r.Ref, ahead.Ref)
+			}
+		}
+	}
+}
+
+// checkOverlap wants at most limit owners at a time for each key of a type.
+func (c *checker) checkOverlap(taskType string, limit int, p promise) {
+	for key, runs := range c.byKey(taskType) {
+		runs = slices.DeleteFunc(runs, func(r *run) bool { return r.ownedUntil == 0 })
+		slices.SortFunc(runs, func(a, b *run) int { return cmp.Compare(a.At, b.At) })
+		var owners []*run
+		for _, r := range runs {
+			owners = append(slices.DeleteFunc(owners, func(o *run) bool { return o.ownedUntil <= r.At }), r)
+			if len(owners) > limit {
+				c.report(p, "%d of %s %s ran at once when run %s started", len(owners), taskType, key, r.Run)
+			}
+		}
+	}
+}
+
+// checkRates goes by the times of the claims, which are Redis's own.
+func (c *checker) checkRates() {
+	claims := map[string][]instant{}
+	for _, f := range c.Finals {
+		if f.Type == rated {
+			claims[f.ShardKey] = append(claims[f.ShardKey], f.Claimed)
+			for _, failed := range f.Failures {
+				claims[f.ShardKey] = append(claims[f.ShardKey], failed.From)
+			}
+		}
+	}
+	for key, times := range claims {
+		slices.Sort(times)
+		for i := laneLimit; i < len(times); i++ {
+			if times[i].add(rounding) < times[i-laneLimit].add(ratePeriod) {
+				c.report(laneRate, "lane %s started %d from %d to %d", key, laneLimit+1, times[i-laneLimit], times[i])
+			}
+		}
+	}
+}
+
+func (c *checker) checkUpdates() {
+	newest, unconfirmed := map[string]int{}, map[int]bool{}
+	for _, r := range c.Registrations {
+		if r.Outcome == 0 {
+			unconfirmed[r.Serial] = true
+		} else if r.Type == updated {
+			newest[r.Key] = max(newest[r.Key], r.Serial)
+		}
+	}
+	keys := c.byKey(updated)
+	for key, serial := range newest {
+		var last *run
+		for _, r := range keys[key] {
+			if r == c.winner(r.Ref) && (last == nil || r.At > last.At) {
+				last = r
+			}
+		}
+		if last == nil {
+			c.report(newestWins, "key %s never completed", key)
+			continue
+		}
+		// A try that its producer gave up on may reach Redis after a later one.
+		got := last.Jobs[0].Serial
+		overtaken := unconfirmed[got] && slices.ContainsFunc(c.Registrations, func(r registration) bool { return r.Serial == serial && r.Ref == last.Ref })
+		if got != serial && !overtaken {
+			c.report(newestWins, "key %s ended on job %d, not %d", key, got, serial)
+		}
+	}
+}

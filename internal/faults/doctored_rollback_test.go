@@ -1,0 +1,162 @@
+package faults
+
+import (
+	"slices"
+	"testing"
+
+	"github.com/dueq/dueq"
+)
+
+// The histories of this file happen after the sound one's, with a rollback from 20 s to 21 s.
+const before, inside, after = 19_990, 20_500, 30_000
+
+// withRollback returns a sound history in which every partition but the dependants' is rolled back.
+func withRollback() *history {
+	h := soundHistory()
+	h.Rollbacks = []rollback{{[]int{0}, span{ms(20_000), ms(21_000)}}}
+	h.PartitionOf = func(ref dueq.Ref) int {
+		if ref.Type == dependent {
+			return 1
+		}
+		return 0
+	}
+	return h
+}
+
+// vanish removes all traces of a task but its registration.
+func (h *history) vanish(ref dueq.Ref) {
+	h.Finals = slices.DeleteFunc(h.Finals, func(f final) bool { return f.Ref == ref })
+	h.Events = slices.DeleteFunc(h.Events, func(e event) bool { return e.Ref == ref })
+	h.Starts = slices.DeleteFunc(h.Starts, func(s start) bool { return s.Ref == ref })
+	h.Returns = slices.DeleteFunc(h.Returns, func(e handlerEnd) bool { return e.Run == ref.ID+"/1" })
+}
+
+// addBlocked adds a dependant that is never released.
+func (h *history) addBlocked(need dueq.Ref, at int) {
+	ref := h.addTask(dependent, "blocked", job{Needs: []dueq.Ref{need}}, at, at+1)
+	h.vanish(ref)
+	h.Finals = append(h.Finals, final{Ref: ref, State: dueq.Blocked})
+}
+
+// addCompletedTwice adds a task whose first attempt completes it once, and later again.
+func (h *history) addCompletedTwice(from, to int) dueq.Ref {
+	ref := h.addTask(plain, "twice", job{}, after, after+10)
+	first := *h.start("twice/1")
+	first.Run, first.At = "undone", ms(from)
+	h.Starts, h.Returns = append(h.Starts, first), append(h.Returns, handlerEnd{first.Run, ms(to), false})
+	h.Events = append(h.Events, event{Ref: ref, Worker: "w", Attempt: 1, State: dueq.Complete, Counted: true, At: ms(to + 1)})
+	return ref
+}
+
+// addJoined adds a registration that joined a task, and left no trace in it.
+func (h *history) addJoined(taskType string, outcome dueq.Outcome) {
+	ref := h.addTask(taskType, "joined", job{Key: "joined"}, after, after+10)
+	h.Registrations = append(h.Registrations, registration{dueq.Receipt{Ref: ref, Outcome: outcome}, "joined", 999, nil, span{ms(inside), ms(inside)}})
+}
+
+func TestARollbackExcusesOnlyWhatItCanUndo(t *testing.T) {
+	for name, c := range map[string]struct {
+		broken promise
+		// lost is empty if there is nothing to count.
+		lost loss
+		// protected says that WaitReplicas leaves no excuse.
+		protected bool
+		doctor    func(*history)
+	}{
+		"a task vanishes": {ends, vanishedTasks, true, func(h *history) {
+			h.vanish(h.addTask(plain, "gone", job{}, inside, inside+10))
+		}},
+		"a merge is undone":   {ends, lostPayloads, true, func(h *history) { h.addJoined(merged, dueq.Merged) }},
+		"an update is undone": {newestWins, lostPayloads, true, func(h *history) { h.addJoined(updated, dueq.Updated) }},
+		"a Ref is created again": {createdOnce, recreatedRefs, true, func(h *history) {
+			h.addTask(plain, "again", job{}, after, after+10)
+			first := *h.registration("again")
+			first.During = span{ms(inside), ms(inside)}
+			h.Registrations = append(h.Registrations, first)
+		}},
+		"a claim is undone": {rerunExplained, undoneCompletions, false, func(h *history) { h.addCompletedTwice(inside, inside+10) }},
+		"a replaced master takes a checkpoint": {oneOwner, "", false, func(h *history) {
+			h.Checkpoints[0].During = span{ms(inside), ms(inside)}
+		}},
+		"a dependant's question is lost": {ends, strandedDependants, true, func(h *history) {
+			h.addBlocked(h.final("delayed").Ref, before)
+		}},
+		"a dependant's answer is lost": {ends, strandedDependants, true, func(h *history) {
+			h.Rollbacks[0].Partitions = []int{1}
+			h.addBlocked(h.addTask(plain, "needed", job{}, inside, inside+10), 100)
+		}},
+		"a dependant runs on an undone completion": {afterNeeds, hastyDependants, true, func(h *history) {
+			h.addTask(dependent, "hasty", job{Needs: []dueq.Ref{h.addCompletedTwice(inside, inside+10)}}, inside+20, inside+30)
+		}},
+		"a tick is lost": {ticksOnce, lostTicks, true, func(h *history) { h.Ticking = span{ms(20_000), ms(20_001)} }},
+		"a tick fires again": {ticksOnce, repeatedTicks, true, func(h *history) {
+			for _, id := range []string{"once", "again"} {
+				h.addTask(echoed, id, job{}, after, after+10)
+				h.start(id + "/1").Tick = ms(20_000)
+			}
+		}},
+	} {
+		doctored := func() *history {
+			h := withRollback()
+			c.doctor(h)
+			return h
+		}
+		t.Run(name, func(t *testing.T) {
+			if found, losses := check(*doctored()); len(found) > 0 || c.lost != "" && losses[c.lost] != 1 {
+				t.Errorf("found %v and lost %v; want only one loss of %q", found, losses, c.lost)
+			}
+		})
+		outside := map[string]func(*history){
+			"in another partition": func(h *history) { h.Rollbacks[0].Partitions = []int{2} },
+			"after the rollback":   func(h *history) { h.Rollbacks[0].span = span{ms(14_000), ms(15_000)} },
+			"before the rollback":  func(h *history) { h.Rollbacks[0].span = span{ms(29_000), ms(29_500)} },
+		}
+		if c.protected {
+			outside["with WaitReplicas"] = func(h *history) { h.WaitReplicas = 1 }
+		}
+		for where, move := range outside {
+			t.Run(name+" "+where, func(t *testing.T) {
+				h := doctored()
+				move(h)
+				wantBroken(t, h, c.broken)
+			})
+		}
+	}
+}
+
+func TestARollbackLeavesNoExcuseFor(t *testing.T) {
+	for name, c := range map[string]struct {
+		broken promise
+		doctor func(*history)
+	}{
+		"a task that is kept but stuck": {ends, func(h *history) {
+			h.addTask(plain, "stuck", job{}, inside, inside+10)
+			h.final("stuck").State = dueq.Waiting
+		}},
+		"runs that are on record and overlap": {laneBound, func(h *history) {
+			h.addTask(queued, "one", job{}, inside, inside+20)
+			h.addTask(queued, "other", job{}, inside+10, inside+30)
+		}},
+		"a dependant that starts before any completion": {afterNeeds, func(h *history) {
+			h.addTask(dependent, "hasty", job{Needs: []dueq.Ref{h.addCompletedTwice(inside, inside+10)}}, inside+5, inside+30)
+		}},
+		"a dependant that outlives a completion in its own partition": {afterNeeds, func(h *history) {
+			h.addTask(plain, "hasty", job{Needs: []dueq.Ref{h.addCompletedTwice(inside, inside+10)}}, inside+20, inside+30)
+		}},
+		"a dependant that stays Blocked in its need's partition": {ends, func(h *history) {
+			h.Rollbacks[0].Partitions = []int{1}
+			h.addBlocked(h.final("dependant").Ref, inside)
+		}},
+		"a dependant whose need vanished at another time": {ends, func(h *history) {
+			need := h.addTask(plain, "gone", job{}, 100, 110)
+			h.vanish(need)
+			h.addBlocked(need, inside)
+		}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			h := withRollback()
+			c.doctor(h)
+			wantBroken(t, h, c.broken)
+		})
+	}
+}

@@ -1,0 +1,82 @@
+//go:build unix
+
+package faults
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/dueq/dueq"
+)
+
+// figures sum up histories.
+type figures struct {
+	mu   sync.Mutex
+	rows map[string]map[string]int
+}
+
+var figureRows = []string{"tasks", "registrations", "faults", "runs", "lost leases", "failover losses", "violations"}
+
+func (f *figures) count(row, what string, n int) {
+	if f.rows == nil {
+		f.rows = map[string]map[string]int{}
+	}
+	if f.rows[row] == nil {
+		f.rows[row] = map[string]int{}
+	}
+	f.rows[row][what] += n
+}
+
+func (f *figures) add(h *history, losses map[loss]int, violations int) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	lostLeases := 0
+	for _, final := range h.Finals {
+		if final.Type != fleeting {
+			f.count("tasks", final.Type, 1)
+		}
+		for _, failed := range final.Failures {
+			if !strings.Contains(failed.Error, plannedFailure) {
+				lostLeases++
+			}
+		}
+	}
+	for _, r := range h.Registrations {
+		f.count("registrations", r.Outcome.String(), 1)
+		if r.Type == fleeting && r.Outcome == dueq.Created {
+			f.count("tasks", fleeting, 1)
+		}
+	}
+	for _, fault := range h.Faults {
+		f.count("faults", fault.Kind, 1)
+	}
+	started := make(map[string]bool, len(h.Starts))
+	for _, s := range h.Starts {
+		started[s.IdempotencyKey] = true
+	}
+	f.count("runs", "first", len(started))
+	f.count("runs", "again", len(h.Starts)-len(started))
+	f.count("lost leases", "", lostLeases)
+	for l, n := range losses {
+		f.count("failover losses", string(l), n)
+	}
+	f.count("violations", "", violations)
+}
+
+func (f *figures) String() string {
+	var lines []string
+	for _, row := range figureRows {
+		sum, parts := 0, ""
+		for _, what := range slices.Sorted(maps.Keys(f.rows[row])) {
+			n := f.rows[row][what]
+			if sum += n; what != "" && n > 0 {
+				parts += fmt.Sprintf(", %s %d", what, n)
+			}
+		}
+		lines = append(lines, fmt.Sprintf("  %-16s %8d%s", row, sum, strings.Replace(parts, ", ", "  ", 1)))
+	}
+	return strings.Join(lines, "\n")
+}

@@ -1,0 +1,136 @@
+//go:build unix
+
+package faults
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"time"
+
+	"github.com/dueq/dueq"
+	"github.com/dueq/dueq/policy"
+)
+
+const (
+	// A batch has an assortment for each tasksPerAssortment that it has begun, and plain tasks for the rest.
+	tasksPerAssortment = 100
+	smallestBatch      = 40
+	shardKeys          = 64
+)
+
+var everySecond = dueq.Schedule{Name: scheduleName, Cron: "* * * * * *", CatchUp: dueq.CatchUpAll, Tasks: []dueq.Task{
+	lasting(dueq.Task{Type: ticked, Payload: job{}}),
+	lasting(dueq.Task{Type: echoed, Payload: job{}, Mode: dueq.Merge(time.Millisecond)}),
+}}
+
+// A mixer makes one batch.
+type mixer struct {
+	*orders
+	random *rand.Rand
+	serial int
+	// home is the ShardKey of most of its tasks, since each partition costs a call.
+	home string
+}
+
+// batch returns tasks of every kind in random order, the same ones for the same n.
+func (o *orders) batch(n int) (tasks []dueq.Task) {
+	m := &mixer{orders: o, serial: n*o.BatchSize*producers + o.Index}
+	m.random = rand.New(rand.NewPCG(o.Seed, uint64(m.serial+1)))
+	m.home = m.anyShardKey()
+	for i := 0; i*tasksPerAssortment < o.BatchSize; i++ {
+		tasks = append(tasks, m.assortment(fmt.Sprint(n, "-", i), i)...)
+	}
+	for len(tasks) < o.BatchSize {
+		t := m.task(plain, m.home)
+		if jobOf(t).Work = 0; m.random.IntN(50) == 0 {
+			jobOf(t).Work = m.upTo(3 * lease / 2)
+		}
+		tasks = append(tasks, t)
+	}
+	m.random.Shuffle(len(tasks), func(a, b int) { tasks[a], tasks[b] = tasks[b], tasks[a] })
+	return tasks
+}
+
+// assortment returns fewer than smallestBatch tasks, of every kind.
+func (m *mixer) assortment(name string, place int) []dueq.Task {
+	// Every producer registers this Ref.
+	contested := m.task(plain, fmt.Sprint(place))
+	contested.ID = "contested-" + name
+	target := m.task(plain, m.home)
+	away := m.needing(m.anyShardKey(), target, contested)
+	tasks := []dueq.Task{contested, target, away, m.needing(m.home, away), m.needing(away.ShardKey, away)}
+
+	// No other producer, and no other assortment of this batch, has this key.
+	own := fmt.Sprint(m.Index, "/", place, "/", m.random.IntN(2))
+	update := m.delayed(m.keyed(updated, own), 3*batchInterval)
+	update.ID, update.Mode = "", dueq.Update(own)
+	tasks = append(tasks, update, m.inLane(queued, own, policy.Queue()))
+
+	shared := fmt.Sprint(place, "/", m.random.IntN(4))
+	for range laneLimit + 1 {
+		merge, brief, urgent := m.keyed(merged, shared), m.task(fleeting, m.home), m.task(plain, m.home)
+		merge.ID, merge.Mode = "", dueq.MergeBy(shared, 30*time.Millisecond)
+		brief.ID, brief.Retention = "", time.Millisecond+m.upTo(time.Second)
+		urgent.Priority = m.random.IntN(5) - 2
+		tasks = append(tasks, merge, brief, urgent, m.delayed(m.task(plain, m.home), lease), m.inLane(limited, shared, policy.Limit(laneLimit)))
+	}
+	for range 2 {
+		tasks = append(tasks,
+			m.inLane(rated, shared, policy.Rate(laneLimit, ratePeriod)),
+			m.delayed(m.inLane(ousting, shared, policy.CancelRunning()), 20*time.Millisecond),
+			m.delayed(m.inLane(yielding, shared, policy.IgnoreIfRunning()), 20*time.Millisecond))
+	}
+	return tasks
+}
+
+// task returns a task with an ID of its own, and a job that is quick and mostly sound.
+func (m *mixer) task(taskType, shardKey string) dueq.Task {
+	m.serial += producers
+	j := &job{Serial: m.serial, Work: m.upTo(4 * time.Millisecond)}
+	if m.random.IntN(15) == 0 {
+		j.Failures = 1 + m.random.IntN(2)
+	}
+	return lasting(dueq.Task{Type: taskType, ID: fmt.Sprint(m.serial), ShardKey: shardKey, Payload: j})
+}
+
+// keyed returns a task for a lane or a mode key, which must lie within one ShardKey.
+func (m *mixer) keyed(taskType, key string) dueq.Task {
+	t := m.task(taskType, key)
+	jobOf(t).Key = key
+	return t
+}
+
+func (m *mixer) inLane(taskType, key string, p policy.Execution) dueq.Task {
+	t := m.keyed(taskType, key)
+	t.Policy = p.Per(key)
+	return t
+}
+
+func (m *mixer) delayed(t dueq.Task, most time.Duration) dueq.Task {
+	t.Delay = m.upTo(most)
+	jobOf(t).NotBefore = now().add(t.Delay)
+	return t
+}
+
+func (m *mixer) needing(shardKey string, targets ...dueq.Task) dueq.Task {
+	t := m.task(dependent, shardKey)
+	for _, target := range targets {
+		jobOf(t).Needs = append(jobOf(t).Needs, refOf(target))
+	}
+	t.DependsOn = dueq.Needs(jobOf(t).Needs...)
+	return t
+}
+
+func (m *mixer) upTo(d time.Duration) time.Duration { return time.Duration(m.random.Int64N(int64(d))) }
+
+func (m *mixer) anyShardKey() string { return fmt.Sprint(m.random.IntN(shardKeys)) }
+
+// lasting makes a task outlast any number of faults, and its record the run.
+func lasting(t dueq.Task) dueq.Task {
+	t.MaxAttempts, t.Backoff, t.Retention = 1000, policy.Fixed(20*time.Millisecond), dueq.Forever
+	return t
+}
+
+func jobOf(t dueq.Task) *job { return t.Payload.(*job) }
+
+func refOf(t dueq.Task) dueq.Ref { return dueq.Ref{Type: t.Type, ID: t.ID, ShardKey: t.ShardKey} }

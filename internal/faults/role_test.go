@@ -1,0 +1,113 @@
+//go:build unix
+
+package faults
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"log/slog"
+	"net"
+	"os"
+	"testing"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+	"github.com/redis/go-redis/v9/logging"
+
+	"github.com/dueq/dueq"
+	"github.com/dueq/dueq/internal/redistest"
+	"github.com/dueq/dueq/internal/store"
+)
+
+const roleVariable = "DUEQ_FAULTS_ROLE"
+
+// A role tells the test binary to be a producer or a worker in place of running tests.
+type role struct {
+	access
+	// Name passes from a killed process to its successor, which has the next Life.
+	Name string
+	Life int
+	Dir  string
+	// PartitionKeys has a key in each partition.
+	PartitionKeys []string
+	// Orders are a producer's, and nil for a worker.
+	Orders *orders
+}
+
+func (r role) life() string { return fmt.Sprint(r.Name, ".", r.Life) }
+
+// An access is a way to Redis.
+type access struct {
+	Topology     topology
+	Addrs        []string
+	WaitReplicas int
+	// Routes has the address of a proxy for each server that is behind one.
+	Routes map[string]string
+}
+
+// connect returns a client such as dueq.Open makes, but for its dialer.
+func (a access) connect() redis.UniversalClient {
+	options := &redis.UniversalOptions{
+		Addrs: a.Addrs, IsClusterMode: a.Topology == cluster, ContextTimeoutEnabled: true,
+		Dialer: func(ctx context.Context, network, addr string) (net.Conn, error) {
+			return new(net.Dialer).DialContext(ctx, network, cmp.Or(a.Routes[addr], addr))
+		},
+	}
+	if a.Topology == sentinel {
+		options.MasterName = redistest.MasterName
+	}
+	return redis.NewUniversalClient(options)
+}
+
+// open outlasts an outage, since a process may start in the middle of one.
+func (r role) open(observe func(dueq.Event)) (*dueq.Queue, error) {
+	rdb, logger := r.connect(), slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelError}))
+	for ; ; time.Sleep(retryPause) {
+		q, err := dueq.New(context.Background(), rdb, dueq.Config{MustExist: true, WaitReplicas: r.WaitReplicas, Logger: logger, Observe: observe})
+		if err == nil || !store.IsOutage(err) {
+			return q, err
+		}
+	}
+}
+
+func TestMain(m *testing.M) {
+	logging.Disable()
+	text := os.Getenv(roleVariable)
+	if text == "" {
+		os.Exit(m.Run())
+	}
+	exit(play(text))
+}
+
+// play goes on until standard input ends.
+func play(text string) error {
+	var r role
+	if err := json.Unmarshal([]byte(text), &r); err != nil {
+		return err
+	}
+	j, err := createJournal(r.Dir, r.life())
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithCancel(context.Background())
+	defer cancel()
+	go func() {
+		_, _ = io.Copy(io.Discard, os.Stdin)
+		cancel()
+	}()
+	if r.Orders != nil {
+		return produce(ctx, r, j)
+	}
+	return work(ctx, r, j)
+}
+
+func exit(err error) {
+	if err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		os.Exit(1)
+	}
+	os.Exit(0)
+}

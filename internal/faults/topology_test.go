@@ -1,0 +1,154 @@
+//go:build unix
+
+package faults
+
+import (
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/dueq/dueq/internal/redistest"
+)
+
+type topology string
+
+const (
+	single   topology = "single"
+	sentinel topology = "sentinel"
+	cluster  topology = "cluster"
+)
+
+var topologies = []topology{single, sentinel, cluster}
+
+// A deployment is the servers of a run, and the faults that they can have.
+type deployment struct {
+	// addrs are where a client begins.
+	addrs       []string
+	servers     []*redistest.Server
+	shards      []*redistest.Shard
+	cluster     *redistest.Cluster // nil unless it is one
+	partitions  int
+	redisFaults []injector
+}
+
+func (s *suite) deploy() {
+	switch s.topology {
+	case single:
+		d := redistest.NewDurable(s.t)
+		s.deployment = deployment{addrs: []string{d.Addr()}, servers: []*redistest.Server{d.Server}, shards: []*redistest.Shard{{Master: d.Server}}, partitions: 4}
+		s.addFault("restart", func() { d.Restart(s.t) })
+	case sentinel:
+		m := redistest.NewMonitored(s.t)
+		s.deployment = deployment{addrs: m.Addrs(), servers: m.Nodes(), shards: []*redistest.Shard{&m.Shard}, partitions: 4}
+		s.addFailovers(m)
+	case cluster:
+		c := redistest.NewCluster(s.t)
+		s.deployment = deployment{addrs: c.Addrs(), servers: c.Nodes(), cluster: c, partitions: 16}
+		for i := range c.Shards {
+			s.shards = append(s.shards, &c.Shards[i])
+		}
+		s.addFailovers(c)
+		s.addFault("resharding", s.reshard)
+	}
+	s.addFault("SCRIPT FLUSH", s.flushScripts)
+	s.addFault("maxmemory", s.fillMemory)
+}
+
+func (s *suite) addFault(kind string, inject func()) {
+	s.redisFaults = append(s.redisFaults, injector{kind, func(*suite) injected {
+		inject()
+		return injected{}
+	}})
+}
+
+func (s *suite) addFailovers(r redistest.Replicated) {
+	r.Steady(s.t)
+	s.addFault("killed master", func() {
+		shard, old, _ := s.failOver(r, func(master *redistest.Server) { r.Crash(s.t, master) })
+		r.Revive(s.t, shard, old)
+		r.Steady(s.t)
+	})
+	s.addFault("frozen master", func() {
+		shard, old, partitions := s.failOver(r, func(master *redistest.Server) { master.Freeze(s.t) })
+		// For a moment there are two masters, and all that the old one takes is lost.
+		thawed := now()
+		old.Thaw(s.t)
+		time.Sleep(s.between(0, lease/2))
+		r.Demote(s.t, shard, old)
+		s.history.Rollbacks = append(s.history.Rollbacks, rollback{partitions, span{thawed, now()}})
+		r.Steady(s.t)
+	})
+}
+
+// failOver has a master fail and be replaced. Two times in three, its replicas were
+// cut off for up to a second before.
+func (s *suite) failOver(r redistest.Replicated, fail func(*redistest.Server)) (shard *redistest.Shard, old *redistest.Server, partitions []int) {
+	shard = s.anyShard()
+	old = shard.Master
+	for p := range s.partitions {
+		if s.shardOf(p) == shard {
+			partitions = append(partitions, p)
+		}
+	}
+	replicated := now()
+	shard.AwaitReplicas(s.t)
+	release := func() {}
+	if s.failovers++; s.failovers%3 != 0 {
+		release = shard.HoldReplication(s.t)
+		time.Sleep(s.between(100*time.Millisecond, time.Second))
+	}
+	fail(old)
+	release()
+	s.history.Rollbacks = append(s.history.Rollbacks, rollback{partitions, span{replicated, now()}})
+	r.Promote(s.t, shard)
+	return shard, old, partitions
+}
+
+// reshard moves a partition to another master.
+func (s *suite) reshard() {
+	c := s.cluster
+	partition, skip := s.random.IntN(s.partitions), s.random.IntN(len(c.Shards)-1)
+	from, to := s.shardOf(partition).Master, c.Shards[skip].Master
+	if to == from {
+		to = c.Shards[len(c.Shards)-1].Master
+	}
+	c.MoveSlot(s.t, s.slotOf(partition), from, to)
+	c.Steady(s.t)
+}
+
+func (s *suite) slotOf(partition int) int {
+	slot, err := s.admin(s.servers[0]).ClusterKeySlot(s.t.Context(), s.partitionKeys[partition]).Result()
+	must(s.t, err)
+	return int(slot)
+}
+
+// shardOf returns the shard that serves a partition now.
+func (s *suite) shardOf(partition int) *redistest.Shard {
+	if s.cluster == nil {
+		return s.shards[0]
+	}
+	return s.cluster.ShardOf(s.t, s.slotOf(partition))
+}
+
+func (s *suite) anyShard() *redistest.Shard { return s.shardOf(s.random.IntN(s.partitions)) }
+
+func (s *suite) flushScripts() {
+	must(s.t, s.admin(s.anyShard().Master).ScriptFlush(s.t.Context()).Err())
+}
+
+func (s *suite) fillMemory() {
+	master := s.admin(s.anyShard().Master)
+	must(s.t, master.ConfigSet(s.t.Context(), "maxmemory", "1").Err())
+	time.Sleep(s.between(lease/4, lease))
+	must(s.t, master.ConfigSet(s.t.Context(), "maxmemory", "0").Err())
+}
+
+// admin returns a patient client of one server.
+func (s *suite) admin(server *redistest.Server) *redis.Client {
+	if s.admins[server] == nil {
+		rdb := redis.NewClient(&redis.Options{Addr: server.Addr(), ReadTimeout: patience})
+		s.t.Cleanup(func() { rdb.Close() })
+		s.admins[server] = rdb
+	}
+	return s.admins[server]
+}

@@ -42,6 +42,14 @@ func eachWith(t *testing.T, cfg dueq.Config, test func(r *rig)) {
 	redistest.Each(t, func(t *testing.T, s *redistest.Server) { test(newRig(t, s, cfg)) })
 }
 
+// skipIfShort is for a test that needs both miniredis's clock and thousands of tasks.
+func skipIfShort(t *testing.T) {
+	t.Helper()
+	if testing.Short() {
+		t.Skip("miniredis is slow with so many tasks")
+	}
+}
+
 func newRig(t *testing.T, s *redistest.Server, cfg dueq.Config) *rig {
 	t.Helper()
 	r := connectRig(t, s, s.URL(), cfg)

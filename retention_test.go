@@ -157,9 +157,7 @@ func TestAWorkerWithoutHandlersTrims(t *testing.T) {
 
 func TestOnlyTheNewestTenThousandGeneratedIDsOutliveTheirFirstMinute(t *testing.T) {
 	t.Parallel()
-	if testing.Short() {
-		t.Skip("miniredis is slow with so many tasks")
-	}
+	skipIfShort(t)
 	const newest = 10_000
 	r := newRig(t, redistest.Mini(t), dueq.Config{})
 	spared := []dueq.Ref{

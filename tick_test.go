@@ -325,6 +325,7 @@ func TestCatchUpDecidesAboutMissedTicks(t *testing.T) {
 }
 
 func TestCatchUpAfterAThousandTicks(t *testing.T) {
+	skipIfShort(t)
 	onCalendar(t, func(r *rig) {
 		for _, c := range []dueq.CatchUp{dueq.CatchUpLatest, dueq.CatchUpAll, dueq.CatchUpNone} {
 			r.setSchedule(dueq.Schedule{Name: c.String(), Cron: "@hourly", CatchUp: c, Tasks: []dueq.Task{{Type: c.String()}}})

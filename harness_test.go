@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/dueq/dueq"
-	"github.com/dueq/dueq/internal/expect"
 	"github.com/dueq/dueq/internal/redistest"
 )
 
@@ -42,11 +41,11 @@ func eachWith(t *testing.T, cfg dueq.Config, test func(r *rig)) {
 	redistest.Each(t, func(t *testing.T, s *redistest.Server) { test(newRig(t, s, cfg)) })
 }
 
-// skipIfShort is for a test that needs both miniredis's clock and thousands of tasks.
+// skipIfShort is for a test with so many tasks that one pass of it is enough.
 func skipIfShort(t *testing.T) {
 	t.Helper()
 	if testing.Short() {
-		t.Skip("miniredis is slow with so many tasks")
+		t.Skip("it takes long, with so many tasks")
 	}
 }
 
@@ -203,9 +202,4 @@ func receive[T any](t testing.TB, from <-chan T) T {
 		t.Fatal("timed out waiting for an event")
 		panic("unreachable")
 	}
-}
-
-func equal[T comparable](t testing.TB, what string, got, want T) {
-	t.Helper()
-	expect.Equal(t, what, got, want)
 }

@@ -7,13 +7,15 @@ import (
 	"testing"
 
 	"github.com/dueq/dueq"
+	"github.com/dueq/dueq/internal/expect"
 	"github.com/dueq/dueq/internal/redistest"
 )
 
 func TestPurgeWhileAnOperatorWatchesTravelsInSmallCalls(t *testing.T) {
 	t.Parallel()
+	skipIfShort(t)
 	const n = 200_000
-	r := newRig(t, redistest.Real(t), dueq.Config{})
+	r := newRig(t, redistest.Target(t), dueq.Config{})
 	for range n / 10_000 {
 		r.enqueueAll(slices.Repeat([]dueq.Task{{Type: "job"}}, 10_000)...)
 	}
@@ -41,6 +43,6 @@ func TestPurgeWhileAnOperatorWatchesTravelsInSmallCalls(t *testing.T) {
 	stop()
 	operator.Wait()
 	r.ok(err)
-	equal(t, "deleted", deleted, n)
-	equal(t, "tasks left", r.count(dueq.Filter{}), 0)
+	expect.Equal(t, "deleted", deleted, n)
+	expect.Equal(t, "tasks left", r.count(dueq.Filter{}), 0)
 }

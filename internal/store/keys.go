@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
+	"sync"
 
 	"github.com/cespare/xxhash/v2"
 )
@@ -65,19 +66,30 @@ func escape(name string) string {
 }
 
 // partitionPrefixes returns key prefixes whose hash tags fall on evenly spaced
-// Cluster slots. A tag is the partition's number and a salt that finds its slot.
+// Cluster slots.
 func partitionPrefixes(namespace string, count int) []string {
 	prefixes := make([]string, count)
 	for i := range prefixes {
-		want := (2*i + 1) * clusterSlots / (2 * count)
-		stem := strconv.Itoa(i) + "."
-		tag := []byte(stem + "0")
-		for salt := int64(1); slot(tag) != want; salt++ {
-			tag = strconv.AppendInt(tag[:len(stem)], salt, 36)
-		}
-		prefixes[i] = namespace + "{" + string(tag) + "}:"
+		prefixes[i] = namespace + "{" + tagOf(i, (2*i+1)*clusterSlots/(2*count)) + "}:"
 	}
 	return prefixes
+}
+
+// tags spares each Open the search for salts, which takes milliseconds on a Cluster.
+var tags sync.Map
+
+// tagOf returns a hash tag for a slot: the partition's number, and a salt.
+func tagOf(partition, want int) string {
+	if tag, known := tags.Load([2]int{partition, want}); known {
+		return tag.(string)
+	}
+	stem := strconv.Itoa(partition) + "."
+	tag := []byte(stem + "0")
+	for salt := int64(1); slot(tag) != want; salt++ {
+		tag = strconv.AppendInt(tag[:len(stem)], salt, 36)
+	}
+	tags.Store([2]int{partition, want}, string(tag))
+	return string(tag)
 }
 
 // slot is the Cluster's hash of a tag: CRC-16/XMODEM.

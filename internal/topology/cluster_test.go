@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/dueq/dueq"
+	"github.com/dueq/dueq/internal/expect"
 	"github.com/dueq/dueq/internal/redistest"
 )
 
@@ -57,7 +58,7 @@ func (r *rig) byShard(c *redistest.Cluster, n int, task dueq.Task) [][]dueq.Ref 
 			}
 		}
 	}
-	equal(r.t, "tasks found on a shard", len(slices.Concat(refs...)), n)
+	expect.Equal(r.t, "tasks found on a shard", len(slices.Concat(refs...)), n)
 	return refs
 }
 
@@ -69,7 +70,7 @@ func TestCluster(t *testing.T) {
 		r := open(t, c.URL(), dueq.Config{})
 		refs := r.byShard(c, 300, dueq.Task{Type: "spread"})
 		for i, want := range []int{5, 6, 5} {
-			equal(t, "a master's partitions", len(r.partitionSlots(c.Shards[i].Master)), want)
+			expect.Equal(t, "a master's partitions", len(r.partitionSlots(c.Shards[i].Master)), want)
 			if n := len(refs[i]); n < 75 || n > 125 {
 				t.Errorf("master %d has %d of 300 tasks", i, n)
 			}
@@ -127,10 +128,10 @@ func testResharding(r *rig, c *redistest.Cluster, from, to *redistest.Server) {
 	}
 	moved()
 	must(t, <-produced)
-	equal(t, "partitions left behind", len(r.partitionSlots(from)), 0)
+	expect.Equal(t, "partitions left behind", len(r.partitionSlots(from)), 0)
 	stats, err := r.Stats(r.ctx)
 	must(t, err)
-	equal(t, "counts", stats.Counts, dueq.Counts{Complete: int(completed.Load())})
+	expect.Equal(t, "counts", stats.Counts, dueq.Counts{Complete: int(completed.Load())})
 	r.check()
 }
 
@@ -167,7 +168,7 @@ func TestLocksFindAClustersNewMaster(t *testing.T) {
 	r.until("the lock can be taken", func() bool {
 		return r.TryWithLock(r.ctx, name, func(context.Context) error { return nil }) == nil
 	})
-	equal(t, "locks left after the release", len(promoted.Keys(r.ctx, "*:lock:*").Val()), 0)
+	expect.Equal(t, "locks left after the release", len(promoted.Keys(r.ctx, "*:lock:*").Val()), 0)
 }
 
 func TestDeadShardStallsOnlyItsOwnPartitions(t *testing.T) {

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/dueq/dueq"
+	"github.com/dueq/dueq/internal/expect"
 	"github.com/dueq/dueq/internal/redistest"
 	"github.com/dueq/dueq/policy"
 )
@@ -54,13 +55,13 @@ func (r *rig) runEveryKindOfTask() {
 	last := r.enqueue(dueq.Task{Type: dependent, ID: "{last}", DependsOn: dueq.Needs(plains...)})
 	explanation, err := r.Explain(r.ctx, last)
 	must(t, err)
-	equal(t, "the dependant's state", explanation.Status.State, dueq.Blocked)
+	expect.Equal(t, "the dependant's state", explanation.Status.State, dueq.Blocked)
 
 	merge := dueq.Task{Type: merged, Mode: dueq.MergeBy("{k}:1", time.Hour), Payload: 1}
 	update := dueq.Task{Type: updated, Mode: dueq.Update("{k}:1"), Payload: 1}
 	refs := []dueq.Ref{last, r.enqueue(merge), r.enqueue(update)}
-	equal(t, "the task merged into", r.enqueue(merge), refs[1])
-	equal(t, "the task updated", r.enqueue(update), refs[2])
+	expect.Equal(t, "the task merged into", r.enqueue(merge), refs[1])
+	expect.Equal(t, "the task updated", r.enqueue(update), refs[2])
 	must(t, r.RunNow(r.ctx, refs[1]))
 	var lane []string
 	for i := range 5 {
@@ -91,21 +92,21 @@ func (r *rig) runEveryKindOfTask() {
 		return ticks > 0 && len(workers) == 1
 	})
 	must(t, stop())
-	equal(t, "the lane's order", fmt.Sprint(ran[laned]), fmt.Sprint(lane))
+	expect.Equal(t, "the lane's order", fmt.Sprint(ran[laned]), fmt.Sprint(lane))
 
 	schedules, err := r.Schedules(r.ctx)
 	must(t, err)
-	equal(t, "schedules", len(schedules), 1)
+	expect.Equal(t, "schedules", len(schedules), 1)
 	must(t, r.DeleteSchedule(r.ctx, schedules[0].Name))
 	listed := 0
 	for _, err := range r.List(r.ctx, dueq.Filter{Type: plain, State: dueq.Complete}) {
 		must(t, err)
 		listed++
 	}
-	equal(t, "listed tasks", listed, len(plains))
+	expect.Equal(t, "listed tasks", listed, len(plains))
 	stats, err := r.Stats(r.ctx)
 	must(t, err)
-	equal(t, "counted tasks", stats.Type(plain).Complete, len(plains))
+	expect.Equal(t, "counted tasks", stats.Type(plain).Complete, len(plains))
 }
 
 func (r *rig) manageTasks() {
@@ -117,7 +118,7 @@ func (r *rig) manageTasks() {
 	must(t, r.MarkComplete(r.ctx, refs[0]))
 	canceled, err := r.CancelMany(r.ctx, dueq.Filter{Type: managed, State: dueq.Waiting})
 	must(t, err)
-	equal(t, "canceled tasks", canceled, len(refs)-1)
+	expect.Equal(t, "canceled tasks", canceled, len(refs)-1)
 
 	must(t, r.Rerun(r.ctx, refs[1], dueq.RerunOptions{}))
 	w, err := dueq.NewWorker(r.Queue, dueq.WorkerConfig{})
@@ -125,9 +126,9 @@ func (r *rig) manageTasks() {
 	w.Handle(managed, succeed)
 	status, err := w.Execute(r.ctx, refs[1])
 	must(t, err)
-	equal(t, "the executed task's state", status.State, dueq.Complete)
+	expect.Equal(t, "the executed task's state", status.State, dueq.Complete)
 
 	deleted, err := r.DeleteMany(r.ctx, dueq.Filter{Type: managed, State: dueq.Canceled})
 	must(t, err)
-	equal(t, "deleted tasks", deleted, len(refs)-2)
+	expect.Equal(t, "deleted tasks", deleted, len(refs)-2)
 }

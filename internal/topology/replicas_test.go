@@ -14,6 +14,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/dueq/dueq"
+	"github.com/dueq/dueq/internal/expect"
 	"github.com/dueq/dueq/internal/redistest"
 )
 
@@ -92,7 +93,7 @@ func testWaitReplicas(t *testing.T, shard redistest.Shard, proxy *redistest.Prox
 	receipt, err := r.Enqueue(r.ctx, dueq.Task{Type: "job", ID: "resent-and-confirmed"})
 	must(t, err)
 	<-dropped
-	equal(t, "the outcome after a dropped reply", receipt.Outcome, dueq.Created)
+	expect.Equal(t, "the outcome after a dropped reply", receipt.Outcome, dueq.Created)
 
 	// The producer is in full flow when replication stops, and goes on until it is told so.
 	confirmed := []dueq.Ref{receipt.Ref}

@@ -40,8 +40,7 @@ func (c *checker) checkReruns() {
 }
 
 // checkFailures wants each failure to be the handler's, or a whole lease lost to a fault or a stall.
-func (c *checker) checkFailures() {
-	troubles := c.troubles()
+func (c *checker) checkFailures(troubles []fault) {
 	for _, f := range c.Finals {
 		for _, failed := range f.Failures {
 			switch {
@@ -50,6 +49,25 @@ func (c *checker) checkFailures() {
 				c.report(rerunExplained, "%v was taken back within its lease: %+v", f.Ref, failed)
 			case !slices.ContainsFunc(troubles, func(t fault) bool { return t.overlaps(failed.span) && c.mayHaveHit(t, f.Ref, failed.Attempt) }):
 				c.report(rerunExplained, "%v lost its lease with no fault or stall: %+v", f.Ref, failed)
+			}
+		}
+	}
+}
+
+// checkFleetingReruns goes by the journals alone, since a fleeting task leaves no Status.
+func (c *checker) checkFleetingReruns(troubles []fault) {
+	for ref, runs := range c.runsOf {
+		for _, r := range runs {
+			i := slices.IndexFunc(runs, func(next *run) bool { return next.Attempt == r.Attempt+1 })
+			if ref.Type != fleeting || i < 0 || r.end.Failed {
+				continue
+			}
+			between := span{min(r.At, runs[i].At), runs[i].At}
+			switch {
+			case r.stored != 0 && !c.inDoubt(ref, span{r.end.At, r.stored}):
+				c.report(rerunExplained, "%v ran again, though run %s completed it", ref, r.Run)
+			case !slices.ContainsFunc(troubles, func(t fault) bool { return t.overlaps(between) && c.mayHaveHit(t, ref, r.Attempt) }):
+				c.report(rerunExplained, "%v ran again after run %s, with no fault or stall", ref, r.Run)
 			}
 		}
 	}

@@ -119,6 +119,15 @@ func TestADoctoredHistoryFails(t *testing.T) {
 		"a complete task runs again": {rerunExplained, func(h *history) {
 			h.addRun(h.final("delayed").Ref, 2, job{}, 200, 210)
 		}},
+		"a complete fleeting task runs again": {rerunExplained, func(h *history) {
+			h.addRun(h.final("fleeting").Ref, 2, job{}, 200, 210)
+			h.final("fleeting").ID = "trimmed"
+		}},
+		"a fleeting task runs again in calm": {rerunExplained, func(h *history) {
+			for attempt := 1; attempt <= 2; attempt++ {
+				h.addRun(dueq.Ref{Type: fleeting, ID: "calm"}, attempt, job{}, 9000*attempt, 9000*attempt+10)
+			}
+		}},
 		"a stale checkpoint is stored": {oneOwner, func(h *history) { h.Checkpoints[0].During = span{ms(1205), ms(1206)} }},
 		"a stale result is stored":     {oneOwner, func(h *history) { h.final("suspended").Result = "suspended/1" }},
 		"a task is completed twice":    {oneOwner, func(h *history) { h.Events = append(h.Events, h.Events[0]) }},

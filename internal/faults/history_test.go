@@ -9,7 +9,7 @@ import (
 // The types of task in the mix.
 const (
 	plain     = "plain"
-	fleeting  = "fleeting" // its retention ends during the run
+	fleeting  = "fleeting" // its record goes during the run
 	merged    = "merged"
 	updated   = "updated"
 	queued    = "queued"   // in a Queue lane

@@ -12,10 +12,11 @@ import (
 )
 
 const (
-	// A batch has an assortment for each tasksPerAssortment that it has begun, and plain tasks for the rest.
-	tasksPerAssortment = 100
-	smallestBatch      = 40
-	shardKeys          = 64
+	// keptPerBatch bounds the records that must be listed, checked and deleted at the
+	// end, which takes longer than running them. The rest of a batch is fleeting.
+	keptPerBatch  = 120
+	smallestBatch = 40
+	shardKeys     = 64
 )
 
 var everySecond = dueq.Schedule{Name: scheduleName, Cron: "* * * * * *", CatchUp: dueq.CatchUpAll, Tasks: []dueq.Task{
@@ -28,45 +29,46 @@ type mixer struct {
 	*orders
 	random *rand.Rand
 	serial int
-	// home is the ShardKey of most of its tasks, since each partition costs a call.
-	home string
+	// home and away are the ShardKeys of most of its tasks, since each partition costs calls.
+	home, away string
 }
 
-// batch returns tasks of every kind in random order, the same ones for the same n.
-func (o *orders) batch(n int) (tasks []dueq.Task) {
-	m := &mixer{orders: o, serial: n*o.BatchSize*producers + o.Index}
+// batch returns tasks of every kind, the same ones for the same n.
+func (o *orders) batch(n int) []dueq.Task {
+	m := &mixer{orders: o, serial: (n*producers + o.Index) * o.BatchSize}
 	m.random = rand.New(rand.NewPCG(o.Seed, uint64(m.serial+1)))
-	m.home = m.anyShardKey()
-	for i := 0; i*tasksPerAssortment < o.BatchSize; i++ {
-		tasks = append(tasks, m.assortment(fmt.Sprint(n, "-", i), i)...)
-	}
+	m.home, m.away = m.anyShardKey(), m.anyShardKey()
+	tasks := m.assortment(n)
+	m.random.Shuffle(len(tasks), func(a, b int) { tasks[a], tasks[b] = tasks[b], tasks[a] })
 	for len(tasks) < o.BatchSize {
 		t := m.task(plain, m.home)
-		if jobOf(t).Work = 0; m.random.IntN(50) == 0 {
-			jobOf(t).Work = m.upTo(3 * lease / 2)
+		*jobOf(t) = job{Serial: m.serial}
+		if len(tasks) >= keptPerBatch {
+			t.Type, t.ID, t.Retention = fleeting, "", dueq.Discard
 		}
 		tasks = append(tasks, t)
 	}
-	m.random.Shuffle(len(tasks), func(a, b int) { tasks[a], tasks[b] = tasks[b], tasks[a] })
 	return tasks
 }
 
 // assortment returns fewer than smallestBatch tasks, of every kind.
-func (m *mixer) assortment(name string, place int) []dueq.Task {
+func (m *mixer) assortment(batch int) []dueq.Task {
 	// Every producer registers this Ref.
-	contested := m.task(plain, fmt.Sprint(place))
-	contested.ID = "contested-" + name
+	contested := m.task(plain, fmt.Sprint(batch%shardKeys))
+	contested.ID = fmt.Sprint("contested-", batch)
 	target := m.task(plain, m.home)
-	away := m.needing(m.anyShardKey(), target, contested)
-	tasks := []dueq.Task{contested, target, away, m.needing(m.home, away), m.needing(away.ShardKey, away)}
+	away := m.needing(m.away, target, contested)
+	slow := m.task(plain, m.home)
+	jobOf(slow).Work = m.upTo(3 * lease / 2)
+	tasks := []dueq.Task{slow, contested, target, away, m.needing(m.home, away), m.needing(m.away, away)}
 
-	// No other producer, and no other assortment of this batch, has this key.
-	own := fmt.Sprint(m.Index, "/", place, "/", m.random.IntN(2))
-	update := m.delayed(m.keyed(updated, own), 3*batchInterval)
+	// No other producer has this key.
+	own := fmt.Sprint(m.Index, "/", m.random.IntN(2))
+	update := m.delayed(m.keyed(updated, own), 2*batchInterval)
 	update.ID, update.Mode = "", dueq.Update(own)
 	tasks = append(tasks, update, m.inLane(queued, own, policy.Queue()))
 
-	shared := fmt.Sprint(place, "/", m.random.IntN(4))
+	shared := fmt.Sprint(m.random.IntN(4))
 	for range laneLimit + 1 {
 		merge, brief, urgent := m.keyed(merged, shared), m.task(fleeting, m.home), m.task(plain, m.home)
 		merge.ID, merge.Mode = "", dueq.MergeBy(shared, 30*time.Millisecond)
@@ -85,7 +87,7 @@ func (m *mixer) assortment(name string, place int) []dueq.Task {
 
 // task returns a task with an ID of its own, and a job that is quick and mostly sound.
 func (m *mixer) task(taskType, shardKey string) dueq.Task {
-	m.serial += producers
+	m.serial++
 	j := &job{Serial: m.serial, Work: m.upTo(4 * time.Millisecond)}
 	if m.random.IntN(15) == 0 {
 		j.Failures = 1 + m.random.IntN(2)

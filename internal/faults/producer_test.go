@@ -13,7 +13,7 @@ import (
 
 const (
 	// batchInterval is the least time from one of a producer's batches to the next.
-	batchInterval = 100 * time.Millisecond
+	batchInterval = 200 * time.Millisecond
 	retryPause    = 50 * time.Millisecond
 )
 

@@ -97,6 +97,9 @@ func play(text string) error {
 	go func() {
 		_, _ = io.Copy(io.Discard, os.Stdin)
 		cancel()
+		// The test may have died, and Redis with it.
+		time.Sleep(patience)
+		exit(ctx.Err())
 	}()
 	if r.Orders != nil {
 		return produce(ctx, r, j)

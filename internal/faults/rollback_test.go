@@ -72,7 +72,8 @@ func (c *checker) undoRuns() {
 		}
 		r.stored = e.At
 		undone := !c.onRecord(r) && c.inDoubt(r.Ref, span{r.end.At, e.At})
-		if undone && e.State == dueq.Complete && r.Type != fleeting {
+		// A fleeting task is never on record, so only another run shows that it was undone.
+		if undone && e.State == dueq.Complete && (r.Type != fleeting || slices.ContainsFunc(c.runsOf[r.Ref], func(o *run) bool { return o.At > r.At })) {
 			c.losses[undoneCompletions]++
 		}
 		return undone

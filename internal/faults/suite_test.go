@@ -24,7 +24,7 @@ var (
 	seed         = flag.Uint64("seed", 1, "decides the tasks and the faults")
 	only         = flag.String("topology", "", "single, sentinel or cluster (default all three)")
 	waitReplicas = flag.Int("wait-replicas", 1, "Config.WaitReplicas under Sentinel and on a Cluster: 0 or 1")
-	long         = flag.Bool("long", false, "put a million tasks through 500 faults, on one topology after another")
+	long         = flag.Bool("long", false, "put a million tasks through 500 faults")
 	taskCount    = flag.Int("tasks", 0, "how many tasks to register at least, shared among the topologies")
 	faultCount   = flag.Int("faults", 0, "how many faults to inject at least, shared among the topologies")
 )
@@ -34,7 +34,7 @@ const (
 	producers = 2
 	// faultInterval is how long the producers take over one fault's share of the
 	// tasks, when nothing holds them up.
-	faultInterval = 400 * time.Millisecond
+	faultInterval = 300 * time.Millisecond
 	// patience only turns a hang into a failure.
 	patience = 2 * time.Minute
 )
@@ -51,24 +51,24 @@ func TestPromisesHoldUnderFaults(t *testing.T) {
 	tasks, faults := 4000*len(chosen), 19*len(chosen)
 	if *long {
 		// Some registrations merge or are duplicates, and make no task.
-		tasks, faults = 1_050_000, 500
+		tasks, faults = 1_020_000, 500
 	}
 	share := func(n int) int { return (n + len(chosen) - 1) / len(chosen) }
 	var total figures
-	t.Cleanup(func() {
-		if len(chosen) > 1 {
-			t.Logf("in all:\n%v", &total)
-		}
-	})
+	// Not t.Parallel, which would run only as many as there are cores. Each spends much of its time waiting.
+	var runs sync.WaitGroup
 	for _, topology := range chosen {
-		t.Run(string(topology), func(t *testing.T) {
-			if !*long {
-				t.Parallel()
-			}
-			s := newSuite(t, topology, share(cmp.Or(*taskCount, tasks)), share(cmp.Or(*faultCount, faults)))
-			s.run()
-			s.judge(&total)
+		runs.Go(func() {
+			t.Run(string(topology), func(t *testing.T) {
+				s := newSuite(t, topology, share(cmp.Or(*taskCount, tasks)), share(cmp.Or(*faultCount, faults)))
+				s.run()
+				s.judge(&total)
+			})
 		})
+	}
+	runs.Wait()
+	if len(chosen) > 1 {
+		t.Logf("in all:\n%v", &total)
 	}
 }
 
@@ -140,7 +140,7 @@ func (s *suite) run() {
 	for i := range workers {
 		s.workers = append(s.workers, s.spawn(fmt.Sprint("worker", i), nil))
 	}
-	batchSize := max(smallestBatch, s.tasks/s.faults/producers/int(faultInterval/batchInterval))
+	batchSize := max(smallestBatch, s.tasks/s.faults*int(batchInterval.Milliseconds())/int(faultInterval.Milliseconds())/producers)
 	for i := range producers {
 		s.producers = append(s.producers, s.spawn(fmt.Sprint("producer", i), &orders{Seed: *seed, Index: i, BatchSize: batchSize}))
 	}
@@ -177,7 +177,7 @@ func (s *suite) awaitRegistered(n int) {
 }
 
 func (s *suite) progress(format string, args ...any) {
-	fmt.Fprintf(s.t.Output(), "%v: %s\n", time.Since(s.began).Round(time.Second), fmt.Sprintf(format, args...))
+	fmt.Fprintf(s.t.Output(), "%s, %v: %s\n", s.topology, time.Since(s.began).Round(time.Second), fmt.Sprintf(format, args...))
 }
 
 // settle waits until nothing is left, and reports false if what is left has stopped changing.

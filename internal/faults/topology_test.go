@@ -43,7 +43,7 @@ func (s *suite) deploy() {
 		s.addFailovers(m)
 	case cluster:
 		c := redistest.NewCluster(s.t)
-		s.deployment = deployment{addrs: c.Addrs(), servers: c.Nodes(), cluster: c, partitions: 16}
+		s.deployment = deployment{addrs: c.Addrs(), servers: c.Nodes(), cluster: c, partitions: 6}
 		for i := range c.Shards {
 			s.shards = append(s.shards, &c.Shards[i])
 		}

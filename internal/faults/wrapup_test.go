@@ -5,6 +5,7 @@ package faults
 import (
 	"errors"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/dueq/dueq"
@@ -17,8 +18,11 @@ func (s *suite) wrapUp() {
 	s.progress("draining")
 	s.drain()
 	s.progress("reading and checking the tasks")
+	var checking sync.WaitGroup
+	defer checking.Wait()
+	checking.Go(s.checkData)
 	s.readFinals()
-	s.checkData()
+	checking.Wait()
 	s.progress("deleting them")
 	s.forgetLostDependencies()
 	s.findLeftovers()
@@ -89,7 +93,9 @@ func (s *suite) readFinals() {
 
 func (s *suite) checkData() {
 	problems, err := s.queue.Check(s.t.Context())
-	must(s.t, err)
+	if err != nil {
+		s.t.Error(err)
+	}
 	for _, p := range problems {
 		s.history.Problems = append(s.history.Problems, p.String())
 	}

@@ -1,0 +1,62 @@
+import { randomUUID } from 'node:crypto';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { now } from './clock.js';
+
+const millisecond = 1e6; // A spec's durations are in nanoseconds.
+
+// A Producer registers the tasks of a spec.
+export class Producer {
+  #next = 0;
+
+  constructor(spec) {
+    this.spec = spec;
+    // Made beforehand, since they are no cost of the library's.
+    if (spec.chosenIDs) this.ids = Array.from({ length: spec.tasks }, () => randomUUID());
+    if (spec.timed) this.times = new Array(spec.tasks);
+  }
+
+  async run(queue) {
+    this.began = now();
+    const caller = () => (this.spec.batch ? this.#inBatches(queue) : this.#oneByOne(queue));
+    await Promise.all(Array.from({ length: this.spec.callers }, caller));
+    return { began: this.began, ended: now(), times: this.times };
+  }
+
+  async #oneByOne(queue) {
+    const { tasks, gap, delay } = this.spec;
+    while (this.#next < tasks) {
+      const number = this.#next++;
+      const wait = gap && !delay ? this.#turn(number) - now() / 1000 : 0;
+      if (wait > 0) await sleep(wait);
+      const { name, data, opts } = this.#job(number);
+      await queue.add(name, data, opts);
+    }
+  }
+
+  async #inBatches(queue) {
+    const { tasks, batch } = this.spec;
+    while (this.#next < tasks) {
+      const length = Math.min(batch, tasks - this.#next);
+      await queue.addBulk(Array.from({ length }, () => this.#job(this.#next++)));
+    }
+  }
+
+  // #turn returns a task's place in the pace, in milliseconds since 1970.
+  #turn(number) {
+    return this.began / 1000 + (number * this.spec.gap) / millisecond;
+  }
+
+  #job(number) {
+    const { payloadBytes, delay } = this.spec;
+    const opts = {};
+    if (this.ids) opts.jobId = this.ids[number];
+    const due = delay ? Math.floor(this.#turn(number) + delay / millisecond) : 0;
+    if (due) {
+      opts.timestamp = Date.now();
+      opts.delay = Math.max(due - opts.timestamp, 0);
+    }
+    if (this.times) this.times[number] = Math.max(now(), due * 1000);
+    // The data is stored as JSON, whose quotes make up the size.
+    return { name: 'bench0', data: String(number).padEnd(payloadBytes - 2, '.'), opts };
+  }
+}

@@ -1,0 +1,52 @@
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"flag"
+	"os"
+
+	"github.com/dueq/dueq/bench/internal/agent"
+	"github.com/dueq/dueq/bench/internal/compare"
+	"github.com/dueq/dueq/bench/internal/rig"
+)
+
+func compareCommand(ctx context.Context, args []string) error {
+	var o compare.Options
+	flags := flag.NewFlagSet("bench", flag.ExitOnError)
+	flags.IntVar(&o.Rounds, "rounds", 3, "how often to run each contender in each row")
+	choose(flags, &o.Rows, "rows", "the rows", compare.RowNames()...)
+	choose(flags, &o.Contenders, "contenders", "the libraries", rig.Dueq, rig.Asynq, rig.BullMQ)
+	choose(flags, &o.IDs, "ids", "the kinds of ID", compare.Generated, compare.Chosen)
+	choose(flags, &o.Records, "records", "what becomes of records", compare.Kept, compare.Dropped)
+	flags.Func("tune", "`JSON` with other settings for the peers, such as {\"instances\":4}", func(text string) error {
+		o.Tune = func(spec *agent.Spec) { _ = json.Unmarshal([]byte(text), spec) } // Checked below.
+		return json.Unmarshal([]byte(text), new(agent.Spec))
+	})
+	jsonPath := flags.String("json", "", "write the results to this `file` as JSON")
+	if err := parse(flags, args, &o.Redis, &o.Scale); err != nil {
+		return err
+	}
+	if o.Rounds < 1 {
+		return errors.New("-rounds must be at least 1")
+	}
+
+	report, err := compare.Run(ctx, o)
+	if report == nil {
+		return err
+	}
+	report.WriteMarkdown(os.Stdout)
+	if *jsonPath != "" {
+		err = errors.Join(err, saveReport(*jsonPath, report))
+	}
+	return err
+}
+
+func saveReport(path string, report *compare.Report) error {
+	data, err := json.MarshalIndent(report, "", "  ")
+	if err != nil {
+		return err
+	}
+	return os.WriteFile(path, append(data, '\n'), 0o644)
+}

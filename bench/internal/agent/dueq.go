@@ -1,0 +1,81 @@
+package agent
+
+import (
+	"context"
+	"strconv"
+
+	"github.com/dueq/dueq"
+	"github.com/dueq/dueq/policy"
+)
+
+type dueqLibrary struct {
+	*dueq.Queue
+	spec Spec
+}
+
+func openDueq(ctx context.Context, spec Spec) (library, error) {
+	q, err := dueq.Open(ctx, spec.URL, dueq.Config{})
+	return &dueqLibrary{q, spec}, err
+}
+
+func (l *dueqLibrary) convert(t task) dueq.Task {
+	converted := dueq.Task{Type: t.kind, ID: t.id, Payload: t.payload, RunAt: t.due, Retention: l.spec.Retention}
+	if l.spec.Drop {
+		converted.Retention = dueq.Discard
+	}
+	if l.spec.Lanes > 0 {
+		converted.Policy = policy.Queue().Per(strconv.Itoa(t.number % l.spec.Lanes))
+	}
+	if l.spec.ShardKeys > 0 {
+		converted.ShardKey = strconv.Itoa(t.number % l.spec.ShardKeys)
+	}
+	return converted
+}
+
+func (l *dueqLibrary) enqueue(ctx context.Context, t task) error {
+	_, err := l.Enqueue(ctx, l.convert(t))
+	return err
+}
+
+func (l *dueqLibrary) enqueueMany(ctx context.Context, tasks []task) error {
+	converted := make([]dueq.Task, len(tasks))
+	for i, t := range tasks {
+		converted[i] = l.convert(t)
+	}
+	_, err := l.EnqueueMany(ctx, converted)
+	return err
+}
+
+func (l *dueqLibrary) work(handle func([]byte)) (func() error, error) {
+	w, err := dueq.NewWorker(l.Queue, dueq.WorkerConfig{Concurrency: l.spec.Slots})
+	if err != nil {
+		return nil, err
+	}
+	for _, name := range typeNames(l.spec) {
+		w.Handle(name, func(_ context.Context, a *dueq.Attempt) error {
+			var payload []byte
+			err := a.Decode(&payload)
+			handle(payload)
+			return err
+		})
+	}
+	ctx, cancel := context.WithCancel(context.Background())
+	stopped := make(chan error, 1)
+	go func() { stopped <- w.Run(ctx) }()
+	return func() error {
+		cancel()
+		return <-stopped
+	}, nil
+}
+
+func (l *dueqLibrary) counts(ctx context.Context) (Counts, error) {
+	s, err := l.Stats(ctx)
+	if err != nil {
+		return Counts{}, err
+	}
+	return Counts{
+		Unfinished: s.Waiting + s.Blocked + s.Running,
+		Complete:   s.Complete,
+		Failed:     s.Failed + s.Canceled + s.Ignored,
+	}, nil
+}

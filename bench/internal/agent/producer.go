@@ -1,0 +1,92 @@
+package agent
+
+import (
+	"context"
+	"sync/atomic"
+	"time"
+
+	"github.com/google/uuid"
+	"golang.org/x/sync/errgroup"
+)
+
+// A producer registers the tasks of a Spec.
+type producer struct {
+	Spec
+	types []string
+	ids   []string // Made beforehand, since they are no cost of the library's.
+	times []int64
+	began time.Time
+	next  atomic.Int64
+}
+
+func newProducer(spec Spec) *producer {
+	p := &producer{Spec: spec, types: typeNames(spec)}
+	if spec.ChosenIDs {
+		for range spec.Tasks {
+			p.ids = append(p.ids, uuid.NewString())
+		}
+	}
+	if spec.Timed {
+		p.times = make([]int64, spec.Tasks)
+	}
+	return p
+}
+
+func (p *producer) run(ctx context.Context, lib library) (Reply, error) {
+	callers, ctx := errgroup.WithContext(ctx)
+	p.began = time.Now()
+	for range p.Callers {
+		callers.Go(func() error {
+			if p.Batch > 0 {
+				return p.inBatches(ctx, lib)
+			}
+			return p.oneByOne(ctx, lib)
+		})
+	}
+	err := callers.Wait()
+	return Reply{Began: p.began.UnixMicro(), Ended: now(), Times: p.times}, err
+}
+
+func (p *producer) oneByOne(ctx context.Context, lib library) error {
+	for number := p.take(1); number < p.Tasks; number = p.take(1) {
+		if err := lib.enqueue(ctx, p.task(number)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (p *producer) inBatches(ctx context.Context, lib library) error {
+	for first := p.take(p.Batch); first < p.Tasks; first = p.take(p.Batch) {
+		batch := make([]task, min(p.Batch, p.Tasks-first))
+		for i := range batch {
+			batch[i] = p.task(first + i)
+		}
+		if err := lib.enqueueMany(ctx, batch); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// take reserves n task numbers for a caller, and returns the first.
+func (p *producer) take(n int) int { return int(p.next.Add(int64(n))) - n }
+
+// task returns the task with a number, once it is time to register it.
+func (p *producer) task(number int) task {
+	t := task{number: number, kind: p.types[number%len(p.types)], payload: newPayload(number, p.PayloadBytes)}
+	if p.ChosenIDs {
+		t.id = p.ids[number]
+	}
+	turn := p.began.Add(time.Duration(number) * p.Gap)
+	switch {
+	case p.Delay > 0:
+		t.due = turn.Add(p.Delay).Truncate(time.Millisecond) // BullMQ takes nothing finer.
+	case p.Gap > 0:
+		time.Sleep(time.Until(turn))
+	}
+	if p.Timed {
+		p.times[number] = max(now(), t.due.UnixMicro())
+	}
+	return t
+}

@@ -1,0 +1,98 @@
+// Package agent is a child process that drives one queue library. It reads a
+// Request from each line of its input, and answers each with a Reply.
+// bullmq/agent.js is its twin for Node.
+package agent
+
+import "time"
+
+// A Step is something that an agent can be asked to do.
+type Step string
+
+// The steps. After Close, an agent can be opened again.
+const (
+	// Open connects to Redis and prepares the Request's Spec.
+	Open Step = "open"
+	// Enqueue registers all tasks. The Reply spans the first call to the last answer.
+	Enqueue Step = "enqueue"
+	// Work starts the worker, and does not wait for it.
+	Work Step = "work"
+	// AwaitFirst waits for a handler to start.
+	AwaitFirst Step = "awaitFirst"
+	// AwaitAll waits for every task to run and be acknowledged. The Reply spans
+	// the first handler's start to the moment when the queue has none unfinished.
+	AwaitAll Step = "awaitAll"
+	// Close stops the worker and gives the Counts. It fails if a task ran twice.
+	Close Step = "close"
+)
+
+// A Request asks for a step. Only Open has a Spec.
+type Request struct {
+	Step Step `json:"step"`
+	Spec Spec `json:"spec,omitzero"`
+}
+
+// A Spec describes the tasks of a run, and how to register and work them.
+type Spec struct {
+	URL          string `json:"url"`
+	Tasks        int    `json:"tasks"`
+	PayloadBytes int    `json:"payloadBytes"`
+	// ChosenIDs gives each task a random UUID, in place of the library's own ID.
+	ChosenIDs bool `json:"chosenIDs"`
+	// Drop removes a task's record when it ends.
+	Drop bool `json:"drop"`
+
+	// Callers register tasks concurrently, Batch in a call. Without a Batch, they
+	// use the library's call for one task.
+	Callers int `json:"callers"`
+	Batch   int `json:"batch"`
+	// Gap spaces the tasks' registrations, or with a Delay their due times.
+	Gap time.Duration `json:"gap"`
+	// Delay is how far ahead the first task is due.
+	Delay time.Duration `json:"delay"`
+	// Timed asks for Reply.Times.
+	Timed bool `json:"timed"`
+
+	// Slots is how many handlers may run at a time, or 0 for the library's default.
+	Slots int `json:"slots"`
+	// Hang keeps handlers from returning.
+	Hang bool `json:"hang"`
+	// Types is how many task types there are. The default is one.
+	Types int `json:"types"`
+	Tuning
+
+	// Only dueq has these: the Retention of kept records, and how many lanes and
+	// ShardKeys the tasks are spread over.
+	Retention time.Duration `json:"retention"`
+	Lanes     int           `json:"lanes"`
+	ShardKeys int           `json:"shardKeys"`
+}
+
+// Tuning has the peers' settings. Its zero value leaves them at their defaults.
+type Tuning struct {
+	// Instances is how many asynq servers or BullMQ workers share the slots.
+	Instances int `json:"instances"`
+	// Poll is how often an idle asynq server looks for tasks, delayed ones included.
+	Poll time.Duration `json:"poll"`
+	// Pipeline has the Redis client send concurrent commands together.
+	Pipeline bool `json:"pipeline"`
+}
+
+// A Reply ends a step. Its times are microseconds since 1970.
+type Reply struct {
+	Error string `json:"error,omitempty"`
+	Began int64  `json:"began"`
+	Ended int64  `json:"ended"`
+	// Times says of each task when it was registered or is due, after Enqueue, and
+	// when it started, after AwaitAll.
+	Times  []int64 `json:"times,omitempty"`
+	Counts Counts  `json:"counts"`
+	// PeakBytes is the most memory that the Go runtime has held, after Close.
+	PeakBytes uint64 `json:"peakBytes"`
+}
+
+// Counts are the numbers of tasks as the queue itself gives them.
+type Counts struct {
+	Unfinished int `json:"unfinished"`
+	Complete   int `json:"complete"`
+	Failed     int `json:"failed"`
+}

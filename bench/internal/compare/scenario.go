@@ -1,0 +1,105 @@
+package compare
+
+import (
+	"time"
+
+	"github.com/dueq/dueq/bench/internal/agent"
+	"github.com/dueq/dueq/bench/internal/rig"
+)
+
+// A scenario is a kind of run. It gives the figures of one or more rows.
+type scenario struct {
+	name string
+	spec agent.Spec
+	// entries has each contender's part in it. One without an entry sits it out.
+	entries entries
+	// byIDs and byRecords say which variants it has.
+	byIDs, byRecords bool
+	// once is for a scenario that does not depend on the machine's speed.
+	once    bool
+	measure func(*rig.Trial) figures
+}
+
+type entries map[rig.Contender]entry
+
+// An entry has as many tasks as keep a contender busy for a second or two, and its
+// best settings. README.md says what else was tried.
+type entry struct {
+	tasks int
+	// callers and batch replace those of the scenario's spec, if they are set.
+	callers, batch int
+	tuning         agent.Tuning
+}
+
+const (
+	payloadBytes = 100
+	idleWindow   = 20 * time.Second
+)
+
+var (
+	drain200 = &scenario{
+		name: "drain, 200 slots", byIDs: true, byRecords: true, measure: backlog,
+		spec: agent.Spec{Slots: 200},
+		entries: entries{
+			rig.Dueq:   {tasks: 80_000, callers: 2, batch: 1000},
+			rig.Asynq:  {tasks: 12_000, callers: 50, tuning: agent.Tuning{Instances: 8, Poll: 10 * time.Millisecond}},
+			rig.BullMQ: {tasks: 10_000, callers: 2, batch: 1000},
+		},
+	}
+	drain20 = &scenario{
+		name: "drain, 20 slots", byIDs: true, byRecords: true, measure: backlog,
+		spec: agent.Spec{Slots: 20},
+		entries: entries{
+			rig.Dueq:   {tasks: 35_000, callers: 2, batch: 1000},
+			rig.Asynq:  {tasks: 12_000, callers: 50, tuning: agent.Tuning{Instances: 4, Poll: 10 * time.Millisecond}},
+			rig.BullMQ: {tasks: 10_000, callers: 2, batch: 1000},
+		},
+	}
+	endToEnd = &scenario{
+		name: "end to end", byIDs: true, byRecords: true, measure: flow,
+		spec: agent.Spec{Callers: 50, Slots: 200},
+		entries: entries{
+			rig.Dueq:   {tasks: 40_000},
+			rig.Asynq:  {tasks: 10_000, tuning: agent.Tuning{Instances: 16, Poll: 10 * time.Millisecond}},
+			rig.BullMQ: {tasks: 6000},
+		},
+	}
+	enqueue50 = &scenario{
+		name: "enqueue, 50 callers", byIDs: true, measure: enqueue,
+		spec:    agent.Spec{Callers: 50},
+		entries: entries{rig.Dueq: {tasks: 70_000}, rig.Asynq: {tasks: 35_000}, rig.BullMQ: {tasks: 16_000}},
+	}
+	enqueueBulk = &scenario{
+		name: "enqueue, bulk", byIDs: true, measure: enqueue,
+		entries: entries{rig.Dueq: {tasks: 150_000, callers: 2, batch: 1000}, rig.BullMQ: {tasks: 20_000, callers: 2, batch: 1000}},
+	}
+	enqueue1 = &scenario{
+		name: "enqueue, one caller", byIDs: true, measure: enqueue,
+		spec:    agent.Spec{Callers: 1},
+		entries: entries{rig.Dueq: {tasks: 10_000}, rig.Asynq: {tasks: 12_000}, rig.BullMQ: {tasks: 6000}},
+	}
+	latency = &scenario{
+		name: "enqueue to start", measure: waits,
+		spec:    agent.Spec{Callers: 10, Slots: 20, Gap: 2 * time.Millisecond, Timed: true},
+		entries: entries{rig.Dueq: {tasks: 1000}, rig.Asynq: {tasks: 1000, tuning: quickPoll}, rig.BullMQ: {tasks: 1000}},
+	}
+	lateness = &scenario{
+		name: "delayed tasks", measure: waits,
+		spec:    agent.Spec{Callers: 10, Slots: 20, Gap: 2 * time.Millisecond, Delay: 500 * time.Millisecond, Timed: true},
+		entries: latency.entries,
+	}
+	memory = &scenario{
+		name: "memory", byIDs: true, byRecords: true, once: true, measure: enqueue,
+		entries: entries{
+			rig.Dueq:   {tasks: 50_000, callers: 1, batch: 1000},
+			rig.Asynq:  {tasks: 50_000, callers: 10},
+			rig.BullMQ: {tasks: 50_000, callers: 1, batch: 1000},
+		},
+	}
+	crash    = &scenario{name: "kill -9", once: true, measure: rerun, spec: agent.Spec{Callers: 1}, entries: defaults}
+	idle1    = &scenario{name: "idle, 1 type", once: true, measure: idle, spec: agent.Spec{Types: 1}, entries: defaults}
+	idle1000 = &scenario{name: "idle, 1,000 types", once: true, measure: idle, spec: agent.Spec{Types: 1000}, entries: defaults}
+
+	quickPoll = agent.Tuning{Poll: time.Millisecond}
+	defaults  = entries{rig.Dueq: {}, rig.Asynq: {}, rig.BullMQ: {}}
+)

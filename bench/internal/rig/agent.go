@@ -1,0 +1,48 @@
+package rig
+
+import (
+	"fmt"
+
+	"github.com/dueq/dueq/bench/internal/agent"
+)
+
+// An Agent is a contender's process, which lasts as long as its Run.
+type Agent struct {
+	child *child
+	run   *Run
+}
+
+// StartAgent starts an Agent, and does not wait for it.
+func (r *Run) StartAgent(c Contender) *Agent {
+	child, err := startChild(r.ctx, c)
+	r.Check(err)
+	a := &Agent{child, r}
+	r.Cleanup(a.Kill)
+	return a
+}
+
+// Open connects the agent, and gives it the Spec of the steps to come.
+func (a *Agent) Open(spec agent.Spec) { a.ask(agent.Request{Step: agent.Open, Spec: spec}) }
+
+// Do has the agent take a step.
+func (a *Agent) Do(step agent.Step) agent.Reply { return a.ask(agent.Request{Step: step}) }
+
+func (a *Agent) ask(request agent.Request) agent.Reply {
+	reply, err := a.child.ask(request)
+	if err != nil {
+		a.run.Check(fmt.Errorf("%s: %w", request.Step, err))
+	}
+	return reply
+}
+
+// Finish closes the agent, and ends the Run unless the queue's counts are as expected.
+func (a *Agent) Finish(want agent.Counts) agent.Reply {
+	reply := a.Do(agent.Close)
+	if reply.Counts != want {
+		a.run.Check(fmt.Errorf("the queue counts %+v, and should count %+v", reply.Counts, want))
+	}
+	return reply
+}
+
+// Kill is kill -9.
+func (a *Agent) Kill() { kill(a.child.cmd) }

@@ -1,0 +1,118 @@
+package rig
+
+import (
+	"cmp"
+	"time"
+
+	"github.com/dueq/dueq/bench/internal/agent"
+)
+
+const (
+	// warmUpTasks is enough for Node to compile its hot code.
+	warmUpTasks = 2000
+	// settle is the time that a worker gets to connect and fall idle.
+	settle = 100 * time.Millisecond
+)
+
+// A Trial is a producer and a worker of one contender, each a process, and their Redis.
+type Trial struct {
+	*Run
+	Spec             agent.Spec
+	Server           *Server
+	Producer, Worker *Agent
+}
+
+// NewTrial starts a Trial on a server. A URL in the Spec is another way to reach it.
+func (r *Run) NewTrial(c Contender, server *Server, spec agent.Spec) *Trial {
+	spec.URL = cmp.Or(spec.URL, server.URL())
+	return &Trial{Run: r, Spec: spec, Server: server, Producer: r.StartAgent(c), Worker: r.StartAgent(c)}
+}
+
+// WarmUp passes some tasks through both processes, and empties Redis but for its scripts.
+func (t *Trial) WarmUp() {
+	warm := t.rehearsal()
+	warm.Enqueue()
+	warm.Drain()
+	warm.Finish()
+	t.Check(t.Server.FlushAll(t.ctx).Err())
+}
+
+// WarmUpProducer is WarmUp for a Trial in which no task runs.
+func (t *Trial) WarmUpProducer() {
+	t.rehearsal().Enqueue()
+	t.Producer.Do(agent.Close)
+	t.Worker.Do(agent.Close)
+	t.Check(t.Server.FlushAll(t.ctx).Err())
+}
+
+// rehearsal opens the same processes for a few tasks, without pace or delay.
+func (t *Trial) rehearsal() *Trial {
+	warm := *t
+	warm.Spec.Tasks, warm.Spec.Gap, warm.Spec.Delay = min(2*t.Spec.Tasks, warmUpTasks), 0, 0
+	warm.Open()
+	return &warm
+}
+
+// Open connects both processes.
+func (t *Trial) Open() {
+	t.Producer.Open(t.Spec)
+	t.Worker.Open(t.Spec)
+}
+
+// Finish closes both, and ends the Run unless the queue counts every task as acknowledged.
+func (t *Trial) Finish() {
+	var want agent.Counts
+	if !t.Spec.Drop {
+		want.Complete = t.Spec.Tasks
+	}
+	t.Worker.Finish(want)
+	t.Producer.Do(agent.Close)
+}
+
+// A Phase is the measurement of a part of a Trial.
+type Phase struct {
+	// Rate is in tasks a second.
+	Rate float64
+	// CPU and Bytes are Redis's for each task, the first in microseconds.
+	CPU, Bytes float64
+	// Waits has the milliseconds from when each task could start until it did, if the Spec is Timed.
+	Waits []float64
+}
+
+// Enqueue registers the tasks while no worker runs.
+func (t *Trial) Enqueue() Phase {
+	before := t.Server.Usage()
+	enqueued := t.Producer.Do(agent.Enqueue)
+	return t.phase(before, enqueued.Began, enqueued.Ended)
+}
+
+// Drain runs the waiting tasks. The clock starts with the first handler.
+func (t *Trial) Drain() Phase {
+	before := t.Server.Usage()
+	t.Worker.Do(agent.Work)
+	worked := t.Worker.Do(agent.AwaitAll)
+	return t.phase(before, worked.Began, worked.Ended)
+}
+
+// EndToEnd registers the tasks while the worker runs them. The clock starts with the first call.
+func (t *Trial) EndToEnd() Phase {
+	t.Worker.Do(agent.Work)
+	t.Sleep(settle)
+	before := t.Server.Usage()
+	enqueued := t.Producer.Do(agent.Enqueue)
+	worked := t.Worker.Do(agent.AwaitAll)
+	p := t.phase(before, enqueued.Began, worked.Ended)
+	for i, started := range worked.Times {
+		p.Waits = append(p.Waits, float64(started-enqueued.Times[i])/1e3)
+	}
+	return p
+}
+
+func (t *Trial) phase(before Usage, began, ended int64) Phase {
+	used, tasks := t.Server.Usage().Since(before), float64(t.Spec.Tasks)
+	return Phase{
+		Rate:  tasks * 1e6 / float64(ended-began),
+		CPU:   float64(used.CPU.Microseconds()) / tasks,
+		Bytes: used.Bytes / tasks,
+	}
+}

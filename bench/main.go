@@ -1,0 +1,30 @@
+// Command bench measures dueq beside asynq and BullMQ. With the argument "growth",
+// it measures how dueq's cost grows. README.md describes the method.
+package main
+
+import (
+	"context"
+	"log"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/dueq/dueq/bench/internal/agent"
+	"github.com/dueq/dueq/bench/internal/rig"
+)
+
+func main() {
+	log.SetFlags(0)
+	if err := run(os.Args[1:]); err != nil {
+		log.Fatal("bench: ", err)
+	}
+}
+
+func run(args []string) error {
+	if len(args) == 2 && args[0] == rig.AgentCommand {
+		return agent.Serve(context.Background(), args[1], os.Stdin, os.Stdout)
+	}
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	return compareCommand(ctx, args)
+}

@@ -239,7 +239,7 @@ type turnstile struct {
 func (r *rig) behindTurnstile(cfg dueq.Config) (*rig, *turnstile) {
 	proxy := r.server.Proxy(r.t)
 	replica := r.replica(proxy.URL(), cfg)
-	r.loadScript("register_plain")
+	r.loadScript("register")
 	s := &turnstile{arrived: make(chan []string, 1000), pass: make(chan struct{})}
 	proxy.Watch(func(args []string) {
 		if strings.HasPrefix(args[0], "eval") {

@@ -35,9 +35,8 @@ type execution struct {
 	place   int        // among the lease's executions
 	claimed store.Task // what task points to
 
-	ctx       context.Context
-	cancel    context.CancelCauseFunc
-	stopClock context.CancelFunc
+	ctx    context.Context
+	cancel context.CancelCauseFunc
 
 	checkpoint atomic.Pointer[value]
 	result     atomic.Pointer[[]byte]
@@ -61,10 +60,7 @@ func newExecution(l *lease, place int, t *store.Task) *execution {
 	e := &execution{lease: l, place: place, claimed: *t}
 	e.task = &e.claimed
 	e.content, e.damage = parseContent(t)
-	e.ctx, e.cancel = context.WithCancelCause(l.parent)
-	if timeout := e.content.Timeout; e.damage == nil && timeout != Forever {
-		e.ctx, e.stopClock = context.WithTimeoutCause(e.ctx, timeout, ErrTimeout)
-	}
+	e.ctx, e.cancel = context.WithCancelCause(l.within(e.content.Timeout))
 	e.attempt = Attempt{
 		Ref: Ref(t.Ref), Number: t.Attempts, MaxAttempts: e.content.MaxAttempts,
 		CreatedAt: t.Created, Due: t.Due, Tick: e.content.tick(), Headers: e.content.Headers, URL: e.content.URL,
@@ -126,9 +122,6 @@ func (e *execution) end(err error, abandoned bool) bool {
 	if err != nil && cause != nil && !errors.Is(err, cause) {
 		err = fmt.Errorf("%w: %w", cause, err)
 	}
-	if e.stopClock != nil {
-		e.stopClock()
-	}
 	e.cancel(nil)
 
 	outcome := judge(e.task, &e.content, err)
@@ -137,7 +130,7 @@ func (e *execution) end(err error, abandoned bool) bool {
 	if interrupted && err != nil && outcome.Verdict != store.Snooze {
 		outcome = handBack(e.task, err)
 	}
-	outcome.execution, outcome.ran = e, time.Since(e.lease.began)
+	outcome.execution, outcome.place, outcome.ran = e, e.place, time.Since(e.lease.began)
 	if result := e.result.Load(); result != nil && !abandoned {
 		outcome.Result = *result
 	}

@@ -2,6 +2,7 @@ package dueq
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -27,9 +28,32 @@ type lease struct {
 	// does not keep the others' payloads in memory.
 	executions []atomic.Pointer[execution]
 	unstored   atomic.Int32
+	deadlines  []deadline
 
 	renewed time.Time // guarded by the keeper's mutex
 	expiry  *time.Timer
+}
+
+// A deadline is the context of a lease's tasks that have one Timeout, which share its timer.
+type deadline struct {
+	context.Context
+	timeout time.Duration
+	stop    context.CancelFunc
+}
+
+// within returns the context from which that of a task with a timeout derives.
+func (l *lease) within(timeout time.Duration) context.Context {
+	if timeout == 0 || timeout == Forever {
+		return l.parent
+	}
+	for _, d := range slices.Backward(l.deadlines) {
+		if d.timeout == timeout {
+			return d.Context
+		}
+	}
+	ctx, stop := context.WithTimeoutCause(l.parent, timeout, ErrTimeout)
+	l.deadlines = append(l.deadlines, deadline{ctx, timeout, stop})
+	return ctx
 }
 
 // open yields the executions whose outcomes are not stored.
@@ -102,6 +126,9 @@ func (k *keeper) hold(ctx context.Context, h host, tasks []store.Task, asked tim
 }
 
 func (k *keeper) drop(l *lease) {
+	for _, d := range l.deadlines {
+		d.stop()
+	}
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	l.expiry.Stop()

@@ -80,7 +80,7 @@ func (r *rig) logSlowestCall() {
 	entries, err := r.rawData().rdb.SlowLogGet(r.ctx, -1).Result()
 	r.ok(err)
 	slowest := map[string]time.Duration{}
-	for _, name := range []string{"register", "register_plain", "exchange", "renew", "sweep", "finish", "list", "read", "delete", "check"} {
+	for _, name := range []string{"register", "exchange", "renew", "sweep", "finish", "list", "read", "delete", "check"} {
 		matches := callsScript(name)
 		for _, entry := range entries {
 			if matches(entry.Args) {

@@ -136,13 +136,13 @@ func TestOutageLongerThanALease(t *testing.T) {
 func TestDroppedReplyToARegistration(t *testing.T) {
 	each(t, func(r *rig) {
 		remote, proxy := r.behindProxy(dueq.Config{})
-		dropped := proxy.DropReply(callsScript("register_plain"))
+		dropped := proxy.DropReply(callsScript("register"))
 		receipt, err := remote.Enqueue(r.ctx, dueq.Task{Type: "job", ID: "a"})
 		r.ok(err)
 		receive(r.t, dropped)
 		expect.Equal(r.t, "outcome", receipt.Outcome, dueq.Created)
 
-		dropped = proxy.DropReply(callsScript("register_plain"))
+		dropped = proxy.DropReply(callsScript("register"))
 		receipts, err := remote.EnqueueMany(r.ctx, []dueq.Task{{Type: "job", ID: "b"}, {Type: "job", ID: "a"}, {Type: "job"}})
 		r.ok(err)
 		receive(r.t, dropped)
@@ -156,7 +156,7 @@ func TestDroppedReplyToARegistration(t *testing.T) {
 func TestLateCopyOfARegistrationHasNoEffect(t *testing.T) {
 	each(t, func(r *rig) {
 		remote, proxy := r.behindProxy(dueq.Config{})
-		sent, isRegister := make(chan []string, 8), callsScript("register_plain")
+		sent, isRegister := make(chan []string, 8), callsScript("register")
 		proxy.Watch(func(args []string) {
 			if isRegister(args) {
 				sent <- args
@@ -342,7 +342,7 @@ func TestDroppedRepliesToBulkActions(t *testing.T) {
 func TestScriptFlushDuringBulkRegistration(t *testing.T) {
 	each(t, func(r *rig) {
 		remote, proxy := r.behindProxy(dueq.Config{})
-		rdb, isRegister := r.rawData().rdb, callsScript("register_plain")
+		rdb, isRegister := r.rawData().rdb, callsScript("register")
 		var flushes atomic.Int64
 		proxy.WatchReplies(func(args, _ []string) {
 			if isRegister(args) && rdb.ScriptFlush(r.ctx).Err() == nil {

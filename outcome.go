@@ -3,6 +3,7 @@ package dueq
 import (
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/dueq/dueq/internal/store"
@@ -72,6 +73,7 @@ type ending struct {
 	ran time.Duration
 	// execution is nil for an attempt that this process did not start.
 	execution *execution
+	place     int // in its claim
 	// rejections counts the calls with it that Redis has answered with an error.
 	rejections int
 }
@@ -114,6 +116,14 @@ func judge(t *store.Task, c *content, err error) ending {
 // handBack returns a task to its place in the queue, with the attempt not counted.
 func handBack(t *store.Task, err error) ending {
 	return ending{Outcome: store.Outcome{Task: t, Verdict: store.HandBack}, err: err}
+}
+
+// inClaimOrder brings together the endings that Redis can store as one.
+func inClaimOrder(a, b ending) int {
+	if a.Task.Token != b.Task.Token {
+		return strings.Compare(a.Task.Token, b.Task.Token)
+	}
+	return a.place - b.place
 }
 
 // outcomeBatch returns the outcomes of as many endings as one call should take.

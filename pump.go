@@ -41,6 +41,7 @@ type pump struct {
 	share    load // of the call in flight
 	claiming bool // the last call asked for tasks, and has not been answered
 
+	spare      []ending // room for the next unstored
 	answered   time.Time
 	taught     string // the digest of the types that Redis is known to have
 	shown      time.Time
@@ -93,6 +94,9 @@ func (p *pump) plan() (*store.Exchange, time.Duration) {
 	}
 	now := time.Now()
 	p.calling = false
+	if len(p.unstored) > 0 && p.unstored[0].rejections == 0 {
+		slices.SortFunc(p.unstored[:min(len(p.unstored), store.MaxClaim)], inClaimOrder)
+	}
 	outcomes, expects := outcomeBatch(p.unstored), !now.Before(p.look)
 	if len(outcomes) > 0 && p.unstored[0].rejections > 0 {
 		// Alone, so that an outcome which makes the script fail holds up no other.
@@ -138,6 +142,9 @@ func (p *pump) exchange(ctx context.Context, x *store.Exchange) {
 	}
 	asked := time.Now()
 	answer, err := p.queue.store.Exchange(ctx, x)
+	if ctx.Err() != nil {
+		return // Run has not waited for this answer.
+	}
 	if err == nil {
 		p.answered, p.taught = time.Now(), handlers.digest
 		if !answer.HasTypes && len(handlers.types) > 0 {
@@ -148,13 +155,14 @@ func (p *pump) exchange(ctx context.Context, x *store.Exchange) {
 	}
 
 	stored, started := p.settle(&answer, asked, err == nil)
-	for _, e := range started {
-		go e.run(handlers.of(e.task))
+	if len(started) > 0 {
+		go (&launch{executions: started, handlers: handlers}).run()
 	}
 	for i, state := range answer.States {
 		p.queue.stored(&stored[i], state)
 	}
-	if err != nil && ctx.Err() == nil {
+	clear(p.spare)
+	if err != nil {
 		p.complain(err)
 		if !store.IsOutage(err) {
 			p.reject(len(x.Outcomes))
@@ -169,7 +177,7 @@ func (p *pump) settle(answer *store.Exchanged, asked time.Time, answered bool) (
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	stored := p.unstored[:len(answer.States)]
-	p.unstored = slices.Clone(p.unstored[len(stored):])
+	p.unstored, p.spare = append(p.spare[:0], p.unstored[len(stored):]...), p.unstored
 	p.dropShare()
 	p.claiming = p.claiming && !answered
 	p.calling = !answered // After a failure it pauses, and must hold nobody up meanwhile.

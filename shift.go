@@ -56,9 +56,9 @@ func (s *shift) run(ctx context.Context) error {
 	defer context.AfterFunc(life, stop)()
 	defer s.queue.store.OnWake(s.hear).Close(0)
 
-	var loops sync.WaitGroup
+	var pumps, loops sync.WaitGroup
 	for _, p := range s.pumps {
-		loops.Go(func() { p.run(calls) })
+		pumps.Go(func() { p.run(calls) })
 		loops.Go(func() { s.queue.compensate(calls, working, p.partition, p.timers) })
 	}
 
@@ -72,6 +72,8 @@ func (s *shift) run(ctx context.Context) error {
 		patience = max(lastOutcome, min(s.cfg.ShutdownGrace, s.cfg.Lease)-time.Since(stopped))
 	}
 	defer time.AfterFunc(patience, endCalls).Stop()
+	// A pump whose call is never answered is left to the client's read timeout.
+	_, _ = store.Detach(calls, func() (struct{}, error) { pumps.Wait(); return struct{}{}, nil })
 	loops.Wait()
 	leaving, cancel := context.WithTimeout(calls, lastCall)
 	defer cancel()

@@ -8,7 +8,7 @@
 --
 -- Returns the answer, the time and the claimed task. The answer is ok and the
 -- claim's token, or why not: missing, foreign, paused, taken, or the task's state.
---use claims
+--use claiming
 --use pauses
 
 local key, lease = argument(), argument() + 0

@@ -3,7 +3,7 @@
 -- (guard)
 -- source       that partition, or '' for messages of the caller's own
 -- messages...  as the outbox has them
---use guard
+--use once
 --use registering
 
 local source, box = argument(), feature('dependencies').box
@@ -25,7 +25,7 @@ function box.handlers.r(messages)
       append(values, fields)
     end
   end
-  register(values, 1)
+  register(values)
 end
 
 return (once(function()

@@ -1,8 +1,9 @@
 -- A worker's one call: stores the outcomes that it has, claims for its free
--- slots, and tells it when to look again.
+-- slots, and tells it when to look again. It goes the short way as far as the tasks
+-- are plain, and from there on the long way.
 --
 -- (guard)
--- (outcomes)
+-- (outcome)
 -- slots, retry slots  how many tasks it takes, and how many of them may be retries
 -- lease               in ms
 -- worker, presence    its ID, and what Workers shows of it, or '' to leave that as it is
@@ -14,49 +15,57 @@
 -- outcomes' states after a colon; the claim's token; the microseconds until a
 -- task may be due and until a timer is; how many records were set aside; and 1 if
 -- Redis has the set of types, else 0.
---use outcomes
---use pick
+--use plain_finish
+--use plain_claim
 
 local outcomes = read_outcomes()
-local slots, retry_slots, lease = argument() + 0, argument() + 0, argument() + 0
-local worker_id, presence = argument(), argument()
-local executor, urls = argument(), argument() == '1'
-local handles = PREFIX .. 'handles:' .. argument()
+local worker = {
+  slots = argument() + 0, retry_slots = argument() + 0, lease = argument() + 0, id = argument(), presence = argument(),
+  executor = argument(), urls = argument() == '1', handles = PREFIX .. 'handles:' .. argument(),
+}
+local stored, states, has_types
 
 local function show_presence()
   local roster, span = PREFIX .. 'workers', 15000
-  call('SET', PREFIX .. 'worker:' .. worker_id, digits[now] .. ' ' .. presence, 'PX', digits[span])
+  call('SET', PREFIX .. 'worker:' .. worker.id, digits[now] .. ' ' .. worker.presence, 'PX', digits[span])
   call('ZREMRANGEBYSCORE', roster, '-inf', digits[now - span])
-  call('ZADD', roster, digits[now], worker_id)
+  call('ZADD', roster, digits[now], worker.id)
   call('PEXPIRE', roster, digits[span])
 end
 
--- Keeping the types in Redis spares every call the cost of the idle ones.
-local function keep_types()
-  local types = {}
-  for type_name in argument do
-    types[#types + 1] = type_name
-  end
-  call_all('SADD', handles, types)
-  return call('EXPIRE', handles, '180')
+local function answer(next_task, set_aside_count)
+  return remember(':' .. states .. ' ' .. token .. ' ' .. digits[next_task] .. ' ' .. digits[next_timer()]
+    .. ' ' .. digits[set_aside_count] .. ' ' .. digits[has_types])
 end
 
-local answer, decided = once(function()
+if not first_answer then
   ignore_maxmemory()
-  if presence ~= '' then
+  if worker.presence ~= '' then
     show_presence()
   end
-  local states, has_types = store_outcomes(outcomes, load_runs), keep_types()
-  local next_task = pick({
-    slots = slots,
-    retry_slots = retry_slots,
-    executor = executor,
-    urls = urls,
-    handles = handles,
-  })
-  save_claim(lease)
-  commit()
-  return concat({':' .. states, token, digits[next_task], digits[next_timer()], digits[damaged], digits[has_types]}, ' ')
-end)
+  -- Keeping the types in Redis spares every call the cost of the idle ones.
+  call_all('SADD', worker.handles, ARGV, arguments_read + 1)
+  has_types = call('EXPIRE', worker.handles, '180')
 
-return {answer, now, describe(decided and claimed or reclaimed(match(answer, ' (%S+)')), CLAIM_PARTS)}
+  stored, states = finish_plainly(outcomes)
+  local next_task, described
+  if stored == #outcomes then
+    next_task, described = claim_plainly(worker)
+  end
+  count_running()
+  if next_task then
+    return {answer(next_task, 0), now, described}
+  end
+end
+
+--use outcomes
+--use pick
+
+if first_answer then
+  return {first_answer, now, describe(reclaimed(match(first_answer, ' (%S+)')), CLAIM_PARTS)}
+end
+states = states .. store_outcomes(outcomes, stored + 1, load_runs)
+local next_task = pick(worker)
+save_claim(worker.lease)
+commit()
+return {answer(next_task, damaged), now, describe(claimed, CLAIM_PARTS)}

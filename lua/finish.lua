@@ -1,7 +1,7 @@
 -- Stores outcomes outside a worker's exchange.
 --
 -- (guard)
--- (outcomes)
+-- (outcome)
 -- shown  1 to have the first outcome's task returned as the outcome leaves it, else 0
 --
 -- Returns the outcomes' states, and what show does for that task.
@@ -20,7 +20,7 @@ end
 local tasks
 local states = once(function()
   ignore_maxmemory()
-  local states = store_outcomes(outcomes, load_tasks)
+  local states = store_outcomes(outcomes, 1, load_tasks)
   run_chores()
   -- Before the commit, which deletes a task that is not retained.
   tasks = show_first()

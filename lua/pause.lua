@@ -3,7 +3,7 @@
 -- (guard)
 -- verb   pause or resume
 -- scope
---use guard
+--use once
 --use pauses
 --use timers
 

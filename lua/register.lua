@@ -1,14 +1,42 @@
--- Registers tasks.
+-- Registers tasks: the short way as far as they are plain, and from there on the long way.
 --
 -- (guard)
--- (registering)...
+-- (registration)...
 --
 -- Returns what register does.
 --use guard
+--use plain_register
+
+if first_answer then
+  return first_answer
+end
+
+local outcomes, group, taken = '', arguments_read + 1, 0
+while ARGV[group] do
+  local some = register_plainly(group)
+  outcomes = outcomes .. some
+  if #some < ARGV[group + 3] + 0 then
+    taken = #some
+    break
+  end
+  group = group + 4 + 2 * #some
+end
+if not ARGV[group] then
+  return remember(outcomes)
+end
+
 --use registering
 
-return (once(function()
-  local outcomes = register(ARGV, arguments_read + 1)
-  commit()
-  return outcomes
-end))
+local values, n = {}, 0
+while ARGV[group] do
+  local last = group + 2 + 2 * ARGV[group + 3]
+  for at = group + 4 + 2 * taken, last, 2 do
+    values[n + 1], values[n + 2], values[n + 3], values[n + 4], values[n + 5] =
+      ARGV[at], ARGV[group], ARGV[group + 1], ARGV[group + 2], ARGV[at + 1]
+    n = n + STRIDE
+  end
+  group, taken = last + 2, 0
+end
+outcomes = outcomes .. register(values)
+commit()
+return remember(outcomes)

@@ -9,7 +9,7 @@
 --
 -- Returns ok, the number of the last of the next messages, and those, with '' for
 -- any that is damaged.
---use guard
+--use once
 --use fetch
 
 local partition, applied, count = argument(), argument(), argument() + 0

@@ -4,7 +4,7 @@
 -- token, seq, part, value
 --
 -- Returns ok, or lost if the sender no longer owns the task.
---use guard
+--use once
 --use fetch
 
 local token, seq, part, value = argument(), argument(), argument(), argument()

@@ -12,7 +12,7 @@
 -- then, for each message: partition, message
 --
 -- Returns ok, or changed.
---use guard
+--use once
 --use fetch
 
 local name, seen, revision = argument(), argument(), argument()

@@ -11,7 +11,7 @@
 -- the claim's token; 1 if it had to leave work for another step, else 0; the
 -- microseconds until the next timer; and how many tasks were set aside, trimmed and ignored.
 -- The names of the schedules that have a tick follow, each after a line break.
---use claims
+--use claiming
 
 local lease = argument() + 0
 local trimmed, ignored, ticking = 0, 0, {''}
@@ -33,7 +33,7 @@ local function take_over(expired_token)
     end
   end
   steps_left = steps_left - #seqs
-  shrink_claim(expired_token, leaving)
+  shrink_claim(expired_token, leaving[1] and concat(leaving, ' ') .. ' ' or '')
 end
 
 local function trim_members(index, seqs)

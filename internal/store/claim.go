@@ -44,13 +44,16 @@ type Exchanged struct {
 }
 
 // Exchange stores outcomes and claims tasks, resending the call through an outage.
+// It may return as late as a read timeout after ctx has ended.
 func (s *Store) Exchange(ctx context.Context, x *Exchange) (Exchanged, error) {
 	args := outcomeArgs(x.Outcomes, 8+len(x.Types))
 	args = append(args, x.Slots, x.RetrySlots, millis(x.Lease), x.Worker, x.Presence, x.Executor, flag(x.URLs), x.Handles)
 	for _, name := range x.Types {
 		args = append(args, name)
 	}
-	reply, err := s.send(ctx, call{script: exchangeScript, partition: x.Partition, args: args, reserved: true, insist: x.OnFailure, relay: inBackground})
+	reply, err := s.send(ctx, call{
+		script: exchangeScript, partition: x.Partition, args: args, reserved: true, attached: true, insist: x.OnFailure, relay: inBackground,
+	})
 	if err != nil {
 		return Exchanged{}, err
 	}

@@ -14,6 +14,7 @@ const sep = "\x1f"
 
 const (
 	bucketWidth  = 4
+	pageWidth    = 11
 	clusterSlots = 16384
 )
 
@@ -34,6 +35,8 @@ func (r Ref) key() string {
 	}
 	return string(key)
 }
+
+func page(seq string) string { return seq[:min(len(seq), pageWidth)] }
 
 func parseKey(key string) (ref Ref, ok bool) {
 	if len(key) < bucketWidth {

@@ -41,7 +41,7 @@ func OutcomeBatch(outcomes []Outcome) int {
 	return batchLength(outcomes, func(o Outcome) int { return len(o.Result) })
 }
 
-// outcomeArgs sends like outcomes, such as a claim's plain successes, as one.
+// outcomeArgs sends like outcomes, such as a claim's plain successes of one page, as one.
 func outcomeArgs(outcomes []Outcome, room int) []any {
 	args := make([]any, 1, 16+len(outcomes)+room)
 	count := 0
@@ -62,7 +62,8 @@ func outcomeArgs(outcomes []Outcome, room int) []any {
 
 func (o *Outcome) like(other *Outcome) bool {
 	return o.Task.Token == other.Task.Token && o.Verdict == other.Verdict && o.Delay == other.Delay &&
-		o.Error == "" && other.Error == "" && o.Result == nil && other.Result == nil
+		o.Error == "" && other.Error == "" && o.Result == nil && other.Result == nil &&
+		page(o.Task.Seq) == page(other.Task.Seq) && (o.Task.Record == other.Task.Record || o.Task.Settings == other.Task.Settings)
 }
 
 func historyText(text string) string {

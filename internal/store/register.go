@@ -2,15 +2,11 @@ package store
 
 import (
 	"context"
-	"slices"
 	"strconv"
 	"time"
 )
 
-var (
-	registerScript      = guarded("register")
-	registerPlainScript = guarded("register_plain")
-)
+var registerScript = guarded("register")
 
 // Registered is what became of a registration. Zero means that Redis has not confirmed it.
 type Registered byte
@@ -48,7 +44,7 @@ type Item struct {
 	Limit  int // on the bytes of all that one task collects
 }
 
-// terms is the fourth value of a registration in lua/lib/registering.lua.
+// terms is described in lua/lib/registration.lua.
 func (s *Store) terms(r *Registration) string {
 	switch {
 	case r.Item.Digest != "":
@@ -59,9 +55,10 @@ func (s *Store) terms(r *Registration) string {
 	return r.Stamp
 }
 
-// special says whether register_plain.lua lacks something that the registration needs.
-func (r *Registration) special() bool {
-	return r.Settings.Mode != 0 || r.Settings.Lane != "" || r.Pin != 0 || len(r.DependsOn) > 0
+// like says whether another registration can be in a group with one that has no terms.
+func (r *Registration) like(other *Registration) bool {
+	return r.Settings == other.Settings && r.Delay == other.Delay && r.RunAt.Equal(other.RunAt) &&
+		other.Item.Digest == "" && other.Stamp == "" && other.Pin == 0 && len(other.DependsOn) == 0
 }
 
 // size is about how many bytes the registration sends.
@@ -103,26 +100,20 @@ func batchLength[T any](items []T, size func(T) int) int {
 }
 
 func (s *Store) register(ctx context.Context, partition int, batch []*Registration) error {
-	args := make([]any, 0, 5*len(batch))
-	var settings, timing any
-	for i, r := range batch {
-		if i == 0 || r.Settings != batch[i-1].Settings {
-			settings = r.Settings.encode()
+	args := make([]any, 0, 4+2*len(batch))
+	for rest := batch; len(rest) > 0; {
+		r, n := rest[0], 1
+		terms := s.terms(r)
+		for terms == "" && n < len(rest) && r.like(rest[n]) {
+			n++
 		}
-		if i == 0 || r.Delay != batch[i-1].Delay || !r.RunAt.Equal(batch[i-1].RunAt) {
-			timing = r.timing()
+		args = append(args, r.Settings.encode(), r.timing(), terms, n)
+		for _, r := range rest[:n] {
+			args = append(args, r.Ref.key(), r.Content)
 		}
-		args = append(args, r.Ref.key(), settings, timing, s.terms(r), r.Content)
+		rest = rest[n:]
 	}
-	c := call{script: registerPlainScript, partition: partition, args: args, durable: true}
-	if slices.ContainsFunc(batch, (*Registration).special) {
-		c.script = registerScript
-	}
-	reply, err := s.send(ctx, c)
-	if err == nil && reply.values[0] == "awaited" {
-		c.script = registerScript
-		reply, err = s.send(ctx, c)
-	}
+	reply, err := s.send(ctx, call{script: registerScript, partition: partition, args: args, durable: true})
 	if err != nil {
 		return err
 	}

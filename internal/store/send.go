@@ -87,6 +87,8 @@ type call struct {
 	args      []any
 	// reserved sends it through the reserved pool.
 	reserved bool
+	// attached has it wait for Redis even after its context has ended, which spares a goroutine.
+	attached bool
 	// insist resends it through an outage, and hears of each failure.
 	insist func(error)
 	// durable has it succeed only once the configured number of replicas have its writes.
@@ -101,13 +103,18 @@ func (s *Store) send(ctx context.Context, c call) (*reply, error) {
 	if s.life.Err() != nil {
 		return nil, ErrClosed
 	}
-	return Detach(ctx, func() (*reply, error) {
-		reply, err := s.resend(ctx, c)
-		if err == nil && c.script.guarded {
-			s.follow(ctx, c, reply)
-		}
-		return reply, err
-	})
+	if c.attached || ctx.Done() == nil {
+		return s.complete(ctx, c)
+	}
+	return Detach(ctx, func() (*reply, error) { return s.complete(ctx, c) })
+}
+
+func (s *Store) complete(ctx context.Context, c call) (*reply, error) {
+	reply, err := s.resend(ctx, c)
+	if err == nil && c.script.guarded {
+		s.follow(ctx, c, reply)
+	}
+	return reply, err
 }
 
 func (s *Store) resend(ctx context.Context, c call) (*reply, error) {

@@ -62,20 +62,27 @@ const historySep = "\x1e"
 
 // tasks reads the time and the result of lua/lib/describe.lua.
 func (r *reply) tasks(partition int) []Task {
-	seen, described := r.time(), r.list()
-	seqs, records, bodies, parts := described.list(), described.list(), described.list(), described.list()
+	seen, batches := r.time(), r.list()
+	var tasks []Task
+	for batches.more() {
+		tasks = batches.list().appendTasks(tasks, Task{Partition: partition, Seen: seen})
+	}
+	return tasks
+}
 
-	tasks := make([]Task, len(seqs.values))
-	var (
-		record  *Record
-		sharers int64
-	)
+// appendTasks reads one batch, whose tasks begin as copies of blank.
+func (r *reply) appendTasks(all []Task, blank Task) []Task {
+	seqs, records, bodies, parts := r.text(), r.list(), r.list(), r.list()
+	all = append(all, make([]Task, len(bodies.values))...)
+	tasks := all[len(all)-len(bodies.values):]
+	var sharers int64
 	for i := range tasks {
 		if sharers == 0 {
-			sharers, record = records.number(), parseRecord(records.text())
+			sharers, blank.Record = records.number(), parseRecord(records.text())
 		}
 		sharers--
-		tasks[i] = Task{Record: record, Partition: partition, Seq: seqs.text(), Seen: seen}
+		blank.Seq, seqs, _ = strings.Cut(seqs, " ")
+		tasks[i] = blank
 		tasks[i].readBody(bodies.text())
 	}
 	for parts.more() {
@@ -90,7 +97,7 @@ func (r *reply) tasks(partition int) []Task {
 			task.Content = value
 		}
 	}
-	return tasks
+	return all
 }
 
 func (t *Task) readBody(body string) {

@@ -6,7 +6,7 @@
 --
 -- The answer has a word for each target: missing, changed (since the caller saw
 -- it), or what the action returned: ok, or why not, which is often the state.
---use guard
+--use once
 --use fetch
 
 -- if_absent, if given, answers for a key that names no task.

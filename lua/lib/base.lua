@@ -1,21 +1,5 @@
--- What every script starts from: its partition, the clock and its arguments.
---
--- KEYS[1]  the partition's key prefix, which never exists as a key
--- KEYS[2]  the partition's counters
---
--- Declaring a key that never exists makes a Cluster answer TRYAGAIN for as long
--- as the slot migrates, so no script sees half a partition.
-
-local call, concat = redis.call, table.concat
-local find, match, sub = string.find, string.match, string.sub
-
-local PREFIX = KEYS[1]
--- Names hold no control characters, so joining them with one is unambiguous.
-local SEP = '\31'
-
-local clock = call('TIME')
-local now_us = clock[1] * 1000000 + clock[2]
-local now = math.floor(now_us / 1000)
+-- What nearly every script needs: its arguments, and commands for batches.
+--use start
 
 -- memo is a table that fills each entry when it is first read. The tasks of a
 -- batch share most of what there is to work out about them.
@@ -53,27 +37,17 @@ end})
 -- What a script may still spend on work whose amount its arguments do not bound.
 local steps_left = 500
 
--- The partitions whose messages the caller is to relay, between commas.
-local to_relay = ','
-
-local arguments_read = 0
-
 -- argument returns the next of the script's arguments.
 local function argument()
   arguments_read = arguments_read + 1
   return ARGV[arguments_read]
 end
 
--- after returns the time that is delay ms from now, never rounded down.
-local function after(delay)
-  return delay > 0 and now + delay + 1 or now
-end
-
--- call_all sends a command with any number of arguments, in pieces that unpack
--- can carry.
-local function call_all(command, key, arguments)
+-- call_all sends a command with any number of arguments, from the first or the one
+-- given, in pieces that unpack can carry.
+local function call_all(command, key, arguments, from)
   local count = #arguments
-  for first = 1, count, 1000 do
+  for first = from or 1, count, 1000 do
     call(command, key, unpack(arguments, first, first + 999 < count and first + 999 or count))
   end
 end
@@ -97,6 +71,16 @@ local function gather(family, width, fields)
     first = last + 1
   end
   return values
+end
+
+-- sound_bodies puts '' for the bodies in a list that are missing or too large to be real.
+local function sound_bodies(bodies)
+  for i = 1, #bodies do
+    if not bodies[i] or #bodies[i] > 8 * SMALL then
+      bodies[i] = ''
+    end
+  end
+  return bodies
 end
 
 -- first_score returns the lowest score of a sorted set and its member, or nil.

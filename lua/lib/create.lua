@@ -1,30 +1,30 @@
 -- Making new tasks, between begin_creating and end_creating.
---use life
+--use registration
+--use fetch
 
 -- The values of one registration, which registering.lua describes.
 local STRIDE = 5
 
 local timings = memo(function(text)
-  local delay, at = match(text, '^%+(%d+)'), (match(text, '@(%d+)') or 0) + 0
-  return {at = at, due = math.max(delay and after(delay + 0) or 0, at)}
+  local due, at = read_timing(text)
+  return {at = at, due = due}
 end)
 
 -- look_up returns a table from key to the task that it names, or to ABSENT if
--- there is none and some task waits for one; and whether any is that.
-local function look_up(keys, load)
-  local found, known, seqs, awaited = {}, {}, {}, false
+-- there is none and some task waits for one.
+local function look_up(keys)
+  local found, known, seqs = {}, {}, {}
   for i, seq in ipairs(seqs_named(keys)) do
     if seq == ABSENT then
       found[keys[i]] = ABSENT
-      awaited = true
     elseif seq then
       known[#known + 1], seqs[#seqs + 1] = keys[i], seq
     end
   end
-  for i, task in ipairs(load(seqs)) do
+  for i, task in ipairs(fetch(seqs)) do
     found[known[i]] = task
   end
-  return found, awaited
+  return found
 end
 
 local created_before, created
@@ -90,11 +90,5 @@ local function end_creating()
   if created > created_before then
     call('HSET', KEYS[2], 'seq', digits[created])
   end
-  -- Redis searches a small hash from end to end, until one long value has made it
-  -- a real hash table. A page is better off as one from its twentieth record on.
-  if math.floor((created_before + 980) / 1000) < math.floor((created + 980) / 1000) then
-    local page = PREFIX .. 'records:' .. sub(digits[FIRST_SEQ + created], 1, PAGE)
-    call('HSET', page, '', string.rep(' ', 65))
-    call('HDEL', page, '')
-  end
+  loosen_page(created_before, created)
 end

@@ -30,9 +30,9 @@ local function first_needs(task)
     .. concat(call('ZRANGE', key, '0', '+inf', 'BYSCORE', 'LIMIT', '0', '5'), '\n')
 end
 
--- describe returns four lists: the seqs; each record, after the number of tasks
--- that share it; the bodies; and a position, letter and value for each of the
--- named parts that the tasks have.
+-- describe returns a list of batches. Each has its seqs, as words; each record, after
+-- the number of tasks that share it; the bodies; and a position, letter and value for
+-- each of the named parts that the tasks have.
 local function describe(tasks, parts)
   local seqs, records, values = seqs_of(tasks), {}, {}
   local position = 0
@@ -50,11 +50,5 @@ local function describe(tasks, parts)
       end
     end
   end
-  local bodies = gather('bodies:', PAGE, seqs)
-  for i = 1, #seqs do
-    if not bodies[i] or #bodies[i] > 8 * SMALL then
-      bodies[i] = ''
-    end
-  end
-  return {seqs, records, bodies, values}
+  return {{concat(seqs, ' '), records, sound_bodies(gather('bodies:', PAGE, seqs)), values}}
 end

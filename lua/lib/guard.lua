@@ -3,25 +3,25 @@
 --
 -- sender  who calls
 -- number  which of its calls this is
---use base
+--use start
 
-local sender, call_number = argument(), argument()
+local sender, call_number = ARGV[1], ARGV[2]
+arguments_read = 2
 
--- once runs decide and returns its answer, or returns the first answer to a call
--- that has been here before. The second result says whether decide ran. Every answer
--- begins with the partitions to relay to, up to a semicolon.
-local function once(decide)
-  local key = PREFIX .. 'guard:' .. sender
-  local number, answer = match(call('GET', key) or '', '^(%d+) (.*)$')
-  if number == call_number then
-    -- A write, so that a WAIT after this call covers the first.
-    call('EXPIRE', key, '180')
-    return answer, false
-  elseif number and number + 0 > call_number + 0 then
-    error('a late copy of a call that its sender gave up')
-  end
-  answer = decide()
+-- first_answer is set if this call has been here before.
+local last_number, first_answer = match(call('GET', PREFIX .. 'guard:' .. sender) or '', '^(%d+) (.*)$')
+if last_number == call_number then
+  -- A write, so that a WAIT after this call covers the first.
+  call('EXPIRE', PREFIX .. 'guard:' .. sender, '180')
+elseif last_number and last_number + 0 > call_number + 0 then
+  error('a late copy of a call that its sender gave up')
+else
+  first_answer = nil
+end
+
+-- remember keeps an answer and returns it, after the partitions to relay to and a semicolon.
+local function remember(answer)
   answer = to_relay .. ';' .. answer
-  call('SET', key, call_number .. ' ' .. answer, 'EX', '180')
-  return answer, true
+  call('SET', PREFIX .. 'guard:' .. sender, call_number .. ' ' .. answer, 'EX', '180')
+  return answer
 end

@@ -51,9 +51,6 @@ end
 -- for URLs: by priority, and then by the moment, of 10 microseconds, from which each
 -- wants a worker. A route that has just been served is scored now, behind the
 -- others, and so types take turns.
-local BAND = 1e15
-local now_moment = math.floor(now_us / 10)
-
 local function heads_key(pool)
   return PREFIX .. 'heads:' .. pool
 end

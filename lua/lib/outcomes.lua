@@ -1,14 +1,6 @@
 -- Storing how attempts ended.
---
--- count    how many outcomes follow, each as:
---   token
---   verdict  complete, fail, retry, snooze or handback
---   cause    why it fails
---   delay    ms until it runs again
---   error    for its history, or ''
---   result   or ''
---   n, seqs  the tasks that it is for: only one, if there is an error or a result
---use claims
+--use outcome
+--use claiming
 
 local HISTORY_LENGTH = 10
 
@@ -53,22 +45,13 @@ local function apply_outcome(task, outcome)
   end
 end
 
-local function read_outcomes()
-  local outcomes = {}
-  for i = 1, argument() + 0 do
-    local token, verdict, cause, delay, text, result, n = unpack(ARGV, arguments_read + 1, arguments_read + 7)
-    local seqs = {unpack(ARGV, arguments_read + 8, arguments_read + 7 + n)}
-    outcomes[i] = {token = token, verdict = verdict, cause = cause, delay = delay, error = text, result = result, seqs = seqs}
-    arguments_read = arguments_read + 7 + n
-  end
-  return outcomes
-end
-
--- store_outcomes loads tasks with load, and returns a character for each: its new
--- state, or '-' if the outcome was refused because its sender no longer owns it.
-local function store_outcomes(outcomes, load)
-  local states, leaving = {}, {}
-  for _, outcome in ipairs(outcomes) do
+-- store_outcomes stores those from first on, and loads their tasks with load. It returns
+-- a character for each task: its new state, or '-' if the outcome was refused because
+-- its sender no longer owns it.
+local function store_outcomes(outcomes, first, load)
+  local states = {}
+  for i = first, #outcomes do
+    local outcome = outcomes[i]
     for _, task in ipairs(mended(load(outcome.seqs))) do
       local owned = task and task.token == outcome.token
       if owned then
@@ -76,11 +59,7 @@ local function store_outcomes(outcomes, load)
       end
       states[#states + 1] = string.rep(owned and task.state or '-', task and #task.seqs or 1)
     end
-    leaving[outcome.token] = leaving[outcome.token] or {}
-    table.insert(leaving[outcome.token], outcome)
   end
-  for owner, its_outcomes in pairs(leaving) do
-    shrink_claim(owner, seqs_of(its_outcomes))
-  end
+  leave_claims(outcomes, first, #outcomes)
   return concat(states)
 end

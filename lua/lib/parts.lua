@@ -7,7 +7,6 @@
 local CONTENT, COLLECTED, CHECKPOINT, RESULT, HISTORY, PROGRESS = 'c', 'm', 'k', 'r', 'h', 'p'
 local DEPENDENCIES, PARTS = 'd', 'cmkrhpd'
 
-local SMALL = 2048
 -- Nothing that dueq writes is larger, so a larger value is damage.
 local LARGEST = 17 * 1024 * 1024
 

@@ -1,5 +1,5 @@
 -- Choosing the tasks that a worker starts.
---use claims
+--use claiming
 --use heads
 
 -- A claim that needs more rounds than this is left to the next call.

@@ -7,13 +7,12 @@
 -- more      fields that a later version added, carried along untouched
 -- settings  the type, then SEP, a letter and a value for each that is not default
 --use base
+--use keeping
 
 -- A task that waits is on a route, or Held back by its lane or its predecessor.
 local WAITING, HELD, RUNNING, COMPLETE, FAILED, CANCELED, IGNORED = 'W', 'H', 'R', 'C', 'F', 'X', 'I'
 local BLOCKED = 'B'
 local ENDED = {C = true, F = true, X = true, I = true}
-
-local FOREVER, DISCARD = -1, 0
 
 -- whole reads a number that is safe as a score, or returns nil.
 local function whole(text)

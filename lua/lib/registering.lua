@@ -1,13 +1,5 @@
--- Registering a batch of tasks. Each is created, unless its key is taken or its
--- mode lets it join another. A registration is five values:
---
---   key, settings
---   timing   +delay in ms, @time, or both for the later of them
---   terms    for MergeBy: its payload's digest and size, and the size limit; for an
---            Update: its stamp; else '', or a line with the span of its pin,
---            and then its dependencies
---   content  the task's envelope and payload
---use fetch
+-- The long way to register. Each task is created, unless its key is taken or its mode
+-- lets it join another.
 --use create
 
 local joining = on_demand(function()
@@ -21,13 +13,13 @@ local function pin_duplicate(task, span)
   end
 end
 
--- register takes the registrations in values from first on. It returns a character
--- for each: c, created; d, a duplicate; m, merged; or u, updated. The IDs of the
--- tasks that were joined follow, as words.
-local function register(values, first)
+-- register takes five values for each registration: its key, settings, timing, terms
+-- and content. It returns a character for each: c, created; d, a duplicate; m, merged;
+-- or u, updated. The IDs of the tasks that were joined follow, as words.
+local function register(values)
   begin_creating()
   local keys, mode_keys = {}, {}
-  for at = first, #values, STRIDE do
+  for at = 1, #values, STRIDE do
     local mode_key = settings_of[values[at + 1]].mode_key
     if mode_key then
       mode_keys[#mode_keys + 1] = mode_key
@@ -35,12 +27,12 @@ local function register(values, first)
       keys[#keys + 1] = values[at]
     end
   end
-  local found, outcomes, joined = (look_up(keys, fetch)), {}, {''}
+  local found, outcomes, joined = look_up(keys), {}, {''}
   if mode_keys[1] then
     joining().prefetch(mode_keys)
   end
 
-  for at = first, #values, STRIDE do
+  for at = 1, #values, STRIDE do
     local key, settings, terms, outcome = values[at], settings_of[values[at + 1]], values[at + 3], 'd'
     local task = found[key]
     if settings.mode_key then

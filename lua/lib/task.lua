@@ -12,9 +12,6 @@
 -- the first.
 --use record
 
-local PAGE, BUCKET = 11, 4
-local FIRST_SEQ = 10000000000000
-
 -- What the ID index has for a task that is not registered, and that others wait for.
 local ABSENT = '?'
 

@@ -12,15 +12,6 @@
 
 local TIMERS = PREFIX .. 'timers'
 
--- Workers look at least once a second, so only nearer times are announced.
-local SOON = 1100
-
--- A message is only a hint, so a user without the right to publish goes on without.
-local function publish(channel, kind, detail)
-  local namespace, partition = match(PREFIX, '^(.*){(%d+)')
-  redis.pcall('PUBLISH', namespace .. channel, partition .. SEP .. kind .. SEP .. detail)
-end
-
 local soonest_timer = now + SOON
 
 local function note_timer(at)
@@ -48,6 +39,6 @@ end
 
 -- next_timer returns the microseconds until the first timer, or -1 if none is near.
 local function next_timer()
-  local at = first_score(TIMERS)
-  return at and at < now + SOON and math.max(at * 1000 - now_us, 0) or -1
+  local at = call('ZRANGE', TIMERS, '-inf', digits[now + SOON], 'BYSCORE', 'LIMIT', '0', '1', 'WITHSCORES')[2]
+  return at and math.max(at * 1000 - now_us, 0) or -1
 end

@@ -1,14 +1,9 @@
--- A claim is the tasks that one call has started, under one token and one lease.
--- A task's owner is whoever holds the token in its record.
---use guard
+-- Putting loaded tasks into this call's claim, and loading those of other claims.
+--use once
+--use claim
 --use fetch
 --use describe
 
-local CLAIMS = PREFIX .. 'claims'
-
--- The token of this call's claim. No failover can issue it again, since it does
--- not come from a counter in Redis.
-local token = sender .. '.' .. call_number .. '.' .. digits[now]
 local claimed = {}
 
 -- The parts that an attempt needs.
@@ -34,8 +29,7 @@ end
 
 local function save_claim(lease)
   if claimed[1] then
-    call('HSET', CLAIMS, token, concat(seqs_of(claimed), ' ') .. ' ')
-    call('ZADD', TIMERS, digits[after(lease)], 'C' .. token)
+    store_claim(concat(seqs_of(claimed), ' ') .. ' ', lease)
   end
 end
 
@@ -56,24 +50,4 @@ local function reclaimed(claim_token)
     end
   end
   return tasks
-end
-
--- shrink_claim takes seqs out of a claim, and ends a claim that has none left.
-local function shrink_claim(claim_token, seqs)
-  local rest = call('HGET', CLAIMS, claim_token) or ''
-  if rest == concat(seqs, ' ') .. ' ' then
-    rest = ''
-  else
-    local leaving = {}
-    for i = 1, #seqs do
-      leaving[seqs[i]] = ''
-    end
-    rest = string.gsub(rest, '(%d+) ?', leaving)
-  end
-  if find(rest, '%d') then
-    call('HSET', CLAIMS, claim_token, rest)
-  else
-    call('HDEL', CLAIMS, claim_token)
-    set_timer('C' .. claim_token, nil)
-  end
 end

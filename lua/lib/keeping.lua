@@ -1,0 +1,7 @@
+-- How long ended tasks are kept, in ms.
+
+local FOREVER, DISCARD = -1, 0
+local KEEP, KEEP_FAILED = 7 * 24 * 3600 * 1000, 30 * 24 * 3600 * 1000
+-- Of a type's ended tasks with generated IDs, only the newest are kept, but none
+-- goes in its first minute.
+local KEEP_NEWEST, KEEP_AT_LEAST = 10000, 60 * 1000

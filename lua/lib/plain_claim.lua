@@ -1,0 +1,151 @@
+-- The short way to claim: for first attempts of plain tasks, while the worker's executor
+-- has few routes. It chooses and writes what pick.lua would, or else writes nothing.
+--use plain
+--use claim
+
+local FEW_ROUTES = 32
+
+local function wanted(worker, task_type)
+  if call('SISMEMBER', worker.handles, task_type) == 0 then
+    return false
+  end
+  local scope, executor = task_type .. SEP, worker.executor
+  local pauses = call('SMISMEMBER', PREFIX .. 'pauses', SEP, scope, SEP .. executor, scope .. executor)
+  return pauses[1] + pauses[2] + pauses[3] + pauses[4] == 0
+end
+
+-- plain_routes returns the worker's due routes in the order of their heads, and the
+-- moment when another will be due; or nil.
+local function plain_routes(worker, heads_key)
+  local heads = call('ZRANGE', heads_key, '0', digits[FEW_ROUTES], 'WITHSCORES')
+  if #heads > 2 * FEW_ROUTES or worker.urls and call('EXISTS', PREFIX .. 'heads:u') == 1 then
+    return nil
+  end
+  local routes, next_moment = {}, now_moment + SOON * 100
+  for i = 1, #heads, 2 do
+    local id, moment = heads[i], heads[i + 1] % BAND
+    local name, band, retry, task_type = match(moment < next_moment and id or '', '^(W([0-4])([01])e[^\31]*)\31(.+)$')
+    if name and (retry == '0' or worker.retry_slots > 0) and wanted(worker, task_type) then
+      if moment > now_moment then
+        next_moment = moment
+      elseif retry == '1' then
+        return nil
+      else
+        routes[#routes + 1] = {id = id, name = name, band = band, type = task_type, taken = 0, spent = false}
+      end
+    end
+  end
+  return routes, next_moment
+end
+
+-- take_plainly plans to start a route's next due tasks, up to share, and adds a batch
+-- for each page of them. It returns how many they are, or nil if any is not plain.
+local function take_plainly(worker, route, share, batches)
+  local key = PREFIX .. 'index:' .. route.id
+  local seqs = call('ZRANGE', key, '-inf', digits[now], 'BYSCORE', 'LIMIT', digits[route.taken], digits[share])
+  local route_settings = route.type .. (worker.executor ~= '' and '\31e' .. worker.executor or '')
+    .. (route.band ~= '2' and '\31p' .. digits[2 - route.band] or '')
+  local checked
+  local function start_record(text)
+    local due, settings = match(text, '^W|0|(%d+)|0|0|0|0||||\n(.*)$')
+    if due and settings ~= checked and sub(settings, 1, #route_settings) == route_settings then
+      checked = plain_ending(sub(settings, #route_settings + 1)) and settings
+    end
+    return due and settings == checked and due + 0 <= now
+      and 'R|1|' .. due .. '|' .. digits[now - due] .. '|' .. digits[now] .. '|0|0|||' .. token .. '|\n' .. settings
+  end
+
+  local first, count = 1, #seqs
+  while first <= count do
+    local page, last = sub(seqs[first], 1, PAGE), first
+    while last < count and sub(seqs[last + 1], 1, PAGE) == page do
+      last = last + 1
+    end
+    local members = last - first + 1 == count and seqs or {unpack(seqs, first, last)}
+    local fields, runs = rewrite(page, members, start_record)
+    if not fields then
+      return nil
+    end
+    batches[#batches + 1] = {page = page, seqs = members, fields = fields, runs = runs}
+    first = last + 1
+  end
+  route.taken = route.taken + count
+  route.spent = count < share
+  -- A route with nothing due has a wrong head, which the long way mends.
+  return route.taken > 0 and count or nil
+end
+
+-- plan_claim shares the slots equally among the routes of each priority in turn. It
+-- returns the batches to start and how many slots are left, or nil.
+local function plan_claim(worker, routes)
+  local batches, slots = {}, worker.slots
+  while slots > 0 do
+    local round = {}
+    for _, route in ipairs(routes) do
+      if not route.spent and (not round[1] or route.band == round[1].band) then
+        round[#round + 1] = route
+      end
+    end
+    for i = 1, #round do
+      local count = slots == 0 and 0 or take_plainly(worker, round[i], math.ceil(slots / (#round - i + 1)), batches)
+      if not count then
+        return nil
+      end
+      slots = slots - count
+    end
+    if not round[1] then
+      break
+    end
+  end
+  return batches, slots
+end
+
+-- serve takes a route's claimed tasks off it, and puts it behind the others. It returns
+-- the moment from which it wants a worker again.
+local function serve(route, heads_key)
+  local key = PREFIX .. 'index:' .. route.id
+  call('ZREMRANGEBYRANK', key, '0', digits[route.taken - 1])
+  running[route.type] = (running[route.type] or 0) + route.taken
+  local due = first_score(key)
+  if not due then
+    call('ZREM', heads_key, route.id)
+    call('HDEL', PREFIX .. 'directory:' .. route.type, route.name)
+    return math.huge
+  end
+  local moment = math.min(math.max(due * 100, now_moment), BAND - 1)
+  call('ZADD', heads_key, digits[route.band * BAND + moment], route.id)
+  return moment
+end
+
+-- claim_plainly returns what pick does, and the claimed tasks as describe does; or nil.
+local function claim_plainly(worker)
+  if worker.slots == 0 then
+    return 0, {}
+  end
+  local heads_key = PREFIX .. 'heads:e' .. worker.executor
+  local routes, next_moment = plain_routes(worker, heads_key)
+  local batches, slots
+  if routes then
+    batches, slots = plan_claim(worker, routes)
+  end
+  if not batches then
+    return nil
+  end
+
+  for _, route in ipairs(routes) do
+    if route.taken > 0 then
+      next_moment = math.min(next_moment, serve(route, heads_key))
+    end
+  end
+  local described, listed = {}, ''
+  for i, batch in ipairs(batches) do
+    local seqs = concat(batch.seqs, ' ') .. ' '
+    call('HSET', PREFIX .. 'records:' .. batch.page, unpack(batch.fields))
+    described[i] = {seqs, batch.runs, sound_bodies(call('HMGET', PREFIX .. 'bodies:' .. batch.page, unpack(batch.seqs)))}
+    listed = listed .. seqs
+  end
+  if listed ~= '' then
+    store_claim(listed, worker.lease)
+  end
+  return slots == 0 and 0 or (next_moment - now_moment) * 10, described
+end

@@ -1,0 +1,45 @@
+-- What every script starts from: its partition, the clock and the format's fixed numbers.
+--
+-- KEYS[1]  the partition's key prefix, which never exists as a key
+-- KEYS[2]  the partition's counters
+--
+-- Declaring a key that never exists makes a Cluster answer TRYAGAIN for as long
+-- as the slot migrates, so no script sees half a partition.
+
+local call, concat = redis.call, table.concat
+local find, match, sub = string.find, string.match, string.sub
+
+local PREFIX = KEYS[1]
+-- Names hold no control characters, so joining them with one is unambiguous.
+local SEP = '\31'
+
+-- How many first characters of a seq name its page, and of a key its bucket.
+local PAGE, BUCKET = 11, 4
+local FIRST_SEQ = 10000000000000
+-- A larger value has a key of its own.
+local SMALL = 2048
+-- What one priority spans in the scores of heads: see index.lua.
+local BAND = 1e15
+-- Workers look at least once a second, so only times within this many ms are announced.
+local SOON = 1100
+
+local clock = call('TIME')
+local now_us = clock[1] * 1000000 + clock[2]
+local now = (now_us - now_us % 1000) / 1000
+local now_moment = (now_us - now_us % 10) / 10
+
+local arguments_read = 0
+
+-- The partitions whose messages the caller is to relay, between commas.
+local to_relay = ','
+
+-- after returns the time that is delay ms from now, never rounded down.
+local function after(delay)
+  return delay > 0 and now + delay + 1 or now
+end
+
+-- A message is only a hint, so a user without the right to publish goes on without.
+local function publish(channel, kind, detail)
+  local namespace, partition = match(PREFIX, '^(.*){(%d+)')
+  redis.pcall('PUBLISH', namespace .. channel, partition .. SEP .. kind .. SEP .. detail)
+end

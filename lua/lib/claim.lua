@@ -24,10 +24,10 @@ local function shrink_claim(claim_token, listed)
     rest = sub(rest, 1, first - 1) .. sub(rest, last + 1)
   else
     local leaving = {}
-    for seq in string.gmatch(listed, '[^ ]+') do
+    for seq in string.gmatch(listed, '%d+') do
       leaving[seq] = ''
     end
-    rest = string.gsub(rest, '([^ ]+) ?', leaving)
+    rest = string.gsub(rest, '(%d+) ?', leaving)
   end
   if find(rest, '%d') then
     call('HSET', CLAIMS, claim_token, rest)

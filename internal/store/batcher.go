@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	"runtime"
 	"slices"
 	"sync"
 )
@@ -42,7 +43,7 @@ func (s *Store) Register(ctx context.Context, r *Registration) error {
 		b.busy = true
 		b.mu.Unlock()
 		defer s.handOver(partition)
-		return s.register(ctx, partition, []*Registration{r})
+		return s.register(ctx, partition, []*Registration{r}, false)
 	}
 	me := &rider{Registration: *r, done: make(chan struct{})}
 	b.waiting = append(b.waiting, me)
@@ -58,28 +59,36 @@ func (s *Store) Register(ctx context.Context, r *Registration) error {
 	}
 }
 
-// handOver leaves those who arrived during a lone call to a goroutine, so that
-// its caller can return.
+// handOver leaves those who arrived during a call to a goroutine, so that its
+// caller can return.
 func (s *Store) handOver(partition int) {
-	b := &s.partitions[partition].batcher
-	ctx, riders := b.board()
-	if len(riders) == 0 {
-		return
+	if ctx, riders := s.partitions[partition].batcher.board(); len(riders) > 0 {
+		go s.drive(ctx, partition, riders)
 	}
-	go func() {
-		for ; len(riders) > 0; ctx, riders = b.board() {
-			batch := make([]*Registration, len(riders))
-			for i, r := range riders {
-				batch[i] = &r.Registration
-			}
-			err := s.register(ctx, partition, batch)
-			riders[0].trip.cancel()
-			for _, r := range riders {
-				r.err = err
-				close(r.done)
-			}
+}
+
+// drive makes trips for as long as there are riders, or until one is given up.
+func (s *Store) drive(ctx context.Context, partition int, riders []*rider) {
+	b := &s.partitions[partition].batcher
+	for ; len(riders) > 0; ctx, riders = b.board() {
+		batch := make([]*Registration, len(riders))
+		for i, r := range riders {
+			batch[i] = &r.Registration
 		}
-	}()
+		// A call that nobody waits for any more must not hold up the next.
+		stay := context.AfterFunc(ctx, func() { s.handOver(partition) })
+		err := s.register(ctx, partition, batch, true)
+		if !stay() {
+			return
+		}
+		riders[0].trip.cancel()
+		for _, r := range riders {
+			r.err = err
+			close(r.done)
+		}
+		// Callers that are about to come back can share the next trip.
+		runtime.Gosched()
+	}
 }
 
 // board takes the riders of the next trip. If there are none, the batcher is idle again.

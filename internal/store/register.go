@@ -80,7 +80,7 @@ func (s *Store) RegisterAll(ctx context.Context, registrations []Registration) e
 	for p, rest := range waiting {
 		for len(rest) > 0 {
 			n := batchLength(rest, (*Registration).size)
-			if err := s.register(ctx, p, rest[:n]); err != nil {
+			if err := s.register(ctx, p, rest[:n], false); err != nil {
 				return err
 			}
 			rest = rest[n:]
@@ -99,7 +99,7 @@ func batchLength[T any](items []T, size func(T) int) int {
 	return n
 }
 
-func (s *Store) register(ctx context.Context, partition int, batch []*Registration) error {
+func (s *Store) register(ctx context.Context, partition int, batch []*Registration, attached bool) error {
 	args := make([]any, 0, 4+2*len(batch))
 	for rest := batch; len(rest) > 0; {
 		r, n := rest[0], 1
@@ -113,7 +113,7 @@ func (s *Store) register(ctx context.Context, partition int, batch []*Registrati
 		}
 		rest = rest[n:]
 	}
-	reply, err := s.send(ctx, call{script: registerScript, partition: partition, args: args, durable: true})
+	reply, err := s.send(ctx, call{script: registerScript, partition: partition, args: args, durable: true, attached: attached})
 	if err != nil {
 		return err
 	}

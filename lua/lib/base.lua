@@ -25,7 +25,7 @@ local function new_list()
 end
 
 -- digits[n] is n as text. Lua's own conversion keeps only 14 digits.
-local digits = setmetatable({}, {__index = function(texts, n)
+local digits = setmetatable({[-1] = '-1', [0] = '0', [1] = '1', [now] = string.format('%d', now)}, {__index = function(texts, n)
   local text = string.format('%d', n)
   -- miniredis would make room for every index below one of middling size.
   if n < 64 or n > 1e8 then

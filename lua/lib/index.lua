@@ -60,5 +60,5 @@ local function heads_of(route)
 end
 
 local function head_score(route, at)
-  return sub(route.name, 2, 2) * BAND + math.min(math.max(at * 100, now_moment), BAND - 1)
+  return sub(route.name, 2, 2) * BAND + head_moment(at)
 end

@@ -38,23 +38,31 @@ local function plain_routes(worker, heads_key)
   return routes, next_moment
 end
 
+-- starter returns a function from the record of a plain task that is due on a route to
+-- its record once it has started. Neighbours differ at most in their due times.
+local function starter(route, executor)
+  local settings = route.type .. (executor ~= '' and '\31e' .. executor or '')
+    .. (route.band ~= '2' and '\31p' .. digits[2 - route.band] or '')
+  local untouched = '|0|0|0|0||||\n' .. settings
+  local old_rest, new_rest
+  return function(text)
+    local _, last, due = find(text, '^W|0|(%d+)')
+    local rest = due and sub(text, last + 1)
+    if rest ~= old_rest then
+      local ending = rest and sub(rest, 1, #untouched) == untouched and sub(rest, #untouched + 1)
+      old_rest = rest
+      new_rest = ending and plain_ending(ending) and '|' .. digits[now] .. '|0|0|||' .. token .. '|\n' .. settings .. ending
+    end
+    local waited = new_rest and now - due
+    return waited and waited >= 0 and 'R|1|' .. due .. '|' .. string.format('%d', waited) .. new_rest
+  end
+end
+
 -- take_plainly plans to start a route's next due tasks, up to share, and adds a batch
 -- for each page of them. It returns how many they are, or nil if any is not plain.
 local function take_plainly(worker, route, share, batches)
-  local key = PREFIX .. 'index:' .. route.id
+  local key, start_record = PREFIX .. 'index:' .. route.id, starter(route, worker.executor)
   local seqs = call('ZRANGE', key, '-inf', digits[now], 'BYSCORE', 'LIMIT', digits[route.taken], digits[share])
-  local route_settings = route.type .. (worker.executor ~= '' and '\31e' .. worker.executor or '')
-    .. (route.band ~= '2' and '\31p' .. digits[2 - route.band] or '')
-  local checked
-  local function start_record(text)
-    local due, settings = match(text, '^W|0|(%d+)|0|0|0|0||||\n(.*)$')
-    if due and settings ~= checked and sub(settings, 1, #route_settings) == route_settings then
-      checked = plain_ending(sub(settings, #route_settings + 1)) and settings
-    end
-    return due and settings == checked and due + 0 <= now
-      and 'R|1|' .. due .. '|' .. digits[now - due] .. '|' .. digits[now] .. '|0|0|||' .. token .. '|\n' .. settings
-  end
-
   local first, count = 1, #seqs
   while first <= count do
     local page, last = sub(seqs[first], 1, PAGE), first
@@ -112,7 +120,7 @@ local function serve(route, heads_key)
     call('HDEL', PREFIX .. 'directory:' .. route.type, route.name)
     return math.huge
   end
-  local moment = math.min(math.max(due * 100, now_moment), BAND - 1)
+  local moment = head_moment(due)
   call('ZADD', heads_key, digits[route.band * BAND + moment], route.id)
   return moment
 end

@@ -51,18 +51,23 @@ local function keep_plainly(page, fields, task_type, retention, generated)
   end
 end
 
--- complete_plainly stores an outcome if it is a success of plain tasks with one page
--- and equal settings, and says whether it has.
+-- complete_plainly stores an outcome if it is a success of plain tasks of one page
+-- that differ at most in their due times, and says whether it has.
 local function complete_plainly(outcome)
   if outcome.verdict ~= 'complete' or outcome.result ~= '' then
     return false
   end
-  local page, settings = sub(outcome.seqs[1], 1, PAGE), nil
+  local page, old_rest, new_rest, settings = sub(outcome.seqs[1], 1, PAGE), nil, nil, nil
   local fields = rewrite(page, outcome.seqs, function(text)
-    local attempts, due, rest, owner, own_settings = match(text, '^R|(%d+)|(%d+)|%d+(|%d+|%d+|%d+|)||([^|]*)|\n(.*)$')
-    settings = settings or own_settings
-    return owner == outcome.token and own_settings == settings and #due < 16
-      and 'C|' .. attempts .. '|' .. due .. '|' .. digits[now - due] .. rest .. '|||\n' .. settings
+    local _, last, attempts, due = find(text, '^R(|%d+|)(%d+)|%d+')
+    local rest = due and sub(text, last + 1)
+    if not new_rest then
+      local times, owner
+      times, owner, settings = match(rest or '', '^(|%d+|%d+|%d+|)||([^|]*)|\n(.*)$')
+      old_rest = rest
+      new_rest = owner == outcome.token and times .. '|||\n' .. settings
+    end
+    return new_rest and rest == old_rest and #due < 16 and 'C' .. attempts .. due .. '|' .. string.format('%d', now - due) .. new_rest
   end)
   if not fields then
     return false

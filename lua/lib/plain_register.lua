@@ -13,41 +13,36 @@ local function store_page(fields, size, record, route_key, due)
   for i = 2, size, 2 do
     fields[i] = due
   end
-  call('ZADD', route_key, due, unpack(fields, 1, size - 1))
-end
-
--- is_duplicate says whether the ID index leads from a key to a task that has it.
-local function is_duplicate(key, bucket)
-  local seq = call('HGET', bucket, key)
-  return match(call('HGET', PREFIX .. 'bodies:' .. sub(seq, 1, PAGE), seq) or '', '^%d+ ([^\n]*)') == key
-end
-
--- register_plainly takes the group whose arguments begin at first, up to a task that
--- is not plain. It returns a character for each that it took: c, created, or d, a duplicate.
-local function register_plainly(first)
-  local settings, timing, terms, count = unpack(ARGV, first, first + 3)
-  if terms ~= '' or find(settings, '\31[ik]') then
-    return ''
+  if size < 16 then
+    call('ZADD', route_key, due, unpack(fields, 1, size - 1))
+  else
+    -- As with a page, one long member spares each of these a search from end to end.
+    local long = string.rep(' ', 65)
+    call('ZADD', route_key, due, long, due, unpack(fields, 1, size - 1))
+    call('ZREM', route_key, long)
   end
-  local task_type, options = match(settings, '^([^\31]+)(.*)$')
-  local band, due = 2 - (match(options, '\31p(%-?%d)') or 0), read_timing(timing)
-  local pool = (find(options, '\31u') and 'u' or 'e') .. (match(options, '\31e([^\31]*)') or '')
-  local name = 'W' .. sub('01234', band + 1, band + 1) .. '0' .. pool
-  local route, created_at = name .. SEP .. task_type, string.format('%d', now)
-  local due_at = due == now and created_at or string.format('%d', due)
-  local record, route_key = 'W|0|' .. due_at .. '|0|0|0|0||||\n' .. settings, PREFIX .. 'index:' .. route
+end
+
+-- create_plainly makes the tasks of a group, up to one that is not plain. It returns
+-- a character for each that it took, c for created or d for a duplicate, and how many are new.
+local function create_plainly(group, options, route_key, due)
+  local count, created_at = ARGV[group + 3], string.format('%d', now)
+  due = due == now and created_at or string.format('%d', due)
+  local record = 'W|0|' .. due .. '|0|0|0|0||||\n' .. ARGV[group]
 
   -- This write can grow, so as a script's first it fails at maxmemory before anything is written.
   local reserved = call('HINCRBY', KEYS[2], 'seq', count)
-  local before = reserved - count
+  count = count + 0
   -- Lua grows a table slowly, so this one is made at its full size.
-  local fields, size = {unpack(ARGV, first, first + 2 * count - 1)}, 0
-  local number, outcomes, noted, tens = before, '', before, nil
-  for at = first + 4, first + 2 + 2 * count, 2 do
+  local fields, size = {unpack(ARGV, 1, 2 * count)}, 0
+  local before, outcomes, tens = reserved - count, '', nil
+  local number, noted = before, before
+  for at = group + 4, group + 2 + 2 * count, 2 do
     local key, content, unit = ARGV[at], ARGV[at + 1], (number + 1) % 10
     if #content > SMALL then
       break
     elseif unit == 0 or not tens then
+      -- Formatting a number costs several times as much as joining a digit.
       tens = string.format('%d', (FIRST_SEQ + number + 1 - unit) / 10)
     end
     local seq, bucket = tens .. sub('0123456789', unit + 1, unit + 1), PREFIX .. 'ids:' .. sub(key, 1, BUCKET)
@@ -57,30 +52,49 @@ local function register_plainly(first)
       fields[size - 1] = seq
       fields[size] = created_at .. ' ' .. key .. '\n' .. options .. '\n' .. content
       if number % 1000 == 999 then
-        store_page(fields, size, record, route_key, due_at)
+        store_page(fields, size, record, route_key, due)
         size = 0
       end
-    elseif is_duplicate(key, bucket) then
+    else
+      seq = call('HGET', bucket, key)
+      if match(call('HGET', PREFIX .. 'bodies:' .. sub(seq, 1, PAGE), seq) or '', '^%d+ ([^\n]*)') ~= key then
+        break
+      end
       outcomes = outcomes .. string.rep('c', number - noted) .. 'd'
       noted = number
-    else
-      break
     end
   end
   if size > 0 then
-    store_page(fields, size, record, route_key, due_at)
+    store_page(fields, size, record, route_key, due)
   end
   if number < reserved then
     call('HINCRBY', KEYS[2], 'seq', string.format('%d', number - reserved))
   end
-  if number == before then
-    return outcomes
-  end
   loosen_page(before, number)
+  return outcomes .. string.rep('c', number - noted), number - before
+end
 
-  local moment = math.min(math.max(due * 100, now_moment), BAND - 1)
-  local heads = PREFIX .. 'heads:' .. (sub(pool, 1, 1) == 'u' and 'u' or pool)
-  if call('ZADD', heads, 'LT', 'CH', string.format('%d', band * BAND + moment), route) == 1 then
+-- register_plainly takes the group whose arguments begin at group, as far as it is
+-- plain, and returns the characters of create_plainly.
+local function register_plainly(group)
+  local settings = ARGV[group]
+  if ARGV[group + 2] ~= '' or find(settings, '\31[ik]') then
+    return ''
+  end
+  local task_type, executor, url, priority = match(settings, '^([^\31]+)'), '', false, 0
+  local options = sub(settings, #task_type + 1)
+  if find(options, '\31[eup]') then
+    executor = match(options, '\31e([^\31]*)') or ''
+    url = find(options, '\31u')
+    priority = match(options, '\31p(%-?%d)') or 0
+  end
+  local band, due = 2 - priority, read_timing(ARGV[group + 1])
+  local name = 'W' .. sub('01234', band + 1, band + 1) .. (url and '0u' or '0e') .. executor
+  local route = name .. SEP .. task_type
+  local outcomes, created = create_plainly(group, options, PREFIX .. 'index:' .. route, due)
+
+  local heads, moment = PREFIX .. (url and 'heads:u' or 'heads:e' .. executor), head_moment(due)
+  if created > 0 and call('ZADD', heads, 'LT', 'CH', string.format('%d', band * BAND + moment), route) == 1 then
     if call('HSETNX', PREFIX .. 'directory:' .. task_type, name, '') == 1 then
       call('ZADD', PREFIX .. 'types', '0', task_type)
     end
@@ -88,5 +102,5 @@ local function register_plainly(first)
       publish('wake', 'route', string.format('%d', (moment - now_moment) * 10) .. SEP .. route)
     end
   end
-  return outcomes .. string.rep('c', number - noted)
+  return outcomes
 end

@@ -38,6 +38,12 @@ local function after(delay)
   return delay > 0 and now + delay + 1 or now
 end
 
+-- head_moment returns the moment from which a route whose first task is due then wants a worker.
+local function head_moment(due)
+  local moment = due * 100
+  return moment < now_moment and now_moment or moment < BAND and moment or BAND - 1
+end
+
 -- A message is only a hint, so a user without the right to publish goes on without.
 local function publish(channel, kind, detail)
   local namespace, partition = match(PREFIX, '^(.*){(%d+)')

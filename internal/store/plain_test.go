@@ -1,0 +1,156 @@
+package store
+
+import (
+	"fmt"
+	"math"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/alicebob/miniredis/v2"
+	"github.com/redis/go-redis/v9"
+
+	"github.com/dueq/dueq/internal/expect"
+)
+
+// The scripts have a short way for plain tasks beside the long one for all. Here one
+// store may take it and one may not, and they must answer and write the same.
+func TestTheShortWayDoesWhatTheLongWayDoes(t *testing.T) {
+	miniredis.DumpMaxLineLen = math.MaxInt
+	for seed := range uint64(4) {
+		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
+			short, long := newTwin(t, seed), newTwin(t, seed)
+			shortWays := []*script{registerScript, exchangeScript}
+			longWays := []*script{
+				without(t, registerScript, "register_plainly(group)\n  outcomes", "''\n  outcomes"),
+				without(t, exchangeScript, "= finish_plainly(outcomes)", "= 0, ''", "= claim_plainly(worker)", "= nil"),
+			}
+			use := func(scripts []*script) { registerScript, exchangeScript = scripts[0], scripts[1] }
+			defer use(shortWays)
+			for step := range 150 {
+				use(shortWays)
+				got := short.step()
+				use(longWays)
+				expect.Equal(t, fmt.Sprint("the answer in step ", step), got, long.step())
+				expect.Equal(t, fmt.Sprint("the data after step ", step, " that differs"), difference(short.server.Dump(), long.server.Dump()), "")
+			}
+			if s, l := short.server.CommandCount(), long.server.CommandCount(); s == l {
+				t.Errorf("both stores sent %d commands, so they cannot have gone different ways", s)
+			}
+		})
+	}
+}
+
+// without returns a script in which each of some pieces of code is replaced by the next.
+func without(t *testing.T, s *script, pairs ...string) *script {
+	source, _ := s.code()
+	for pair := range slices.Chunk(pairs, 2) {
+		expect.Equal(t, "places with "+pair[0], strings.Count(source, pair[0]), 1)
+		source = strings.Replace(source, pair[0], pair[1], 1)
+	}
+	sha := redis.NewScript(source).Hash()
+	return &script{guarded: true, code: func() (string, string) { return source, sha }}
+}
+
+func difference(a, b string) string {
+	linesA, linesB := strings.Split(a, "\n"), strings.Split(b, "\n")
+	for i := range min(len(linesA), len(linesB)) {
+		if linesA[i] != linesB[i] {
+			return fmt.Sprintf("%q, against %q", linesA[max(i-1, 0):i+1], linesB[i])
+		}
+	}
+	return a[min(len(a), len(b)):] + b[min(len(a), len(b)):]
+}
+
+// A twin is a store with a clock that stands still, and a seeded series of calls.
+type twin struct {
+	*Store
+	t       *testing.T
+	server  *miniredis.Miniredis
+	random  *rand.Rand
+	now     time.Time
+	running []*Task
+}
+
+func newTwin(t *testing.T, seed uint64) *twin {
+	server := miniredis.RunT(t)
+	client := redis.NewClient(&redis.Options{Addr: server.Addr()})
+	t.Cleanup(func() { _ = client.Close() })
+	_ = server.Set("twin:meta", fmt.Sprintf(metaLayout, Format, 1, "twin"))
+	s, err := Open(t.Context(), client, Config{Namespace: "twin"})
+	expect.Equal(t, "Open's error", err, nil)
+	t.Cleanup(func() { _ = s.Close() })
+	s.partitions[0].senders.put(&sender{id: "sender"})
+	// Near a page's end.
+	server.HSet(s.partitions[0].prefix+"counters", "seq", "950")
+	return &twin{Store: s, t: t, server: server, random: rand.New(rand.NewPCG(seed, 0)), now: time.Unix(1_800_000_000, 0)}
+}
+
+func oneOf[T any](random *rand.Rand, choices ...T) T { return choices[random.IntN(len(choices))] }
+
+func (w *twin) step() (answer string) {
+	w.now = w.now.Add(oneOf(w.random, 100*time.Microsecond, 3*time.Millisecond, time.Second))
+	w.server.SetTime(w.now)
+	if w.random.IntN(3) == 0 {
+		return w.registerSome()
+	}
+	return w.exchange()
+}
+
+func (w *twin) registerSome() (answer string) {
+	var batch []Registration
+	for range 1 + w.random.IntN(2) {
+		r := Registration{
+			Settings: Settings{
+				Type: oneOf(w.random, "a", "b"), Executor: oneOf(w.random, "", "", "", "x"), URL: w.random.IntN(20) == 0,
+				Priority: oneOf(w.random, 0, 0, 2, -1), Generated: w.random.IntN(2) == 0,
+				Retention:   oneOf(w.random, 0, 0, Discard, Forever, time.Second),
+				IgnoreAfter: oneOf(w.random, 0, 0, 0, 0, 0, 0, 0, time.Hour),
+			},
+			Delay: oneOf(w.random, 0, 0, 0, 500*time.Millisecond, 2*time.Second),
+			RunAt: oneOf(w.random, time.Time{}, time.Time{}, time.Time{}, w.now.Add(-time.Minute)),
+		}
+		for range oneOf(w.random, 1, 3, 10) {
+			r.Ref = Ref{Type: r.Settings.Type, ID: fmt.Sprint(w.random.IntN(1000))}
+			if r.Content = []byte("content"); w.random.IntN(60) == 0 {
+				r.Content = make([]byte, 3000)
+			}
+			batch = append(batch, r)
+		}
+	}
+	expect.Equal(w.t, "RegisterAll's error", w.RegisterAll(w.t.Context(), batch), nil)
+	for _, r := range batch {
+		answer += string(r.Outcome)
+	}
+	return answer
+}
+
+func (w *twin) exchange() string {
+	x := &Exchange{Lease: time.Hour, Executor: oneOf(w.random, "", "", "x"), URLs: w.random.IntN(10) == 0}
+	// Either way is fair with the slots that a first round leaves, but they may differ by one.
+	x.Types = oneOf(w.random, []string{"a"}, []string{"b"}, []string{"a", "b"})
+	if x.Slots = oneOf(w.random, 0, 1, 2, MaxClaim); len(x.Types) == 1 && x.Slots == 2 {
+		x.Slots = 7
+	}
+	x.RetrySlots, x.Handles = oneOf(w.random, 0, x.Slots), strings.Join(x.Types, "")
+	w.running = slices.DeleteFunc(w.running, func(t *Task) bool {
+		ends := w.random.IntN(5) > 0
+		if ends {
+			x.Outcomes = append(x.Outcomes, Outcome{Task: t, Verdict: Succeed})
+			if w.random.IntN(40) == 0 {
+				x.Outcomes[len(x.Outcomes)-1].Verdict = Retry
+			}
+		}
+		return ends
+	})
+	answer, err := w.Exchange(w.t.Context(), x)
+	expect.Equal(w.t, "Exchange's error", err, nil)
+	text := fmt.Sprint(answer.States, answer.NextTask, answer.NextTimer, answer.HasTypes)
+	for i, t := range answer.Claimed {
+		w.running = append(w.running, &answer.Claimed[i])
+		text += fmt.Sprint(t.Seq, t.Ref, t.text, t.Created, len(t.Content))
+	}
+	return text
+}

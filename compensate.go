@@ -41,24 +41,23 @@ type Report struct {
 // relays the outbox and trims ended tasks. It runs no handler. After an error,
 // the Report says what was done.
 func (q *Queue) Compensate(ctx context.Context) (*Report, error) {
-	// Side by side, so that a shard which is down holds up no other.
-	shards := q.store.Shards(ctx)
-	reports, errs := make([]Report, len(shards)), make([]error, len(shards))
-	var passes sync.WaitGroup
-	for i, partitions := range shards {
-		passes.Go(func() { errs[i] = q.compensateShard(ctx, partitions, &reports[i]) })
-	}
-	passes.Wait()
-
-	total := &Report{}
-	for _, r := range reports {
+	var (
+		mu    sync.Mutex
+		total Report
+	)
+	err := q.store.EachShard(ctx, func(partitions []int) error {
+		var r Report
+		err := q.compensateShard(ctx, partitions, &r)
+		mu.Lock()
+		defer mu.Unlock()
 		total.Recovered += r.Recovered
 		total.Damaged += r.Damaged
 		total.Trimmed += r.Trimmed
 		total.Ignored += r.Ignored
 		total.Fired += r.Fired
-	}
-	return total, failure("compensate", errors.Join(errs...))
+		return err
+	})
+	return &total, failure("compensate", err)
 }
 
 func (q *Queue) compensateShard(ctx context.Context, partitions []int, report *Report) error {

@@ -247,3 +247,28 @@ func TestTenThousandDependencies(t *testing.T) {
 		r.leavesNothing()
 	})
 }
+
+func TestARegistrationDoesNotWaitForAnothersMessages(t *testing.T) {
+	eachWith(t, dueq.Config{Partitions: 4}, func(r *rig) {
+		remote, proxy := r.behindProxy(dueq.Config{})
+		_, release := holdScript(r.t, proxy, "deliver")
+		var targets []dueq.Ref
+		for i := range 20 {
+			targets = append(targets, dueq.Ref{Type: "target", ID: "1", ShardKey: fmt.Sprint(i)})
+		}
+		defer release()
+		// A dependant waits only a second for its messages, which a slow machine may need anyway.
+		r.until("a plain task overtakes a dependant", func() bool {
+			blocked, returned := r.count(dueq.Filter{State: dueq.Blocked}), make(chan error, 1)
+			go func() {
+				_, err := remote.Enqueue(r.ctx, dueq.Task{Type: "job", DependsOn: dueq.Needs(targets...)})
+				returned <- err
+			}()
+			r.awaitCount(dueq.Filter{State: dueq.Blocked}, blocked+1)
+			remote.enqueue(dueq.Task{Type: "job"})
+			overtook := len(returned) == 0
+			r.ok(receive(r.t, returned))
+			return overtook
+		})
+	})
+}

@@ -18,9 +18,7 @@ const (
 	// other partitions.
 	promiseSpan = 500 * time.Millisecond
 	// presenceSpan is how often a worker that has no news shows that it is alive.
-	presenceSpan = 4 * time.Second
-	// complaintSpan is how often a pump logs that Redis is not answering.
-	complaintSpan = 10 * time.Second
+	presenceSpan  = 4 * time.Second
 	maxRejections = 5
 )
 
@@ -46,7 +44,7 @@ type pump struct {
 	taught     string // the digest of the types that Redis is known to have
 	shown      time.Time
 	shownCount int
-	complained time.Time
+	complaints throttle
 }
 
 func (p *pump) lookIn(d time.Duration) {
@@ -239,13 +237,7 @@ func (p *pump) lapseAfter(d time.Duration) (stop func()) {
 }
 
 func (p *pump) complain(err error) {
-	p.mu.Lock()
-	recent := time.Since(p.complained) < complaintSpan
-	if !recent {
-		p.complained = time.Now()
-	}
-	p.mu.Unlock()
-	if !recent {
+	if p.complaints.allow() {
 		p.queue.log.Warn("dueq: a worker's call to Redis failed, and will be tried again", "partition", p.partition, "error", err)
 	}
 }

@@ -112,8 +112,15 @@ func open(ctx context.Context, rdb redis.UniversalClient, cfg Config, owned io.C
 		return nil, failure(what, err)
 	}
 
+	log := cmp.Or(cfg.Logger, slog.Default()).With("namespace", cfg.Namespace)
+	var complaints throttle
 	s, err := store.Open(ctx, rdb, store.Config{
 		Namespace: cfg.Namespace, MustExist: cfg.MustExist, Partitions: cfg.Partitions, WaitReplicas: cfg.WaitReplicas,
+		RelayFailed: func(from, to int, err error) {
+			if complaints.allow() {
+				log.Warn("dueq: dependencies and ticks are held up between two partitions", "from", from, "to", to, "error", err)
+			}
+		},
 	})
 	switch {
 	case errors.Is(err, store.ErrNoNamespace):
@@ -121,10 +128,10 @@ func open(ctx context.Context, rdb redis.UniversalClient, cfg Config, owned io.C
 	case errors.Is(err, store.ErrConflict):
 		return nil, failure(what, fmt.Errorf("%w: %w", ErrInvalid, err))
 	case err != nil:
-		return nil, failure(what, err)
+		return nil, failure(what, connect.Advise(err))
 	}
 
-	q := &Queue{cfg: cfg, store: s, log: cmp.Or(cfg.Logger, slog.Default()).With("namespace", cfg.Namespace)}
+	q := &Queue{cfg: cfg, store: s, log: log}
 	q.close = sync.OnceValue(func() error {
 		err := s.Close()
 		if owned != nil {

@@ -52,6 +52,23 @@ func (a *alarm) set(in time.Duration) {
 	}
 }
 
+// A throttle keeps a failure that goes on from flooding the log.
+type throttle struct {
+	mu   sync.Mutex
+	last time.Time
+}
+
+func (t *throttle) allow() bool {
+	const span = 10 * time.Second
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if time.Since(t.last) < span {
+		return false
+	}
+	t.last = time.Now()
+	return true
+}
+
 // acquire returns what get does, or ctx's error as soon as ctx ends. Then it
 // passes to undo whatever get still brings.
 func acquire[T any](ctx context.Context, get func() (T, error), undo func(T)) (zero T, err error) {

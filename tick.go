@@ -133,7 +133,7 @@ func (p *plan) skipMissed(next, now time.Time) time.Time {
 // are due, its timer says so. The ticks and the move of its cursor are one write.
 func (q *Queue) fireDue(ctx context.Context, name string) (all firing, fired int, err error) {
 	err = q.editSchedule(ctx, name, func(p *plan, state *tickState, now time.Time) (*store.ScheduleChange, error) {
-		change := &store.ScheduleChange{}
+		change := &store.ScheduleChange{Repeatable: true}
 		all, fired = firing{}, 0
 		state.Next = p.skipMissed(state.Next, now)
 		for ; !state.Next.IsZero() && !state.Next.After(now) && !change.Full(); fired++ {

@@ -42,8 +42,10 @@ func (s *Store) Register(ctx context.Context, r *Registration) error {
 	if !b.busy {
 		b.busy = true
 		b.mu.Unlock()
-		defer s.handOver(partition)
-		return s.register(ctx, partition, []*Registration{r}, false)
+		hops, err := s.register(ctx, call{partition: partition, relay: byCaller}, []*Registration{r})
+		s.handOver(partition)
+		s.relayBriefly(ctx, hops)
+		return err
 	}
 	me := &rider{Registration: *r, done: make(chan struct{})}
 	b.waiting = append(b.waiting, me)
@@ -77,17 +79,36 @@ func (s *Store) drive(ctx context.Context, partition int, riders []*rider) {
 		}
 		// A call that nobody waits for any more must not hold up the next.
 		stay := context.AfterFunc(ctx, func() { s.handOver(partition) })
-		err := s.register(ctx, partition, batch, true)
+		hops, err := s.register(ctx, call{partition: partition, relay: byCaller, attached: true}, batch)
 		if !stay() {
+			s.relay(hops...)
 			return
 		}
 		riders[0].trip.cancel()
-		for _, r := range riders {
-			r.err = err
-			close(r.done)
-		}
+		s.arrive(riders, hops, err)
 		// Callers that are about to come back can share the next trip.
 		runtime.Gosched()
+	}
+}
+
+// arrive lets a trip's riders go. Only those with dependencies wait for its messages,
+// which may be for a partition that is down.
+func (s *Store) arrive(riders []*rider, hops []hop, err error) {
+	var dependants []*rider
+	for _, r := range riders {
+		if r.err = err; len(hops) > 0 && len(r.DependsOn) > 0 {
+			dependants = append(dependants, r)
+		} else {
+			close(r.done)
+		}
+	}
+	if len(hops) > 0 {
+		go func() {
+			s.relayBriefly(s.life, hops)
+			for _, r := range dependants {
+				close(r.done)
+			}
+		}()
 	}
 }
 

@@ -2,8 +2,10 @@ package store
 
 import (
 	"context"
+	"errors"
 	"maps"
 	"slices"
+	"sync"
 
 	"github.com/redis/go-redis/v9"
 )
@@ -36,4 +38,17 @@ func (s *Store) Shards(ctx context.Context) [][]int {
 		byMaster[master] = append(byMaster[master], i)
 	}
 	return slices.Collect(maps.Values(byMaster))
+}
+
+// EachShard calls fn for all Shards side by side, so that one which is down holds up no other.
+func (s *Store) EachShard(ctx context.Context, fn func(partitions []int) error) error {
+	shards := s.Shards(ctx)
+	errs := make([]error, len(shards))
+	var others sync.WaitGroup
+	for i := 1; i < len(shards); i++ {
+		others.Go(func() { errs[i] = fn(shards[i]) })
+	}
+	errs[0] = fn(shards[0])
+	others.Wait()
+	return errors.Join(errs...)
 }

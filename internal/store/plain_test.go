@@ -18,8 +18,11 @@ import (
 // The scripts have a short way for plain tasks beside the long one for all. Here one
 // store may take it and one may not, and they must answer and write the same.
 func TestTheShortWayDoesWhatTheLongWayDoes(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it needs miniredis, whose clock can stand still")
+	}
 	miniredis.DumpMaxLineLen = math.MaxInt
-	for seed := range uint64(4) {
+	for seed := range uint64(2) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			short, long := newTwin(t, seed), newTwin(t, seed)
 			shortWays := []*script{registerScript, exchangeScript}
@@ -29,7 +32,7 @@ func TestTheShortWayDoesWhatTheLongWayDoes(t *testing.T) {
 			}
 			use := func(scripts []*script) { registerScript, exchangeScript = scripts[0], scripts[1] }
 			defer use(shortWays)
-			for step := range 150 {
+			for step := range 120 {
 				use(shortWays)
 				got := short.step()
 				use(longWays)

@@ -70,23 +70,26 @@ func (r *Registration) size() int {
 	return n
 }
 
-// RegisterAll stores tasks in order. After an error their outcomes say which are confirmed.
+// RegisterAll stores tasks, those of each partition in order. After an error their
+// outcomes say which are confirmed.
 func (s *Store) RegisterAll(ctx context.Context, registrations []Registration) error {
 	waiting := make([][]*Registration, len(s.partitions))
 	for i := range registrations {
 		p := s.PartitionOf(registrations[i].Ref)
 		waiting[p] = append(waiting[p], &registrations[i])
 	}
-	for p, rest := range waiting {
-		for len(rest) > 0 {
-			n := batchLength(rest, (*Registration).size)
-			if err := s.register(ctx, p, rest[:n], false); err != nil {
-				return err
+	return s.EachShard(ctx, func(partitions []int) error {
+		for _, p := range partitions {
+			for rest := waiting[p]; len(rest) > 0; {
+				n := batchLength(rest, (*Registration).size)
+				if _, err := s.register(ctx, call{partition: p}, rest[:n]); err != nil {
+					return err
+				}
+				rest = rest[n:]
 			}
-			rest = rest[n:]
 		}
-	}
-	return nil
+		return nil
+	})
 }
 
 // batchLength returns how many of items one script should take.
@@ -99,7 +102,8 @@ func batchLength[T any](items []T, size func(T) int) int {
 	return n
 }
 
-func (s *Store) register(ctx context.Context, partition int, batch []*Registration, attached bool) error {
+// register completes a call with a batch, sends it, and sets the outcomes.
+func (s *Store) register(ctx context.Context, c call, batch []*Registration) ([]hop, error) {
 	args := make([]any, 0, 4+2*len(batch))
 	for rest := batch; len(rest) > 0; {
 		r, n := rest[0], 1
@@ -113,9 +117,10 @@ func (s *Store) register(ctx context.Context, partition int, batch []*Registrati
 		}
 		rest = rest[n:]
 	}
-	reply, err := s.send(ctx, call{script: registerScript, partition: partition, args: args, durable: true, attached: attached})
+	c.script, c.args, c.durable = registerScript, args, true
+	reply, err := s.send(ctx, c)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	words := reply.words()
 	for i, outcome := range []Registered(words.text()) {
@@ -123,7 +128,7 @@ func (s *Store) register(ctx context.Context, partition int, batch []*Registrati
 			batch[i].Ref.ID = words.text()
 		}
 	}
-	return nil
+	return reply.hops, nil
 }
 
 func (r *Registration) timing() (text string) {

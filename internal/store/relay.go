@@ -48,24 +48,29 @@ func (s *Store) follow(ctx context.Context, c call, r *reply) {
 			r.hops = append(r.hops, hop{c.partition, to})
 		}
 	}
-	if len(r.hops) == 0 || c.relay == byCaller {
+	switch c.relay {
+	case beforeReturn:
+		s.relayBriefly(ctx, r.hops)
+	case inBackground:
+		s.relay(r.hops...)
+	}
+}
+
+// relayBriefly sees a short exchange of messages through, and leaves the rest to the background.
+func (s *Store) relayBriefly(ctx context.Context, hops []hop) {
+	if len(hops) == 0 {
 		return
 	}
-	hops := r.hops
-	if c.relay == beforeReturn {
-		ctx, cancel := context.WithTimeout(ctx, PollInterval)
-		defer cancel()
-		for n := 0; n < hopsBeforeReturn && len(hops) > 0 && ctx.Err() == nil; n++ {
-			next, err := s.step(ctx, hops[0])
-			if err != nil {
-				s.relay(hops[0])
-			}
-			hops = addHops(hops[1:], next)
+	ctx, cancel := context.WithTimeout(ctx, PollInterval)
+	defer cancel()
+	for n := 0; n < hopsBeforeReturn && len(hops) > 0 && ctx.Err() == nil; n++ {
+		next, err := s.step(ctx, hops[0])
+		if err != nil {
+			s.relay(hops[0])
 		}
+		hops = addHops(hops[1:], next)
 	}
-	for _, h := range hops {
-		s.relay(h)
-	}
+	s.relay(hops...)
 }
 
 func addHops(hops, more []hop) []hop {
@@ -113,30 +118,37 @@ func (s *Store) step(ctx context.Context, h hop) ([]hop, error) {
 // relays are the hops that a goroutine is working on, and whether it must look
 // again. Each hop has its own, so that a partition which is down delays no other.
 type relays struct {
+	failed func(from, to int, err error)
+
 	mu    sync.Mutex
 	again map[hop]bool
 }
 
-func (s *Store) relay(h hop) {
+func (s *Store) relay(hops ...hop) {
 	r := &s.relays
+	for _, h := range hops {
+		if !r.ask(h) {
+			continue
+		}
+		go func() {
+			for r.take(h) {
+				next, err := s.step(s.life, h)
+				if err != nil && s.life.Err() == nil {
+					r.failed(h.from, h.to, err)
+				}
+				s.relay(next...)
+			}
+		}()
+	}
+}
+
+// ask notes that a hop has work, and says whether it lacks a goroutine.
+func (r *relays) ask(h hop) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.again == nil {
-		r.again = map[hop]bool{}
-	}
 	_, busy := r.again[h]
 	r.again[h] = true
-	if busy {
-		return
-	}
-	go func() {
-		for r.take(h) {
-			next, _ := s.step(s.life, h)
-			for _, h := range next {
-				s.relay(h)
-			}
-		}
-	}()
+	return !busy
 }
 
 func (r *relays) take(h hop) bool {

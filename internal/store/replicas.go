@@ -22,9 +22,8 @@ var errNotReplicated = errors.New("the write is not confirmed by WaitReplicas")
 // processDurably is process, followed by a WAIT. That counts only the writes of its
 // own connection, so the two share a pipeline, and a guarded script writes even
 // when it only repeats its answer.
-func (s *Store) processDurably(ctx context.Context, client redis.UniversalClient, command []any) (value any, err error) {
+func (s *Store) processDurably(ctx context.Context, client redis.UniversalClient, key string, command []any) (value any, err error) {
 	if cluster, ok := client.(*redis.ClusterClient); ok {
-		key, _ := command[3].(string)
 		if client, err = cluster.MasterForKey(ctx, key); err != nil {
 			return nil, err
 		}

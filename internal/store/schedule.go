@@ -70,6 +70,8 @@ type ScheduleChange struct {
 	State, Definition []byte    // a nil Definition stays as it is
 	Timer             time.Time // zero for none
 	Messages          []Message
+	// Repeatable says that it would be made again if a failover lost it, so it need not wait for replicas.
+	Repeatable bool
 }
 
 // ChangeSchedule makes a change, and says so, unless the schedule is no longer as it was seen.
@@ -82,7 +84,8 @@ func (s *Store) ChangeSchedule(ctx context.Context, seen *Schedule, change *Sche
 	for _, m := range change.Messages {
 		args = append(args, m.to, m.text)
 	}
-	reply, err := s.send(ctx, call{script: scheduleScript, partition: s.SchedulePartition(seen.Name), args: args, reserved: true, durable: true})
+	c := call{script: scheduleScript, partition: s.SchedulePartition(seen.Name), args: args, reserved: true, durable: !change.Repeatable}
+	reply, err := s.send(ctx, c)
 	return err == nil && Answer(reply.text()) == OK, err
 }
 

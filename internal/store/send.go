@@ -129,17 +129,24 @@ func (s *Store) resend(ctx context.Context, c call) (*reply, error) {
 	}
 	command = append(command, c.args...)
 
+	// Each kind of failure has its own allowance, so that a slot's move uses up no other.
 	began := time.Now()
+	since, allowed := began, time.Duration(-1)
 	for pause := 5 * time.Millisecond; ; pause = min(2*pause, 250*time.Millisecond) {
+		asked := time.Now()
 		value, err := s.evaluate(ctx, c, command)
-		switch {
-		case err == nil:
+		if err == nil {
 			return newReply(value), nil
+		}
+		if span := c.resendFor(err); span != allowed {
+			since, allowed = asked, span
+		}
+		switch {
 		case s.life.Err() != nil:
 			return nil, ErrClosed
 		case ctx.Err() != nil:
 			return nil, ctx.Err()
-		case time.Since(began) >= c.resendFor(err):
+		case time.Since(since) >= allowed || time.Since(began) >= resendWindow:
 			return nil, err
 		case c.insist != nil:
 			c.insist(err)
@@ -157,7 +164,9 @@ func (s *Store) evaluate(ctx context.Context, c call, command []any) (any, error
 	}
 	process := process
 	if c.durable && s.waitReplicas > 0 {
-		process = s.processDurably
+		process = func(ctx context.Context, client redis.UniversalClient, command []any) (any, error) {
+			return s.processDurably(ctx, client, s.partitions[c.partition].prefix, command)
+		}
 	}
 	value, err := process(ctx, client, command)
 	if redis.HasErrorPrefix(err, "NOSCRIPT") {

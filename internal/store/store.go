@@ -6,7 +6,6 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
-	"fmt"
 	"strings"
 	"sync"
 
@@ -38,6 +37,8 @@ type Config struct {
 	MustExist    bool
 	Partitions   int // 0 adopts what is stored, or the server's default
 	WaitReplicas int
+	// RelayFailed hears that messages could not be carried between two partitions for now.
+	RelayFailed func(from, to int, err error)
 }
 
 // Store is one namespace.
@@ -80,6 +81,7 @@ func Open(ctx context.Context, rdb redis.UniversalClient, cfg Config) (*Store, e
 	if reserved, ok := connect.Reserve(rdb); ok {
 		s.reserved, s.ownsReserved = reserved, true
 	}
+	s.relays.failed, s.relays.again = cfg.RelayFailed, map[hop]bool{}
 	s.life, s.end = context.WithCancelCause(context.Background())
 	s.wake = &feed{store: s, channel: s.prefix + "wake"}
 	s.ended = &feed{store: s, channel: s.prefix + "ended"}
@@ -117,65 +119,6 @@ func (s *Store) EvictionPolicy(ctx context.Context) string {
 		return policy
 	}
 	return ""
-}
-
-type meta struct {
-	format, partitions int
-	id                 string
-}
-
-const metaLayout = "format=%d partitions=%d id=%s"
-
-func (s *Store) loadMeta(ctx context.Context, cfg Config) (meta, error) {
-	key := s.prefix + "meta"
-	text, err := s.shared.Get(ctx, key).Result()
-	if errors.Is(err, redis.Nil) {
-		if cfg.MustExist {
-			return meta{}, ErrNoNamespace
-		}
-		text, err = s.create(ctx, key, cfg.Partitions)
-	}
-	if err != nil {
-		return meta{}, err
-	}
-
-	var m meta
-	_, err = fmt.Sscanf(text, metaLayout, &m.format, &m.partitions, &m.id)
-	switch {
-	case m.format > Format:
-		err = fmt.Errorf("%w: its format is %d, and this version of dueq reads format %d", ErrConflict, m.format, Format)
-	case err != nil || m.format < 1 || m.partitions < 1 || m.partitions > MaxPartitions:
-		err = fmt.Errorf("%w: its format record %q is unreadable", ErrConflict, key)
-	case cfg.Partitions != 0 && cfg.Partitions != m.partitions:
-		err = fmt.Errorf("%w: Partitions is %d, but it was created with %d", ErrConflict, cfg.Partitions, m.partitions)
-	}
-	return m, err
-}
-
-// create records a new namespace, and returns the record of whoever was first.
-func (s *Store) create(ctx context.Context, key string, partitions int) (string, error) {
-	if partitions == 0 {
-		partitions = 1
-		if _, ok := s.shared.(*redis.ClusterClient); ok {
-			partitions = clusterPartitions
-		}
-	}
-	mine := fmt.Sprintf(metaLayout, Format, partitions, RandomID(10))
-	if err := s.shared.SetNX(ctx, key, mine, 0).Err(); err != nil {
-		return "", err
-	}
-	stored, err := s.shared.Get(ctx, key).Result()
-	if stored != mine {
-		return stored, err
-	}
-	// With the counters in place, an empty namespace always has the same keys.
-	_, err = s.shared.Pipelined(ctx, func(pipe redis.Pipeliner) error {
-		for _, prefix := range partitionPrefixes(s.prefix, partitions) {
-			pipe.HIncrBy(ctx, prefix+"counters", "seq", 0)
-		}
-		return nil
-	})
-	return stored, err
 }
 
 // RandomID returns up to 26 random letters and digits, of five bits each.

@@ -1,6 +1,7 @@
 package topology_test
 
 import (
+	"net"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -50,6 +51,22 @@ func TestURLsOfSentinels(t *testing.T) {
 	r := open(t, url, dueq.Config{MustExist: true})
 	r.work(succeed, "job")
 	r.await(dueq.Complete, ref)
+}
+
+func TestOpenNamesAMistakeInASentinelURL(t *testing.T) {
+	t.Parallel()
+	master := redistest.Real(t)
+	_, port, _ := net.SplitHostPort(master.Addr())
+	sentinel := redistest.NewSentinel(t, port).Addr()
+	for url, want := range map[string]string{
+		"redis+sentinel://" + sentinel + "/other":                              "no Sentinel knows a master",
+		"redis://" + sentinel:                                                  "redis+sentinel://",
+		"redis+sentinel://app:secret@" + sentinel + "/" + redistest.MasterName: "?password=",
+	} {
+		if _, err := dueq.Open(t.Context(), url, dueq.Config{}); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("Open(%s) gave %v, want a word of %q", url, err, want)
+		}
+	}
 }
 
 func TestDocumentedACLRuleIsEnough(t *testing.T) {

@@ -66,6 +66,15 @@ func TestCluster(t *testing.T) {
 	t.Parallel()
 	c := redistest.NewCluster(t)
 
+	t.Run("a URL for one server is refused, and creates nothing", func(t *testing.T) {
+		for _, shard := range c.Shards {
+			_, err := dueq.Open(t.Context(), shard.Master.URL(), dueq.Config{})
+			if !errors.Is(err, dueq.ErrInvalid) || !strings.Contains(err.Error(), "redis+cluster://") {
+				t.Errorf("Open gave %v", err)
+			}
+			expect.Equal(t, "keys", shard.Master.Client(t).DBSize(t.Context()).Val(), 0)
+		}
+	})
 	t.Run("a type with ShardKeys spreads over 16 partitions and all masters", func(t *testing.T) {
 		r := open(t, c.URL(), dueq.Config{})
 		refs := r.byShard(c, 300, dueq.Task{Type: "spread"})
@@ -203,6 +212,17 @@ func TestDeadShardStallsOnlyItsOwnPartitions(t *testing.T) {
 	giveUp()
 	if <-compensated == nil {
 		t.Error("Compensate did not report the dead shard")
+	}
+
+	var late []dueq.Task
+	for _, ref := range slices.Concat(jobs...) {
+		late = append(late, dueq.Task{Type: "job", ID: "late", ShardKey: ref.ShardKey, Delay: time.Hour})
+	}
+	receipts, err := r.EnqueueMany(r.ctx, late)
+	for i, receipt := range receipts {
+		if confirmed := receipt.Outcome == dueq.Created; err == nil || confirmed != (i >= len(jobs[0])) {
+			t.Fatalf("EnqueueMany gave %v and %v for task %d, of which %d are on the dead shard", receipt.Outcome, err, i, len(jobs[0]))
+		}
 	}
 
 	stop := r.work(succeed, "job")

@@ -1,10 +1,12 @@
 package main
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
 	"flag"
+	"io"
 	"os"
 
 	"github.com/dueq/dueq/bench/internal/agent"
@@ -25,6 +27,8 @@ func compareCommand(ctx context.Context, args []string) error {
 		return json.Unmarshal([]byte(text), new(agent.Spec))
 	})
 	jsonPath := flags.String("json", "", "write the results to this `file` as JSON")
+	svgPath := flags.String("svg", "", "draw a chart in this `file`")
+	fromPath := flags.String("from", "", "run nothing, and take the results from this JSON `file`")
 	if err := parse(flags, args, &o.Redis, &o.Scale); err != nil {
 		return err
 	}
@@ -32,21 +36,30 @@ func compareCommand(ctx context.Context, args []string) error {
 		return errors.New("-rounds must be at least 1")
 	}
 
-	report, err := compare.Run(ctx, o)
+	var (
+		report *compare.Report
+		err    error
+	)
+	if *fromPath != "" {
+		report, err = compare.ReadJSON(*fromPath)
+	} else {
+		report, err = compare.Run(ctx, o)
+	}
 	if report == nil {
 		return err
 	}
 	report.WriteMarkdown(os.Stdout)
-	if *jsonPath != "" {
-		err = errors.Join(err, saveReport(*jsonPath, report))
-	}
-	return err
+	return errors.Join(err, save(*jsonPath, report.WriteJSON), save(*svgPath, report.WriteSVG))
 }
 
-func saveReport(path string, report *compare.Report) error {
-	data, err := json.MarshalIndent(report, "", "  ")
-	if err != nil {
+// save writes a file, if one is named.
+func save(path string, write func(io.Writer) error) error {
+	if path == "" {
+		return nil
+	}
+	var content bytes.Buffer
+	if err := write(&content); err != nil {
 		return err
 	}
-	return os.WriteFile(path, append(data, '\n'), 0o644)
+	return os.WriteFile(path, content.Bytes(), 0o644)
 }

@@ -26,5 +26,8 @@ func run(args []string) error {
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
+	if len(args) > 0 && args[0] == "growth" {
+		return growthCommand(ctx, args[1:])
+	}
 	return compareCommand(ctx, args)
 }

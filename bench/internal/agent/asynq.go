@@ -3,6 +3,7 @@ package agent
 import (
 	"context"
 	"errors"
+	"io"
 	"sync"
 	"time"
 
@@ -14,6 +15,7 @@ import (
 const asynqRetention = 7 * 24 * time.Hour
 
 type asynqLibrary struct {
+	io.Closer
 	spec      Spec
 	redis     redis.UniversalClient
 	client    *asynq.Client
@@ -27,13 +29,20 @@ func openAsynq(ctx context.Context, spec Spec) (library, error) {
 	}
 	// No caller or slot waits for a connection, and each server subscribes on its own.
 	options.PoolSize = spec.Callers + spec.Slots + spec.Instances + 10
-	var rdb redis.UniversalClient = redis.NewClient(options)
+	direct := redis.NewClient(options)
+	var rdb redis.UniversalClient = direct
+	if spec.Pipeline {
+		if rdb, err = direct.AutoPipeline(); err != nil {
+			return nil, err
+		}
+	}
 	return &asynqLibrary{
 		spec:      spec,
 		redis:     rdb,
+		Closer:    direct,
 		client:    asynq.NewClientFromRedisClient(rdb),
-		inspector: asynq.NewInspectorFromRedisClient(rdb),
-	}, rdb.Ping(ctx).Err()
+		inspector: asynq.NewInspectorFromRedisClient(direct),
+	}, direct.Ping(ctx).Err()
 }
 
 func (l *asynqLibrary) enqueue(ctx context.Context, t task) error {
@@ -102,5 +111,3 @@ func (l *asynqLibrary) counts(context.Context) (Counts, error) {
 	}
 	return Counts{Unfinished: q.Pending + q.Active + q.Scheduled + q.Retry, Complete: q.Completed, Failed: q.Archived}, nil
 }
-
-func (l *asynqLibrary) Close() error { return l.redis.Close() }

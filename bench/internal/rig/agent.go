@@ -22,17 +22,25 @@ func (r *Run) StartAgent(c Contender) *Agent {
 }
 
 // Open connects the agent, and gives it the Spec of the steps to come.
-func (a *Agent) Open(spec agent.Spec) { a.ask(agent.Request{Step: agent.Open, Spec: spec}) }
+func (a *Agent) Open(spec agent.Spec) { a.send(agent.Request{Step: agent.Open, Spec: spec})() }
 
 // Do has the agent take a step.
-func (a *Agent) Do(step agent.Step) agent.Reply { return a.ask(agent.Request{Step: step}) }
+func (a *Agent) Do(step agent.Step) agent.Reply { return a.Begin(step)() }
 
-func (a *Agent) ask(request agent.Request) agent.Reply {
-	reply, err := a.child.ask(request)
-	if err != nil {
-		a.run.Check(fmt.Errorf("%s: %w", request.Step, err))
+// Begin is Do without the wait, which it returns.
+func (a *Agent) Begin(step agent.Step) (await func() agent.Reply) {
+	return a.send(agent.Request{Step: step})
+}
+
+func (a *Agent) send(request agent.Request) (await func() agent.Reply) {
+	a.run.Check(a.child.requests.Encode(request))
+	return func() agent.Reply {
+		reply, err := a.child.reply()
+		if err != nil {
+			a.run.Check(fmt.Errorf("%s: %w", request.Step, err))
+		}
+		return reply
 	}
-	return reply
 }
 
 // Finish closes the agent, and ends the Run unless the queue's counts are as expected.

@@ -78,10 +78,7 @@ func startChild(ctx context.Context, c Contender) (*child, error) {
 	return &child{cmd, json.NewEncoder(in), json.NewDecoder(out)}, cmd.Start()
 }
 
-func (c *child) ask(request agent.Request) (reply agent.Reply, err error) {
-	if err := c.requests.Encode(request); err != nil {
-		return reply, err
-	}
+func (c *child) reply() (reply agent.Reply, err error) {
 	if err := c.replies.Decode(&reply); err != nil {
 		return reply, fmt.Errorf("the agent has ended: %w", err)
 	}

@@ -1,0 +1,89 @@
+// Package growth measures how dueq's cost grows with its load.
+package growth
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"slices"
+	"time"
+
+	"github.com/dueq/dueq"
+	"github.com/dueq/dueq/bench/internal/agent"
+	"github.com/dueq/dueq/bench/internal/rig"
+)
+
+// Options say what to run.
+type Options struct {
+	// Redis is the server program.
+	Redis string
+	Parts []string
+	// Scale multiplies the numbers of tasks, but for the steady load's.
+	Scale float64
+	// Limit cuts short each operation on a whole backlog.
+	Limit time.Duration
+	// Duration and Rate, in tasks a second, are those of the steady load.
+	Duration time.Duration
+	Rate     int
+}
+
+// A study runs parts, and writes their tables.
+type study struct {
+	Options
+	out io.Writer
+}
+
+var parts = []struct {
+	name, title string
+	run         func(study, context.Context) error
+}{
+	{"backlog", "A large backlog", study.backlog},
+	{"shapes", "Other shapes of load", study.shapes},
+	{"cluster", "One type on a Cluster", study.cluster},
+	{"steady", "Steady load with the default retention", study.steady},
+}
+
+// PartNames returns the names by which Options select parts.
+func PartNames() []string {
+	var names []string
+	for _, part := range parts {
+		names = append(names, part.name)
+	}
+	return names
+}
+
+// Run writes a Markdown section for each selected part, and logs its progress.
+func Run(ctx context.Context, o Options, out io.Writer) error {
+	machine, err := rig.Machine(ctx, o.Redis)
+	if err != nil {
+		return err
+	}
+	fmt.Fprintf(out, "%s; scale %g.\n", machine, o.Scale)
+	for _, part := range parts {
+		if !slices.Contains(o.Parts, part.name) {
+			continue
+		}
+		fmt.Fprintf(out, "\n## %s\n\n", part.title)
+		if err := part.run(study{o, out}, ctx); err != nil {
+			return fmt.Errorf("%s: %w", part.name, err)
+		}
+	}
+	return nil
+}
+
+// plain is the Spec that the parts vary: bulk registration, 200 slots and records kept.
+func (s study) plain(tasks int) agent.Spec {
+	return agent.Spec{Tasks: s.scaled(tasks), PayloadBytes: 100, Callers: 2, Batch: 1000, Slots: 200}
+}
+
+func (s study) scaled(n int) int { return max(int(float64(n)*s.Scale), 1) }
+
+// inspect opens a Trial's queue in this process.
+func inspect(t *rig.Trial) *dueq.Queue {
+	q, err := dueq.Open(t.Context(), t.Spec.URL, dueq.Config{})
+	t.Check(err)
+	t.Cleanup(func() { _ = q.Close() })
+	return q
+}
+
+const mebibyte = 1 << 20

@@ -1,0 +1,89 @@
+package rig
+
+import (
+	"bytes"
+	"io"
+	"net"
+	"slices"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+	"golang.org/x/sys/unix"
+)
+
+// StartProxy returns the URL of a proxy to the server that holds back each request
+// for a delay, without limiting how many are on their way.
+func (s *Server) StartProxy(delay time.Duration) string {
+	listener := s.run.listen()
+	s.run.Cleanup(func() { _ = listener.Close() })
+	go func() {
+		for {
+			client, err := listener.Accept()
+			if err != nil {
+				return
+			}
+			go relay(client, s.Options().Addr, delay)
+		}
+	}()
+	return "redis://" + listener.Addr().String()
+}
+
+// A parcel is bytes on their way.
+type parcel struct {
+	data    []byte
+	arrives time.Time
+}
+
+// relay serves a connection until either side closes it. An error only ends it,
+// which is how its client learns of it.
+func relay(client net.Conn, addr string, delay time.Duration) {
+	defer client.Close()
+	server, err := net.Dial("tcp", addr)
+	if err != nil {
+		return
+	}
+	parcels := make(chan parcel, 1024)
+	go func() {
+		defer close(parcels)
+		buffer := make([]byte, 64<<10)
+		for {
+			n, err := client.Read(buffer)
+			if err != nil {
+				return
+			}
+			parcels <- parcel{bytes.Clone(buffer[:n]), time.Now().Add(delay)}
+		}
+	}()
+	go func() {
+		defer server.Close()
+		for p := range parcels {
+			sleepUntil(p.arrives)
+			_, _ = server.Write(p.data)
+		}
+	}()
+	_, _ = io.Copy(client, server)
+}
+
+// sleepUntil asks the kernel itself, since Go's timers may be a millisecond late.
+func sleepUntil(t time.Time) {
+	for left := time.Until(t); left > 0; left = time.Until(t) {
+		timeout := unix.NsecToTimeval(left.Nanoseconds())
+		_, _ = unix.Select(0, nil, nil, nil, &timeout) // A signal only cuts it short.
+	}
+}
+
+// RoundTrip returns the median time of a PING to a URL.
+func (r *Run) RoundTrip(url string) time.Duration {
+	options, err := redis.ParseURL(url)
+	r.Check(err)
+	client := redis.NewClient(options)
+	defer client.Close()
+	times := make([]time.Duration, 201)
+	for i := range times {
+		began := time.Now()
+		r.Check(client.Ping(r.ctx).Err())
+		times[i] = time.Since(began)
+	}
+	slices.Sort(times)
+	return times[len(times)/2]
+}

@@ -1,0 +1,26 @@
+package rig
+
+import (
+	"strconv"
+	"time"
+)
+
+// SlowThreshold is the least that Slowest can see.
+const SlowThreshold = time.Millisecond
+
+// Slowest returns the longest that one command held the server during an action,
+// by its SLOWLOG, or 0 if none reached SlowThreshold.
+func (s *Server) Slowest(action func()) (longest time.Duration) {
+	ctx := s.run.ctx
+	s.run.Check(s.ConfigSet(ctx, "slowlog-log-slower-than", strconv.FormatInt(SlowThreshold.Microseconds(), 10)).Err())
+	s.run.Check(s.ConfigSet(ctx, "slowlog-max-len", "1000000").Err())
+	action()
+	s.run.Check(s.ConfigSet(ctx, "slowlog-log-slower-than", "-1").Err())
+	entries, err := s.SlowLogGet(ctx, -1).Result()
+	s.run.Check(err)
+	s.run.Check(s.SlowLogReset(ctx).Err())
+	for _, entry := range entries {
+		longest = max(longest, entry.Duration)
+	}
+	return longest
+}

@@ -38,13 +38,13 @@ func (h *history) addBlocked(need dueq.Ref, at int) {
 	h.Finals = append(h.Finals, final{Ref: ref, State: dueq.Blocked})
 }
 
-// addCompletedTwice adds a task whose first attempt completes it once, and later again.
-func (h *history) addCompletedTwice(from, to int) dueq.Ref {
+// addCompletedTwice adds a task whose first attempt completes it inside the rollback, and again after.
+func (h *history) addCompletedTwice() dueq.Ref {
 	ref := h.addTask(plain, "twice", job{}, after, after+10)
 	first := *h.start("twice/1")
-	first.Run, first.At = "undone", ms(from)
-	h.Starts, h.Returns = append(h.Starts, first), append(h.Returns, handlerEnd{first.Run, ms(to), false})
-	h.Events = append(h.Events, event{Ref: ref, Worker: "w", Attempt: 1, State: dueq.Complete, Counted: true, At: ms(to + 1)})
+	first.Run, first.At = "undone", ms(inside)
+	h.Starts, h.Returns = append(h.Starts, first), append(h.Returns, handlerEnd{first.Run, ms(inside + 10), false})
+	h.Events = append(h.Events, event{Ref: ref, Worker: "w", Attempt: 1, State: dueq.Complete, Counted: true, At: ms(inside + 11)})
 	return ref
 }
 
@@ -74,7 +74,7 @@ func TestARollbackExcusesOnlyWhatItCanUndo(t *testing.T) {
 			first.During = span{ms(inside), ms(inside)}
 			h.Registrations = append(h.Registrations, first)
 		}},
-		"a claim is undone": {rerunExplained, undoneCompletions, false, func(h *history) { h.addCompletedTwice(inside, inside+10) }},
+		"a claim is undone": {rerunExplained, undoneCompletions, false, func(h *history) { h.addCompletedTwice() }},
 		"a replaced master takes a checkpoint": {oneOwner, "", false, func(h *history) {
 			h.Checkpoints[0].During = span{ms(inside), ms(inside)}
 		}},
@@ -86,7 +86,7 @@ func TestARollbackExcusesOnlyWhatItCanUndo(t *testing.T) {
 			h.addBlocked(h.addTask(plain, "needed", job{}, inside, inside+10), 100)
 		}},
 		"a dependant runs on an undone completion": {afterNeeds, hastyDependants, true, func(h *history) {
-			h.addTask(dependent, "hasty", job{Needs: []dueq.Ref{h.addCompletedTwice(inside, inside+10)}}, inside+20, inside+30)
+			h.addTask(dependent, "hasty", job{Needs: []dueq.Ref{h.addCompletedTwice()}}, inside+20, inside+30)
 		}},
 		"a tick is lost": {ticksOnce, lostTicks, true, func(h *history) { h.Ticking = span{ms(20_000), ms(20_001)} }},
 		"a tick fires again": {ticksOnce, repeatedTicks, true, func(h *history) {
@@ -138,10 +138,10 @@ func TestARollbackLeavesNoExcuseFor(t *testing.T) {
 			h.addTask(queued, "other", job{}, inside+10, inside+30)
 		}},
 		"a dependant that starts before any completion": {afterNeeds, func(h *history) {
-			h.addTask(dependent, "hasty", job{Needs: []dueq.Ref{h.addCompletedTwice(inside, inside+10)}}, inside+5, inside+30)
+			h.addTask(dependent, "hasty", job{Needs: []dueq.Ref{h.addCompletedTwice()}}, inside+5, inside+30)
 		}},
 		"a dependant that outlives a completion in its own partition": {afterNeeds, func(h *history) {
-			h.addTask(plain, "hasty", job{Needs: []dueq.Ref{h.addCompletedTwice(inside, inside+10)}}, inside+20, inside+30)
+			h.addTask(plain, "hasty", job{Needs: []dueq.Ref{h.addCompletedTwice()}}, inside+20, inside+30)
 		}},
 		"a dependant that stays Blocked in its need's partition": {ends, func(h *history) {
 			h.Rollbacks[0].Partitions = []int{1}

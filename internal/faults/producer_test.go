@@ -62,8 +62,9 @@ func registrationOf(t dueq.Task, receipt dueq.Receipt, during span) registration
 
 // register tries until every task is confirmed, and records each try.
 func (p producer) register(tasks []dueq.Task) error {
-	for ; ; time.Sleep(retryPause) {
-		ctx, cancel := context.WithTimeout(context.Background(), lease)
+	// The limit grows, or a starved machine might never get a batch through.
+	for limit := lease; ; limit += lease / 2 {
+		ctx, cancel := context.WithTimeout(context.Background(), min(limit, 5*lease))
 		sent := now()
 		receipts, err := p.queue.EnqueueMany(ctx, tasks)
 		during := span{sent, now()}
@@ -86,5 +87,6 @@ func (p producer) register(tasks []dueq.Task) error {
 		if err == nil {
 			return fmt.Errorf("EnqueueMany returned nil, with %d tasks unconfirmed", len(tasks))
 		}
+		time.Sleep(retryPause)
 	}
 }

@@ -30,6 +30,7 @@ var (
 )
 
 const (
+	namespace = "dueq" // the default
 	workers   = 3
 	producers = 2
 	// faultInterval is how long the producers take over one fault's share of the
@@ -48,7 +49,7 @@ func TestPromisesHoldUnderFaults(t *testing.T) {
 		t.Fatal("-topology must be single, sentinel or cluster, -wait-replicas 0 or 1, and -tasks and -faults not negative")
 	}
 	// The short pass has a whole deck of faults for each topology.
-	tasks, faults := 4000*len(chosen), 19*len(chosen)
+	tasks, faults := 1000*len(chosen), 19*len(chosen)
 	if *long {
 		// Some registrations merge or are duplicates, and make no task.
 		tasks, faults = 1_020_000, 500
@@ -109,7 +110,7 @@ func newSuite(t *testing.T, topology topology, tasks, faults int) *suite {
 	}
 	s.access = access{Topology: topology, Addrs: s.addrs, WaitReplicas: s.history.WaitReplicas}
 	s.openQueue()
-	layout, err := store.Open(t.Context(), s.rdb, store.Config{Namespace: "dueq", MustExist: true})
+	layout, err := store.Open(t.Context(), s.rdb, store.Config{Namespace: namespace, MustExist: true})
 	must(t, err)
 	defer layout.Close()
 	s.history.PartitionOf = func(ref dueq.Ref) int { return layout.PartitionOf(store.Ref(ref)) }

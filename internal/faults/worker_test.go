@@ -12,6 +12,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/dueq/dueq"
+	"github.com/dueq/dueq/internal/store"
 )
 
 type worker struct {
@@ -24,12 +25,14 @@ type worker struct {
 func work(ctx context.Context, r role, j journal) error {
 	w := &worker{role: r, journal: j}
 	w.beat()
-	go w.keepBeating(ctx, r.connect())
+	rdb := r.connect()
+	go w.keepBeating(ctx, rdb)
 	q, err := r.open(w.observe)
 	if err != nil {
 		return err
 	}
 	defer q.Close()
+	warmUp(rdb)
 	runner, err := dueq.NewWorker(q, dueq.WorkerConfig{Concurrency: 200, Lease: lease})
 	if err != nil {
 		return err
@@ -38,6 +41,16 @@ func work(ctx context.Context, r role, j journal) error {
 		runner.Handle(taskType, w.handle)
 	}
 	return runner.Run(ctx)
+}
+
+// warmUp renews a claim that does not exist. A script is joined at its first use, which
+// under the race detector can cost a starved worker its first lease, with no gap in its beats.
+func warmUp(rdb redis.UniversalClient) {
+	ctx := context.Background()
+	if s, err := store.Open(ctx, rdb, store.Config{Namespace: namespace, MustExist: true}); err == nil {
+		_, _ = s.Renew(ctx, []*store.Task{new(store.Task)}, lease)
+		s.Close()
+	}
 }
 
 func (w *worker) beat() { w.journal.write(history{Beats: []beat{{w.Name, now()}}}) }

@@ -90,7 +90,7 @@ func (c *Cluster) ShardOf(t testing.TB, slot int) *Shard {
 	t.Helper()
 	rdb := c.Shards[0].Master.Client(t)
 	defer rdb.Close()
-	ranges, err := rdb.ClusterSlots(context.Background()).Result()
+	ranges, err := rdb.ClusterSlots(context.Background()).Result() //nolint:staticcheck // CLUSTER SHARDS does not put the master first
 	must(t, err)
 	for _, r := range ranges {
 		for i, shard := range c.Shards {

@@ -48,7 +48,7 @@ func work(ctx context.Context, r role, j journal) error {
 func warmUp(rdb redis.UniversalClient) {
 	ctx := context.Background()
 	if s, err := store.Open(ctx, rdb, store.Config{Namespace: namespace, MustExist: true}); err == nil {
-		_, _ = s.Renew(ctx, []*store.Task{new(store.Task)}, lease)
+		_, _ = s.Renew(ctx, []*store.Task{{Record: &store.Record{Token: "none"}, Seq: "00000000000000"}}, lease)
 		s.Close()
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"flag"
+	"fmt"
 	"io"
 	"os"
 
@@ -17,6 +18,10 @@ import (
 func compareCommand(ctx context.Context, args []string) error {
 	var o compare.Options
 	flags := flag.NewFlagSet("bench", flag.ExitOnError)
+	flags.Usage = func() {
+		fmt.Fprintln(flags.Output(), "Usage: go run . [flags], or go run . growth [flags]")
+		flags.PrintDefaults()
+	}
 	flags.IntVar(&o.Rounds, "rounds", 3, "how often to run each contender in each row")
 	choose(flags, &o.Rows, "rows", "the rows", compare.RowNames()...)
 	choose(flags, &o.Contenders, "contenders", "the libraries", rig.Dueq, rig.Asynq, rig.BullMQ)

@@ -41,18 +41,18 @@ var (
 		name: "drain, 200 slots", byIDs: true, byRecords: true, measure: backlog,
 		spec: agent.Spec{Slots: 200},
 		entries: entries{
-			rig.Dueq:   {tasks: 80_000, callers: 2, batch: 1000},
-			rig.Asynq:  {tasks: 12_000, callers: 50, tuning: agent.Tuning{Instances: 8, Poll: 10 * time.Millisecond}},
-			rig.BullMQ: {tasks: 10_000, callers: 2, batch: 1000},
+			rig.Dueq:   {tasks: 70_000, callers: 2, batch: 1000},
+			rig.Asynq:  {tasks: 12_000, callers: 50, tuning: servers(50)},
+			rig.BullMQ: {tasks: 8000, callers: 2, batch: 100},
 		},
 	}
 	drain20 = &scenario{
 		name: "drain, 20 slots", byIDs: true, byRecords: true, measure: backlog,
 		spec: agent.Spec{Slots: 20},
 		entries: entries{
-			rig.Dueq:   {tasks: 35_000, callers: 2, batch: 1000},
-			rig.Asynq:  {tasks: 12_000, callers: 50, tuning: agent.Tuning{Instances: 4, Poll: 10 * time.Millisecond}},
-			rig.BullMQ: {tasks: 10_000, callers: 2, batch: 1000},
+			rig.Dueq:   {tasks: 30_000, callers: 2, batch: 1000},
+			rig.Asynq:  {tasks: 12_000, callers: 50, tuning: servers(20)},
+			rig.BullMQ: {tasks: 8000, callers: 2, batch: 100},
 		},
 	}
 	endToEnd = &scenario{
@@ -60,23 +60,30 @@ var (
 		spec: agent.Spec{Callers: 50, Slots: 200},
 		entries: entries{
 			rig.Dueq:   {tasks: 40_000},
-			rig.Asynq:  {tasks: 10_000, tuning: agent.Tuning{Instances: 16, Poll: 10 * time.Millisecond}},
-			rig.BullMQ: {tasks: 6000},
+			rig.Asynq:  {tasks: 10_000, tuning: servers(50)},
+			rig.BullMQ: {tasks: 5000},
 		},
 	}
 	enqueue50 = &scenario{
 		name: "enqueue, 50 callers", byIDs: true, measure: enqueue,
-		spec:    agent.Spec{Callers: 50},
-		entries: entries{rig.Dueq: {tasks: 70_000}, rig.Asynq: {tasks: 35_000}, rig.BullMQ: {tasks: 16_000}},
+		spec: agent.Spec{Callers: 50},
+		entries: entries{
+			rig.Dueq:   {tasks: 60_000},
+			rig.Asynq:  {tasks: 40_000, tuning: agent.Tuning{Pipeline: true}},
+			rig.BullMQ: {tasks: 14_000},
+		},
 	}
 	enqueueBulk = &scenario{
 		name: "enqueue, bulk", byIDs: true, measure: enqueue,
-		entries: entries{rig.Dueq: {tasks: 150_000, callers: 2, batch: 1000}, rig.BullMQ: {tasks: 20_000, callers: 2, batch: 1000}},
+		entries: entries{
+			rig.Dueq:   {tasks: 130_000, callers: 2, batch: 1000},
+			rig.BullMQ: {tasks: 15_000, callers: 2, batch: 100},
+		},
 	}
 	enqueue1 = &scenario{
 		name: "enqueue, one caller", byIDs: true, measure: enqueue,
 		spec:    agent.Spec{Callers: 1},
-		entries: entries{rig.Dueq: {tasks: 10_000}, rig.Asynq: {tasks: 12_000}, rig.BullMQ: {tasks: 6000}},
+		entries: entries{rig.Dueq: {tasks: 8000}, rig.Asynq: {tasks: 10_000}, rig.BullMQ: {tasks: 5000}},
 	}
 	latency = &scenario{
 		name: "enqueue to start", measure: waits,
@@ -103,3 +110,8 @@ var (
 	quickPoll = agent.Tuning{Poll: time.Millisecond}
 	defaults  = entries{rig.Dueq: {}, rig.Asynq: {}, rig.BullMQ: {}}
 )
+
+// servers is asynq's tuning for throughput.
+func servers(n int) agent.Tuning {
+	return agent.Tuning{Instances: n, Poll: 10 * time.Millisecond, Pipeline: true}
+}

@@ -72,7 +72,7 @@ func (s study) measureOperation(t *rig.Trial, q *dueq.Queue, op operation) strin
 		defer cancel()
 		limit, began := time.AfterFunc(s.Limit, cancel), time.Now()
 		tasks, err := op.run(ctx, q)
-		extent = table.Figure(time.Since(began).Seconds()) + " s"
+		extent = fmt.Sprintf("%.1f s", time.Since(began).Seconds())
 		if tasks > 0 {
 			extent = table.Count(tasks) + " tasks in " + extent
 		}

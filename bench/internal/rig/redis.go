@@ -25,7 +25,8 @@ func (r *Run) StartServer(args ...string) *Server {
 	r.Cleanup(func() { _ = os.RemoveAll(dir) })
 
 	port := r.freePort()
-	args = append([]string{"--bind", loopback, "--port", port, "--dir", dir, "--save", "", "--appendonly", "no"}, args...)
+	args = append(args, "--bind", loopback, "--port", port, "--dir", dir, "--save", "", "--appendonly", "no")
+	args = append(args, "--slowlog-log-slower-than", "-1") // Its entries would count as the tasks' memory.
 	cmd := exec.CommandContext(r.ctx, r.program, args...)
 	r.Check(cmd.Start())
 	r.Cleanup(func() { kill(cmd) })

@@ -150,7 +150,7 @@ func (w *twin) exchange() string {
 	})
 	answer, err := w.Exchange(w.t.Context(), x)
 	expect.Equal(w.t, "Exchange's error", err, nil)
-	text := fmt.Sprint(answer.States, answer.NextTask, answer.NextTimer, answer.HasTypes)
+	text := fmt.Sprint(string(answer.States), answer.NextTask, answer.NextTimer, answer.HasTypes)
 	for i, t := range answer.Claimed {
 		w.running = append(w.running, &answer.Claimed[i])
 		text += fmt.Sprint(t.Seq, t.Ref, t.text, t.Created, len(t.Content))

@@ -43,7 +43,7 @@ var (
 		entries: entries{
 			rig.Dueq:   {tasks: 70_000, callers: 2, batch: 1000},
 			rig.Asynq:  {tasks: 12_000, callers: 50, tuning: servers(50)},
-			rig.BullMQ: {tasks: 8000, callers: 2, batch: 100},
+			rig.BullMQ: {tasks: 8000, callers: 2, batch: 100, tuning: fourWorkers},
 		},
 	}
 	drain20 = &scenario{
@@ -52,7 +52,7 @@ var (
 		entries: entries{
 			rig.Dueq:   {tasks: 30_000, callers: 2, batch: 1000},
 			rig.Asynq:  {tasks: 12_000, callers: 50, tuning: servers(20)},
-			rig.BullMQ: {tasks: 8000, callers: 2, batch: 100},
+			rig.BullMQ: {tasks: 8000, callers: 2, batch: 100, tuning: fourWorkers},
 		},
 	}
 	endToEnd = &scenario{
@@ -61,7 +61,7 @@ var (
 		entries: entries{
 			rig.Dueq:   {tasks: 40_000},
 			rig.Asynq:  {tasks: 10_000, tuning: servers(50)},
-			rig.BullMQ: {tasks: 5000},
+			rig.BullMQ: {tasks: 5000, tuning: fourWorkers},
 		},
 	}
 	enqueue50 = &scenario{
@@ -87,12 +87,12 @@ var (
 	}
 	latency = &scenario{
 		name: "enqueue to start", measure: waits,
-		spec:    agent.Spec{Callers: 10, Slots: 20, Gap: 2 * time.Millisecond, Timed: true},
-		entries: entries{rig.Dueq: {tasks: 1000}, rig.Asynq: {tasks: 1000, tuning: quickPoll}, rig.BullMQ: {tasks: 1000}},
+		spec:    agent.Spec{Callers: 10, Slots: 20, Gap: 5 * time.Millisecond, Timed: true},
+		entries: entries{rig.Dueq: {tasks: 500}, rig.Asynq: {tasks: 500, tuning: quickPoll}, rig.BullMQ: {tasks: 500}},
 	}
 	lateness = &scenario{
 		name: "delayed tasks", measure: waits,
-		spec:    agent.Spec{Callers: 10, Slots: 20, Gap: 2 * time.Millisecond, Delay: 500 * time.Millisecond, Timed: true},
+		spec:    agent.Spec{Callers: 10, Slots: 20, Gap: 5 * time.Millisecond, Delay: 500 * time.Millisecond, Timed: true},
 		entries: latency.entries,
 	}
 	memory = &scenario{
@@ -107,8 +107,9 @@ var (
 	idle1    = &scenario{name: "idle, 1 type", once: true, measure: idle, spec: agent.Spec{Types: 1}, entries: defaults}
 	idle1000 = &scenario{name: "idle, 1,000 types", once: true, measure: idle, spec: agent.Spec{Types: 1000}, entries: defaults}
 
-	quickPoll = agent.Tuning{Poll: time.Millisecond}
-	defaults  = entries{rig.Dueq: {}, rig.Asynq: {}, rig.BullMQ: {}}
+	fourWorkers = agent.Tuning{Instances: 4, Pipeline: true}
+	quickPoll   = agent.Tuning{Poll: time.Millisecond}
+	defaults    = entries{rig.Dueq: {}, rig.Asynq: {}, rig.BullMQ: {}}
 )
 
 // servers is asynq's tuning for throughput.

@@ -140,20 +140,23 @@ local function claim_plainly(worker)
     return nil
   end
 
+  local described, listed = {}, ''
+  for i, batch in ipairs(batches) do
+    local seqs = concat(batch.seqs, ' ') .. ' '
+    described[i] = {seqs, batch.runs, sound_bodies(call('HMGET', PREFIX .. 'bodies:' .. batch.page, unpack(batch.seqs)))}
+    listed = listed .. seqs
+  end
+  -- The claim comes first, so that a script which fails later strands no task.
+  if listed ~= '' then
+    store_claim(listed, worker.lease)
+  end
+  for _, batch in ipairs(batches) do
+    call('HSET', PREFIX .. 'records:' .. batch.page, unpack(batch.fields))
+  end
   for _, route in ipairs(routes) do
     if route.taken > 0 then
       next_moment = math.min(next_moment, serve(route, heads_key))
     end
-  end
-  local described, listed = {}, ''
-  for i, batch in ipairs(batches) do
-    local seqs = concat(batch.seqs, ' ') .. ' '
-    call('HSET', PREFIX .. 'records:' .. batch.page, unpack(batch.fields))
-    described[i] = {seqs, batch.runs, sound_bodies(call('HMGET', PREFIX .. 'bodies:' .. batch.page, unpack(batch.seqs)))}
-    listed = listed .. seqs
-  end
-  if listed ~= '' then
-    store_claim(listed, worker.lease)
   end
   return slots == 0 and 0 or (next_moment - now_moment) * 10, described
 end

@@ -76,12 +76,17 @@ func (c *checker) checkFleetingReruns(troubles []fault) {
 // troubles returns the faults and the stalls, each with its aftermath.
 func (c *checker) troubles() []fault {
 	troubles := slices.Clone(c.Faults)
-	last := map[string]instant{}
+	type path struct {
+		worker    string
+		partition int
+	}
+	last := map[path]instant{}
 	for _, b := range slices.SortedFunc(slices.Values(c.Beats), func(a, b beat) int { return cmp.Compare(a.At, b.At) }) {
-		if before, ok := last[b.Worker]; ok && b.At > before.add(stall) {
-			troubles = append(troubles, fault{"stall", b.Worker, span{before, b.At}})
+		p := path{b.Worker, b.Partition}
+		if before, ok := last[p]; ok && b.At > before.add(stall) {
+			troubles = append(troubles, fault{"stall", b.Worker, []int{b.Partition}, span{before, b.At}})
 		}
-		last[b.Worker] = b.At
+		last[p] = b.At
 	}
 	for i := range troubles {
 		troubles[i].To = troubles[i].To.add(aftermath)
@@ -89,9 +94,12 @@ func (c *checker) troubles() []fault {
 	return troubles
 }
 
-// mayHaveHit says whether a trouble's victim may have owned an attempt. Nobody knows
-// who claimed one that never started, or which of an Update's attempts is meant.
+// mayHaveHit says whether a trouble was in a task's partition, and its victim may have owned
+// an attempt. Nobody knows who claimed one that never started, or which of an Update's is meant.
 func (c *checker) mayHaveHit(trouble fault, ref dueq.Ref, attempt int) bool {
+	if !slices.Contains(trouble.Partitions, c.PartitionOf(ref)) {
+		return false
+	}
 	i := slices.IndexFunc(c.runsOf[ref], func(r *run) bool { return r.Attempt == attempt })
 	return trouble.Victim == "" || i < 0 || ref.Type == updated || c.runsOf[ref][i].Worker == trouble.Victim
 }

@@ -3,7 +3,38 @@ package faults
 import (
 	"cmp"
 	"slices"
+
+	"github.com/dueq/dueq"
 )
+
+// A peerGroup is a lane or an Update key, since the mix makes its key the ShardKey.
+type peerGroup struct{ taskType, key string }
+
+func (f *final) group() peerGroup { return peerGroup{f.Type, f.ShardKey} }
+
+func (f *final) superseded() bool { return f.State == dueq.Canceled && f.Cause == dueq.CauseSuperseded }
+
+// gaveWay says whether a task was dropped for another, as its mode or policy allows. A failover
+// that undoes the other undoes the drop too, so the other is always on record.
+func (c *checker) gaveWay(f *final) bool {
+	anyPeer := func(explains func(*final) bool) bool {
+		return slices.ContainsFunc(c.peers[f.group()], func(o *final) bool { return o != f && explains(o) })
+	}
+	ended := f.Lifetime.To
+	switch f.Type {
+	case updated:
+		return f.superseded() && anyPeer(func(successor *final) bool { return f.Lifetime.contains(successor.Lifetime.From) })
+	case ousting:
+		// Rivals cannot all oust each other: the last to arrive stays.
+		return f.superseded() && anyPeer(func(rival *final) bool { return rival.Lifetime.overlaps(f.Lifetime) }) &&
+			anyPeer(func(heir *final) bool { return !heir.superseded() && heir.Lifetime.To >= ended })
+	case yielding:
+		// A claim that was handed back leaves no times, so a holder's whole life counts.
+		return f.State == dueq.Ignored && f.Cause == dueq.CauseTaken &&
+			anyPeer(func(holder *final) bool { return holder.Claimed != 0 && holder.Lifetime.contains(ended) })
+	}
+	return false
+}
 
 // byKey returns the runs of one type for each key, in the order of their jobs.
 func (c *checker) byKey(taskType string) map[string][]*run {
@@ -70,11 +101,9 @@ func (c *checker) checkRates() {
 }
 
 func (c *checker) checkUpdates() {
-	newest, unconfirmed := map[string]int{}, map[int]bool{}
+	newest := map[string]int{}
 	for _, r := range c.Registrations {
-		if r.Outcome == 0 {
-			unconfirmed[r.Serial] = true
-		} else if r.Type == updated {
+		if r.Type == updated && r.Outcome != 0 {
 			newest[r.Key] = max(newest[r.Key], r.Serial)
 		}
 	}
@@ -90,11 +119,18 @@ func (c *checker) checkUpdates() {
 			c.report(newestWins, "key %s never completed", key)
 			continue
 		}
-		// A try that its producer gave up on may reach Redis after a later one.
-		got := last.Jobs[0].Serial
-		overtaken := unconfirmed[got] && slices.ContainsFunc(c.Registrations, func(r registration) bool { return r.Serial == serial && r.Ref == last.Ref })
-		if got != serial && !overtaken {
+		if got := last.Jobs[0].Serial; got != serial && !c.mayOverwrite(got, serial, last.Ref) {
 			c.report(newestWins, "key %s ended on job %d, not %d", key, got, serial)
 		}
 	}
+}
+
+// mayOverwrite says whether an unconfirmed try of one job may have replaced a confirmed job in a task.
+// An older one may only if another process sent it, as when a killed producer's reaches Redis late.
+func (c *checker) mayOverwrite(late, confirmed int, ref dueq.Ref) bool {
+	return slices.ContainsFunc(c.Registrations, func(r registration) bool {
+		return r.Serial == confirmed && r.Outcome != 0 && r.Ref == ref && slices.ContainsFunc(c.Registrations, func(try registration) bool {
+			return try.Serial == late && try.Outcome == 0 && (late > confirmed || try.Sender != r.Sender)
+		})
+	})
 }

@@ -63,6 +63,8 @@ type checker struct {
 	runs   map[string]*run
 	runsOf map[dueq.Ref][]*run
 	finals map[dueq.Ref]*final
+	// peers has the finals of each lane and Update key.
+	peers map[peerGroup][]*final
 	// undone has the runs that a failover may have undone. They are not among the others.
 	undone map[dueq.Ref][]*run
 	// dependants has each one's registrations.
@@ -108,7 +110,7 @@ func newChecker(h *history) *checker {
 	c := &checker{
 		history: h, runs: make(map[string]*run, len(h.Starts)), runsOf: make(map[dueq.Ref][]*run, len(h.Starts)),
 		finals: make(map[dueq.Ref]*final, len(h.Finals)), undone: map[dueq.Ref][]*run{}, losses: map[loss]int{},
-		dependants: map[dueq.Ref][]registration{},
+		dependants: map[dueq.Ref][]registration{}, peers: map[peerGroup][]*final{},
 	}
 	for i := range h.Starts {
 		r := &run{start: &h.Starts[i]}
@@ -123,7 +125,8 @@ func newChecker(h *history) *checker {
 		}
 	}
 	for i := range h.Finals {
-		c.finals[h.Finals[i].Ref] = &h.Finals[i]
+		f := &h.Finals[i]
+		c.finals[f.Ref], c.peers[f.group()] = f, append(c.peers[f.group()], f)
 	}
 	return c
 }
@@ -177,17 +180,6 @@ func (r *run) carries(serial int) bool {
 	return slices.ContainsFunc(r.Jobs, func(j job) bool { return j.Serial == serial })
 }
 
-// gaveWay says whether a task was dropped for another, as its mode or policy allows.
-func (f *final) gaveWay() bool {
-	switch f.Type {
-	case updated, ousting:
-		return f.State == dueq.Canceled && f.Cause == dueq.CauseSuperseded
-	case yielding:
-		return f.State == dueq.Ignored && f.Cause == dueq.CauseTaken
-	}
-	return false
-}
-
 func (c *checker) checkEnds() {
 	blocked := map[dueq.Ref]bool{}
 	defer func() { c.losses[strandedDependants] = len(blocked) }()
@@ -199,7 +191,7 @@ func (c *checker) checkEnds() {
 			if !c.everSucceeded(r.Ref) {
 				c.report(ends, "%v never succeeded", r.Ref)
 			}
-		case f != nil && f.gaveWay():
+		case f != nil && c.gaveWay(f):
 		case f != nil && f.State == dueq.Blocked && c.stranded(r.Ref):
 			blocked[r.Ref] = true
 		case winner == nil:

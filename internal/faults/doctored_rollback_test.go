@@ -51,7 +51,7 @@ func (h *history) addCompletedTwice() dueq.Ref {
 // addJoined adds a registration that joined a task, and left no trace in it.
 func (h *history) addJoined(taskType string, outcome dueq.Outcome) {
 	ref := h.addTask(taskType, "joined", job{Key: "joined"}, after, after+10)
-	h.Registrations = append(h.Registrations, registration{dueq.Receipt{Ref: ref, Outcome: outcome}, "joined", 999, nil, span{ms(inside), ms(inside)}})
+	h.Registrations = append(h.Registrations, registration{dueq.Receipt{Ref: ref, Outcome: outcome}, "p.1", "joined", 999, nil, span{ms(inside), ms(inside)}})
 }
 
 func TestARollbackExcusesOnlyWhatItCanUndo(t *testing.T) {

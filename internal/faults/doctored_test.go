@@ -24,10 +24,29 @@ func (h *history) addRun(ref dueq.Ref, attempt int, j job, from, to int) string 
 func (h *history) addTask(taskType, id string, j job, from, to int, failures ...failure) dueq.Ref {
 	ref, attempt := dueq.Ref{Type: taskType, ID: id}, len(failures)+1
 	j.Serial = len(h.Registrations) + 1
-	h.Registrations = append(h.Registrations, registration{dueq.Receipt{Ref: ref, Outcome: dueq.Created}, j.Key, j.Serial, j.Needs, span{ms(from - 2), ms(from - 1)}})
-	h.Finals = append(h.Finals, final{Ref: ref, State: dueq.Complete, Result: h.addRun(ref, attempt, j, from, to), Claimed: ms(from), Failures: failures})
+	h.Registrations = append(h.Registrations, registration{dueq.Receipt{Ref: ref, Outcome: dueq.Created}, "p.1", j.Key, j.Serial, j.Needs, span{ms(from - 2), ms(from - 1)}})
+	h.Finals = append(h.Finals, final{
+		Ref: ref, State: dueq.Complete, Result: h.addRun(ref, attempt, j, from, to),
+		Claimed: ms(from), Lifetime: span{ms(from - 1), ms(to)}, Failures: failures,
+	})
 	h.Events = append(h.Events, event{Ref: ref, Worker: "w", Attempt: attempt, State: dueq.Complete, Counted: true, At: ms(to + 1)})
 	return ref
+}
+
+// addDropped adds a task that ends without a run.
+func (h *history) addDropped(taskType, id string, state dueq.State, cause dueq.Cause, from, to int) {
+	ref := h.addTask(taskType, id, job{}, from, to)
+	h.vanish(ref)
+	h.Finals = append(h.Finals, final{Ref: ref, State: state, Cause: cause, Lifetime: span{ms(from), ms(to)}})
+}
+
+// addOverwritten adds an Update that ends on an older job, of which a try by sender was unconfirmed.
+func (h *history) addOverwritten(sender string) {
+	h.addTask(updated, "overwritten", job{Key: "overwritten"}, 300, 310)
+	try, newer := *h.registration("overwritten"), *h.registration("overwritten")
+	try.Sender, try.Outcome = sender, 0
+	newer.Serial, newer.Outcome = 999, dueq.Updated
+	h.Registrations = append(h.Registrations, try, newer)
 }
 
 func (h *history) start(run string) *start {
@@ -44,7 +63,10 @@ func (h *history) registration(id string) *registration {
 
 // soundHistory has a little of everything, with a suspended handler that overlaps its retry.
 func soundHistory() *history {
-	h := &history{Faults: []fault{{"SIGSTOP", "w", span{ms(110), ms(2000)}}}, Ticking: span{ms(1000), ms(3000)}}
+	h := &history{
+		Faults: []fault{{"SIGSTOP", "w", []int{0}, span{ms(110), ms(2000)}}}, Ticking: span{ms(1000), ms(3000)},
+		PartitionOf: func(dueq.Ref) int { return 0 },
+	}
 	delayed := h.addTask(plain, "delayed", job{NotBefore: ms(100)}, 100, 110)
 	h.addTask(dependent, "dependant", job{Needs: []dueq.Ref{delayed}}, 120, 130)
 	h.addTask(fleeting, "fleeting", job{}, 100, 110)
@@ -66,6 +88,10 @@ func soundHistory() *history {
 			h.addTask(taskType, fmt.Sprint(taskType, i), job{}, from, from+10)
 		}
 	}
+	h.addDropped(ousting, "ousted", dueq.Canceled, dueq.CauseSuperseded, 140, 149)
+	h.addDropped(yielding, "ignored", dueq.Ignored, dueq.CauseTaken, 152, 155)
+	h.addDropped(updated, "superseded", dueq.Canceled, dueq.CauseSuperseded, 90, 99)
+	h.addOverwritten("p.0")
 	h.addTask(updated, "old", job{}, 100, 110)
 	h.addTask(updated, "new", job{}, 120, 130)
 	for _, tick := range []int{1000, 2000} {
@@ -84,11 +110,20 @@ func TestASoundHistoryPasses(t *testing.T) {
 	}
 }
 
-func TestAStallExplainsALostLease(t *testing.T) {
-	h := soundHistory()
-	h.Faults, h.Beats = nil, []beat{{"w", ms(100)}, {"w", ms(2000)}}
-	if found, _ := check(*h); len(found) > 0 {
-		t.Error(found)
+func TestALostLeaseIsExplainedBy(t *testing.T) {
+	for name, doctor := range map[string]func(*history){
+		"a stall": func(h *history) {
+			h.Faults, h.Beats = nil, []beat{{"w", 0, ms(100)}, {"w", 1, ms(1000)}, {"w", 0, ms(2000)}}
+		},
+		"a fault of its partition": func(h *history) { h.Faults[0].Victim = "" },
+	} {
+		t.Run(name, func(t *testing.T) {
+			h := soundHistory()
+			doctor(h)
+			if found, _ := check(*h); len(found) > 0 {
+				t.Error(found)
+			}
+		})
 	}
 }
 
@@ -102,7 +137,21 @@ func TestADoctoredHistoryFails(t *testing.T) {
 		"a task is dropped against its policy": {ends, func(h *history) {
 			h.final("third").State, h.final("third").Cause = dueq.Ignored, dueq.CauseTaken
 		}},
-		"a payload is lost": {ends, func(h *history) { h.start("merged/1").Jobs[0].Serial = 99 }},
+		"a task is ignored alone in its lane": {ends, func(h *history) {
+			h.registration("ignored").ShardKey, h.final("ignored").ShardKey = "alone", "alone"
+		}},
+		"a task is ignored between holders": {ends, func(h *history) { h.final("ignored").Lifetime.To = ms(170) }},
+		"two tasks are ignored for each other": {ends, func(h *history) {
+			h.addDropped(yielding, "one", dueq.Ignored, dueq.CauseTaken, 500, 510)
+			h.addDropped(yielding, "other", dueq.Ignored, dueq.CauseTaken, 500, 510)
+		}},
+		"a task is ousted with no rival": {ends, func(h *history) { h.final("ousted").Lifetime.To = ms(145) }},
+		"two tasks oust each other": {ends, func(h *history) {
+			h.addDropped(ousting, "one", dueq.Canceled, dueq.CauseSuperseded, 500, 510)
+			h.addDropped(ousting, "other", dueq.Canceled, dueq.CauseSuperseded, 500, 510)
+		}},
+		"an update is superseded with no successor": {ends, func(h *history) { h.final("superseded").Lifetime.To = ms(95) }},
+		"a payload is lost":                         {ends, func(h *history) { h.start("merged/1").Jobs[0].Serial = 99 }},
 		"a fleeting task never runs": {ends, func(h *history) {
 			h.registration("fleeting").ID = "lost"
 		}},
@@ -116,6 +165,13 @@ func TestADoctoredHistoryFails(t *testing.T) {
 		"a lease is cut short":               {rerunExplained, func(h *history) { h.final("suspended").Failures[0].To = ms(900) }},
 		"a lease is lost in calm":            {rerunExplained, func(h *history) { h.Faults = nil }},
 		"a lease is lost to another's fault": {rerunExplained, func(h *history) { h.Faults[0].Victim = "other" }},
+		"a lease is lost to a mild fault":    {rerunExplained, func(h *history) { h.Faults[0].Victim, h.Faults[0].Partitions = "", nil }},
+		"a lease is lost to another partition's fault": {rerunExplained, func(h *history) {
+			h.Faults[0].Victim, h.Faults[0].Partitions = "", []int{1}
+		}},
+		"a lease is lost to another partition's stall": {rerunExplained, func(h *history) {
+			h.Faults, h.Beats = nil, []beat{{"w", 1, ms(100)}, {"w", 1, ms(2000)}}
+		}},
 		"a complete task runs again": {rerunExplained, func(h *history) {
 			h.addRun(h.final("delayed").Ref, 2, job{}, 200, 210)
 		}},
@@ -145,6 +201,11 @@ func TestADoctoredHistoryFails(t *testing.T) {
 		"a Rate lane is too quick":               {laneRate, func(h *history) { h.final("rated2").Claimed = ms(190) }},
 		"updates overlap":                        {newestWins, func(h *history) { h.start("new/1").At = ms(105) }},
 		"an older update comes last":             {newestWins, func(h *history) { h.addTask(updated, "newest", job{}, 50, 60) }},
+		"a process overwrites its own newer update": {newestWins, func(h *history) {
+			for i := range h.Registrations {
+				h.Registrations[i].Sender = "p.1"
+			}
+		}},
 		"the newest update is dropped": {newestWins, func(h *history) {
 			*h.final("new") = final{Ref: h.final("new").Ref, State: dueq.Canceled, Cause: dueq.CauseSuperseded}
 		}},

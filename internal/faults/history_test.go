@@ -45,7 +45,8 @@ func (i instant) add(d time.Duration) instant { return i + instant(d.Microsecond
 
 type span struct{ From, To instant }
 
-func (s span) overlaps(o span) bool { return s.From <= o.To && o.From <= s.To }
+func (s span) overlaps(o span) bool    { return s.From <= o.To && o.From <= s.To }
+func (s span) contains(i instant) bool { return s.From <= i && i <= s.To }
 
 // A history is all that a run recorded. Each entry of a journal is a small one.
 type history struct {
@@ -93,6 +94,8 @@ type job struct {
 // A registration is one try to register a job. Its Outcome is zero if that is unconfirmed.
 type registration struct {
 	dueq.Receipt
+	// Sender is a producer in one of its lives.
+	Sender string
 	Key    string
 	Serial int
 	Needs  []dueq.Ref
@@ -132,16 +135,19 @@ type event struct {
 	Error   string
 }
 
-// A beat is a worker's round trip to every partition, or its start. A gap shows a stall.
+// A beat is a worker's round trip to a partition, or its start or end. A gap shows a stall.
 type beat struct {
-	Worker string
-	At     instant
+	Worker    string
+	Partition int
+	At        instant
 }
 
 type fault struct {
 	Kind string
-	// Victim is the process that it hit, or empty if it hit Redis.
+	// Victim is the process that it hit, or empty if it hit them all.
 	Victim string
+	// Partitions are those in which it may cost a lease.
+	Partitions []int
 	span
 }
 
@@ -160,7 +166,9 @@ type final struct {
 	// Result is the name of the run that completed it.
 	Result string
 	// Claimed is when its last attempt was.
-	Claimed  instant
+	Claimed instant
+	// Lifetime is from its creation to its end, by Redis's clock.
+	Lifetime span
 	Failures []failure
 }
 

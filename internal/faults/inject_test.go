@@ -18,6 +18,8 @@ type injector struct {
 
 type injected struct {
 	victim *process
+	// partitions are those in which it may cost a lease. A worker's fault may in all of them.
+	partitions []int
 	// end, unless it is nil, is called after a time that a lease may or may not survive.
 	end func()
 }
@@ -44,9 +46,12 @@ func (s *suite) injectNext() {
 
 	from := now()
 	done := next.inject(s)
-	f := fault{Kind: next.kind, span: span{from, now()}}
+	f := fault{Kind: next.kind, Partitions: done.partitions, span: span{from, now()}}
 	if done.victim != nil {
 		f.Victim = done.victim.Name
+	}
+	if slices.Contains(s.workers, done.victim) {
+		f.Partitions = s.everyPartition()
 	}
 	if done.end == nil {
 		s.record(f)
@@ -86,7 +91,7 @@ func (s *suite) suspendWorker() injected {
 	suspended := victim.cmd.Process
 	must(s.t, suspended.Signal(syscall.SIGSTOP))
 	// It may have been killed meanwhile.
-	return injected{victim, func() { _ = suspended.Signal(syscall.SIGCONT) }}
+	return injected{victim: victim, end: func() { _ = suspended.Signal(syscall.SIGCONT) }}
 }
 
 // dropReplies loses every process's next few replies to scripts.
@@ -96,19 +101,19 @@ func (s *suite) dropReplies() injected {
 			p.proxy.DropReply(func(args []string) bool { return strings.HasPrefix(args[0], "eval") })
 		}
 	}
-	return injected{}
+	return injected{partitions: s.everyPartition()}
 }
 
 func (s *suite) cutConnections() injected {
 	victim := s.oneOf(s.workers, s.producers)
 	victim.proxy.Cut()
-	return injected{victim, victim.proxy.Restore}
+	return injected{victim: victim, end: victim.proxy.Restore}
 }
 
 func (s *suite) silenceConnections() injected {
 	victim := s.oneOf(s.workers, s.producers)
 	victim.proxy.Swallow()
-	return injected{victim, victim.proxy.Restore}
+	return injected{victim: victim, end: victim.proxy.Restore}
 }
 
 func (s *suite) loseMessages() injected {

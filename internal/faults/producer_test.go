@@ -24,6 +24,7 @@ type orders struct {
 }
 
 type producer struct {
+	role
 	journal journal
 	queue   *dueq.Queue
 }
@@ -36,11 +37,14 @@ func produce(ctx context.Context, r role, j journal) error {
 		return err
 	}
 	defer q.Close()
-	p, n := producer{j, q}, r.Orders.FirstBatch
+	p, n := producer{r, j, q}, r.Orders.FirstBatch
 	if r.Life > 0 {
+		// Its predecessor may have sent that batch, and died before it could record the try.
+		predecessor := r
+		predecessor.Life--
 		var h history
 		for _, t := range r.Orders.batch(n) {
-			h.Registrations = append(h.Registrations, registrationOf(t, dueq.Receipt{Ref: refOf(t)}, span{now(), now()}))
+			h.Registrations = append(h.Registrations, predecessor.registrationOf(t, dueq.Receipt{Ref: refOf(t)}, span{now(), now()}))
 		}
 		j.write(h)
 	}
@@ -55,9 +59,9 @@ func produce(ctx context.Context, r role, j journal) error {
 	}
 }
 
-func registrationOf(t dueq.Task, receipt dueq.Receipt, during span) registration {
+func (r role) registrationOf(t dueq.Task, receipt dueq.Receipt, during span) registration {
 	j := jobOf(t)
-	return registration{receipt, j.Key, j.Serial, j.Needs, during}
+	return registration{receipt, r.life(), j.Key, j.Serial, j.Needs, during}
 }
 
 // register tries until every task is confirmed, and records each try.
@@ -75,7 +79,7 @@ func (p producer) register(tasks []dueq.Task) error {
 		var h history
 		var unconfirmed []dueq.Task
 		for i, receipt := range receipts {
-			h.Registrations = append(h.Registrations, registrationOf(tasks[i], receipt, during))
+			h.Registrations = append(h.Registrations, p.registrationOf(tasks[i], receipt, during))
 			if receipt.Outcome == 0 {
 				unconfirmed = append(unconfirmed, tasks[i])
 			}

@@ -155,7 +155,7 @@ func (c *checker) stranded(ref dueq.Ref) bool {
 // that is in doubt. Within a partition the start is then undone too. Between
 // partitions it stands, and WaitReplicas must prevent it.
 func (c *checker) releasedByUndoneRun(s start, need dueq.Ref) bool {
-	together := c.PartitionOf != nil && c.PartitionOf(need) == c.PartitionOf(s.Ref)
+	together := c.PartitionOf(need) == c.PartitionOf(s.Ref)
 	if together && c.runs[s.Run] != nil || !together && c.WaitReplicas > 0 {
 		return false
 	}

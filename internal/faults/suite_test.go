@@ -22,7 +22,7 @@ import (
 
 var (
 	seed         = flag.Uint64("seed", 1, "decides the tasks and the faults")
-	only         = flag.String("topology", "", "single, sentinel or cluster (default all three)")
+	only         = flag.String("topology", "", "single, sentinel or cluster (default all three, or single with -short)")
 	waitReplicas = flag.Int("wait-replicas", 1, "Config.WaitReplicas under Sentinel and on a Cluster: 0 or 1")
 	long         = flag.Bool("long", false, "put a million tasks through 500 faults")
 	taskCount    = flag.Int("tasks", 0, "how many tasks to register at least, shared among the topologies")
@@ -44,6 +44,8 @@ func TestPromisesHoldUnderFaults(t *testing.T) {
 	chosen := topologies
 	if *only != "" {
 		chosen = []topology{topology(*only)}
+	} else if testing.Short() {
+		chosen = []topology{single}
 	}
 	if !slices.Contains(topologies, chosen[0]) || *taskCount < 0 || *faultCount < 0 || *waitReplicas < 0 || *waitReplicas > 1 {
 		t.Fatal("-topology must be single, sentinel or cluster, -wait-replicas 0 or 1, and -tasks and -faults not negative")

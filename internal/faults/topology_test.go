@@ -36,7 +36,10 @@ func (s *suite) deploy() {
 	case single:
 		d := redistest.NewDurable(s.t)
 		s.deployment = deployment{addrs: []string{d.Addr()}, servers: []*redistest.Server{d.Server}, shards: []*redistest.Shard{{Master: d.Server}}, partitions: 4}
-		s.addFault("restart", func() { d.Restart(s.t) })
+		s.addFault("restart", func() []int {
+			d.Restart(s.t)
+			return s.everyPartition()
+		})
 	case sentinel:
 		m := redistest.NewMonitored(s.t)
 		s.deployment = deployment{addrs: m.Addrs(), servers: m.Nodes(), shards: []*redistest.Shard{&m.Shard}, partitions: 4}
@@ -50,25 +53,39 @@ func (s *suite) deploy() {
 		s.addFailovers(c)
 		s.addFault("resharding", s.reshard)
 	}
-	s.addFault("SCRIPT FLUSH", s.flushScripts)
-	s.addFault("maxmemory", s.fillMemory)
+	s.addMildFault("SCRIPT FLUSH", s.flushScripts)
+	s.addMildFault("maxmemory", s.fillMemory)
 }
 
-func (s *suite) addFault(kind string, inject func()) {
-	s.redisFaults = append(s.redisFaults, injector{kind, func(*suite) injected {
+// addFault adds a fault of Redis, which returns the partitions in which it may cost a lease.
+func (s *suite) addFault(kind string, inject func() []int) {
+	s.redisFaults = append(s.redisFaults, injector{kind, func(*suite) injected { return injected{partitions: inject()} }})
+}
+
+// addMildFault adds one that must cost no lease.
+func (s *suite) addMildFault(kind string, inject func()) {
+	s.addFault(kind, func() []int {
 		inject()
-		return injected{}
-	}})
+		return nil
+	})
+}
+
+func (s *suite) everyPartition() (all []int) {
+	for p := range s.partitions {
+		all = append(all, p)
+	}
+	return all
 }
 
 func (s *suite) addFailovers(r redistest.Replicated) {
 	r.Steady(s.t)
-	s.addFault("killed master", func() {
-		shard, old, _ := s.failOver(r, func(master *redistest.Server) { r.Crash(s.t, master) })
+	s.addFault("killed master", func() []int {
+		shard, old, partitions := s.failOver(r, func(master *redistest.Server) { r.Crash(s.t, master) })
 		r.Revive(s.t, shard, old)
 		r.Steady(s.t)
+		return partitions
 	})
-	s.addFault("frozen master", func() {
+	s.addFault("frozen master", func() []int {
 		shard, old, partitions := s.failOver(r, func(master *redistest.Server) { master.Freeze(s.t) })
 		// For a moment there are two masters, and all that the old one takes is lost.
 		thawed := now()
@@ -77,6 +94,7 @@ func (s *suite) addFailovers(r redistest.Replicated) {
 		r.Demote(s.t, shard, old)
 		s.history.Rollbacks = append(s.history.Rollbacks, rollback{partitions, span{thawed, now()}})
 		r.Steady(s.t)
+		return partitions
 	})
 }
 
@@ -104,8 +122,8 @@ func (s *suite) failOver(r redistest.Replicated, fail func(*redistest.Server)) (
 	return shard, old, partitions
 }
 
-// reshard moves a partition to another master.
-func (s *suite) reshard() {
+// reshard moves a partition to another master, and returns it.
+func (s *suite) reshard() []int {
 	c := s.cluster
 	partition, skip := s.random.IntN(s.partitions), s.random.IntN(len(c.Shards)-1)
 	from, to := s.shardOf(partition).Master, c.Shards[skip].Master
@@ -114,6 +132,7 @@ func (s *suite) reshard() {
 	}
 	c.MoveSlot(s.t, s.slotOf(partition), from, to)
 	c.Steady(s.t)
+	return []int{partition}
 }
 
 func (s *suite) slotOf(partition int) int {

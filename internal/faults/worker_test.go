@@ -24,9 +24,12 @@ type worker struct {
 // work runs every type of task until ctx ends.
 func work(ctx context.Context, r role, j journal) error {
 	w := &worker{role: r, journal: j}
-	w.beat()
 	rdb := r.connect()
-	go w.keepBeating(ctx, rdb)
+	defer rdb.Close()
+	for partition := range r.PartitionKeys {
+		w.beat(partition)
+		go w.keepBeating(ctx, rdb, partition)
+	}
 	q, err := r.open(w.observe)
 	if err != nil {
 		return err
@@ -53,17 +56,15 @@ func warmUp(rdb redis.UniversalClient) {
 	}
 }
 
-func (w *worker) beat() { w.journal.write(history{Beats: []beat{{w.Name, now()}}}) }
+func (w *worker) beat(partition int) {
+	w.journal.write(history{Beats: []beat{{w.Name, partition, now()}}})
+}
 
-func (w *worker) keepBeating(ctx context.Context, rdb redis.UniversalClient) {
-	defer rdb.Close()
+// keepBeating asks one partition only, so that a dead master is no stall in the others.
+func (w *worker) keepBeating(ctx context.Context, rdb redis.UniversalClient, partition int) {
 	for ; ctx.Err() == nil; time.Sleep(stall / 4) {
-		pipe := rdb.Pipeline()
-		for _, key := range w.PartitionKeys {
-			pipe.Exists(ctx, key)
-		}
-		if _, err := pipe.Exec(ctx); err == nil {
-			w.beat()
+		if rdb.Exists(ctx, w.PartitionKeys[partition]).Err() == nil {
+			w.beat(partition)
 		}
 	}
 }

@@ -28,7 +28,9 @@ func (s *suite) wrapUp() {
 	s.findLeftovers()
 	for _, w := range s.workers {
 		w.stop(s.t)
-		s.history.Beats = append(s.history.Beats, beat{w.Name, now()})
+		for p := range s.partitions {
+			s.history.Beats = append(s.history.Beats, beat{w.Name, p, now()})
+		}
 	}
 	s.progress("checking the history")
 	must(s.t, readJournals(s.dir, &s.history))
@@ -80,7 +82,10 @@ func (s *suite) drain() {
 func (s *suite) readFinals() {
 	for status, err := range s.queue.List(s.t.Context(), dueq.Filter{}) {
 		must(s.t, err)
-		f := final{Ref: status.Ref, State: status.State, Cause: status.Cause, Claimed: instantOf(status.StartedAt)}
+		f := final{
+			Ref: status.Ref, State: status.State, Cause: status.Cause,
+			Claimed: instantOf(status.StartedAt), Lifetime: span{instantOf(status.CreatedAt), instantOf(status.EndedAt)},
+		}
 		if err := status.DecodeResult(&f.Result); !errors.Is(err, dueq.ErrNotFound) {
 			must(s.t, err)
 		}

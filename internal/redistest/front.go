@@ -18,42 +18,21 @@ func (s *Server) Proxy(t testing.TB) *Proxy {
 	}
 	fronts, ports := map[*Server]net.Listener{}, map[string]string{}
 	for _, node := range s.Nodes() {
-		listener, err := listenOnLoopback()
-		must(t, err)
-		t.Cleanup(func() { listener.Close() })
+		listener := listenForTest(t)
 		fronts[node] = listener
 		_, ports[node.port()], _ = net.SplitHostPort(listener.Addr().String())
 	}
 	for node, listener := range fronts {
-		p.goroutines.Go(func() {
-			for {
-				client, err := listener.Accept()
-				if err != nil {
-					return
-				}
-				p.goroutines.Go(func() { p.serveNode(client, node, ports) })
+		p.accept(listener, func() (net.Conn, error) {
+			conn, err := net.Dial("tcp", node.addr)
+			if err != nil {
+				return nil, err
 			}
+			return &readdressed{Conn: conn, replies: bufio.NewReader(conn), ports: ports}, nil
 		})
 	}
 	p.endpoint = endpoint{addr: fronts[s.Masters()[0]].Addr().String(), clustered: true}
 	return p
-}
-
-func (p *Proxy) serveNode(client net.Conn, node *Server, ports map[string]string) {
-	server, err := net.Dial("tcp", node.addr)
-	if err != nil {
-		client.Close()
-		return
-	}
-	l := &link{proxy: p, client: client, server: &readdressed{Conn: server, replies: bufio.NewReader(server), ports: ports}}
-	if !p.admit(l) {
-		l.close()
-		return
-	}
-	l.run()
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	delete(p.links, l)
 }
 
 // readdressed is a connection to a node, whose answers about the Cluster name other ports.

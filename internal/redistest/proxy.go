@@ -55,19 +55,31 @@ func NewProxy(t testing.TB, s *Server) *Proxy {
 // Route returns another address of the proxy, which leads to s. Faults hit all routes alike.
 func (p *Proxy) Route(t testing.TB, s *Server) string {
 	t.Helper()
+	listener := listenForTest(t)
+	p.accept(listener, func() (net.Conn, error) { return net.Dial("tcp", s.addr) })
+	return listener.Addr().String()
+}
+
+// listenForTest listens on a free loopback port until the test ends.
+func listenForTest(t testing.TB) net.Listener {
+	t.Helper()
 	listener, err := listenOnLoopback()
 	must(t, err)
 	t.Cleanup(func() { listener.Close() })
+	return listener
+}
+
+// accept links each of a listener's clients to a connection from dial, in the background.
+func (p *Proxy) accept(listener net.Listener, dial func() (net.Conn, error)) {
 	p.goroutines.Go(func() {
 		for {
 			client, err := listener.Accept()
 			if err != nil {
 				return
 			}
-			p.goroutines.Go(func() { p.serve(client, s.addr) })
+			p.goroutines.Go(func() { p.serve(client, dial) })
 		}
 	})
-	return listener.Addr().String()
 }
 
 // DropReply lets the next matching command run, throws its reply away and
@@ -136,8 +148,8 @@ func (p *Proxy) WatchReplies(fn func(args, reply []string)) {
 	p.auditors = append(p.auditors, fn)
 }
 
-func (p *Proxy) serve(client net.Conn, upstream string) {
-	server, err := net.Dial("tcp", upstream)
+func (p *Proxy) serve(client net.Conn, dial func() (net.Conn, error)) {
+	server, err := dial()
 	if err != nil {
 		client.Close()
 		return

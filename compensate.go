@@ -129,7 +129,7 @@ func (q *Queue) recoverTasks(ctx context.Context, expired []store.Task, report *
 		endings[i].ran = t.Seen.Sub(t.Started)
 	}
 	for len(endings) > 0 {
-		outcomes := outcomeBatch(endings)
+		outcomes := outcomesOf(endings[:batchLength(endings)])
 		states, err := q.store.Finish(ctx, outcomes)
 		if err != nil {
 			return err

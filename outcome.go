@@ -126,13 +126,17 @@ func inClaimOrder(a, b ending) int {
 	return a.place - b.place
 }
 
-// outcomeBatch returns the outcomes of as many endings as one call should take.
-func outcomeBatch(endings []ending) []store.Outcome {
-	outcomes := make([]store.Outcome, min(len(endings), store.MaxClaim))
+// batchLength returns how many of endings one call should take.
+func batchLength(endings []ending) int {
+	return store.BatchLength(endings, func(e ending) int { return len(e.Result) })
+}
+
+func outcomesOf(endings []ending) []store.Outcome {
+	outcomes := make([]store.Outcome, len(endings))
 	for i := range outcomes {
 		outcomes[i] = endings[i].Outcome
 	}
-	return outcomes[:store.OutcomeBatch(outcomes)]
+	return outcomes
 }
 
 // stored is called once Redis has answered an outcome, with the task's new state.

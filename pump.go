@@ -92,14 +92,15 @@ func (p *pump) plan() (*store.Exchange, time.Duration) {
 	}
 	now := time.Now()
 	p.calling = false
-	if len(p.unstored) > 0 && p.unstored[0].rejections == 0 {
-		slices.SortFunc(p.unstored[:min(len(p.unstored), store.MaxClaim)], inClaimOrder)
+	// One that has been rejected goes alone, so that it holds up no other if it makes the script fail.
+	batch := p.unstored[:min(len(p.unstored), 1)]
+	if len(batch) > 0 && batch[0].rejections == 0 {
+		// Only those that fit in this call, so that none is overtaken for ever.
+		batch = p.unstored[:batchLength(p.unstored)]
+		slices.SortFunc(batch, inClaimOrder)
 	}
-	outcomes, expects := outcomeBatch(p.unstored), !now.Before(p.look)
-	if len(outcomes) > 0 && p.unstored[0].rejections > 0 {
-		// Alone, so that an outcome which makes the script fail holds up no other.
-		outcomes = outcomes[:1]
-	} else if !p.stopping && (expects || len(outcomes) > 0) {
+	outcomes, expects := outcomesOf(batch), !now.Before(p.look)
+	if alone := len(batch) > 0 && batch[0].rejections > 0; !alone && !p.stopping && (expects || len(batch) > 0) {
 		limit := store.MaxClaim
 		if len(outcomes) < len(p.unstored) {
 			// A slot is not free as far as Redis knows until its outcome is there.
@@ -175,6 +176,7 @@ func (p *pump) settle(answer *store.Exchanged, asked time.Time, answered bool) (
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	stored := p.unstored[:len(answer.States)]
+	// The two buffers swap, and exchange clears the old one once it has read stored.
 	p.unstored, p.spare = append(p.spare[:0], p.unstored[len(stored):]...), p.unstored
 	p.dropShare()
 	p.claiming = p.claiming && !answered

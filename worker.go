@@ -58,6 +58,8 @@ func (c *WorkerConfig) validate() error {
 //
 // When ctx ends, context.Cause says why: ErrTimeout, ErrCanceled, ErrLeaseLost or
 // ErrShutdown. A handler that then runs for another Lease is abandoned.
+//
+// One goroutine may run several handlers in turn, so do not leave it locked to its thread.
 type Handler func(ctx context.Context, a *Attempt) error
 
 // Worker runs tasks. It is safe for concurrent use.

@@ -47,10 +47,12 @@ if not first_answer then
   call_all('SADD', worker.handles, ARGV, arguments_read + 1)
   has_types = call('EXPIRE', worker.handles, '180')
 
+  -- Planning only reads, so if it fails no outcome is half stored.
+  local plan = all_succeeded(outcomes) and plan_claim(worker)
   stored, states = finish_plainly(outcomes)
   local next_task, described
-  if stored == #outcomes then
-    next_task, described = claim_plainly(worker)
+  if plan and stored == #outcomes then
+    next_task, described = claim_plainly(worker, plan)
   end
   count_running()
   if next_task then

@@ -42,8 +42,7 @@ func (s *Store) Register(ctx context.Context, r *Registration) error {
 	if !b.busy {
 		b.busy = true
 		b.mu.Unlock()
-		hops, err := s.register(ctx, call{partition: partition, relay: byCaller}, []*Registration{r})
-		s.handOver(partition)
+		hops, err := s.registerAlone(ctx, partition, r)
 		s.relayBriefly(ctx, hops)
 		return err
 	}
@@ -59,6 +58,11 @@ func (s *Store) Register(ctx context.Context, r *Registration) error {
 		b.leave(me)
 		return ctx.Err()
 	}
+}
+
+func (s *Store) registerAlone(ctx context.Context, partition int, r *Registration) ([]hop, error) {
+	defer s.handOver(partition)
+	return s.register(ctx, call{partition: partition, relay: byCaller}, []*Registration{r})
 }
 
 // handOver leaves those who arrived during a call to a goroutine, so that its
@@ -116,7 +120,7 @@ func (s *Store) arrive(riders []*rider, hops []hop, err error) {
 func (b *batcher) board() (context.Context, []*rider) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	n := batchLength(b.waiting, (*rider).size)
+	n := BatchLength(b.waiting, (*rider).size)
 	if n == 0 {
 		b.busy, b.waiting = false, nil
 		return nil, nil

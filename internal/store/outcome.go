@@ -36,11 +36,6 @@ type Outcome struct {
 	Result  []byte
 }
 
-// OutcomeBatch returns how many of outcomes one call should take.
-func OutcomeBatch(outcomes []Outcome) int {
-	return batchLength(outcomes, func(o Outcome) int { return len(o.Result) })
-}
-
 // outcomeArgs sends like outcomes, such as a claim's plain successes of one page, as one.
 func outcomeArgs(outcomes []Outcome, room int) []any {
 	args := make([]any, 1, 16+len(outcomes)+room)

@@ -28,7 +28,7 @@ func TestTheShortWayDoesWhatTheLongWayDoes(t *testing.T) {
 			shortWays := []*script{registerScript, exchangeScript}
 			longWays := []*script{
 				without(t, registerScript, "register_plainly(group)\n  outcomes", "''\n  outcomes"),
-				without(t, exchangeScript, "= finish_plainly(outcomes)", "= 0, ''", "= claim_plainly(worker)", "= nil"),
+				without(t, exchangeScript, "= finish_plainly(outcomes)", "= 0, ''", "and plan_claim(worker)", "and nil"),
 			}
 			use := func(scripts []*script) { registerScript, exchangeScript = scripts[0], scripts[1] }
 			defer use(shortWays)
@@ -96,6 +96,9 @@ func oneOf[T any](random *rand.Rand, choices ...T) T { return choices[random.Int
 func (w *twin) step() (answer string) {
 	w.now = w.now.Add(oneOf(w.random, 100*time.Microsecond, 3*time.Millisecond, time.Second))
 	w.server.SetTime(w.now)
+	if pauses := w.partitions[0].prefix + "pauses"; w.random.IntN(10) == 0 && !w.server.Del(pauses) {
+		_, _ = w.server.SetAdd(pauses, oneOf(w.random, "a"+sep, sep+"x", "b"+sep+"x"))
+	}
 	if w.random.IntN(3) == 0 {
 		return w.registerSome()
 	}
@@ -142,8 +145,11 @@ func (w *twin) exchange() string {
 		ends := w.random.IntN(5) > 0
 		if ends {
 			x.Outcomes = append(x.Outcomes, Outcome{Task: t, Verdict: Succeed})
-			if w.random.IntN(40) == 0 {
-				x.Outcomes[len(x.Outcomes)-1].Verdict = Retry
+			switch last := &x.Outcomes[len(x.Outcomes)-1]; w.random.IntN(60) {
+			case 0:
+				last.Verdict = Retry
+			case 1:
+				last.Result = []byte("result")
 			}
 		}
 		return ends

@@ -81,7 +81,7 @@ func (s *Store) RegisterAll(ctx context.Context, registrations []Registration) e
 	return s.EachShard(ctx, func(partitions []int) error {
 		for _, p := range partitions {
 			for rest := waiting[p]; len(rest) > 0; {
-				n := batchLength(rest, (*Registration).size)
+				n := BatchLength(rest, (*Registration).size)
 				if _, err := s.register(ctx, call{partition: p}, rest[:n]); err != nil {
 					return err
 				}
@@ -92,8 +92,8 @@ func (s *Store) RegisterAll(ctx context.Context, registrations []Registration) e
 	})
 }
 
-// batchLength returns how many of items one script should take.
-func batchLength[T any](items []T, size func(T) int) int {
+// BatchLength returns how many of items one script should take.
+func BatchLength[T any](items []T, size func(T) int) int {
 	n, bytes := 0, 0
 	for n < min(len(items), batchTasks) && bytes < batchBytes {
 		bytes += size(items[n])

@@ -2,6 +2,9 @@
 -- mark, mode, lane or IgnoreAfter, and change their records as text.
 --use timers
 
+-- A time with more digits is damage.
+local LONGEST_TIME = 15
+
 -- rewrite reads the records of tasks of one page, and asks successor what each
 -- becomes. It returns the fields to set, and each new record after the number of
 -- neighbours that share it; or nil if successor refuses any.
@@ -33,7 +36,7 @@ end
 local function plain_ending(options)
   local retention, rest = match(options, '^\31r(%-?%d+)(.*)$')
   rest = rest or options
-  if (rest == '' or rest == '\31g') and #options < 20 then
+  if (rest == '' or rest == '\31g') and #(retention or '') <= LONGEST_TIME then
     return retention or '', rest ~= ''
   end
   return nil

@@ -1,5 +1,6 @@
 -- The short way to claim: for first attempts of plain tasks, while the worker's executor
--- has few routes. It chooses and writes what pick.lua would, or else writes nothing.
+-- has few routes. It chooses and writes as pick.lua does, though one type may get a slot
+-- that would have gone to another.
 --use plain
 --use claim
 
@@ -83,9 +84,9 @@ local function take_plainly(worker, route, share, batches)
   return route.taken > 0 and count or nil
 end
 
--- plan_claim shares the slots equally among the routes of each priority in turn. It
+-- share_slots shares the slots equally among the routes of each priority in turn. It
 -- returns the batches to start and how many slots are left, or nil.
-local function plan_claim(worker, routes)
+local function share_slots(worker, routes)
   local batches, slots = {}, worker.slots
   while slots > 0 do
     local round = {}
@@ -108,6 +109,20 @@ local function plan_claim(worker, routes)
   return batches, slots
 end
 
+-- plan_claim only reads. It returns what claim_plainly needs, or nil if the claim is not plain.
+local function plan_claim(worker)
+  local heads_key = PREFIX .. 'heads:e' .. worker.executor
+  local routes, next_moment = {}, now_moment
+  if worker.slots > 0 then
+    routes, next_moment = plain_routes(worker, heads_key)
+  end
+  if not routes then
+    return nil
+  end
+  local batches, slots = share_slots(worker, routes)
+  return batches and {heads_key = heads_key, routes = routes, next_moment = next_moment, batches = batches, slots = slots}
+end
+
 -- serve takes a route's claimed tasks off it, and puts it behind the others. It returns
 -- the moment from which it wants a worker again.
 local function serve(route, heads_key)
@@ -125,21 +140,9 @@ local function serve(route, heads_key)
   return moment
 end
 
--- claim_plainly returns what pick does, and the claimed tasks as describe does; or nil.
-local function claim_plainly(worker)
-  if worker.slots == 0 then
-    return 0, {}
-  end
-  local heads_key = PREFIX .. 'heads:e' .. worker.executor
-  local routes, next_moment = plain_routes(worker, heads_key)
-  local batches, slots
-  if routes then
-    batches, slots = plan_claim(worker, routes)
-  end
-  if not batches then
-    return nil
-  end
-
+-- claim_plainly carries out a plan. It returns what pick does, and the claimed tasks as describe does.
+local function claim_plainly(worker, plan)
+  local batches, next_moment = plan.batches, plan.next_moment
   local described, listed = {}, ''
   for i, batch in ipairs(batches) do
     local seqs = concat(batch.seqs, ' ') .. ' '
@@ -153,10 +156,10 @@ local function claim_plainly(worker)
   for _, batch in ipairs(batches) do
     call('HSET', PREFIX .. 'records:' .. batch.page, unpack(batch.fields))
   end
-  for _, route in ipairs(routes) do
+  for _, route in ipairs(plan.routes) do
     if route.taken > 0 then
-      next_moment = math.min(next_moment, serve(route, heads_key))
+      next_moment = math.min(next_moment, serve(route, plan.heads_key))
     end
   end
-  return slots == 0 and 0 or (next_moment - now_moment) * 10, described
+  return plan.slots == 0 and 0 or (next_moment - now_moment) * 10, described
 end

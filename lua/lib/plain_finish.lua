@@ -3,6 +3,19 @@
 --use outcome
 --use keeping
 
+local function succeeded(outcome)
+  return outcome.verdict == 'complete' and outcome.result == ''
+end
+
+local function all_succeeded(outcomes)
+  for i = 1, #outcomes do
+    if not succeeded(outcomes[i]) then
+      return false
+    end
+  end
+  return true
+end
+
 local function erase_plainly(page, seqs)
   local keys, count = call('HMGET', PREFIX .. 'bodies:' .. page, unpack(seqs)), 0
   for i = 1, #seqs do
@@ -54,7 +67,7 @@ end
 -- complete_plainly stores an outcome if it is a success of plain tasks of one page
 -- that differ at most in their due times, and says whether it has.
 local function complete_plainly(outcome)
-  if outcome.verdict ~= 'complete' or outcome.result ~= '' then
+  if not succeeded(outcome) then
     return false
   end
   local page, old_rest, new_rest, settings = sub(outcome.seqs[1], 1, PAGE), nil, nil, nil
@@ -67,7 +80,8 @@ local function complete_plainly(outcome)
       old_rest = rest
       new_rest = owner == outcome.token and times .. '|||\n' .. settings
     end
-    return new_rest and rest == old_rest and #due < 16 and 'C' .. attempts .. due .. '|' .. string.format('%d', now - due) .. new_rest
+    return new_rest and rest == old_rest and #due <= LONGEST_TIME
+      and 'C' .. attempts .. due .. '|' .. string.format('%d', now - due) .. new_rest
   end)
   if not fields then
     return false

@@ -2,6 +2,9 @@
 -- IgnoreAfter, pin, dependency or dependant. It writes what registering.lua would.
 --use registration
 
+-- How many tasks repay the one more command that keeps their route out of its compact encoding.
+local WORTH_LOOSENING = 8
+
 -- store_page writes new tasks of one page. fields has each seq and its body.
 local function store_page(fields, size, record, route_key, due)
   local page = sub(fields[1], 1, PAGE)
@@ -13,7 +16,7 @@ local function store_page(fields, size, record, route_key, due)
   for i = 2, size, 2 do
     fields[i] = due
   end
-  if size < 16 then
+  if size < 2 * WORTH_LOOSENING then
     call('ZADD', route_key, due, unpack(fields, 1, size - 1))
   else
     -- As with a page, one long member spares each of these a search from end to end.

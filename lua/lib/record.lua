@@ -1,5 +1,5 @@
 -- A record is what scripts know of a task. internal/store/record.go reads the
--- same format.
+-- same format, and the plain_ libraries write it too.
 --
 --   state|attempts|due|at|started|since|generation|cause|marks|token|more\nsettings
 --

@@ -24,7 +24,7 @@ end
 -- real hash table. A page is better off as one from its twentieth record on.
 -- loosen_page sees to that, once the count of registrations has grown.
 local function loosen_page(before, count)
-  if (before + 980) % 1000 + count - before >= 1000 then
+  if math.floor((count - 20) / 1000) > math.floor((before - 20) / 1000) then
     local page = PREFIX .. 'records:' .. sub(string.format('%d', FIRST_SEQ + count), 1, PAGE)
     call('HSET', page, '', string.rep(' ', 65))
     call('HDEL', page, '')

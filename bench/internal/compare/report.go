@@ -64,6 +64,12 @@ func (l Line) rivalIn(round Round) float64 {
 	if l.Rival != "" {
 		return round[l.Rival]
 	}
+	// Where a peer's run has failed, the other must not stand in for it.
+	for _, other := range l.Rounds {
+		if len(other) > len(round) {
+			return 0
+		}
+	}
 	var best float64
 	for c, value := range round {
 		if c != rig.Dueq && (best == 0 || l.better(value, best)) {

@@ -25,13 +25,14 @@ func (s study) steady(ctx context.Context) error {
 		t.Worker.Do(agent.Work)
 		awaitProducer, began := t.Producer.Begin(agent.Enqueue), time.Now()
 
-		table.Head(s.out, "Time", "Redis memory, MiB", "Retained", "Waiting")
+		table.Head(s.out, "Time", "Redis memory, MiB", "Retained", "Waiting", "Slowest script, ms")
 		for i := range steadySamples + 1 {
 			at := s.Duration * time.Duration(i) / steadySamples
-			t.Sleep(time.Until(began.Add(at)))
+			slowest := t.Server.Slowest(func() { t.Sleep(time.Until(began.Add(at))) })
 			stats, err := q.Stats(ctx)
 			t.Check(err)
-			table.Row(s.out, at.String(), table.Figure(t.Server.Usage().Bytes/mebibyte), table.Count(stats.Complete), table.Count(stats.Waiting))
+			table.Row(s.out, at.String(), table.Figure(t.Server.Usage().Bytes/mebibyte), table.Count(stats.Complete),
+				table.Count(stats.Waiting), table.Figure(slowest.Seconds()*1000))
 		}
 
 		enqueued := awaitProducer()

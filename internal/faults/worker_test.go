@@ -75,7 +75,12 @@ func (w *worker) handle(ctx context.Context, a *dueq.Attempt) error {
 		Ref: a.Ref, Run: fmt.Sprint(w.life(), "/", w.runs.Add(1)), Worker: w.Name, Attempt: a.Number,
 		IdempotencyKey: a.IdempotencyKey, At: now(), Due: instantOf(a.Due), Tick: instantOf(a.Tick),
 	}
-	if err := errors.Join(a.DecodeAll(&s.Jobs), a.SetResult(s.Run)); err != nil {
+	err := a.DecodeAll(&s.Jobs)
+	// Nobody could read a fleeting task's result, and without one it takes the scripts' short way.
+	if err == nil && a.Type != fleeting {
+		err = a.SetResult(s.Run)
+	}
+	if err != nil {
 		exit(err)
 	}
 	w.journal.write(history{Starts: []start{s}})

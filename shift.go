@@ -182,9 +182,9 @@ func (s *shift) hear(n store.Notice) {
 func (s *shift) presence(running int) string {
 	set := s.handlers.current()
 	host, _ := os.Hostname()
-	text, _ := json.Marshal(WorkerStatus{
+	text, _ := json.Marshal(workerPresence{Format: store.Format, WorkerStatus: WorkerStatus{
 		ID: s.id, Host: host, PID: os.Getpid(), Executor: s.cfg.Executor, URLs: set.urls != nil, Types: set.types,
 		Concurrency: s.cfg.Concurrency, Running: running, StartedAt: s.began,
-	})
+	}})
 	return string(text)
 }

@@ -98,18 +98,34 @@ type WorkerStatus struct {
 	SeenAt time.Time
 }
 
+// workerPresence is what a worker stores of itself, as JSON.
+type workerPresence struct {
+	WorkerStatus
+	// Format is the newest format that the worker knows. The first release stores none.
+	Format int
+}
+
 // Workers returns the workers that are in Run, in the order of their IDs. One
 // that has crashed is shown for up to 15 seconds more.
 func (q *Queue) Workers(ctx context.Context) ([]WorkerStatus, error) {
-	presences, err := q.store.Workers(ctx)
+	presences, err := q.presences(ctx)
 	var workers []WorkerStatus
 	for _, presence := range presences {
-		var w WorkerStatus
+		workers = append(workers, presence.WorkerStatus)
+	}
+	return workers, failure("workers", err)
+}
+
+func (q *Queue) presences(ctx context.Context) ([]workerPresence, error) {
+	stored, err := q.store.Workers(ctx)
+	var presences []workerPresence
+	for _, presence := range stored {
+		var w workerPresence
 		if json.Unmarshal([]byte(presence.Text), &w) == nil {
 			w.SeenAt = presence.Seen
-			workers = append(workers, w)
+			presences = append(presences, w)
 		}
 	}
-	slices.SortFunc(workers, func(a, b WorkerStatus) int { return strings.Compare(a.ID, b.ID) })
-	return workers, failure("workers", err)
+	slices.SortFunc(presences, func(a, b workerPresence) int { return strings.Compare(a.ID, b.ID) })
+	return presences, err
 }

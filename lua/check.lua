@@ -13,7 +13,7 @@ local function check_key(name, cursor)
   local key, family, rest = PREFIX .. name, match(name, '^(%l*):?(.*)$')
   local kind, rules = call('TYPE', key).ok, FAMILIES[family]
   suffix = rest
-  if kind == 'none' then
+  if kind == 'none' or fenced and FENCE_KEYS[name] then
     return '0'
   elseif not rules or kind ~= rules[1] then
     report('key', nil, 'unexpected ' .. kind .. ' ' .. key)

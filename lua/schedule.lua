@@ -14,10 +14,11 @@
 -- Returns ok, or changed.
 --use once
 --use fetch
+--use format
 
 local name, seen, revision = argument(), argument(), argument()
 local definition, state, next_tick = argument(), argument(), whole(argument())
-local key, SCHEDULES = PREFIX .. 'schedule:' .. name, PREFIX .. 'schedules'
+local key, SCHEDULES = PREFIX .. 'schedule:' .. name, schedules_key()
 
 -- current_revision must agree with schedules.lua, or the caller would try for ever.
 local function current_revision(kind)

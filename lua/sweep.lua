@@ -12,6 +12,7 @@
 -- microseconds until the next timer; and how many tasks were set aside, trimmed and ignored.
 -- The names of the schedules that have a tick follow, each after a line break.
 --use claiming
+--use format
 
 local lease = argument() + 0
 local trimmed, ignored, ticking = 0, 0, {''}
@@ -114,7 +115,7 @@ end
 
 -- Go works out a schedule's ticks. Should the caller fail to, the timer fires again.
 local function tick(name)
-  set_timer('S' .. name, call('ZSCORE', PREFIX .. 'schedules', name) and now + lease or nil)
+  set_timer('S' .. name, call('ZSCORE', schedules_key(), name) and now + lease or nil)
   ticking[#ticking + 1] = name
 end
 
@@ -123,7 +124,7 @@ local FIRE = {B = start_batch, C = take_over, L = wake_lane, O = relay, P = unpi
 local answer, decided = once(function()
   ignore_maxmemory()
   local seqs, timers = {}, 250
-  for _, timer in ipairs(due_members(TIMERS, now, timers)) do
+  for _, timer in ipairs(due_timers(timers)) do
     timers = timers - 1
     -- Some steps are kept for what the timers set going.
     if steps_left <= 100 then

@@ -109,7 +109,12 @@ func (s *Store) SetPaused(ctx context.Context, scope Scope, paused bool) error {
 // Pauses returns the paused scopes.
 func (s *Store) Pauses(ctx context.Context) ([]Scope, error) {
 	members, err := direct(ctx, s, func() ([]string, error) {
-		return s.shared.SMembers(ctx, s.partitions[0].prefix+"pauses").Result()
+		key := s.partitions[0].prefix + "pauses"
+		members, err := s.shared.SMembers(ctx, key).Result()
+		if hasPrefix(err, "WRONGTYPE") && s.shared.HExists(ctx, s.partitions[0].prefix+"counters", "seq"+fencedSuffix).Val() {
+			return s.shared.SMembers(ctx, key+fencedSuffix).Result()
+		}
+		return members, err
 	})
 	slices.Sort(members)
 	scopes := make([]Scope, len(members))

@@ -16,6 +16,8 @@ type meta struct {
 
 const metaLayout = "format=%d partitions=%d id=%s"
 
+func (m meta) String() string { return fmt.Sprintf(metaLayout, m.format, m.partitions, m.id) }
+
 func (s *Store) loadMeta(ctx context.Context, cfg Config) (meta, error) {
 	key := s.prefix + "meta"
 	text, err := s.shared.Get(ctx, key).Result()
@@ -55,7 +57,7 @@ func (s *Store) create(ctx context.Context, key string, partitions int) (string,
 			partitions = clusterPartitions
 		}
 	}
-	mine := fmt.Sprintf(metaLayout, Format, partitions, RandomID(10))
+	mine := meta{Format, partitions, RandomID(10)}.String()
 	if err := s.shared.SetNX(ctx, key, mine, 0).Err(); err != nil {
 		return "", err
 	}

@@ -67,7 +67,7 @@ func (s *senders) take() *sender {
 	defer s.mu.Unlock()
 	last := len(s.idle) - 1
 	if last < 0 {
-		return &sender{id: RandomID(13)}
+		return &sender{id: senderMark + RandomID(13)}
 	}
 	taken := s.idle[last]
 	s.idle = s.idle[:last]

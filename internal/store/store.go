@@ -8,14 +8,15 @@ import (
 	"errors"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"github.com/redis/go-redis/v9"
 
 	"github.com/dueq/dueq/internal/connect"
 )
 
-// Format is the version of the stored data that this code reads and writes.
-const Format = 1
+// Format is the version of the stored data in a new namespace. This code also works on earlier ones.
+const Format = 2
 
 // MaxPartitions is the most partitions that a namespace may have.
 const MaxPartitions = 1024
@@ -51,6 +52,7 @@ type Store struct {
 	waitReplicas int
 	prefix       string
 	id           string
+	format       atomic.Int64 // as last read
 	partitions   []*partition
 	wake         *feed
 	ended        *feed
@@ -75,6 +77,7 @@ func Open(ctx context.Context, rdb redis.UniversalClient, cfg Config) (*Store, e
 		return nil, err
 	}
 	s.id = stored.id
+	s.format.Store(int64(stored.format))
 	for _, prefix := range partitionPrefixes(s.prefix, stored.partitions) {
 		s.partitions = append(s.partitions, &partition{prefix: prefix})
 	}

@@ -1,6 +1,7 @@
 -- What the checks share. suffix is what follows the family in
 -- the name of the key being checked.
 --use describe
+--use format
 --use retention
 
 local CLAIMS = PREFIX .. 'claims'

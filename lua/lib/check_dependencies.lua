@@ -69,7 +69,7 @@ end
 
 local function check_schedule(name)
   name = name or suffix
-  if call('HLEN', PREFIX .. 'schedule:' .. name) ~= 3 or not call('ZSCORE', PREFIX .. 'schedules', name) then
+  if call('HLEN', PREFIX .. 'schedule:' .. name) ~= 3 or not call('ZSCORE', schedules_key(), name) then
     report('schedule', nil, 'schedule ' .. name .. ' is incomplete')
   end
 end

@@ -47,6 +47,22 @@ local function check_running(task_type, counted)
   end
 end
 
+-- The keys that fence.lua leaves in the first release's way.
+local FENCE_KEYS = {pauses = true, schedules = true}
+
+local function check_fence()
+  if not fenced then
+    return
+  end
+  local whole_fence = call('ZSCORE', TIMERS, FENCE_TIMER)
+  for name in pairs(FENCE_KEYS) do
+    whole_fence = whole_fence and call('TYPE', PREFIX .. name).ok == 'string'
+  end
+  if not whole_fence then
+    report('key', nil, 'the fence against the first release is incomplete in ' .. PREFIX)
+  end
+end
+
 -- For each family of keys: its Redis type, and the check of one entry or of the whole key.
 local FAMILIES = {
   records = {'hash'},
@@ -107,7 +123,9 @@ local FAMILIES = {
   end},
   timers = {'zset', function(timer)
     local kind, subject, needed = sub(timer, 1, 1), sub(timer, 2), false
-    if kind == 'C' then
+    if timer == FENCE_TIMER then
+      needed = fenced
+    elseif kind == 'C' then
       needed = call('HEXISTS', CLAIMS, subject) == 1
     elseif kind == 'L' then
       needed = lane_named[subject].arriving
@@ -143,7 +161,7 @@ local FAMILIES = {
   batch = {'list', whole = check_batch},
   schedule = {'hash', whole = check_schedule},
   schedules = {'zset', check_schedule},
-  counters = {'hash'},
+  counters = {'hash', whole = check_fence},
   pauses = {'set'},
   activity = {'hash', expires = true},
   lock = {'string', expires = true},

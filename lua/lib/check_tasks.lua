@@ -29,7 +29,7 @@ local function check_task(task)
   elseif seq_of(key) ~= seq then
     report('id', seq, 'is not in the ID index')
   end
-  if seq - FIRST_SEQ > (whole(call('HGET', KEYS[2], 'seq')) or 0) then
+  if seq - FIRST_SEQ > (whole(call('HGET', KEYS[2], SEQ_FIELD)) or 0) then
     report('count', seq, "is ahead of the partition's counter")
   end
   check_place(task)

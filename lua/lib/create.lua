@@ -34,7 +34,7 @@ local run
 -- This is a write that can grow, so as a script's first it fails at maxmemory
 -- before anything is written.
 local function begin_creating()
-  created = call('HINCRBY', KEYS[2], 'seq', '0')
+  created = call('HINCRBY', KEYS[2], SEQ_FIELD, '0')
   created_before = created
 end
 
@@ -88,7 +88,7 @@ end
 -- end_creating comes after the new tasks have been written.
 local function end_creating()
   if created > created_before then
-    call('HSET', KEYS[2], 'seq', digits[created])
+    call('HSET', KEYS[2], SEQ_FIELD, digits[created])
   end
   loosen_page(created_before, created)
 end

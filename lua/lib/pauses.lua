@@ -1,14 +1,13 @@
 -- Paused scopes. A scope is a type, SEP and an executor, of which '' stands for all.
 --use base
-
-local PAUSES = PREFIX .. 'pauses'
+--use format
 
 local pauses
 
 local function paused(task_type, executor)
   if not pauses then
     pauses = {}
-    for _, scope in ipairs(call('SMEMBERS', PAUSES)) do
+    for _, scope in ipairs(call('SMEMBERS', pauses_key())) do
       pauses[scope] = true
     end
   end

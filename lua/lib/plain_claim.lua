@@ -3,12 +3,13 @@
 -- that would have gone to another.
 --use plain
 --use claim
+--use format
 
 local FIRST_ROUTES = 32
 
 local function pause_covers(task_type, executor)
   local scope = task_type .. SEP
-  local pauses = call('SMISMEMBER', PREFIX .. 'pauses', SEP, scope, SEP .. executor, scope .. executor)
+  local pauses = call('SMISMEMBER', pauses_key(), SEP, scope, SEP .. executor, scope .. executor)
   return pauses[1] + pauses[2] + pauses[3] + pauses[4] > 0
 end
 
@@ -27,7 +28,7 @@ local function plain_routes(worker, heads)
   if not near[1] then
     return routes, next_moment
   end
-  local handled, any_pause = call('SMISMEMBER', worker.handles, unpack(types)), call('EXISTS', PREFIX .. 'pauses') == 1
+  local handled, any_pause = call('SMISMEMBER', worker.handles, unpack(types)), call('EXISTS', pauses_key()) == 1
   for i, route in ipairs(near) do
     if handled[i] == 1 and not (any_pause and pause_covers(route.type, worker.executor)) then
       if route.moment > now_moment then

@@ -34,7 +34,7 @@ local function create_plainly(group, options, route_key, due)
   local record = 'W|0|' .. due .. '|0|0|0|0||||\n' .. ARGV[group]
 
   -- This write can grow, so as a script's first it fails at maxmemory before anything is written.
-  local reserved = call('HINCRBY', KEYS[2], 'seq', count)
+  local reserved = call('HINCRBY', KEYS[2], SEQ_FIELD, count)
   count = count + 0
   -- Lua grows a table slowly, so this one is made at its full size.
   local fields, size = {unpack(ARGV, 1, 2 * count)}, 0
@@ -71,7 +71,7 @@ local function create_plainly(group, options, route_key, due)
     store_page(fields, size, record, route_key, due)
   end
   if number < reserved then
-    call('HINCRBY', KEYS[2], 'seq', string.format('%d', number - reserved))
+    call('HINCRBY', KEYS[2], SEQ_FIELD, string.format('%d', number - reserved))
   end
   loosen_page(before, number)
   return outcomes .. string.rep('c', number - noted), number - before

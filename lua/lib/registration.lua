@@ -8,7 +8,7 @@
 --   count    how many registrations follow, each as:
 --     key
 --     content  the task's envelope and payload
---use start
+--use format
 
 -- Where the arguments of a group lie, counted from its settings.
 local TIMING, TERMS, COUNT, FIRST_KEY = 1, 2, 3, 4

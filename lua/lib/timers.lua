@@ -12,6 +12,9 @@
 
 local TIMERS = PREFIX .. 'timers'
 
+-- The timer of fence.lua is scored -inf, and only the first release sees it.
+local FENCE_TIMER, AFTER_FENCE = 'S', '(-inf'
+
 local soonest_timer = now + SOON
 
 local function note_timer(at)
@@ -37,8 +40,12 @@ local function hasten_timer(timer, at)
   end
 end
 
+local function due_timers(count)
+  return call('ZRANGE', TIMERS, AFTER_FENCE, digits[now], 'BYSCORE', 'LIMIT', '0', digits[count])
+end
+
 -- next_timer returns the microseconds until the first timer, or -1 if none is near.
 local function next_timer()
-  local at = call('ZRANGE', TIMERS, '-inf', digits[now + SOON], 'BYSCORE', 'LIMIT', '0', '1', 'WITHSCORES')[2]
+  local at = call('ZRANGE', TIMERS, AFTER_FENCE, digits[now + SOON], 'BYSCORE', 'LIMIT', '0', '1', 'WITHSCORES')[2]
   return at and math.max(at * 1000 - now_us, 0) or -1
 end

@@ -1,0 +1,66 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"fmt"
+)
+
+var fenceScript = guarded("fence")
+
+const (
+	// senderMark begins the name of each sender, and so each token of a claim. No name
+	// that the first release makes has this character.
+	senderMark = "0"
+	// fencedSuffix is that of lua/lib/format.lua.
+	fencedSuffix = ":2"
+)
+
+var errReplaced = errors.New("the namespace that was opened is no longer in Redis")
+
+// Upgraded reports whether the namespace has the current Format. It asks Redis only until it has.
+func (s *Store) Upgraded(ctx context.Context) (bool, error) {
+	if s.format.Load() == Format {
+		return true, nil
+	}
+	stored, err := direct(ctx, s, func() (meta, error) { return s.loadMeta(ctx, Config{MustExist: true}) })
+	switch {
+	case errors.Is(err, ErrNoNamespace), err == nil && stored.id != s.id:
+		return false, errReplaced
+	case err != nil || stored.format != Format:
+		return false, err
+	}
+	s.format.Store(Format)
+	return true, nil
+}
+
+// OldClaims returns how many claims the first release holds.
+func (s *Store) OldClaims(ctx context.Context) (int, error) { return s.fence(ctx, true) }
+
+// Upgrade fences the first release out of every partition, and then records the current
+// Format. A partition in which that release holds a claim is left as it is, and so is the
+// format. It returns the number of those claims.
+func (s *Store) Upgrade(ctx context.Context) (oldClaims int, err error) {
+	if oldClaims, err = s.fence(ctx, false); oldClaims > 0 || err != nil {
+		return oldClaims, err
+	}
+	key, record := s.prefix+"meta", meta{Format, len(s.partitions), s.id}.String()
+	_, err = direct(ctx, s, func() (any, error) {
+		if s.waitReplicas > 0 {
+			return s.processDurably(ctx, s.shared, key, []any{"set", key, record})
+		}
+		return s.shared.Set(ctx, key, record, 0).Result()
+	})
+	return 0, err
+}
+
+func (s *Store) fence(ctx context.Context, dryRun bool) (oldClaims int, err error) {
+	for p := range s.partitions {
+		reply, err := s.send(ctx, call{script: fenceScript, partition: p, args: []any{senderMark, flag(dryRun)}, durable: true})
+		if err != nil {
+			return oldClaims, fmt.Errorf("partition %d: %w", p, err)
+		}
+		oldClaims += int(reply.number())
+	}
+	return oldClaims, nil
+}

@@ -1,0 +1,19 @@
+-- The names that differ once Upgrade has fenced the first release out of a partition.
+-- See fence.lua. Each call looks for itself, since a failover can undo a fence.
+--use start
+
+local FENCED_SUFFIX = ':2'
+
+local fenced = redis.pcall('HEXISTS', KEYS[2], 'seq' .. FENCED_SUFFIX) == 1
+local name_suffix = fenced and FENCED_SUFFIX or ''
+
+-- The field of the counters that counts registrations.
+local SEQ_FIELD = 'seq' .. name_suffix
+
+local function pauses_key()
+  return PREFIX .. 'pauses' .. name_suffix
+end
+
+local function schedules_key()
+  return PREFIX .. 'schedules' .. name_suffix
+end

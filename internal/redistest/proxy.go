@@ -5,6 +5,8 @@ import (
 	"slices"
 	"sync"
 	"testing"
+
+	"github.com/dueq/dueq/internal/testproc"
 )
 
 // Proxy stands between clients and a Server and injects faults. Its methods
@@ -63,7 +65,7 @@ func (p *Proxy) Route(t testing.TB, s *Server) string {
 // listenForTest listens on a free loopback port until the test ends.
 func listenForTest(t testing.TB) net.Listener {
 	t.Helper()
-	listener, err := listenOnLoopback()
+	listener, err := testproc.Listen()
 	must(t, err)
 	t.Cleanup(func() { listener.Close() })
 	return listener

@@ -1,25 +1,18 @@
 package redistest
 
 import (
-	"bytes"
 	"cmp"
-	"context"
-	"fmt"
 	"net"
 	"os"
 	"os/exec"
-	"runtime"
 	"slices"
+	"syscall"
 	"testing"
-	"time"
+
+	"github.com/dueq/dueq/internal/testproc"
 )
 
-const (
-	loopback = "127.0.0.1"
-	// Another process can take a free port before the server binds it.
-	startAttempts = 5
-	startTimeout  = 30 * time.Second
-)
+const loopback = testproc.Loopback
 
 // Real starts a server process and returns once it accepts connections. It
 // runs in a temporary directory without persistence. The args, such as
@@ -52,7 +45,7 @@ func start(t testing.TB, ready string, args func(listen []string) []string) *Ser
 		}
 		t.Skipf("no real Redis: %v", err)
 	}
-	for range startAttempts {
+	for range testproc.StartAttempts {
 		var server *Server
 		port := FreePort(t)
 		listen := []string{"--bind", loopback, "--port", port, "--dir", t.TempDir()}
@@ -66,70 +59,19 @@ func start(t testing.TB, ready string, args func(listen []string) []string) *Ser
 }
 
 // launch makes one attempt to start the program.
-func launch(t testing.TB, program string, args []string, ready string) (_ *Server, err error) {
-	// Not the test's context: that ends before cleanups, which may need Redis.
-	ctx, kill := context.WithCancel(context.Background())
-	cmd := exec.CommandContext(ctx, program, args...)
-	log := &startupLog{awaited: ready, ready: make(chan struct{})}
-	cmd.Stdout, cmd.Stderr = log, log
-	cmd.WaitDelay = time.Second // a forked child may hold the log open
-	dieWithParent(cmd)
-
-	exited := make(chan error, 1)
-	go func() {
-		// The kernel takes the thread that started a process for its parent.
-		runtime.LockOSThread()
-		defer runtime.UnlockOSThread()
-		exited <- cmd.Run()
-		close(exited)
-	}()
-	stop := func() {
-		kill()
-		<-exited
+func launch(t testing.TB, program string, args []string, ready string) (*Server, error) {
+	process, err := testproc.Start(exec.Command(program, args...), ready, syscall.SIGKILL)
+	if err != nil {
+		return nil, err
 	}
-
-	// The log is the signal, since a PING might be answered by whoever took the port.
-	select {
-	case <-log.ready:
-		t.Cleanup(stop)
-		return &Server{process: cmd.Process, kill: stop}, nil
-	case err = <-exited:
-	case <-time.After(startTimeout):
-		err = os.ErrDeadlineExceeded
-	}
-	stop()
-	return nil, fmt.Errorf("not ready: %w\n%s", err, log.text)
-}
-
-func listenOnLoopback() (net.Listener, error) {
-	return net.Listen("tcp", net.JoinHostPort(loopback, "0"))
+	t.Cleanup(process.Stop)
+	return &Server{process: process.Process, kill: process.Stop}, nil
 }
 
 // FreePort returns a loopback port that was free a moment ago.
 func FreePort(t testing.TB) string {
 	t.Helper()
-	listener, err := listenOnLoopback()
-	must(t, err)
-	defer listener.Close()
-	_, port, err := net.SplitHostPort(listener.Addr().String())
+	port, err := testproc.FreePort()
 	must(t, err)
 	return port
-}
-
-// startupLog keeps a server's output until that says the server is ready.
-type startupLog struct {
-	awaited string
-	ready   chan struct{}
-	isReady bool
-	text    []byte
-}
-
-func (l *startupLog) Write(p []byte) (int, error) {
-	if !l.isReady {
-		l.text = append(l.text, p...)
-		if l.isReady = bytes.Contains(l.text, []byte(l.awaited)); l.isReady {
-			close(l.ready)
-		}
-	}
-	return len(p), nil
 }

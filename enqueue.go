@@ -68,7 +68,7 @@ func (q *Queue) Enqueue(ctx context.Context, t Task) (Receipt, error) {
 // invalid, and so is one Ref for two Executors or URLs.
 func (q *Queue) EnqueueMany(ctx context.Context, tasks []Task) ([]Receipt, error) {
 	receipts := make([]Receipt, len(tasks))
-	registrations, _, err := q.registrations(ctx, tasks)
+	registrations, _, err := q.registrations(tasks, func(t *Task) *Task { return q.prepare(ctx, t) })
 	if err != nil {
 		return receipts, err
 	}
@@ -91,18 +91,17 @@ func Validate(tasks []Task, cfg Config) (index int, err error) {
 	if err := cfg.validate(); err != nil {
 		return -1, failure("validate", err)
 	}
-	cfg.Prepare = nil
-	_, index, err = (&Queue{cfg: cfg}).registrations(context.Background(), tasks)
+	_, index, err = (&Queue{cfg: cfg}).registrations(tasks, func(t *Task) *Task { return t })
 	return index, err
 }
 
-// registrations validates and encodes the tasks of one call, without Redis. If it fails, it
-// says for which.
-func (q *Queue) registrations(ctx context.Context, tasks []Task) (all []store.Registration, index int, err error) {
+// registrations prepares, validates and encodes the tasks of one call, without Redis. If it
+// fails, it says for which.
+func (q *Queue) registrations(tasks []Task, prepare func(*Task) *Task) (all []store.Registration, index int, err error) {
 	all = make([]store.Registration, len(tasks))
 	targets := targets{}
 	for i := range tasks {
-		t := q.prepare(ctx, &tasks[i])
+		t := prepare(&tasks[i])
 		if all[i], err = q.registration(t, time.Time{}); err == nil {
 			err = targets.add(t)
 		}

@@ -11,17 +11,19 @@ import (
 	"github.com/dueq/dueq/internal/codec"
 )
 
+// maxLengthHeader is how many bytes msgpack may put before bytes or text.
+const maxLengthHeader = 5
+
 // appendValue encodes one of the application's values.
 func (q *Queue) appendValue(dst []byte, field string, v any) ([]byte, error) {
 	limit := q.cfg.MaxValueBytes
 	// Bare bytes and text count by their own length, as their sender would count them.
-	const header = 5
 	length, room := 0, limit
 	switch v := v.(type) {
 	case []byte:
-		length, room = len(v), limit+header
+		length, room = len(v), limit+maxLengthHeader
 	case string:
-		length, room = len(v), limit+header
+		length, room = len(v), limit+maxLengthHeader
 	}
 	dst, err := codec.Append(dst, v, room)
 	switch {

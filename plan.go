@@ -47,12 +47,7 @@ type tickState struct {
 	Kept []Ref
 }
 
-func checkScheduleName(name string) error {
-	if name == "" {
-		return invalid("Name", "it is empty")
-	}
-	return checkName("Name", name, maxNameBytes)
-}
+func checkScheduleName(name string) error { return checkRequired("Name", name, maxNameBytes) }
 
 // compile validates a schedule, and returns it with its stored definition.
 func (q *Queue) compile(s Schedule) (*plan, []byte, error) {

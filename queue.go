@@ -75,6 +75,7 @@ func (c *Config) validate() error {
 
 // Queue is a namespace of tasks in Redis. It is safe for concurrent use.
 type Queue struct {
+	sealedBridge
 	cfg      Config
 	log      *slog.Logger
 	store    *store.Store
@@ -137,6 +138,7 @@ func open(ctx context.Context, rdb redis.UniversalClient, cfg Config, owned io.C
 	}
 
 	q := &Queue{cfg: cfg, store: s, log: log, reporter: reporter{store: s}}
+	q.sealedBridge = q.newBridge()
 	q.close = sync.OnceValue(func() error {
 		q.reporter.report()
 		err := s.Close()

@@ -152,11 +152,14 @@ func checkNames(ref Ref) error {
 	return cmp.Or(checkType(ref.Type), checkName("ID", ref.ID, maxKeyBytes), checkName("ShardKey", ref.ShardKey, maxKeyBytes))
 }
 
-func checkType(taskType string) error {
-	if taskType == "" {
-		return invalid("Type", "it is empty")
+func checkType(taskType string) error { return checkRequired("Type", taskType, maxNameBytes) }
+
+// checkRequired is checkName for a name that must not be empty.
+func checkRequired(field, name string, limit int) error {
+	if name == "" {
+		return invalid(field, "it is empty")
 	}
-	return checkName("Type", taskType, maxNameBytes)
+	return checkName(field, name, limit)
 }
 
 func checkName(field, name string, limit int) error {

@@ -18,20 +18,25 @@ const (
 )
 
 // Main is the TestMain of a package that calls Target or Each. It sets the default
-// of -parallel, stops the Clusters that the tests have shared, and fails if a
-// goroutine is left.
-func Main(m *testing.M) {
+// of -parallel, stops the Clusters that the tests have shared, calls stop for whatever
+// else they have, and fails if a goroutine is left.
+func Main(m *testing.M, stop ...func()) {
 	if err := flag.Set("test.parallel", fmt.Sprint(parallelTests)); err != nil {
 		panic(err)
 	}
 	debug.SetGCPercent(gcPercent)
-	goleak.VerifyTestMain(suite{m})
+	goleak.VerifyTestMain(suite{m, append(stop, clusters.stop)})
 }
 
-type suite struct{ *testing.M }
+type suite struct {
+	*testing.M
+	stops []func()
+}
 
 func (s suite) Run() int {
-	defer clusters.stop()
+	for _, stop := range s.stops {
+		defer stop()
+	}
 	return s.M.Run()
 }
 

@@ -52,8 +52,11 @@ func (s *Store) PartitionOf(r Ref) int {
 	if len(s.partitions) == 1 {
 		return 0
 	}
-	return int(xxhash.Sum64String(r.Type+sep+r.ShardKey) % uint64(len(s.partitions)))
+	return int(r.Placement() % uint64(len(s.partitions)))
 }
+
+// Placement is the number whose remainder, by the count of partitions, is the task's partition.
+func (r Ref) Placement() uint64 { return xxhash.Sum64String(r.Type + sep + r.ShardKey) }
 
 // escape keeps a name from reading as a separator, a hash tag or a pattern.
 func escape(name string) string {

@@ -39,6 +39,12 @@ func (s *Store) LockSweep(ctx context.Context, partition int, span time.Duration
 	return s.lock(ctx, s.reserved, s.partitions[partition].prefix+"lock", span)
 }
 
+// LockRelay takes the lock on polling a SQL outbox for a span. No lock of the application's
+// has the same name, since this one has a control character.
+func (s *Store) LockRelay(ctx context.Context, source string, span time.Duration) (*Lock, error) {
+	return s.lock(ctx, s.reserved, s.prefix+"lock:"+sep+escape(source), span)
+}
+
 func (s *Store) lock(ctx context.Context, client redis.UniversalClient, key string, span time.Duration) (*Lock, error) {
 	taken, err := direct(ctx, s, func() (*redislock.Lock, error) { return redislock.Obtain(ctx, client, key, span, nil) })
 	if err != nil {

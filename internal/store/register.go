@@ -34,6 +34,10 @@ type Registration struct {
 	DependsOn []Dependency
 	// Pin keeps its record, whatever its retention, until Unpin or for that long.
 	Pin time.Duration
+	// Token names the row of a SQL outbox that it comes from, if it does.
+	Token string
+	// DelayFrom is when that row's Delay began, in Unix milliseconds by the database's clock.
+	DelayFrom int64
 
 	// Outcome is set by the registration, which for Merged and Updated also changes Ref.
 	Outcome Registered
@@ -59,7 +63,7 @@ func (s *Store) terms(r *Registration) string {
 
 // like says whether another registration can be in a group with one that has no terms.
 func (r *Registration) like(other *Registration) bool {
-	return r.Settings == other.Settings && r.Delay == other.Delay && r.RunAt.Equal(other.RunAt) &&
+	return r.Settings == other.Settings && r.Delay == other.Delay && r.DelayFrom == other.DelayFrom && r.RunAt.Equal(other.RunAt) &&
 		other.Item.Digest == "" && other.Stamp == "" && other.Pin == 0 && len(other.DependsOn) == 0
 }
 
@@ -106,8 +110,24 @@ func BatchLength[T any](items []T, size func(T) int) int {
 
 // register completes a call with a batch, which it reorders, sends it, and sets the outcomes.
 func (s *Store) register(ctx context.Context, c call, batch []*Registration) ([]hop, error) {
+	c.script, c.args, c.durable = registerScript, s.appendGroups(nil, batch), true
+	reply, err := s.send(ctx, c)
+	if err != nil {
+		return nil, err
+	}
+	words := reply.words()
+	for i, outcome := range []Registered(words.text()) {
+		if batch[i].Outcome = outcome; outcome == Merged || outcome == Updated {
+			batch[i].Ref.ID = words.text()
+		}
+	}
+	return reply.hops, nil
+}
+
+// appendGroups reorders a batch, and adds it to a script's arguments as lua/lib/registration.lua describes.
+func (s *Store) appendGroups(args []any, batch []*Registration) []any {
 	groupByType(batch)
-	args := make([]any, 0, 4+2*len(batch))
+	args = slices.Grow(args, 4+2*len(batch))
 	for rest := batch; len(rest) > 0; {
 		r, n := rest[0], 1
 		terms := s.terms(r)
@@ -120,18 +140,7 @@ func (s *Store) register(ctx context.Context, c call, batch []*Registration) ([]
 		}
 		rest = rest[n:]
 	}
-	c.script, c.args, c.durable = registerScript, args, true
-	reply, err := s.send(ctx, c)
-	if err != nil {
-		return nil, err
-	}
-	words := reply.words()
-	for i, outcome := range []Registered(words.text()) {
-		if batch[i].Outcome = outcome; outcome == Merged || outcome == Updated {
-			batch[i].Ref.ID = words.text()
-		}
-	}
-	return reply.hops, nil
+	return args
 }
 
 // groupByType brings like registrations together, since a group costs Redis far less
@@ -148,6 +157,9 @@ func (r *Registration) timing() (text string) {
 	}
 	if !r.RunAt.IsZero() {
 		text += "@" + timeArg(r.RunAt)
+	}
+	if r.DelayFrom != 0 {
+		text += "~" + strconv.FormatInt(r.DelayFrom, 10)
 	}
 	return text
 }

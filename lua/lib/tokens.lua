@@ -1,0 +1,17 @@
+-- What gives each row of a SQL outbox one effect, however many relays send it.
+--
+--   tokens:<source>  the tokens of rows that are registered, and may still be in their table
+--   epoch:<source>   the current epoch's name, and the tokens of rows that were deleted in it
+--
+-- A relay learns the epoch before it reads rows, and sends it with them. So if its epoch is
+-- current, each of its rows that has been registered has a token in one of the two keys. An
+-- epoch can end at any time, and takes its tokens with it.
+--
+-- source  names the database's tables
+--use base
+
+local source = argument()
+local TOKENS, EPOCH = PREFIX .. 'tokens:' .. source, PREFIX .. 'epoch:' .. source
+
+-- An epoch ends after this many seconds, or once it has this many tokens.
+local EPOCH_SPAN, EPOCH_TOKENS = '60', 10000

@@ -1,0 +1,92 @@
+package sqloutbox
+
+import (
+	"context"
+	"errors"
+	"strconv"
+	"strings"
+
+	"github.com/dueq/dueq"
+	"github.com/dueq/dueq/internal/bridge"
+	"github.com/dueq/dueq/internal/store"
+)
+
+// callIDLength is how many random characters begin a row's token. The rows of one
+// call share them, and differ in the index that follows.
+const callIDLength = 22
+
+// Enqueue writes tasks to tx, so that they are registered if and only if tx commits. It prepares
+// and validates them as [dueq.Queue.EnqueueMany] does, and returns their Refs. It does not need
+// Redis. After an error, none of the tasks is in tx.
+//
+// A generated ID is fixed at once, but with a Mode the Ref has no ID. A Delay counts from this
+// call, by the database's clock. A task whose Ref exists when it is relayed is a duplicate, and
+// changes nothing.
+//
+// It returns ErrInvalid for a tx that is no transaction, and ErrWrongState in a namespace that
+// needs [dueq.Queue.Upgrade].
+func (o *Outbox) Enqueue(ctx context.Context, tx Tx, tasks ...dueq.Task) ([]dueq.Ref, error) {
+	const what = "enqueue in a transaction"
+	if err := checkTx(tx); err != nil {
+		return nil, failure(what, err)
+	}
+	encoded, err := o.engine.Encode(ctx, tasks)
+	if err != nil {
+		return nil, err
+	}
+	if err := o.engine.RequireUpgrade(ctx); err != nil {
+		return nil, failure(what, err)
+	}
+	if err := o.tables.insert(ctx, tx, encoded); err != nil {
+		return nil, failure(what, o.tables.explain(ctx, err))
+	}
+	refs := make([]dueq.Ref, len(encoded))
+	for i, task := range encoded {
+		refs[i] = dueq.Ref(task.Ref)
+	}
+	return refs, nil
+}
+
+func encodedSize(task bridge.EncodedTask) int { return len(task.Data) }
+
+// insert writes all of the tasks, or none.
+func (t *tables) insert(ctx context.Context, tx Tx, tasks []bridge.EncodedTask) error {
+	if store.BatchLength(tasks, encodedSize) == len(tasks) {
+		return t.insertBatches(ctx, tx, tasks)
+	}
+	// On MySQL and SQLite a transaction outlives a failed statement, and could commit the earlier ones.
+	if _, err := tx.ExecContext(ctx, "SAVEPOINT dueq_enqueue"); err != nil {
+		return err
+	}
+	err := t.insertBatches(ctx, tx, tasks)
+	if err == nil {
+		_, err = tx.ExecContext(ctx, "RELEASE SAVEPOINT dueq_enqueue")
+	}
+	if err == nil {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), statementTimeout)
+	defer cancel()
+	_, undoErr := tx.ExecContext(ctx, "ROLLBACK TO SAVEPOINT dueq_enqueue")
+	return errors.Join(err, undoErr)
+}
+
+func (t *tables) insertBatches(ctx context.Context, tx Tx, tasks []bridge.EncodedTask) error {
+	const values = "(?, ?, ?, ?, ?, ?, {now})"
+	callID := store.RandomID(callIDLength)
+	for done := 0; done < len(tasks); {
+		count := store.BatchLength(tasks[done:], encodedSize)
+		var args []any
+		for i, task := range tasks[done : done+count] {
+			token := callID + strconv.Itoa(done+i)
+			args = append(args, t.namespace, token, int64(task.Ref.Placement()), task.Ref.Type, task.Ref.ID, task.Data)
+		}
+		statement := t.statement("INSERT INTO {rows} (namespace, token, placement, task_type, task_id, task, created_ms) VALUES " +
+			values + strings.Repeat(", "+values, count-1))
+		if _, err := tx.ExecContext(ctx, statement, args...); err != nil {
+			return err
+		}
+		done += count
+	}
+	return nil
+}

@@ -1,0 +1,101 @@
+// Package sqloutbox registers tasks in the application's SQL transactions: a task is
+// registered if and only if the transaction commits.
+//
+// [Outbox.Enqueue] writes each task as a row of an outbox table. A relay then registers the
+// rows' tasks in Redis and deletes the rows, with one effect for each row whoever crashes
+// when. [Outbox.Run] relays in the background, and [Outbox.Flush] at once. In a handler,
+// [Outbox.Once] makes SQL work happen exactly once.
+//
+// The package links no driver. docs/transactions.md has the whole pattern.
+package sqloutbox
+
+import (
+	"cmp"
+	"database/sql"
+	"fmt"
+	"regexp"
+	"time"
+
+	"github.com/dueq/dueq"
+	"github.com/dueq/dueq/internal/bridge"
+)
+
+const (
+	defaultTable        = "dueq_outbox"
+	defaultKeyRetention = 60 * 24 * time.Hour
+)
+
+// tableName leaves room for the other tables' suffixes within Postgres's 63 bytes.
+var tableName = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]{0,55}$`)
+
+// Config configures an Outbox. Only Dialect is required.
+type Config struct {
+	// Dialect is the kind of database.
+	Dialect Dialect
+
+	// Table names the table of tasks, with up to 56 ASCII letters, digits and underscores. Two
+	// more tables have the same name with _keys and _source added. The default is "dueq_outbox".
+	// Several namespaces may share the tables.
+	Table string
+
+	// KeyRetention is how long Once remembers a key, or [dueq.Forever]. The default is 60 days.
+	KeyRetention time.Duration
+}
+
+func (c *Config) validate() error {
+	switch {
+	case dialects[c.Dialect] == nil:
+		return invalid("Dialect", "it must be Postgres, MySQL or SQLite")
+	case !tableName.MatchString(c.Table):
+		return invalid("Table", "%.80q is no identifier of up to 56 letters, digits and underscores", c.Table)
+	case c.KeyRetention < 0:
+		return invalid("KeyRetention", "%v is negative", c.KeyRetention)
+	}
+	return nil
+}
+
+// Outbox is the SQL outbox of one namespace in one database. It is safe for concurrent use.
+// Make one for the process, since its concurrent calls of Flush share their work.
+type Outbox struct {
+	queue        *dueq.Queue
+	engine       *bridge.Queue[dueq.Task]
+	tables       *tables
+	relay        *relay
+	keyRetention time.Duration
+}
+
+// New returns the outbox of q's namespace. It calls neither the database nor Redis.
+//
+// db must lead to the database that the transactions are made on, and not to a replica of it.
+func New(q *dueq.Queue, db *sql.DB, cfg Config) (*Outbox, error) {
+	cfg.Table = cmp.Or(cfg.Table, defaultTable)
+	cfg.KeyRetention = cmp.Or(cfg.KeyRetention, defaultKeyRetention)
+	err := cfg.validate()
+	switch {
+	case q == nil:
+		err = invalid("Queue", "it is nil")
+	case db == nil:
+		err = invalid("DB", "it is nil")
+	}
+	if err != nil {
+		return nil, failure("new outbox", err)
+	}
+	engine, tables := bridge.Open[dueq.Task](q), newTables(db, cfg, q.Namespace())
+	return &Outbox{queue: q, engine: engine, tables: tables, relay: newRelay(engine, tables), keyRetention: cfg.KeyRetention}, nil
+}
+
+// Queue returns the Queue that the Outbox was made for.
+func (o *Outbox) Queue() *dueq.Queue { return o.queue }
+
+// invalid names a field or an argument, and what is wrong with it.
+func invalid(field, format string, args ...any) error {
+	return fmt.Errorf("%w %s: %w", dueq.ErrInvalid, field, fmt.Errorf(format, args...))
+}
+
+// failure says what could not be done. It is nil if err is.
+func failure(what string, err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("dueq: %s: %w", what, err)
+}

@@ -1,0 +1,182 @@
+package sqloutbox
+
+import (
+	"context"
+	"database/sql"
+	"fmt"
+	"math"
+	"strconv"
+	"strings"
+
+	"github.com/dueq/dueq/internal/store"
+)
+
+// A relay holds about this many rows or bytes at a time. The task of a larger row is read
+// by a query of its own, so that no result is larger than batchBytes.
+const (
+	batchRows     = 512
+	batchBytes    = 8 << 20
+	largeRowBytes = batchBytes / batchRows
+)
+
+var limitBatch = "LIMIT " + strconv.Itoa(batchRows)
+
+// A rowID names a row for good. The number alone would not, since a database can reuse it.
+type rowID struct {
+	number int64
+	token  string
+}
+
+// String returns the token as Redis keeps it.
+func (id rowID) String() string { return strconv.FormatInt(id.number, 10) + " " + id.token }
+
+func parseRowID(text string) rowID {
+	digits, token, _ := strings.Cut(text, " ")
+	number, _ := strconv.ParseInt(digits, 10, 64)
+	return rowID{number, token}
+}
+
+// call names the Enqueue that wrote the row.
+func (id rowID) call() string { return id.token[:min(len(id.token), callIDLength)] }
+
+type row struct {
+	rowID
+	created int64 // in Unix milliseconds, by the database's clock
+	size    int
+	task    []byte
+}
+
+// A batch is rows that were read together, in the order of their numbers.
+type batch struct {
+	rows []row
+	// full says that more rows may follow, after the one numbered last.
+	full bool
+	last int64
+	// source names these tables in Redis.
+	source string
+	readAt int64 // by the same clock
+}
+
+// A window is the rows whose numbers are above after, and at most upTo.
+type window struct{ after, upTo int64 }
+
+var wholeTable = window{math.MinInt64, math.MaxInt64}
+
+// read returns the first rows of a window that are for some partitions, and are not parked.
+func (t *tables) read(ctx context.Context, w window, partitions partitionSet) (b batch, err error) {
+	var source sql.NullString
+	err = t.query(ctx, func(rows *sql.Rows) error {
+		var r row
+		err := rows.Scan(&r.number, &r.token, &r.created, &r.size, &r.task, &source, &b.readAt)
+		b.rows = append(b.rows, r)
+		return err
+	}, fmt.Sprintf(`SELECT id, token, created_ms, length(task), CASE WHEN length(task) <= %d THEN task END, (%s), (SELECT {now})
+		FROM {rows} WHERE namespace = ? AND id > ? AND id <= ? AND error IS NULL%s ORDER BY id %s`,
+		largeRowBytes, selectSource, partitionFilter(partitions), limitBatch), t.namespace, w.after, w.upTo)
+	if err != nil || len(b.rows) == 0 {
+		return batch{}, err
+	}
+	if b.source = source.String; !source.Valid {
+		if b.source, err = t.source(ctx); err != nil {
+			return batch{}, err
+		}
+	}
+	return b, t.readLargeTasks(ctx, &b)
+}
+
+// partitionFilter is store.PartitionOf in SQL, where a placement is signed.
+func partitionFilter(partitions partitionSet) string {
+	var numbers []string
+	for p := range partitions.members {
+		numbers = append(numbers, strconv.Itoa(p))
+	}
+	count := uint64(len(partitions))
+	if len(numbers) == len(partitions) {
+		return ""
+	}
+	wrap := count + math.MaxUint64%count + 1
+	return fmt.Sprintf(" AND (placement %% %[1]d + CASE WHEN placement < 0 THEN %[2]d ELSE 0 END) %% %[1]d IN (%[3]s)",
+		count, wrap, strings.Join(numbers, ", "))
+}
+
+// readLargeTasks completes a batch, and cuts it short if it grows too large.
+func (t *tables) readLargeTasks(ctx context.Context, b *batch) error {
+	found := b.rows
+	b.rows, b.full = found[:0], len(found) == batchRows
+	for i, bytes := 0, 0; i < len(found); i++ {
+		r := found[i]
+		if bytes >= batchBytes {
+			b.full = true
+			break
+		}
+		b.last, bytes = r.number, bytes+r.size
+		if r.size > largeRowBytes {
+			if err := t.query(ctx, into(&r.task), "SELECT task FROM {rows} WHERE id = ? AND token = ?", r.number, r.token); err != nil {
+				return err
+			}
+			if r.task == nil {
+				continue // Another relay has finished it.
+			}
+		}
+		b.rows = append(b.rows, r)
+	}
+	return nil
+}
+
+// lastNumber returns that of the namespace's last row, or 0.
+func (t *tables) lastNumber(ctx context.Context) (number int64, err error) {
+	err = t.query(ctx, into(&number), "SELECT id FROM {rows} WHERE namespace = ? ORDER BY id DESC LIMIT 1", t.namespace)
+	return number, err
+}
+
+// matching returns the condition that finds some rows, and its arguments.
+func matching(ids []rowID) (condition string, args []any) {
+	numbers, tokens := make([]int64, len(ids)), make([]string, len(ids))
+	for i, id := range ids {
+		numbers[i], tokens[i] = id.number, id.token
+	}
+	placeholders, numberArgs := list(numbers)
+	_, tokenArgs := list(tokens)
+	return "id IN " + placeholders + " AND token IN " + placeholders, append(numberArgs, tokenArgs...)
+}
+
+func (t *tables) delete(ctx context.Context, ids []rowID) error {
+	condition, args := matching(ids)
+	return t.exec(ctx, "{delete rows} WHERE "+condition, args...)
+}
+
+// present returns which of some rows are still in the table.
+func (t *tables) present(ctx context.Context, ids []rowID) (map[rowID]bool, error) {
+	found := map[rowID]bool{}
+	condition, args := matching(ids)
+	err := t.query(ctx, func(rows *sql.Rows) error {
+		var id rowID
+		err := rows.Scan(&id.number, &id.token)
+		found[id] = true
+		return err
+	}, "SELECT id, token FROM {rows} WHERE "+condition, args...)
+	return found, err
+}
+
+// park keeps relays from reading a row again.
+func (t *tables) park(ctx context.Context, id rowID, refusal error) error {
+	// The error can quote damaged bytes, which a column of text would refuse.
+	text := strings.ToValidUTF8(strings.ReplaceAll(fmt.Sprintf("%.1000s", refusal), "\x00", "?"), "?")
+	return t.exec(ctx, "UPDATE {rows} SET error = ? WHERE id = ? AND token = ?", text, id.number, id.token)
+}
+
+const selectSource = "SELECT name FROM {source} WHERE id = 1"
+
+// source returns the random name by which Redis tells these tables from those of other
+// databases that feed the namespace. The first relay chooses it, so that the tables can
+// come from a migration or a template.
+func (t *tables) source(ctx context.Context) (name string, err error) {
+	if err = t.query(ctx, into(&name), selectSource); name != "" || err != nil {
+		return name, err
+	}
+	if err = t.exec(ctx, "{insert new} INTO {source} (id, name) VALUES (1, ?) {if new}", store.RandomID(13)); err != nil {
+		return "", err
+	}
+	err = t.query(ctx, into(&name), selectSource)
+	return name, err
+}

@@ -1,0 +1,35 @@
+package sqloutbox
+
+import (
+	"context"
+	"database/sql"
+	"time"
+)
+
+// Stats counts a namespace's rows in the outbox.
+type Stats struct {
+	// Waiting is how many committed rows are yet to be relayed.
+	Waiting int
+	// OldestAge is the time since the Enqueue of the oldest of those.
+	OldestAge time.Duration
+	// Parked is how many rows were refused, and stay in the table with their errors.
+	Parked int
+}
+
+// Stats counts the rows. It needs no Redis, and its cost grows with the rows.
+func (o *Outbox) Stats(ctx context.Context) (Stats, error) {
+	var (
+		stats       Stats
+		oldest, now sql.NullInt64
+	)
+	statement := o.tables.statement(
+		"SELECT count(*) - count(error), count(error), min(CASE WHEN error IS NULL THEN created_ms END), {now} FROM {rows} WHERE namespace = ?")
+	err := o.tables.db.QueryRowContext(ctx, statement, o.tables.namespace).Scan(&stats.Waiting, &stats.Parked, &oldest, &now)
+	if err != nil {
+		return Stats{}, failure("count the outbox's rows", o.tables.explain(ctx, err))
+	}
+	if oldest.Valid {
+		stats.OldestAge = time.Duration(max(now.Int64-oldest.Int64, 0)) * time.Millisecond
+	}
+	return stats, nil
+}

@@ -1,0 +1,39 @@
+package sqloutbox
+
+import (
+	"context"
+	"database/sql"
+	"database/sql/driver"
+	"reflect"
+)
+
+// Tx is an open transaction: a *sql.Tx, what sqlx, ent or GORM (tx.Statement.ConnPool) has, or
+// a [TxFunc]. Any but a TxFunc must also have a method Commit, which tells it from a pool.
+type Tx interface {
+	ExecContext(ctx context.Context, query string, args ...any) (sql.Result, error)
+}
+
+// TxFunc makes a Tx of anything else, such as a pgx.Tx. It must run the statement in the
+// transaction, and return how many rows that has changed.
+type TxFunc func(ctx context.Context, query string, args ...any) (rows int64, err error)
+
+// ExecContext calls f.
+func (f TxFunc) ExecContext(ctx context.Context, query string, args ...any) (sql.Result, error) {
+	rows, err := f(ctx, query, args...)
+	if err != nil {
+		return nil, err
+	}
+	return driver.RowsAffected(rows), nil
+}
+
+// checkTx refuses a pool or a connection, on which a statement would commit by itself.
+func checkTx(tx Tx) error {
+	if v := reflect.ValueOf(tx); tx == nil || (v.Kind() == reflect.Pointer || v.Kind() == reflect.Func) && v.IsNil() {
+		return invalid("Tx", "it is nil")
+	}
+	switch tx.(type) {
+	case TxFunc, interface{ Commit() error }:
+		return nil
+	}
+	return invalid("Tx", "%T is no transaction; begin one, or wrap one of another kind in a TxFunc", tx)
+}

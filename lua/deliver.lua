@@ -1,7 +1,7 @@
 -- Applies messages from a partition's outbox, in order and once.
 --
 -- (guard)
--- source       that partition, or '' for messages of the caller's own
+-- source       that partition, with the suffix of the messages' address, or '' for messages of the caller's own
 -- messages...  as the outbox has them
 --use once
 --use registering

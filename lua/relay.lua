@@ -3,7 +3,7 @@
 -- be relayed.
 --
 -- (guard)
--- partition
+-- address    that of the partition, as outbox.lua describes it
 -- applied    the number of the last message that it has, or 0
 -- count      how many partitions there are
 --
@@ -11,43 +11,52 @@
 -- any that is damaged.
 --use once
 --use fetch
+--use format
 
-local partition, applied, count = argument(), argument(), argument() + 0
+local address, applied, count = argument(), argument(), argument() + 0
 local box = feature('dependencies').box
-local key = box.key(partition)
+local key = box.key(address)
 
-local function is_partition(name)
-  local number = whole(name)
-  return number and number >= 0 and number < count and digits[number] == name
+local function is_address(name, suffix)
+  local number = whole(match(name, '^%d+'))
+  return number and number < count and digits[number] .. suffix == name
+end
+
+local function relay_all(suffix)
+  for _, other in ipairs(call('HKEYS', box.index(suffix))) do
+    if is_address(other, suffix) and call('EXISTS', box.key(other)) == 1 then
+      box.leave_for_relay(other)
+    else
+      call('UNLINK', box.key(other))
+      call('HDEL', box.index(suffix), other)
+    end
+  end
 end
 
 local answer = once(function()
   ignore_maxmemory()
   -- A number that was never issued would make the partition take later messages for repeats.
-  local dropped = call('ZREMRANGEBYSCORE', key, digits[box.last_number(partition) + 1], '+inf')
+  local dropped = call('ZREMRANGEBYSCORE', key, digits[box.last_number(address) + 1], '+inf')
   if dropped + call('ZREMRANGEBYSCORE', key, '-inf', applied) > 0 and call('EXISTS', key) == 0 then
-    call('HDEL', box.index, partition)
+    call('HDEL', box.index(address), address)
   end
-  if partition == box.here then
+  if address == box.here then
     box.resume_jobs()
-    for _, other in ipairs(call('HKEYS', box.index)) do
-      if is_partition(other) and call('EXISTS', box.key(other)) == 1 then
-        box.leave_for_relay(other)
-      else
-        call('UNLINK', box.key(other))
-        call('HDEL', box.index, other)
-      end
-    end
+    relay_all('')
+    relay_all(FENCED_SUFFIX)
   end
   commit()
-  if call('EXISTS', box.index, box.jobs) == 0 then
+  if call('EXISTS', box.index(''), box.jobs) == 0 then
     set_timer('O', nil)
+  end
+  if fenced and call('EXISTS', box.index(FENCED_SUFFIX)) == 0 then
+    set_timer('O' .. FENCED_SUFFIX, nil)
   end
   return 'ok'
 end)
 
 local messages, bytes, last = {}, 0, '0'
-local piece = call('HGET', box.index, partition) == '1' and 1 or 256
+local piece = call('HGET', box.index(address), address) == '1' and 1 or 256
 while #messages < 256 and bytes < 2 * 1024 * 1024 do
   local found = call('ZRANGE', key, digits[#messages], digits[#messages + piece - 1], 'WITHSCORES')
   for i = 1, #found, 2 do

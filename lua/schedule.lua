@@ -52,7 +52,8 @@ return (once(function()
   end
   set_timer('S' .. name, next_tick)
   for partition in argument do
-    feature('dependencies').box.post(partition, argument())
+    -- The first release would fail on a registration half way through a batch of messages.
+    feature('dependencies').box.post(partition .. name_suffix, argument())
   end
   commit()
   return 'ok'

@@ -95,10 +95,12 @@ local function wake_lane(name)
   feature('lanes').touch(name)
 end
 
-local function relay()
+-- The timer is put off and not cleared, in case the caller fails to relay.
+local function relay(suffix)
   local box = feature('dependencies').box
-  set_timer('O', nil)
+  set_timer('O' .. suffix, nil)
   box.leave_for_relay(box.here)
+  box.leave_for_relay(box.here .. suffix)
 end
 
 local function start_batch(batch)

@@ -22,7 +22,11 @@ type Message struct {
 
 // A hop is the way from one partition's outbox to another partition. That from a
 // partition to itself also carries its jobs onward.
-type hop struct{ from, to int }
+type hop struct {
+	from, to int
+	// suffix is that of the messages' address: see lua/lib/outbox.lua.
+	suffix string
+}
 
 // A relayer is who delivers the messages that a script has left in the outbox.
 // Whoever fails to leaves them to the compensation loop.
@@ -41,11 +45,12 @@ const hopsBeforeReturn = 32
 
 // follow takes the hops off the front of a guarded script's answer, and sees to them.
 func (s *Store) follow(ctx context.Context, c call, r *reply) {
-	partitions, answer, _ := strings.Cut(newReply(r.values[0]).text(), ";")
+	addresses, answer, _ := strings.Cut(newReply(r.values[0]).text(), ";")
 	r.values[0] = answer
-	for partition := range strings.SplitSeq(strings.Trim(partitions, ","), ",") {
+	for address := range strings.SplitSeq(strings.Trim(addresses, ","), ",") {
+		partition := strings.TrimSuffix(address, fencedSuffix)
 		if to, err := strconv.Atoi(partition); err == nil && to >= 0 && to < len(s.partitions) {
-			r.hops = append(r.hops, hop{c.partition, to})
+			r.hops = append(r.hops, hop{c.partition, to, address[len(partition):]})
 		}
 	}
 	switch c.relay {
@@ -86,7 +91,7 @@ func addHops(hops, more []hop) []hop {
 // work left because of it. Any number of processes may do so at once.
 func (s *Store) step(ctx context.Context, h hop) ([]hop, error) {
 	fetch := func(applied string) (*reply, error) {
-		args := []any{h.to, applied, len(s.partitions)}
+		args := []any{strconv.Itoa(h.to) + h.suffix, applied, len(s.partitions)}
 		// A message must not take effect while a failover could still undo its cause.
 		durable := applied == "0"
 		return s.send(ctx, call{script: relayScript, partition: h.from, args: args, reserved: true, durable: durable, relay: byCaller})
@@ -100,7 +105,7 @@ func (s *Store) step(ctx context.Context, h hop) ([]hop, error) {
 		return outbox.hops, nil
 	}
 	hops := slices.DeleteFunc(outbox.hops, func(other hop) bool { return other == h })
-	args := append([]any{h.from}, messages...)
+	args := append([]any{strconv.Itoa(h.from) + h.suffix}, messages...)
 	delivered, err := s.send(ctx, call{script: deliverScript, partition: h.to, args: args, reserved: true, durable: true, relay: byCaller})
 	if err != nil {
 		return hops, err
@@ -168,7 +173,7 @@ func (s *Store) Drain(ctx context.Context, partition int) error {
 		failed []hop
 		errs   []error
 	)
-	for hops := []hop{{partition, partition}}; len(hops) > 0; {
+	for hops := []hop{{from: partition, to: partition}}; len(hops) > 0; {
 		h := hops[0]
 		if hops = hops[1:]; slices.Contains(failed, h) {
 			continue

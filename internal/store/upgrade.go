@@ -41,7 +41,13 @@ func (s *Store) OldClaims(ctx context.Context) (int, error) { return s.fence(ctx
 // Format. A partition in which that release holds a claim is left as it is, and so is the
 // format. It returns the number of those claims.
 func (s *Store) Upgrade(ctx context.Context) (oldClaims int, err error) {
-	if oldClaims, err = s.fence(ctx, false); oldClaims > 0 || err != nil {
+	// A tick's registration must not stay where the first release would relay it into a fence.
+	// Until its own partition is fenced, a schedule can still put one there.
+	if err := s.drainAll(ctx); err != nil {
+		return 0, err
+	}
+	oldClaims, err = s.fence(ctx, false)
+	if err = errors.Join(err, s.drainAll(ctx)); oldClaims > 0 || err != nil {
 		return oldClaims, err
 	}
 	key, record := s.prefix+"meta", meta{Format, len(s.partitions), s.id}.String()
@@ -52,6 +58,15 @@ func (s *Store) Upgrade(ctx context.Context) (oldClaims int, err error) {
 		return s.shared.Set(ctx, key, record, 0).Result()
 	})
 	return 0, err
+}
+
+func (s *Store) drainAll(ctx context.Context) error {
+	for p := range s.partitions {
+		if err := s.Drain(ctx, p); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (s *Store) fence(ctx context.Context, dryRun bool) (oldClaims int, err error) {

@@ -6,7 +6,7 @@ local HERE = match(PREFIX, '{(%d+)')
 
 -- quiet says whether no message or job of this partition is under way.
 local function quiet()
-  return call('EXISTS', PREFIX .. 'outboxes', PREFIX .. 'jobs') == 0
+  return call('EXISTS', PREFIX .. 'outboxes', PREFIX .. 'outboxes' .. FENCED_SUFFIX, PREFIX .. 'jobs') == 0
 end
 
 local function check_blocked(task)
@@ -44,13 +44,13 @@ local function check_edge(edge)
 end
 
 local function check_relayed()
-  if not call('ZSCORE', TIMERS, 'O') then
+  if not call('ZSCORE', TIMERS, suffix == '' and 'O' or 'O:' .. suffix) then
     report('outbox', nil, 'nothing will relay the outbox')
   end
 end
 
 local function check_outbox()
-  if call('HEXISTS', PREFIX .. 'outboxes', suffix) == 0 then
+  if call('HEXISTS', PREFIX .. 'outboxes' .. (match(suffix, ':.*') or ''), suffix) == 0 then
     report('outbox', nil, 'the outbox for partition ' .. suffix .. ' is not listed')
   end
 end

@@ -19,7 +19,7 @@ else
   first_answer = nil
 end
 
--- remember keeps an answer and returns it, after the partitions to relay to and a semicolon.
+-- remember keeps an answer and returns it, after the addresses to relay to and a semicolon.
 local function remember(answer)
   answer = to_relay .. ';' .. answer
   call('SET', PREFIX .. 'guard:' .. sender, call_number .. ' ' .. answer, 'EX', '180')

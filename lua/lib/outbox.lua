@@ -1,16 +1,19 @@
 -- The outbox carries messages to partitions, this one too, and long jobs onward
 -- in small steps. Joined on demand, with dependencies.lua.
 --
---   outbox:<partition>  "number message", scored by the number
---   outboxes            the partitions that have messages: 1 if any is large, else 0
---   jobs                the jobs that have more to do
+--   outbox:<address>  "number message", scored by the number
+--   outboxes          the addresses that have messages: 1 if any is large, else 0
+--   jobs              the jobs that have more to do
+--
+-- An address is a partition's number. In a fenced partition, messages that the first release
+-- must not relay have FENCED_SUFFIX after it, and so have their own index and timer.
 --
 -- A message or a job is a letter for its kind, and its fields on lines.
 --
 -- A message's number is at least the microsecond of its writing, so a failover
 -- that loses the counter does not issue it again.
 
-local OUTBOXES, JOBS = PREFIX .. 'outboxes', PREFIX .. 'jobs'
+local JOBS = PREFIX .. 'jobs'
 local HERE = match(PREFIX, '{(%d+)')
 -- How long whoever wrote a message has to deliver it, before the compensation loop does.
 local HEAD_START = 1500
@@ -21,8 +24,16 @@ local handlers, workers = {}, {}
 local posted, started, unfinished = memo(new_list), {}, {}
 local job_steps, message_steps = 400, 400
 
-local function outbox_key(partition)
-  return PREFIX .. 'outbox:' .. partition
+local function outbox_key(address)
+  return PREFIX .. 'outbox:' .. address
+end
+
+local function suffix_of(address)
+  return match(address, ':.*') or ''
+end
+
+local function index_key(address)
+  return PREFIX .. 'outboxes' .. suffix_of(address)
 end
 
 -- apply handles messages in order, as far as it has handlers and up to limit, and
@@ -44,29 +55,29 @@ local function apply(messages, limit)
   return done
 end
 
--- last_number returns a number that no message to a partition has exceeded so far.
-local function last_number(partition)
-  return math.max(whole(call('HGET', KEYS[2], 'to:' .. partition)) or 0, now_us)
+-- last_number returns a number that no message to an address has exceeded so far.
+local function last_number(address)
+  return math.max(whole(call('HGET', KEYS[2], 'to:' .. address)) or 0, now_us)
 end
 
-local function store(partition, messages, skipped)
-  local number = last_number(partition)
+local function store(address, messages, skipped)
+  local number = last_number(address)
   local members, large = {}, false
   for i = 1, #messages - skipped do
     local text, message = string.format('%d', number + i), messages[skipped + i]
     members[2 * i - 1], members[2 * i] = text, text .. ' ' .. message
     large = large or #message > 4 * SMALL
   end
-  call_all('ZADD', outbox_key(partition), members)
-  call('HSET', KEYS[2], 'to:' .. partition, digits[number + #messages])
-  call(large and 'HSET' or 'HSETNX', OUTBOXES, partition, large and '1' or '0')
+  call_all('ZADD', outbox_key(address), members)
+  call('HSET', KEYS[2], 'to:' .. address, digits[number + #messages])
+  call(large and 'HSET' or 'HSETNX', index_key(address), address, large and '1' or '0')
 end
 
-local function leave_for_relay(partition)
-  if not find(to_relay, ',' .. partition .. ',', 1, true) then
-    to_relay = to_relay .. partition .. ','
+local function leave_for_relay(address)
+  if not find(to_relay, ',' .. address .. ',', 1, true) then
+    to_relay = to_relay .. address .. ','
   end
-  hasten_timer('O', now + HEAD_START)
+  hasten_timer('O' .. suffix_of(address), now + HEAD_START)
 end
 
 local function work(job)
@@ -99,21 +110,21 @@ local function carry()
   store_unfinished()
   local batches = posted
   posted = memo(new_list)
-  for partition, messages in pairs(batches) do
+  for address, messages in pairs(batches) do
     local done = 0
-    if partition == HERE and call('EXISTS', outbox_key(HERE)) == 0 then
+    if address == HERE and call('EXISTS', outbox_key(HERE)) == 0 then
       done = apply(messages, message_steps)
       message_steps = message_steps - done
     end
     if done < #messages then
-      store(partition, messages, done)
-      leave_for_relay(partition)
+      store(address, messages, done)
+      leave_for_relay(address)
     end
   end
 end
 
-local function post(partition, message)
-  table.insert(posted[partition], message)
+local function post(address, message)
+  table.insert(posted[address], message)
   courier = carry
 end
 
@@ -135,7 +146,7 @@ local function resume_jobs()
 end
 
 local box = {
-  here = HERE, handlers = handlers, workers = workers, key = outbox_key, index = OUTBOXES, jobs = JOBS,
+  here = HERE, handlers = handlers, workers = workers, key = outbox_key, index = index_key, jobs = JOBS,
   post = post, start_job = start_job, resume_jobs = resume_jobs, apply = apply, leave_for_relay = leave_for_relay,
   last_number = last_number,
 }

@@ -30,7 +30,7 @@ local now_moment = (now_us - now_us % 10) / 10
 
 local arguments_read = 0
 
--- The partitions whose messages the caller is to relay, between commas.
+-- The addresses whose messages the caller is to relay, between commas.
 local to_relay = ','
 
 -- after returns the time that is delay ms from now, never rounded down.

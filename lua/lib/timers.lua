@@ -4,7 +4,7 @@
 --   B<batch>  a bulk rerun that put off its tasks' dependencies has been given up
 --   C<token>  a claim's lease runs out
 --   L<lane>   a lane has an arrival to decide for
---   O         the outbox has not been relayed by whoever wrote it
+--   O, O:2    the outbox has not been relayed by whoever wrote it
 --   P<seq>    a pin runs out
 --   S<name>   a schedule has a tick
 --   T<type>   ended tasks are ready to be trimmed

@@ -3,7 +3,6 @@ package dueq
 import (
 	"context"
 	"fmt"
-	"time"
 
 	"github.com/dueq/dueq/internal/bridge"
 	"github.com/dueq/dueq/internal/codec"
@@ -80,7 +79,7 @@ func encodeRow(t *Task, r *store.Registration, callSize int) (bridge.EncodedTask
 }
 
 // decodeRow fails only with ErrInvalid or ErrTooLarge.
-func (q *Queue) decodeRow(data []byte) (bridge.DecodedTask, error) {
+func (q *Queue) decodeRow(data []byte, token string) (bridge.DecodedTask, error) {
 	var row storedRow
 	if err := codec.Decode(data, &row); err != nil {
 		return bridge.DecodedTask{}, invalid("row", "its task is unreadable: %w", err)
@@ -88,14 +87,14 @@ func (q *Queue) decodeRow(data []byte) (bridge.DecodedTask, error) {
 	if row.Format != store.Format {
 		return bridge.DecodedTask{}, invalid("row", "its format is %d, and this version of dueq reads format %d", row.Format, store.Format)
 	}
-	r, err := q.rowRegistration(&row)
+	r, err := q.rowRegistration(&row, token)
 	if err != nil {
 		err = fmt.Errorf("%s: %w", label(Ref{row.Task.Type, row.Task.ID, row.Task.ShardKey}), err)
 	}
 	return bridge.DecodedTask{Registration: r, CallSize: row.CallSize}, err
 }
 
-func (q *Queue) rowRegistration(row *storedRow) (r store.Registration, err error) {
+func (q *Queue) rowRegistration(row *storedRow, token string) (r store.Registration, err error) {
 	if len(row.Task.Payload) > q.cfg.MaxValueBytes+maxLengthHeader {
 		return r, tooLarge("Payload", q.cfg.MaxValueBytes)
 	}
@@ -103,7 +102,12 @@ func (q *Queue) rowRegistration(row *storedRow) (r store.Registration, err error
 	if err != nil {
 		return r, err
 	}
-	if r, err = q.registration(&t, time.Time{}); err != nil {
+	from := origin{keyStem: token}
+	if t.Mode.kind == store.Merge || t.Mode.kind == store.Collect {
+		// Registered again, the row could be joined by others, whose work would then pass for done.
+		from = origin{}
+	}
+	if r, err = q.registration(&t, from); err != nil {
 		return r, err
 	}
 	if row.GeneratedID != "" {

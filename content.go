@@ -26,6 +26,17 @@ type envelope struct {
 	Policy      string            `msgpack:"p,omitempty"`
 	Tick        int64             `msgpack:"k,omitempty"` // in Unix seconds
 	Zone        string            `msgpack:"z,omitempty"`
+	// KeyStem begins the IdempotencyKey, in place of where and when the task was registered.
+	KeyStem string `msgpack:"i,omitempty"`
+}
+
+// An origin is where a task comes from. It is zero for a call of Enqueue.
+type origin struct {
+	// tick is that of the schedule that made it.
+	tick time.Time
+	// keyStem is the token of its row in a SQL outbox. A failover can make a row be registered
+	// again after its task has run, and that is still the same piece of work.
+	keyStem string
 }
 
 // emptyEnvelope is msgpack's empty map, which is what most tasks have.
@@ -35,9 +46,9 @@ const emptyEnvelope = "\x80"
 const maxEnvelopeBytes = 1 << 20
 
 // encodeEnvelope returns the beginning of a valid task's content.
-func encodeEnvelope(t *Task, tick time.Time) ([]byte, error) {
+func encodeEnvelope(t *Task, from origin) ([]byte, error) {
 	buffer := make([]byte, 0, 128)
-	if t.Timeout == 0 && t.MaxAttempts == 0 && len(t.Headers) == 0 && t.URL == "" && tick.IsZero() &&
+	if t.Timeout == 0 && t.MaxAttempts == 0 && len(t.Headers) == 0 && t.URL == "" && from == (origin{}) &&
 		t.Backoff == (policy.Backoff{}) && t.Mode == (Mode{}) && t.Policy == policy.Parallel() {
 		return append(buffer, emptyEnvelope...), nil
 	}
@@ -45,10 +56,10 @@ func encodeEnvelope(t *Task, tick time.Time) ([]byte, error) {
 	execution, _ := t.Policy.MarshalText()
 	env := &envelope{
 		Timeout: t.Timeout, MaxAttempts: t.MaxAttempts, Backoff: string(backoff), Headers: t.Headers,
-		URL: t.URL, Mode: t.Mode.String(), Policy: string(execution),
+		URL: t.URL, Mode: t.Mode.String(), Policy: string(execution), KeyStem: from.keyStem,
 	}
-	if !tick.IsZero() {
-		env.Tick, env.Zone = tick.Unix(), tick.Location().String()
+	if !from.tick.IsZero() {
+		env.Tick, env.Zone = from.tick.Unix(), from.tick.Location().String()
 	}
 	return codec.Append(buffer, env, maxEnvelopeBytes)
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"maps"
-	"time"
 
 	"github.com/dueq/dueq/internal/store"
 )
@@ -50,7 +49,7 @@ type Receipt struct {
 // After any other error from Redis or ctx, the task may have been stored. With
 // an ID of the caller's choosing it is safe to try again.
 func (q *Queue) Enqueue(ctx context.Context, t Task) (Receipt, error) {
-	r, err := q.registration(q.prepare(ctx, &t), time.Time{})
+	r, err := q.registration(q.prepare(ctx, &t), origin{})
 	if err == nil {
 		err = q.store.Register(ctx, &r)
 	}
@@ -102,7 +101,7 @@ func (q *Queue) registrations(tasks []Task, prepare func(*Task) *Task) (all []st
 	targets := targets{}
 	for i := range tasks {
 		t := prepare(&tasks[i])
-		if all[i], err = q.registration(t, time.Time{}); err == nil {
+		if all[i], err = q.registration(t, origin{}); err == nil {
 			err = targets.add(t)
 		}
 		if err != nil {
@@ -142,15 +141,15 @@ func (q *Queue) prepare(ctx context.Context, t *Task) *Task {
 	return &prepared
 }
 
-// registration validates and encodes a task. tick is zero unless a schedule made it.
-func (q *Queue) registration(t *Task, tick time.Time) (store.Registration, error) {
+// registration validates and encodes a task.
+func (q *Queue) registration(t *Task, from origin) (store.Registration, error) {
 	r := store.Registration{Ref: store.Ref(t.ref()), RunAt: t.RunAt, Delay: t.Delay}
 	if err := t.validate(); err != nil {
 		return r, err
 	}
 	r.Settings, r.DependsOn = t.settings(), t.storedDependencies()
-	r.Settings.Generated = t.ID == "" || !tick.IsZero()
-	envelope, err := encodeEnvelope(t, tick)
+	r.Settings.Generated = t.ID == "" || !from.tick.IsZero()
+	envelope, err := encodeEnvelope(t, from)
 	if err == nil {
 		r.Content, err = q.appendPayload(envelope, t)
 	}

@@ -64,7 +64,7 @@ func newExecution(l *lease, place int, t *store.Task) *execution {
 	e.attempt = Attempt{
 		Ref: Ref(t.Ref), Number: t.Attempts, MaxAttempts: e.content.MaxAttempts,
 		CreatedAt: t.Created, Due: t.Due, Tick: e.content.tick(), Headers: e.content.Headers, URL: e.content.URL,
-		IdempotencyKey: idempotencyKey(e.queue().store.ID(), t),
+		IdempotencyKey: idempotencyKey(e.queue().store.ID(), t, e.content.KeyStem),
 		payloads:       e.content.payloads, execution: e,
 	}
 	return e
@@ -72,7 +72,10 @@ func newExecution(l *lease, place int, t *store.Task) *execution {
 
 // idempotencyKey includes the time of registration, because a failover can issue
 // a task's seq again.
-func idempotencyKey(namespace string, t *store.Task) string {
+func idempotencyKey(namespace string, t *store.Task, stem string) string {
+	if stem != "" {
+		return stem + "-" + strconv.FormatInt(t.Generation, 36)
+	}
 	key := append(append(make([]byte, 0, 64), namespace...), '-')
 	key = append(key, t.Seq...)
 	for _, n := range []int64{int64(t.Partition), t.Created.UnixMilli(), t.Generation} {

@@ -43,7 +43,7 @@ func (q *Queue) buildTick(p *plan, k tick, prepare func(*Task) *Task) (f firing,
 		t, keeps, err := p.taskAt(p.Tasks[i], k)
 		var r store.Registration
 		if err == nil {
-			r, err = q.registration(prepare(&t), k.at)
+			r, err = q.registration(prepare(&t), origin{tick: k.at})
 		}
 		if err != nil {
 			return f, inTask(i, err)

@@ -110,7 +110,7 @@ func (p *pass) decode(ctx context.Context, rows []row) ([]*store.Registration, e
 	for i, r := range rows {
 		task := &decoded[i]
 		var refusal error
-		if *task, refusal = p.relay.engine.Decode(r.task); refusal != nil {
+		if *task, refusal = p.relay.engine.Decode(r.task, r.token); refusal != nil {
 			if err := p.park(ctx, r.rowID, refusal); err != nil {
 				return nil, err
 			}

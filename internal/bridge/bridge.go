@@ -19,8 +19,8 @@ type Queue[Task any] struct {
 	CheckKey func(field, key string) error
 	// Encode prepares and validates the tasks of one call, as EnqueueMany does.
 	Encode func(context.Context, []Task) ([]EncodedTask, error)
-	// Decode reads and validates what Encode has made, in any process.
-	Decode func(data []byte) (DecodedTask, error)
+	// Decode reads and validates what Encode has made, in any process. token is that of its row.
+	Decode func(data []byte, token string) (DecodedTask, error)
 }
 
 // EncodedTask is a task in the form that a row keeps.

@@ -29,6 +29,7 @@ func everyMetric(t *testing.T) *metrics.Collector {
 	c.Watch(q.Queue)
 	q.Worker.Handle("job", returning(nil))
 	r := &rig{q.Queue, t, c}
+	r.watchOutbox("orders", counting(0, 0, 0))
 	r.ok(q.SetSchedule(t.Context(), dueq.Schedule{Name: "hourly", Cron: "@hourly", Tasks: []dueq.Task{{Type: "job"}}}))
 	r.ok(q.Pause(t.Context(), dueq.Scope{Type: "email"}))
 	q.Advance(time.Hour)

@@ -1,8 +1,9 @@
 // Package metrics shows dueq to Prometheus.
 //
-// A [Collector] has two sources. [Collector.Observe] counts the attempts of this process,
+// A [Collector] has three sources. [Collector.Observe] counts the attempts of this process,
 // so add up its series over the replicas. [Collector.Watch] reads the whole namespace from
-// Redis, so every replica gives the same series: take their max.
+// Redis, and [Collector.WatchOutbox] an outbox from its database, so every replica gives the
+// same series: take their max.
 //
 // Every series has the label dueq_namespace, since Kubernetes's service discovery
 // takes the plain name. docs/monitoring.md lists the metrics, and has alert rules.
@@ -10,15 +11,16 @@ package metrics
 
 import (
 	"context"
-	"errors"
-	"log/slog"
+	"fmt"
+	"slices"
+	"strings"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/dueq/dueq"
+	"github.com/dueq/dueq/sqloutbox"
 )
 
 const (
@@ -32,12 +34,7 @@ const (
 // concurrent use.
 type Collector struct {
 	attempts *attempts
-	watches  sync.Map // from a namespace's name to its *watch
-}
-
-type watch struct {
-	queue *dueq.Queue
-	down  atomic.Bool
+	watches  sync.Map // from a watchKey to its *watch
 }
 
 // New returns a Collector, to be registered with Prometheus.
@@ -51,11 +48,32 @@ func (c *Collector) Observe(e dueq.Event) { c.attempts.observe(e) }
 //
 // A scrape waits at most 3 seconds for Redis. If it cannot read everything, dueq_up is 0
 // and the rest is left out, but for what Observe has counted. The default logger hears why.
-func (c *Collector) Watch(q *dueq.Queue) { c.watches.Store(q.Namespace(), &watch{queue: q}) }
+func (c *Collector) Watch(q *dueq.Queue) {
+	c.watches.Store(watchKey{up: upDesc, namespace: q.Namespace()}, &watch{
+		source:  &queueSource{q, c.attempts},
+		warning: "dueq: the metrics cannot be read from Redis",
+	})
+}
+
+// WatchOutbox makes every scrape count an outbox's rows, until its queue is closed or another
+// with the same name and namespace is watched. The name becomes the label outbox, which tells
+// the databases of one namespace apart. Give a database the same name in every replica.
+//
+// It needs neither Redis nor Watch. A scrape waits at most 3 seconds for the database. If it
+// cannot count the rows, dueq_outbox_up is 0 and the outbox's other gauges are left out. The
+// default logger is told why.
+func (c *Collector) WatchOutbox(name string, o *sqloutbox.Outbox) {
+	name = strings.ToValidUTF8(name, "\uFFFD") // Prometheus takes no other label.
+	c.watches.Store(watchKey{up: outboxUpDesc, namespace: o.Queue().Namespace(), outbox: name}, &watch{
+		source:  newOutboxSource(o),
+		labels:  []string{name},
+		warning: fmt.Sprintf("dueq: the metrics of the outbox %q cannot be read from its database", name),
+	})
+}
 
 // Describe implements prometheus.Collector.
 func (c *Collector) Describe(descs chan<- *prometheus.Desc) {
-	for _, desc := range gauges {
+	for _, desc := range slices.Concat(queueGauges, outboxGauges) {
 		descs <- desc
 	}
 	for _, vec := range c.attempts.vectors() {
@@ -68,33 +86,15 @@ func (c *Collector) Collect(metrics chan<- prometheus.Metric) {
 	ctx, cancel := context.WithTimeout(context.Background(), scrapeTimeout)
 	defer cancel()
 	var scrapes sync.WaitGroup
-	for _, w := range c.watches.Range {
-		scrapes.Go(func() { c.scrape(ctx, w.(*watch), metrics) })
+	for key, w := range c.watches.Range {
+		scrapes.Go(func() {
+			if closed := w.(*watch).scrape(ctx, key.(watchKey), metrics); closed {
+				c.watches.CompareAndDelete(key, w)
+			}
+		})
 	}
 	scrapes.Wait()
 	for _, vec := range c.attempts.vectors() {
 		vec.Collect(metrics)
-	}
-}
-
-func (c *Collector) scrape(ctx context.Context, w *watch, metrics chan<- prometheus.Metric) {
-	out := output{w.queue.Namespace(), metrics}
-	s, err := read(ctx, w.queue)
-	if errors.Is(err, dueq.ErrClosed) {
-		c.watches.CompareAndDelete(out.namespace, w)
-		return
-	}
-	if wasDown := w.down.Swap(err != nil); err != nil && !wasDown {
-		slog.Warn("dueq: the metrics cannot be read from Redis", "namespace", out.namespace, "error", err)
-	}
-	out.gauge(upDesc, oneIf(err == nil))
-	if err != nil {
-		return
-	}
-	s.write(out)
-	if s.hasOwnWorker() {
-		for _, t := range s.types {
-			c.attempts.expect(out.namespace, t.Type)
-		}
 	}
 }

@@ -34,35 +34,30 @@ var (
 	schedulePausedDesc = describe("dueq_schedule_paused", "Whether the schedule is paused.", "schedule")
 	unreadableDesc     = describe("dueq_schedule_unreadable", "Whether the schedule is damaged, or its zone unknown to this process.", "schedule")
 
-	gauges = []*prometheus.Desc{
+	queueGauges = []*prometheus.Desc{
 		upDesc, tasksDesc, dueDesc, oldestDueDesc, recentDesc, pausedDesc, workersDesc, slotsDesc, filledSlotsDesc,
 		nextTickDesc, lastTickDesc, schedulePausedDesc, unreadableDesc,
 	}
 )
 
-func describe(name, help string, labels ...string) *prometheus.Desc {
-	return prometheus.NewDesc(name, help, append([]string{namespaceLabel}, labels...), nil)
+// A queueSource reads a namespace from Redis.
+type queueSource struct {
+	queue    *dueq.Queue
+	attempts *attempts
 }
 
-// An output takes the gauges of one namespace.
-type output struct {
-	namespace string
-	metrics   chan<- prometheus.Metric
-}
-
-// gauge leaves out a series that Prometheus would refuse, and with it the whole scrape.
-// Only damage in Redis gives such a label.
-func (o output) gauge(desc *prometheus.Desc, value float64, labels ...string) {
-	if m, err := prometheus.NewConstMetric(desc, prometheus.GaugeValue, value, append([]string{o.namespace}, labels...)...); err == nil {
-		o.metrics <- m
+func (q *queueSource) collect(ctx context.Context, out output) error {
+	s, err := read(ctx, q.queue)
+	if err != nil {
+		return err
 	}
-}
-
-func oneIf(b bool) float64 {
-	if b {
-		return 1
+	s.write(out)
+	if s.hasOwnWorker() {
+		for _, t := range s.types {
+			q.attempts.expect(q.queue.Namespace(), t.Type)
+		}
 	}
-	return 0
+	return nil
 }
 
 // A snapshot is what one scrape has read of a namespace.

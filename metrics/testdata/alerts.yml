@@ -36,6 +36,20 @@ tests:
 
       - {series: 'dueq_schedule_unreadable{dueq_namespace="ill", schedule="damaged"}', values: 1x30}
       - {series: 'dueq_schedule_unreadable{dueq_namespace="well", schedule="nightly"}', values: 0x30}
+
+      - {series: 'dueq_outbox_up{dueq_namespace="ill", outbox="orders", instance="a"}', values: 0x30}
+      - {series: 'dueq_outbox_up{dueq_namespace="well", outbox="orders", instance="a"}', values: 1x29 0}
+
+      - {series: 'dueq_outbox_oldest_age_seconds{dueq_namespace="ill", outbox="orders", instance="b"}', values: 0+60x30}
+      - {series: 'dueq_outbox_oldest_age_seconds{dueq_namespace="ill", outbox="orders", instance="c"}', values: 0+60x30}
+      - {series: 'dueq_outbox_oldest_age_seconds{dueq_namespace="well", outbox="orders", instance="a"}', values: 40x30}
+      - {series: 'dueq_outbox_oldest_age_seconds{dueq_namespace="well", outbox="orders", instance="b"}', values: 40x30}
+      # The row of a long transaction is old as soon as it is committed.
+      - {series: 'dueq_outbox_oldest_age_seconds{dueq_namespace="well", outbox="imports", instance="a"}', values: 0x29 900}
+
+      - {series: 'dueq_outbox_parked_rows{dueq_namespace="ill", outbox="orders", instance="b"}', values: 1x30}
+      - {series: 'dueq_outbox_parked_rows{dueq_namespace="ill", outbox="orders", instance="c"}', values: 1x30}
+      - {series: 'dueq_outbox_parked_rows{dueq_namespace="well", outbox="orders", instance="a"}', values: 0x30}
     promql_expr_test:
       - expr: count by (alertname, dueq_namespace) (ALERTS{alertstate="firing"})
         eval_time: 30m
@@ -48,3 +62,6 @@ tests:
           - {labels: '{alertname="DueqLeasesLost", dueq_namespace="ill"}', value: 1}
           - {labels: '{alertname="DueqTickOverdue", dueq_namespace="ill"}', value: 1}
           - {labels: '{alertname="DueqScheduleUnreadable", dueq_namespace="ill"}', value: 1}
+          - {labels: '{alertname="DueqOutboxUnreadable", dueq_namespace="ill"}', value: 1}
+          - {labels: '{alertname="DueqOutboxBacklog", dueq_namespace="ill"}', value: 1}
+          - {labels: '{alertname="DueqOutboxRowsParked", dueq_namespace="ill"}', value: 1}

@@ -1,0 +1,77 @@
+package metrics
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"slices"
+	"sync/atomic"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/dueq/dueq"
+)
+
+// A source is something that every scrape reads: a queue or an outbox.
+type source interface {
+	// collect writes all of the source's gauges, or none if it fails. It returns soon after
+	// ctx ends, and returns dueq.ErrClosed once the source's Queue is closed.
+	collect(ctx context.Context, out output) error
+}
+
+// A watchKey identifies a source's series. A new watch replaces the one with the same key.
+type watchKey struct {
+	// up is the gauge that reports whether the source could be read.
+	up                *prometheus.Desc
+	namespace, outbox string
+}
+
+// A watch is a source that a Collector reads. It is safe for concurrent use.
+type watch struct {
+	source source
+	// labels has the values that follow the namespace in each of the source's series.
+	labels []string
+	// warning is logged at the first failure of each outage.
+	warning string
+	down    atomic.Bool
+}
+
+// scrape writes the source's gauges and whether it is up, unless its Queue is closed.
+func (w *watch) scrape(ctx context.Context, key watchKey, metrics chan<- prometheus.Metric) (closed bool) {
+	out := output{append([]string{key.namespace}, w.labels...), metrics}
+	err := w.source.collect(ctx, out)
+	if errors.Is(err, dueq.ErrClosed) {
+		return true
+	}
+	if wasDown := w.down.Swap(err != nil); err != nil && !wasDown {
+		slog.Warn(w.warning, "namespace", key.namespace, "error", err)
+	}
+	out.gauge(key.up, oneIf(err == nil))
+	return false
+}
+
+func describe(name, help string, labels ...string) *prometheus.Desc {
+	return prometheus.NewDesc(name, help, append([]string{namespaceLabel}, labels...), nil)
+}
+
+// An output takes the gauges of one source.
+type output struct {
+	// labels has the first values of every series.
+	labels  []string
+	metrics chan<- prometheus.Metric
+}
+
+// gauge leaves out a series that Prometheus would refuse, and with it the whole scrape.
+// Only damage in Redis gives such a label.
+func (o output) gauge(desc *prometheus.Desc, value float64, labels ...string) {
+	if m, err := prometheus.NewConstMetric(desc, prometheus.GaugeValue, value, slices.Concat(o.labels, labels)...); err == nil {
+		o.metrics <- m
+	}
+}
+
+func oneIf(b bool) float64 {
+	if b {
+		return 1
+	}
+	return 0
+}

@@ -1,11 +1,15 @@
 package main
 
 import (
+	"encoding/json"
 	"errors"
 	"flag"
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/dueq/dueq/bench/internal/agent"
+	"github.com/dueq/dueq/bench/internal/compare"
 )
 
 // choose defines a flag that picks some of a list, by default all, in any letter case.
@@ -26,7 +30,7 @@ func choose[T ~string](flags *flag.FlagSet, chosen *[]T, name, what string, all 
 	})
 }
 
-// parse adds the flags that both commands have, and reads the arguments.
+// parse adds the flags that every command has, and reads the arguments.
 func parse(flags *flag.FlagSet, args []string, redis *string, scale *float64) error {
 	flags.StringVar(redis, "redis", "redis-server", "the server `program`")
 	flags.Float64Var(scale, "scale", 1, "multiplies the numbers of tasks")
@@ -38,6 +42,24 @@ func parse(flags *flag.FlagSet, args []string, redis *string, scale *float64) er
 	}
 	if *scale <= 0 {
 		return errors.New("-scale must be positive")
+	}
+	return nil
+}
+
+// parseComparison is parse with the flags of a comparison. -rows also takes the names in moreRows.
+func parseComparison(flags *flag.FlagSet, args []string, o *compare.Options, moreRows ...string) error {
+	flags.IntVar(&o.Rounds, "rounds", 3, "how often to run each contender in each row")
+	choose(flags, &o.Rows, "rows", "the rows", append(o.Suite.RowNames(), moreRows...)...)
+	choose(flags, &o.Contenders, "contenders", "the libraries", o.Suite.Contenders...)
+	flags.Func("tune", "`JSON` with other settings for the peers, such as {\"instances\":4}", func(text string) error {
+		o.Tune = func(spec *agent.Spec) { _ = json.Unmarshal([]byte(text), spec) } // Checked below.
+		return json.Unmarshal([]byte(text), new(agent.Spec))
+	})
+	if err := parse(flags, args, &o.Redis, &o.Scale); err != nil {
+		return err
+	}
+	if o.Rounds < 1 {
+		return errors.New("-rounds must be at least 1")
 	}
 	return nil
 }

@@ -1,5 +1,6 @@
 // Command bench measures dueq beside asynq and BullMQ. With the argument "growth",
-// it measures how dueq's cost grows. README.md describes the method.
+// it measures how dueq's cost grows, and with "outbox" the SQL outbox beside River.
+// README.md describes the method.
 package main
 
 import (
@@ -28,6 +29,9 @@ func run(args []string) error {
 	defer stop()
 	if len(args) > 0 && args[0] == "growth" {
 		return growthCommand(ctx, args[1:])
+	}
+	if len(args) > 0 && args[0] == "outbox" {
+		return outboxCommand(ctx, args[1:])
 	}
 	return compareCommand(ctx, args)
 }

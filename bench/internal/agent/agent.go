@@ -23,6 +23,7 @@ type library interface {
 var libraries = map[string]func(context.Context, Spec) (library, error){
 	"dueq":  openDueq,
 	"asynq": openAsynq,
+	"River": openRiver,
 }
 
 type agent struct {
@@ -72,10 +73,26 @@ func (a *agent) do(ctx context.Context, r Request) (reply Reply, err error) {
 		return a.awaitAll(ctx)
 	case Close:
 		return a.close(ctx)
+	case Memory:
+		return Reply{PeakBytes: peakBytes()}, nil
+	case Relay, Flush:
+		err = a.useOutbox(ctx, r.Step)
 	default:
 		err = fmt.Errorf("unknown step %q", r.Step)
 	}
 	return Reply{}, err
+}
+
+func (a *agent) useOutbox(ctx context.Context, step Step) error {
+	l, ok := a.library.(*outboxLibrary)
+	switch {
+	case !ok:
+		return errors.New("the library has no SQL outbox")
+	case step == Flush:
+		return l.outbox.Flush(ctx)
+	}
+	a.stop = inBackground(l.outbox.Run)
+	return nil
 }
 
 // awaitAll asks for the counts only once the last handler has run, so that
@@ -96,9 +113,24 @@ func (a *agent) close(ctx context.Context) (Reply, error) {
 		return Reply{}, err
 	}
 	counts, err := a.library.counts(ctx)
+	return Reply{Counts: counts, PeakBytes: peakBytes()}, errors.Join(err, a.tally.err(), a.library.Close())
+}
+
+func peakBytes() uint64 {
 	var memory runtime.MemStats
 	runtime.ReadMemStats(&memory)
-	return Reply{Counts: counts, PeakBytes: memory.Sys}, errors.Join(err, a.tally.err(), a.library.Close())
+	return memory.Sys
+}
+
+// inBackground calls run until stop ends its context. That returns run's error.
+func inBackground(run func(context.Context) error) (stop func() error) {
+	ctx, cancel := context.WithCancel(context.Background())
+	stopped := make(chan error, 1)
+	go func() { stopped <- run(ctx) }()
+	return func() error {
+		cancel()
+		return <-stopped
+	}
 }
 
 func now() int64 { return time.Now().UnixMicro() }

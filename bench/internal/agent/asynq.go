@@ -70,10 +70,11 @@ func (l *asynqLibrary) work(handle func([]byte)) (func() error, error) {
 		handle(t.Payload())
 		return nil
 	})
-	servers := make([]*asynq.Server, max(l.spec.Instances, 1))
-	for i := range servers {
+	shares := l.spec.slotShares()
+	servers := make([]*asynq.Server, len(shares))
+	for i, slots := range shares {
 		servers[i] = asynq.NewServerFromRedisClient(l.redis, asynq.Config{
-			Concurrency:              (l.spec.Slots + i) / len(servers), // These add up to Slots.
+			Concurrency:              slots,
 			TaskCheckInterval:        l.spec.Poll,
 			DelayedTaskCheckInterval: l.delayedPoll(),
 			LogLevel:                 asynq.ErrorLevel,

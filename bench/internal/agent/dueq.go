@@ -15,7 +15,10 @@ type dueqLibrary struct {
 
 func openDueq(ctx context.Context, spec Spec) (library, error) {
 	q, err := dueq.Open(ctx, spec.URL, dueq.Config{})
-	return &dueqLibrary{q, spec}, err
+	if err != nil || spec.Database == "" {
+		return &dueqLibrary{q, spec}, err
+	}
+	return openOutbox(ctx, &dueqLibrary{q, spec})
 }
 
 func (l *dueqLibrary) convert(t task) dueq.Task {
@@ -32,17 +35,21 @@ func (l *dueqLibrary) convert(t task) dueq.Task {
 	return converted
 }
 
+func (l *dueqLibrary) convertAll(tasks []task) []dueq.Task {
+	converted := make([]dueq.Task, len(tasks))
+	for i, t := range tasks {
+		converted[i] = l.convert(t)
+	}
+	return converted
+}
+
 func (l *dueqLibrary) enqueue(ctx context.Context, t task) error {
 	_, err := l.Enqueue(ctx, l.convert(t))
 	return err
 }
 
 func (l *dueqLibrary) enqueueMany(ctx context.Context, tasks []task) error {
-	converted := make([]dueq.Task, len(tasks))
-	for i, t := range tasks {
-		converted[i] = l.convert(t)
-	}
-	_, err := l.EnqueueMany(ctx, converted)
+	_, err := l.EnqueueMany(ctx, l.convertAll(tasks))
 	return err
 }
 
@@ -59,13 +66,7 @@ func (l *dueqLibrary) work(handle func([]byte)) (func() error, error) {
 			return err
 		})
 	}
-	ctx, cancel := context.WithCancel(context.Background())
-	stopped := make(chan error, 1)
-	go func() { stopped <- w.Run(ctx) }()
-	return func() error {
-		cancel()
-		return <-stopped
-	}, nil
+	return inBackground(w.Run), nil
 }
 
 func (l *dueqLibrary) counts(ctx context.Context) (Counts, error) {

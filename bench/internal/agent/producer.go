@@ -86,7 +86,8 @@ func (p *producer) task(number int) task {
 		time.Sleep(time.Until(turn))
 	}
 	if p.Timed {
-		p.times[number] = max(now(), t.due.UnixMicro())
+		t.clock = &p.times[number]
+		t.startClock()
 	}
 	return t
 }

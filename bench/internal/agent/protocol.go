@@ -10,7 +10,7 @@ type Step string
 
 // The steps. After Close, an agent can be opened again.
 const (
-	// Open connects to Redis and prepares the Request's Spec.
+	// Open connects to the servers and prepares the Request's Spec.
 	Open Step = "open"
 	// Enqueue registers all tasks. The Reply spans the first call to the last answer.
 	Enqueue Step = "enqueue"
@@ -23,6 +23,12 @@ const (
 	AwaitAll Step = "awaitAll"
 	// Close stops the worker and gives the Counts. It fails if a task ran twice.
 	Close Step = "close"
+	// Memory gives PeakBytes.
+	Memory Step = "memory"
+	// Relay starts the SQL outbox's relay without a worker, and does not wait for it.
+	Relay Step = "relay"
+	// Flush calls the SQL outbox's Flush.
+	Flush Step = "flush"
 )
 
 // A Request asks for a step. Only Open has a Spec.
@@ -40,6 +46,11 @@ type Spec struct {
 	ChosenIDs bool `json:"chosenIDs"`
 	// Drop removes a task's record when it ends.
 	Drop bool `json:"drop"`
+
+	// Database is the URL of a Postgres database. With one, tasks are registered in its
+	// transactions, and Flush has dueq relay each task at once after its commit.
+	Database string `json:"database"`
+	Flush    bool   `json:"flush"`
 
 	// Callers register tasks concurrently, Batch in a call. Without a Batch, they
 	// use the library's call for one task.
@@ -69,12 +80,25 @@ type Spec struct {
 
 // Tuning has the peers' settings. Its zero value leaves them at their defaults.
 type Tuning struct {
-	// Instances is how many asynq servers or BullMQ workers share the slots.
+	// Instances is how many asynq servers, BullMQ workers or River clients share the slots.
 	Instances int `json:"instances"`
-	// Poll is how often an idle asynq server looks for tasks, delayed ones included.
+	// Poll is how often an idle asynq server or River client looks for tasks, delayed ones included.
 	Poll time.Duration `json:"poll"`
 	// Pipeline has the Redis client send concurrent commands together.
 	Pipeline bool `json:"pipeline"`
+	// Cooldown is the least time between two fetches of a River client, and NotifyCooldown
+	// that between two notifications by the client that inserts.
+	Cooldown       time.Duration `json:"cooldown"`
+	NotifyCooldown time.Duration `json:"notifyCooldown"`
+}
+
+// slotShares divides the Slots among the Instances.
+func (s Spec) slotShares() []int {
+	shares := make([]int, max(s.Instances, 1))
+	for i := range shares {
+		shares[i] = (s.Slots + i) / len(shares)
+	}
+	return shares
 }
 
 // A Reply ends a step. Its times are microseconds since 1970.
@@ -86,7 +110,7 @@ type Reply struct {
 	// when it started, after AwaitAll.
 	Times  []int64 `json:"times,omitempty"`
 	Counts Counts  `json:"counts"`
-	// PeakBytes is the most memory that the Go runtime has held, after Close.
+	// PeakBytes is the most memory that the Go runtime has held, after Close and Memory.
 	PeakBytes uint64 `json:"peakBytes"`
 }
 

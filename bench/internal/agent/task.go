@@ -13,6 +13,15 @@ type task struct {
 	id      string // Empty has the library generate one.
 	payload []byte
 	due     time.Time // Zero is at once.
+	// clock is where a timed task notes from when its wait counts.
+	clock *int64
+}
+
+// startClock has the task's wait count from now, or from its due time if that is later.
+func (t task) startClock() {
+	if t.clock != nil {
+		*t.clock = max(now(), t.due.UnixMicro())
+	}
 }
 
 // typeNames returns the names of a Spec's task types.

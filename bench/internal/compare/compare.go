@@ -1,4 +1,4 @@
-// Package compare measures dueq beside asynq and BullMQ.
+// Package compare measures dueq beside other queues.
 package compare
 
 import (
@@ -15,9 +15,6 @@ import (
 	"github.com/dueq/dueq/bench/internal/rig"
 	"github.com/dueq/dueq/bench/internal/table"
 )
-
-// runLimit ends a run that waits for a lost task. asynq may need three minutes after a kill -9.
-const runLimit = 4 * time.Minute
 
 // A start is one contender's run in a heat.
 type start struct {
@@ -42,6 +39,13 @@ func Run(ctx context.Context, o Options) (*Report, error) {
 	machine, err := rig.Machine(ctx, o.Redis)
 	if err != nil {
 		return nil, err
+	}
+	if o.Suite.sql {
+		postgres, err := rig.PostgresVersion(ctx)
+		if err != nil {
+			return nil, err
+		}
+		machine = postgres + ", " + machine
 	}
 	for _, contender := range o.Contenders {
 		if err := contender.Install(ctx); err != nil {
@@ -98,11 +102,15 @@ func (c *comparison) run(ctx context.Context, s start) {
 	if ctx.Err() != nil {
 		return
 	}
-	ctx, cancel := context.WithTimeout(ctx, time.Duration(max(c.Scale, 1)*float64(runLimit)))
+	ctx, cancel := rig.WithLimit(ctx, c.Scale)
 	defer cancel()
 	var measured figures
 	err := rig.Do(ctx, c.Redis, func(r *rig.Run) {
-		measured = s.heat.measure(r.NewTrial(s.contender, r.StartServer(), c.spec(s.heat, s.contender)))
+		t := r.NewTrial(s.contender, r.StartServer(), c.spec(s.heat, s.contender))
+		if c.Suite.sql {
+			t.Use(r.StartPostgres(s.heat.postgres...))
+		}
+		measured = s.heat.measure(t)
 	})
 
 	c.mu.Lock()

@@ -12,15 +12,16 @@ import (
 type metric string
 
 const (
-	rate     metric = "tasks/s"
-	cpu      metric = "µs"
-	size     metric = "B"
-	p50      metric = "ms (p50)"
-	p99      metric = "ms (p99)"
-	early    metric = "early"
-	seconds  metric = "s"
-	scripts  metric = "scripts/s"
-	commands metric = "commands/s"
+	rate       metric = "tasks/s"
+	cpu        metric = "µs"
+	size       metric = "B"
+	p50        metric = "ms (p50)"
+	p99        metric = "ms (p99)"
+	early      metric = "early"
+	seconds    metric = "s"
+	scripts    metric = "scripts/s"
+	commands   metric = "commands/s"
+	statements metric = "statements/s"
 )
 
 // figures are what one run has measured.
@@ -30,7 +31,7 @@ type figures map[metric]float64
 func backlog(t *rig.Trial) figures {
 	t.WarmUp()
 	t.Open()
-	enqueued := t.Enqueue()
+	enqueued := t.Fill()
 	drained := t.Drain()
 	t.Finish()
 	return figures{rate: drained.Rate, cpu: enqueued.CPU + drained.CPU}
@@ -87,12 +88,30 @@ func rerun(t *rig.Trial) figures {
 func idle(t *rig.Trial) figures {
 	t.Worker.Open(t.Spec)
 	t.Worker.Do(agent.Work)
-	t.Sleep(idleWindow / 8)
+	t.Sleep(idleSettle)
 	before := t.Server.Usage()
 	t.Sleep(idleWindow)
 	used := t.Server.Usage().Since(before)
 	t.Worker.Finish(agent.Counts{})
 	return figures{scripts: used.Scripts / idleWindow.Seconds(), commands: used.Commands / idleWindow.Seconds()}
+}
+
+// fleet counts what replicas without tasks ask of Postgres, once they have started up.
+func fleet(t *rig.Trial) figures {
+	replicas := []*rig.Agent{t.Producer, t.Worker}
+	for len(replicas) < fleetSize {
+		replicas = append(replicas, t.StartAgent(t.Contender))
+	}
+	for _, replica := range replicas {
+		replica.Open(t.Spec)
+		replica.Do(agent.Work)
+	}
+	t.Sleep(idleSettle)
+	count := t.Connect(t.Spec.Database).Statements(func() { t.Sleep(idleWindow) })
+	for _, replica := range replicas {
+		replica.Finish(agent.Counts{})
+	}
+	return figures{statements: count / idleWindow.Seconds()}
 }
 
 // quantile interpolates between the two nearest of some sorted values.

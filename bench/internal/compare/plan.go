@@ -19,6 +19,7 @@ const (
 
 // Options say what to run.
 type Options struct {
+	Suite Suite
 	// Redis is the server program.
 	Redis      string
 	Rounds     int
@@ -57,7 +58,7 @@ func (o Options) heats(s *scenario) []heat {
 }
 
 func (o Options) rows() []row {
-	return slices.DeleteFunc(slices.Clone(rows), func(r row) bool { return !slices.Contains(o.Rows, r.name) })
+	return slices.DeleteFunc(slices.Clone(o.Suite.rows), func(r row) bool { return !slices.Contains(o.Rows, r.name) })
 }
 
 // plan returns the heats that the selected rows need, each once.
@@ -83,7 +84,7 @@ func (o Options) field(h heat) []rig.Contender {
 
 func (o Options) spec(h heat, c rig.Contender) agent.Spec {
 	spec, e := h.spec, h.entries[c]
-	spec.Tasks, spec.PayloadBytes = max(int(float64(e.tasks)*o.Scale), 1), payloadBytes
+	spec.Tasks, spec.PayloadBytes = rig.Scaled(e.tasks, o.Scale), rig.PayloadBytes
 	spec.ChosenIDs, spec.Drop = h.ids == Chosen, h.records == Dropped
 	spec.Callers, spec.Batch, spec.Tuning = cmp.Or(e.callers, spec.Callers), e.batch, e.tuning
 	if c != rig.Dueq && o.Tune != nil {

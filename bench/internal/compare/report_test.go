@@ -34,6 +34,10 @@ func TestMarkdownJudgesEachRoundByItself(t *testing.T) {
 			Line{Target: ceiling(0), Rounds: []Round{{rig.Dueq: 0}, {rig.Dueq: 2}, {rig.Dueq: 0}}},
 			"| 0 ±1 |  | ≤ 0 | **no** |",
 		},
+		"no columns for targets without one": {
+			Line{MoreIsBetter: true, Rounds: rounds},
+			"| 3x ±33% |\n",
+		},
 		"no verdict without a peer": {
 			Line{Target: ratio(AtLeast, 2), Rounds: []Round{{rig.Dueq: 5}}},
 			"| 5 |  | ≥ 2x |  |",

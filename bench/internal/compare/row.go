@@ -19,7 +19,18 @@ type row struct {
 	target Target
 }
 
-var rows = []row{
+// A Suite is rows that are measured for the same contenders.
+type Suite struct {
+	Contenders []rig.Contender
+	rows       []row
+	// sql has the tasks registered in transactions on Postgres.
+	sql bool
+}
+
+// Queues has dueq beside asynq and BullMQ.
+var Queues = Suite{Contenders: []rig.Contender{rig.Dueq, rig.Asynq, rig.BullMQ}, rows: queueRows}
+
+var queueRows = []row{
 	{"drain200", "Drain, 200 slots", drain200, rate, "tasks/s", "", ratio(AtLeast, 5)},
 	{"drain20", "Drain, 20 slots", drain20, rate, "tasks/s", "", ratio(AtLeast, 2.5)},
 	{"e2e", "End to end", endToEnd, rate, "tasks/s", "", ratio(AtLeast, 4)},
@@ -41,9 +52,9 @@ var rows = []row{
 }
 
 // RowNames returns the names by which Options select rows.
-func RowNames() []string {
+func (s Suite) RowNames() []string {
 	var names []string
-	for _, r := range rows {
+	for _, r := range s.rows {
 		names = append(names, r.name)
 	}
 	return slices.Compact(names)

@@ -16,8 +16,10 @@ type scenario struct {
 	// byIDs and byRecords say which variants it has.
 	byIDs, byRecords bool
 	// once is for a scenario that does not depend on the machine's speed.
-	once    bool
-	measure func(*rig.Trial) figures
+	once bool
+	// postgres has further settings for the server, in a suite that has one.
+	postgres []string
+	measure  func(*rig.Trial) figures
 }
 
 type entries map[rig.Contender]entry
@@ -31,9 +33,10 @@ type entry struct {
 	tuning         agent.Tuning
 }
 
+// An idle worker is watched for idleWindow, after idleSettle in which to start up.
 const (
-	payloadBytes = 100
-	idleWindow   = 20 * time.Second
+	idleWindow = 20 * time.Second
+	idleSettle = idleWindow / 8
 )
 
 var (

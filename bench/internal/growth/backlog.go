@@ -72,13 +72,13 @@ func (s study) measureBacklog(t *rig.Trial, c *column) {
 	t.Open()
 	phase("EnqueueMany", t.Enqueue)
 	c.add("Redis memory per waiting task, B", table.Figure(t.Server.Usage().Since(retained).Bytes/tasks))
-	q := inspect(t)
+	q := t.Inspect()
 	for _, op := range reads {
 		c.add(op.name+", slowest script", s.measureOperation(t, q, op))
 	}
 	phase("Drain", t.Drain)
 	closed := t.Worker.Finish(agent.Counts{Complete: 2 * t.Spec.Tasks})
-	c.add("The worker's peak memory, MiB", table.Figure(float64(closed.PeakBytes)/mebibyte))
+	c.add("The worker's peak memory, MiB", table.Figure(float64(closed.PeakBytes)/table.Mebibyte))
 	for _, op := range changes {
 		c.add(op.name+", slowest script", s.measureOperation(t, q, op))
 	}

@@ -8,7 +8,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/dueq/dueq"
 	"github.com/dueq/dueq/bench/internal/agent"
 	"github.com/dueq/dueq/bench/internal/rig"
 )
@@ -71,19 +70,7 @@ func Run(ctx context.Context, o Options, out io.Writer) error {
 	return nil
 }
 
-// plain is the Spec that the parts vary: bulk registration, 200 slots and records kept.
-func (s study) plain(tasks int) agent.Spec {
-	return agent.Spec{Tasks: s.scaled(tasks), PayloadBytes: 100, Callers: 2, Batch: 1000, Slots: 200}
-}
+// plain is the Spec that the parts vary.
+func (s study) plain(tasks int) agent.Spec { return rig.Bulk(s.scaled(tasks)) }
 
-func (s study) scaled(n int) int { return max(int(float64(n)*s.Scale), 1) }
-
-// inspect opens a Trial's queue in this process.
-func inspect(t *rig.Trial) *dueq.Queue {
-	q, err := dueq.Open(t.Context(), t.Spec.URL, dueq.Config{})
-	t.Check(err)
-	t.Cleanup(func() { _ = q.Close() })
-	return q
-}
-
-const mebibyte = 1 << 20
+func (s study) scaled(n int) int { return rig.Scaled(n, s.Scale) }

@@ -21,7 +21,7 @@ func (s study) steady(ctx context.Context) error {
 	return rig.Do(ctx, s.Redis, func(r *rig.Run) {
 		t := r.NewTrial(rig.Dueq, r.StartServer(), spec)
 		t.Open()
-		q := inspect(t)
+		q := t.Inspect()
 		t.Worker.Do(agent.Work)
 		awaitProducer, began := t.Producer.Begin(agent.Enqueue), time.Now()
 
@@ -31,7 +31,7 @@ func (s study) steady(ctx context.Context) error {
 			slowest := t.Server.Slowest(func() { t.Sleep(time.Until(began.Add(at))) })
 			stats, err := q.Stats(ctx)
 			t.Check(err)
-			table.Row(s.out, at.String(), table.Figure(t.Server.Usage().Bytes/mebibyte), table.Count(stats.Complete),
+			table.Row(s.out, at.String(), table.Figure(t.Server.Usage().Bytes/table.Mebibyte), table.Count(stats.Complete),
 				table.Count(stats.Waiting), table.Figure(slowest.Seconds()*1000))
 		}
 
@@ -43,6 +43,6 @@ func (s study) steady(ctx context.Context) error {
 		}
 		fmt.Fprintf(s.out, "\n%s tasks with generated IDs ran at %s a second. The worker's peak memory was %s MiB.\n",
 			table.Count(spec.Tasks), table.Figure(float64(spec.Tasks)*1e6/float64(worked.Ended-enqueued.Began)),
-			table.Figure(float64(closed.PeakBytes)/mebibyte))
+			table.Figure(float64(closed.PeakBytes)/table.Mebibyte))
 	})
 }

@@ -20,6 +20,7 @@ const (
 	Dueq   Contender = "dueq"
 	Asynq  Contender = "asynq"
 	BullMQ Contender = "BullMQ"
+	River  Contender = "River"
 )
 
 // AgentCommand is the first argument with which this program starts itself as an agent.

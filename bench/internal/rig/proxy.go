@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"io"
 	"net"
-	"slices"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -78,12 +77,5 @@ func (r *Run) RoundTrip(url string) time.Duration {
 	r.Check(err)
 	client := redis.NewClient(options)
 	defer client.Close()
-	times := make([]time.Duration, 201)
-	for i := range times {
-		began := time.Now()
-		r.Check(client.Ping(r.ctx).Err())
-		times[i] = time.Since(began)
-	}
-	slices.Sort(times)
-	return times[len(times)/2]
+	return MedianTime(201, func() { r.Check(client.Ping(r.ctx).Err()) })
 }

@@ -9,6 +9,14 @@ import (
 	"time"
 )
 
+// runLimit ends a run that waits for a lost task. asynq may need three minutes after a kill -9.
+const runLimit = 4 * time.Minute
+
+// WithLimit returns a context that ends a run which takes too long for its scale.
+func WithLimit(ctx context.Context, scale float64) (context.Context, context.CancelFunc) {
+	return context.WithTimeout(ctx, time.Duration(max(scale, 1)*float64(runLimit)))
+}
+
 // A Run owns the processes of one measurement. Like a test, it ends at its first
 // error, so that the code that uses it reads as a list of steps.
 type Run struct {
@@ -68,4 +76,16 @@ func (r *Run) await(what string, done func() bool) {
 			r.Check(fmt.Errorf("gave up waiting for %s", what))
 		}
 	}
+}
+
+// MedianTime repeats an action, and returns the median of its times.
+func MedianTime(count int, action func()) time.Duration {
+	times := make([]time.Duration, count)
+	for i := range times {
+		began := time.Now()
+		action()
+		times[i] = time.Since(began)
+	}
+	slices.Sort(times)
+	return times[count/2]
 }

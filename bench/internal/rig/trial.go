@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"time"
 
+	"github.com/dueq/dueq"
 	"github.com/dueq/dueq/bench/internal/agent"
 )
 
@@ -19,22 +20,28 @@ type Trial struct {
 	*Run
 	Spec             agent.Spec
 	Server           *Server
+	Contender        Contender
 	Producer, Worker *Agent
+
+	postgres *Postgres // nil unless tasks are registered in transactions
 }
 
 // NewTrial starts a Trial on a server. A URL in the Spec is another way to reach it.
 func (r *Run) NewTrial(c Contender, server *Server, spec agent.Spec) *Trial {
 	spec.URL = cmp.Or(spec.URL, server.URL())
-	return &Trial{Run: r, Spec: spec, Server: server, Producer: r.StartAgent(c), Worker: r.StartAgent(c)}
+	return &Trial{Run: r, Spec: spec, Server: server, Contender: c, Producer: r.StartAgent(c), Worker: r.StartAgent(c)}
 }
 
-// WarmUp passes some tasks through both processes, and empties Redis but for its scripts.
+// Use has the tasks registered in transactions, on an empty database of a server.
+func (t *Trial) Use(p *Postgres) { t.postgres, t.Spec.Database = p, p.NewDatabase() }
+
+// WarmUp passes some tasks through both processes, and then empties the servers.
 func (t *Trial) WarmUp() {
 	warm := t.rehearsal()
 	warm.Enqueue()
 	warm.Drain()
 	warm.Finish()
-	t.Check(t.Server.FlushAll(t.ctx).Err())
+	t.empty()
 }
 
 // WarmUpProducer is WarmUp for a Trial in which no task runs.
@@ -42,7 +49,15 @@ func (t *Trial) WarmUpProducer() {
 	t.rehearsal().Enqueue()
 	t.Producer.Do(agent.Close)
 	t.Worker.Do(agent.Close)
+	t.empty()
+}
+
+// empty leaves Redis only its scripts, and takes a fresh database.
+func (t *Trial) empty() {
 	t.Check(t.Server.FlushAll(t.ctx).Err())
+	if t.postgres != nil {
+		t.Use(t.postgres)
+	}
 }
 
 // rehearsal opens the same processes for a few tasks, without pace or delay.
@@ -69,6 +84,14 @@ func (t *Trial) Finish() {
 	t.Producer.Do(agent.Close)
 }
 
+// Inspect opens dueq's queue in this process.
+func (t *Trial) Inspect() *dueq.Queue {
+	q, err := dueq.Open(t.ctx, t.Spec.URL, dueq.Config{})
+	t.Check(err)
+	t.Cleanup(func() { _ = q.Close() })
+	return q
+}
+
 // A Phase is the measurement of a part of a Trial.
 type Phase struct {
 	// Rate is in tasks a second.
@@ -84,6 +107,15 @@ func (t *Trial) Enqueue() Phase {
 	before := t.Server.Usage()
 	enqueued := t.Producer.Do(agent.Enqueue)
 	return t.phase(before, enqueued.Began, enqueued.Ended)
+}
+
+// Fill is Enqueue for a backlog. Postgres then analyzes its tables, as it soon would by itself.
+func (t *Trial) Fill() Phase {
+	p := t.Enqueue()
+	if t.postgres != nil {
+		t.Connect(t.Spec.Database).Exec("ANALYZE")
+	}
+	return p
 }
 
 // Drain runs the waiting tasks. The clock starts with the first handler.

@@ -9,6 +9,9 @@ import (
 	"strings"
 )
 
+// Mebibyte is the unit of memory in tables.
+const Mebibyte = 1 << 20
+
 // Head begins a table. Its first column has text, and the others have figures.
 func Head(w io.Writer, titles ...string) {
 	Row(w, titles...)

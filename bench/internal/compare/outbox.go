@@ -1,0 +1,76 @@
+package compare
+
+import (
+	"time"
+
+	"github.com/dueq/dueq/bench/internal/agent"
+	"github.com/dueq/dueq/bench/internal/rig"
+)
+
+// Outbox has dueq's SQL outbox beside River.
+var Outbox = Suite{
+	Contenders: []rig.Contender{rig.Dueq, rig.River},
+	sql:        true,
+	rows: []row{
+		{"transactions", "50 callers to completion, Run alone", transactions, rate, "tasks/s", "", Target{}},
+		{"transactions", "50 callers to completion, with Flush", flushedTransactions, rate, "tasks/s", "", Target{}},
+		{"backlog", "A committed backlog to completion", committed, rate, "tasks/s", "", Target{}},
+		{"latency", "Commit to start, with Flush, p50", flushedCommits, p50, "ms", "", Target{}},
+		{"latency", "Commit to start, with Flush, p99", flushedCommits, p99, "ms", "", Target{}},
+		{"latency", "Commit to start, Run alone, p50", commits, p50, "ms", "", Target{}},
+		{"latency", "Commit to start, Run alone, p99", commits, p99, "ms", "", Target{}},
+		{"rare", "Rare commit to start, with Flush, p50", flushedRareCommits, p50, "ms", "", Target{}},
+		{"rare", "Rare commit to start, Run alone, p50", rareCommits, p50, "ms", "", Target{}},
+		{"idle", "Idle fleet of 5, defaults", idleFleet, statements, "SQL statements/s", "", Target{}},
+	},
+}
+
+const (
+	fleetSize = 5
+	// outboxSlots is the number with which River was fastest.
+	outboxSlots = 2000
+)
+
+var (
+	transactions = &scenario{
+		name: "transactions", measure: flow,
+		spec:    agent.Spec{Callers: 50, Slots: outboxSlots},
+		entries: entries{rig.Dueq: {tasks: 20_000}, rig.River: {tasks: 20_000, tuning: riverThroughput}},
+	}
+	committed = &scenario{
+		name: "committed backlog", measure: backlog,
+		spec: agent.Spec{Callers: 2, Slots: outboxSlots},
+		entries: entries{
+			rig.Dueq:  {tasks: 100_000, batch: 1000},
+			rig.River: {tasks: 100_000, batch: 1000, tuning: riverThroughput},
+		},
+	}
+	commits = &scenario{
+		name: "commit to start", measure: waits,
+		spec:    latency.spec,
+		entries: entries{rig.Dueq: {tasks: 500}, rig.River: {tasks: 500, tuning: riverLatency}},
+	}
+	// The gap lets the relay slow down to its longest poll, and is no multiple of that.
+	rareCommits = &scenario{
+		name: "rare commits", once: true, measure: waits,
+		spec:    agent.Spec{Callers: 1, Slots: 20, Gap: 470 * time.Millisecond, Timed: true},
+		entries: entries{rig.Dueq: {tasks: 30}, rig.River: {tasks: 30, tuning: riverLatency}},
+	}
+	idleFleet = &scenario{
+		name: "idle fleet", once: true, measure: fleet, postgres: []string{rig.CountStatements},
+		entries: entries{rig.Dueq: {}, rig.River: {}},
+	}
+
+	flushedTransactions, flushedCommits, flushedRareCommits = flushed(transactions), flushed(commits), flushed(rareCommits)
+
+	riverThroughput = agent.Tuning{Cooldown: 2 * time.Millisecond, Poll: 20 * time.Millisecond}
+	riverLatency    = agent.Tuning{Cooldown: time.Millisecond, Poll: 20 * time.Millisecond, NotifyCooldown: time.Millisecond}
+)
+
+// flushed returns a scenario in which dueq calls Flush after each commit. River runs
+// as before, so that each ratio is of two runs that follow each other.
+func flushed(s *scenario) *scenario {
+	variant := *s
+	variant.name, variant.spec.Flush = s.name+", with Flush", true
+	return &variant
+}

@@ -50,8 +50,12 @@ func (c *checker) byKey(taskType string) map[string][]*run {
 	return keys
 }
 
+// checkLaneOrder leaves the lanes that the SQL outbox fills to checkCommitOrder.
 func (c *checker) checkLaneOrder() {
 	for key, runs := range c.byKey(queued) {
+		if runs[0].Jobs[0].Transaction != 0 {
+			continue
+		}
 		var ahead *run
 		for i, r := range runs {
 			if i > 0 && runs[i-1].Ref != r.Ref {

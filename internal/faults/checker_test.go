@@ -26,6 +26,12 @@ const (
 	ticksOnce      promise = "each tick fires once"
 	intact         promise = "Check is clean"
 	keysGone       promise = "keys are gone after retention"
+	oneEffect      promise = "a committed row has one effect"
+	rollbackIsVoid promise = "a row has no effect unless it has committed"
+	commitOrder    promise = "rows keep the order of their transactions"
+	flushWaits     promise = "Flush returns once the rows are in Redis"
+	bookedOnce     promise = "Once books each task once"
+	outboxEmpties  promise = "the outbox empties"
 )
 
 const (
@@ -97,6 +103,7 @@ func check(h history) ([]violation, map[loss]int) {
 	c.checkOverlap(updated, 1, newestWins)
 	c.checkUpdates()
 	c.checkTicks()
+	c.checkOutbox()
 	for _, problem := range h.Problems {
 		c.report(intact, "%s", problem)
 	}

@@ -12,7 +12,7 @@ const before, inside, after = 19_990, 20_500, 30_000
 
 // withRollback returns a sound history in which every partition but the dependants' is rolled back.
 func withRollback() *history {
-	h := soundHistory()
+	h := withOutbox(soundHistory())
 	h.Rollbacks = []rollback{{[]int{0}, span{ms(20_000), ms(21_000)}}}
 	h.PartitionOf = func(ref dueq.Ref) int {
 		if ref.Type == dependent {
@@ -87,6 +87,15 @@ func TestARollbackExcusesOnlyWhatItCanUndo(t *testing.T) {
 		}},
 		"a dependant runs on an undone completion": {afterNeeds, hastyDependants, true, func(h *history) {
 			h.addTask(dependent, "hasty", job{Needs: []dueq.Ref{h.addCompletedTwice()}}, inside+20, inside+30)
+		}},
+		"a row's task vanishes": {oneEffect, lostRows, true, func(h *history) {
+			h.addRow(plain, "gone", inside, inside+10)
+			h.Outbox.Flushes = append(h.Outbox.Flushes, span{ms(inside), ms(inside + 10)})
+			h.vanish(h.final("gone").Ref)
+		}},
+		"a row runs before its registration is undone": {oneEffect, rekeyedRows, false, func(h *history) {
+			h.addRow(plain, "rekeyed", inside, after)
+			h.addSecondEffect("rekeyed", "rekeyed", inside+10)
 		}},
 		"a tick is lost": {ticksOnce, lostTicks, true, func(h *history) { h.Ticking = span{ms(20_000), ms(20_001)} }},
 		"a tick fires again": {ticksOnce, repeatedTicks, true, func(h *history) {

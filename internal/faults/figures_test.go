@@ -18,7 +18,7 @@ type figures struct {
 	rows map[string]map[string]int
 }
 
-var figureRows = []string{"tasks", "registrations", "faults", "runs", "lost leases", "failover losses", "violations"}
+var figureRows = []string{"tasks", "registrations", "transactions", "committed rows", "bookings", "faults", "runs", "lost leases", "failover losses", "violations"}
 
 func (f *figures) count(row, what string, n int) {
 	if f.rows == nil {
@@ -50,6 +50,7 @@ func (f *figures) add(h *history, losses map[loss]int, violations int) {
 			f.count("tasks", fleeting, 1)
 		}
 	}
+	f.addOutbox(&h.Outbox)
 	for _, fault := range h.Faults {
 		f.count("faults", fault.Kind, 1)
 	}
@@ -64,6 +65,23 @@ func (f *figures) add(h *history, losses map[loss]int, violations int) {
 		f.count("failover losses", string(l), n)
 	}
 	f.count("violations", "", violations)
+}
+
+func (f *figures) addOutbox(h *outboxHistory) {
+	for _, tx := range h.Transactions {
+		if !h.Committed[tx.ID] {
+			f.count("transactions", "rolled back", 1)
+			continue
+		}
+		f.count("transactions", "committed", 1)
+		for _, r := range tx.Rows {
+			f.count("committed rows", r.Type, 1)
+			if r.Type == fleeting {
+				f.count("tasks", fleeting, 1)
+			}
+		}
+	}
+	f.count("bookings", "", len(h.Bookings))
 }
 
 func (f *figures) String() string {

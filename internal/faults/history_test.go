@@ -59,6 +59,7 @@ type history struct {
 	Faults        []fault
 	Finals        []final
 	Rollbacks     []rollback
+	Outbox        outboxHistory
 	// WaitReplicas is that of every process.
 	WaitReplicas int
 	PartitionOf  func(dueq.Ref) int
@@ -75,12 +76,13 @@ func (h *history) append(o *history) {
 	h.Returns = append(h.Returns, o.Returns...)
 	h.Events = append(h.Events, o.Events...)
 	h.Beats = append(h.Beats, o.Beats...)
+	h.Outbox.append(&o.Outbox)
 }
 
 // A job is a task's payload.
 type job struct {
-	// Key is that of its lane or mode. One producer registers all of a Queue lane or
-	// an Update key, and has each confirmed before it sends the next.
+	// Key is that of its lane or mode. Outside the SQL outbox, one producer registers all
+	// of a Queue lane or an Update key, and has each confirmed before it sends the next.
 	Key string
 	// Serial is unique, and rises with each of a producer's jobs.
 	Serial    int
@@ -89,6 +91,8 @@ type job struct {
 	Work      time.Duration
 	// Failures is how many of its first attempts fail.
 	Failures int
+	// Transaction is the ID of the SQL transaction that enqueued it, or zero.
+	Transaction int
 }
 
 // A registration is one try to register a job. Its Outcome is zero if that is unconfirmed.

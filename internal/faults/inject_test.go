@@ -22,22 +22,30 @@ type injected struct {
 	partitions []int
 	// end, unless it is nil, is called after a time that a lease may or may not survive.
 	end func()
+	// await, unless it is nil, must return before that time begins.
+	await func()
 }
 
 var processFaults = []injector{
 	{"killed worker", func(s *suite) injected { return s.kill(s.oneOf(s.workers)) }},
 	{"killed producer", func(s *suite) injected { return s.kill(s.oneOf(s.producers)) }},
-	{"frozen worker", (*suite).suspendWorker},
+	{"frozen worker", func(s *suite) injected { return s.suspend(s.oneOf(s.workers)) }},
 	{"dropped replies", (*suite).dropReplies},
 	{"cut connections", (*suite).cutConnections},
 	{"silent connections", (*suite).silenceConnections},
 	{"lost messages", (*suite).loseMessages},
 }
 
+// fullDeck returns the faults that the topology can have, the most common ones twice.
+func (s *suite) fullDeck() []injector {
+	return slices.Concat(processFaults, processFaults, s.redisFaults, outboxFaults())
+}
+
 // injectNext deals the kinds from a shuffled deck, so that a short run has them all.
 func (s *suite) injectNext() {
 	if len(s.deck) == 0 {
-		s.deck = slices.Concat(processFaults, processFaults, s.redisFaults)
+		s.deck = s.fullDeck()
+		s.decks++
 		s.random.Shuffle(len(s.deck), func(a, b int) { s.deck[a], s.deck[b] = s.deck[b], s.deck[a] })
 	}
 	next := s.deck[0]
@@ -59,6 +67,9 @@ func (s *suite) injectNext() {
 	}
 	length := s.between(lease/2, longestFault)
 	s.lingering.Go(func() {
+		if done.await != nil {
+			done.await()
+		}
 		time.Sleep(length)
 		done.end()
 		f.To = now()
@@ -76,9 +87,12 @@ func (s *suite) between(least, most time.Duration) time.Duration {
 	return least + time.Duration(s.random.Int64N(int64(most-least)))
 }
 
-func (s *suite) oneOf(processes ...[]*process) *process {
-	all := slices.Concat(processes...)
-	return all[s.random.IntN(len(all))]
+func (s *suite) processes() []*process {
+	return slices.Concat(s.workers, s.producers, s.sqlProducers, s.relays)
+}
+
+func (s *suite) oneOf(processes []*process) *process {
+	return processes[s.random.IntN(len(processes))]
 }
 
 func (s *suite) kill(victim *process) injected {
@@ -86,8 +100,7 @@ func (s *suite) kill(victim *process) injected {
 	return injected{victim: victim}
 }
 
-func (s *suite) suspendWorker() injected {
-	victim := s.oneOf(s.workers)
+func (s *suite) suspend(victim *process) injected {
 	suspended := victim.cmd.Process
 	must(s.t, suspended.Signal(syscall.SIGSTOP))
 	// It may have been killed meanwhile.
@@ -96,7 +109,7 @@ func (s *suite) suspendWorker() injected {
 
 // dropReplies loses every process's next few replies to scripts.
 func (s *suite) dropReplies() injected {
-	for _, p := range slices.Concat(s.workers, s.producers) {
+	for _, p := range s.processes() {
 		for range 1 + s.random.IntN(3) {
 			p.proxy.DropReply(func(args []string) bool { return strings.HasPrefix(args[0], "eval") })
 		}
@@ -105,13 +118,13 @@ func (s *suite) dropReplies() injected {
 }
 
 func (s *suite) cutConnections() injected {
-	victim := s.oneOf(s.workers, s.producers)
+	victim := s.oneOf(s.processes())
 	victim.proxy.Cut()
 	return injected{victim: victim, end: victim.proxy.Restore}
 }
 
 func (s *suite) silenceConnections() injected {
-	victim := s.oneOf(s.workers, s.producers)
+	victim := s.oneOf(s.processes())
 	victim.proxy.Swallow()
 	return injected{victim: victim, end: victim.proxy.Restore}
 }

@@ -72,7 +72,7 @@ func (p *process) replace(t *testing.T) {
 		t.Errorf("%s had already exited", p.life())
 	}
 	p.Life++
-	if p.Orders != nil {
+	if p.Kind == producerRole {
 		p.Orders.FirstBatch = int(p.batches.Load())
 	}
 	p.start(t)

@@ -17,7 +17,7 @@ const (
 	retryPause    = 50 * time.Millisecond
 )
 
-// orders decide a producer's batches.
+// orders decide a producer's batches, or an SQL producer's transactions.
 type orders struct {
 	Seed                         uint64
 	Index, BatchSize, FirstBatch int

@@ -24,17 +24,35 @@ import (
 
 const roleVariable = "DUEQ_FAULTS_ROLE"
 
-// A role tells the test binary to be a producer or a worker in place of running tests.
+// A roleKind is the program that a process runs.
+type roleKind string
+
+const (
+	workerRole      roleKind = "worker"
+	producerRole    roleKind = "producer"
+	sqlProducerRole roleKind = "sqlproducer"
+	relayRole       roleKind = "relay"
+)
+
+var programs = map[roleKind]func(context.Context, role, journal) error{
+	workerRole: work, producerRole: produce, sqlProducerRole: produceInSQL, relayRole: relay,
+}
+
+// A role tells the test binary to run one of the programs in place of its tests.
 type role struct {
 	access
+	Kind roleKind
 	// Name passes from a killed process to its successor, which has the next Life.
 	Name string
 	Life int
 	Dir  string
 	// PartitionKeys has a key in each partition.
 	PartitionKeys []string
-	// Orders are a producer's, and nil for a worker.
+	// Orders are nil unless it is a producer of either kind.
 	Orders *orders
+	// Postgres is the DSN of the database that has the outbox.
+	Postgres string
+	Traps    traps
 }
 
 func (r role) life() string { return fmt.Sprint(r.Name, ".", r.Life) }
@@ -101,10 +119,7 @@ func play(text string) error {
 		time.Sleep(patience)
 		exit(ctx.Err())
 	}()
-	if r.Orders != nil {
-		return produce(ctx, r, j)
-	}
-	return work(ctx, r, j)
+	return programs[r.Kind](ctx, r, j)
 }
 
 func exit(err error) {

@@ -22,13 +22,15 @@ const (
 	hastyDependants    loss = "dependants that ran on an undone completion"
 	lostTicks          loss = "ticks that were lost"
 	repeatedTicks      loss = "ticks that fired again"
+	lostRows           loss = "committed rows whose task vanished"
+	rekeyedRows        loss = "rows that ran under a second IdempotencyKey"
 )
 
 const (
 	// startLag is how long after its claim a handler may start: a worker drops a claim
 	// that has used up half its lease, but may be suspended just after it has looked.
 	startLag = lease + longestFault
-	// relayLag is how long a message may stay in an outbox while faults hit those who relay it.
+	// relayLag is how long a message may stay on its way between partitions while faults hit those who relay it.
 	relayLag = 8 * time.Second
 )
 
@@ -88,6 +90,9 @@ func (c *checker) undoRuns() {
 		}
 	}
 }
+
+// stands reports whether a run is beyond doubt, so that undoRuns has left it in.
+func (c *checker) stands(r *run) bool { return c.runs[r.Run] != nil }
 
 func (c *checker) everyRun(ref dueq.Ref) []*run { return slices.Concat(c.runsOf[ref], c.undone[ref]) }
 
@@ -174,18 +179,21 @@ func (c *checker) releasedByUndoneRun(s start, need dueq.Ref) bool {
 	return false
 }
 
+// rowLost reports whether a row's registration may have been undone after the row was deleted.
+func (c *checker) rowLost(r *committedRow) bool { return c.excuse(lostRows, r.Ref, r.relayed) }
+
 // firedAgain says whether the schedule's partition may have forgotten a tick that it had sent on.
 func (c *checker) firedAgain(tick instant) bool {
-	return c.excuse(repeatedTicks, dueq.Ref{Type: scheduleName}, tick)
+	return c.excuse(repeatedTicks, dueq.Ref{Type: scheduleName}, span{tick, tick.add(relayLag)})
 }
 
 // tickLost says whether a tick's task may have been undone after its message was dropped.
 func (c *checker) tickLost(tick instant) bool {
-	return c.excuse(lostTicks, dueq.Ref{Type: ticked}, tick)
+	return c.excuse(lostTicks, dueq.Ref{Type: ticked}, span{tick, tick.add(relayLag)})
 }
 
-func (c *checker) excuse(l loss, ref dueq.Ref, tick instant) bool {
-	excused := c.unprotected(ref, span{tick, tick.add(relayLag)})
+func (c *checker) excuse(l loss, ref dueq.Ref, written span) bool {
+	excused := c.unprotected(ref, written)
 	if excused {
 		c.losses[l]++
 	}

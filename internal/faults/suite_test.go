@@ -50,8 +50,7 @@ func TestPromisesHoldUnderFaults(t *testing.T) {
 	if !slices.Contains(topologies, chosen[0]) || *taskCount < 0 || *faultCount < 0 || *waitReplicas < 0 || *waitReplicas > 1 {
 		t.Fatal("-topology must be single, sentinel or cluster, -wait-replicas 0 or 1, and -tasks and -faults not negative")
 	}
-	// The short pass has a whole deck of faults for each topology.
-	tasks, faults := 1000*len(chosen), 19*len(chosen)
+	tasks, faults := 1000*len(chosen), 0
 	if *long {
 		// Some registrations merge or are duplicates, and make no task.
 		tasks, faults = 1_020_000, 500
@@ -78,6 +77,7 @@ func TestPromisesHoldUnderFaults(t *testing.T) {
 // A suite is one run on one topology. Its own clients reach Redis without a proxy.
 type suite struct {
 	deployment
+	outboxDeployment
 	t             *testing.T
 	topology      topology
 	tasks, faults int
@@ -95,6 +95,7 @@ type suite struct {
 
 	random    *rand.Rand
 	deck      []injector
+	decks     int // how many have been begun
 	failovers int
 	lingering sync.WaitGroup
 	recording sync.Mutex // guards history.Faults
@@ -103,10 +104,12 @@ type suite struct {
 
 func newSuite(t *testing.T, topology topology, tasks, faults int) *suite {
 	s := &suite{
-		t: t, topology: topology, tasks: tasks, faults: faults, dir: t.TempDir(), began: time.Now(),
+		t: t, topology: topology, tasks: tasks, dir: t.TempDir(), began: time.Now(),
 		admins: map[*redistest.Server]*redis.Client{}, random: rand.New(rand.NewPCG(*seed, 0)),
 	}
 	s.deploy()
+	// The short pass deals one whole deck.
+	s.faults = cmp.Or(faults, len(s.fullDeck()))
 	if topology != single {
 		s.history.WaitReplicas = *waitReplicas
 	}
@@ -117,6 +120,7 @@ func newSuite(t *testing.T, topology topology, tasks, faults int) *suite {
 	defer layout.Close()
 	s.history.PartitionOf = func(ref dueq.Ref) int { return layout.PartitionOf(store.Ref(ref)) }
 	s.emptyKeys = s.lastingKeys()
+	s.deployOutbox()
 	for p := range s.partitions {
 		s.partitionKeys = append(s.partitionKeys, s.keys(fmt.Sprintf("*{%d.*}:counters", p))[0])
 	}
@@ -133,20 +137,24 @@ func (s *suite) openQueue() {
 	s.rdb, s.queue = rdb, q
 }
 
-func (s *suite) spawn(name string, o *orders) *process {
-	return spawn(s.t, role{access: s.access, Name: name, Dir: s.dir, PartitionKeys: s.partitionKeys, Orders: o}, s.servers)
+func (s *suite) spawn(kind roleKind, index int, o *orders) *process {
+	return spawn(s.t, role{
+		access: s.access, Kind: kind, Name: fmt.Sprint(kind, index), Dir: s.dir,
+		PartitionKeys: s.partitionKeys, Orders: o, Postgres: s.dsn, Traps: s.traps,
+	}, s.servers)
 }
 
 // run makes the history.
 func (s *suite) run() {
 	s.startSchedule()
 	for i := range workers {
-		s.workers = append(s.workers, s.spawn(fmt.Sprint("worker", i), nil))
+		s.workers = append(s.workers, s.spawn(workerRole, i, nil))
 	}
 	batchSize := max(smallestBatch, s.tasks/s.faults*int(batchInterval.Milliseconds())/int(faultInterval.Milliseconds())/producers)
 	for i := range producers {
-		s.producers = append(s.producers, s.spawn(fmt.Sprint("producer", i), &orders{Seed: *seed, Index: i, BatchSize: batchSize}))
+		s.producers = append(s.producers, s.spawn(producerRole, i, &orders{Seed: *seed, Index: i, BatchSize: batchSize}))
 	}
+	s.spawnOutboxProcesses()
 	s.t.Cleanup(s.lingering.Wait)
 
 	reported := time.Now()
@@ -160,7 +168,7 @@ func (s *suite) run() {
 	}
 	s.lingering.Wait()
 	s.awaitRegistered(s.tasks)
-	for _, p := range s.producers {
+	for _, p := range slices.Concat(s.producers, s.sqlProducers) {
 		p.stop(s.t)
 	}
 	s.wrapUp()

@@ -17,8 +17,9 @@ import (
 
 type worker struct {
 	role
-	journal journal
-	runs    atomic.Int64
+	journal  journal
+	database *database
+	runs     atomic.Int64
 }
 
 // work runs every type of task until ctx ends.
@@ -35,6 +36,10 @@ func work(ctx context.Context, r role, j journal) error {
 		return err
 	}
 	defer q.Close()
+	if w.database, err = openDatabase(q, r.Postgres, nil); err != nil {
+		return err
+	}
+	defer w.database.db.Close()
 	warmUp(rdb)
 	runner, err := dueq.NewWorker(q, dueq.WorkerConfig{Concurrency: 200, Lease: lease})
 	if err != nil {
@@ -87,6 +92,9 @@ func (w *worker) handle(ctx context.Context, a *dueq.Attempt) error {
 
 	j := s.Jobs[0]
 	time.Sleep(j.Work)
+	if j.Transaction != 0 {
+		w.database.book(a.IdempotencyKey)
+	}
 	if j.Work > 3*time.Millisecond {
 		if sent := now(); a.Checkpoint(context.WithoutCancel(ctx), s.Run) == nil {
 			w.journal.write(history{Checkpoints: []checkpoint{{s.Run, span{sent, now()}}}})

@@ -16,6 +16,7 @@ func (s *suite) wrapUp() {
 	s.openQueue()
 	s.stopSchedule()
 	s.progress("draining")
+	s.drainOutbox()
 	s.drain()
 	s.progress("reading and checking the tasks")
 	var checking sync.WaitGroup
@@ -26,6 +27,9 @@ func (s *suite) wrapUp() {
 	s.progress("deleting them")
 	s.forgetLostDependencies()
 	s.findLeftovers()
+	for _, r := range s.relays {
+		r.stop(s.t)
+	}
 	for _, w := range s.workers {
 		w.stop(s.t)
 		for p := range s.partitions {
@@ -33,6 +37,7 @@ func (s *suite) wrapUp() {
 		}
 	}
 	s.progress("checking the history")
+	s.readBusinessTables()
 	must(s.t, readJournals(s.dir, &s.history))
 }
 

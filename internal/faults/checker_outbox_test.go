@@ -1,0 +1,206 @@
+package faults
+
+import (
+	"cmp"
+	"math"
+	"slices"
+	"sort"
+	"time"
+
+	"github.com/dueq/dueq"
+)
+
+const (
+	never = instant(math.MaxInt64)
+	// commitLag is how long Postgres may take over a COMMIT whose reply was lost.
+	commitLag = 5 * time.Second
+)
+
+// A committedRow is a row whose transaction committed, with what became of it.
+type committedRow struct {
+	row
+	// enqueued is before its Enqueue was called, and committed after its COMMIT had taken effect.
+	enqueued, committed instant
+	// relayed is the span in which it must have reached Redis: from its COMMIT to the
+	// end of the first Flush that began after that.
+	relayed span
+	// runs are those that carried its job, including those that a failover may have undone.
+	runs []*run
+}
+
+// precedes reports whether the outbox promises that r reaches Redis before o.
+func (r *committedRow) precedes(o *committedRow) bool { return r.committed < o.enqueued }
+
+func (c *checker) checkOutbox() {
+	rows := c.committedRows()
+	c.assignRuns(rows)
+	groups := map[peerGroup][]*committedRow{}
+	for _, r := range rows {
+		c.checkSingleEffect(r)
+		if r.Type != updated {
+			c.checkCompleted(r)
+		}
+		group := peerGroup{r.Type, r.Key}
+		groups[group] = append(groups[group], r)
+	}
+	for group, rows := range groups {
+		switch group.taskType {
+		case queued:
+			c.checkCommitOrder(rows)
+		case updated:
+			c.checkUpdateOrder(rows)
+		}
+	}
+	c.checkBookings()
+	if c.Outbox.RowsLeft > 0 {
+		c.report(outboxEmpties, "%d rows are left", c.Outbox.RowsLeft)
+	}
+}
+
+// committedRows returns the rows of the transactions that committed, by Serial. It
+// reports the tasks that other transactions have left.
+func (c *checker) committedRows() map[int]*committedRow {
+	confirmed := map[int]instant{}
+	for _, commit := range c.Outbox.Commits {
+		confirmed[commit.Transaction] = commit.At
+	}
+	flushedBy := c.flushDeadlines()
+	rows := map[int]*committedRow{}
+	for _, tx := range c.Outbox.Transactions {
+		committed := cmp.Or(confirmed[tx.ID], tx.Open.To.add(commitLag))
+		for _, r := range tx.Rows {
+			if c.Outbox.Committed[tx.ID] {
+				rows[r.Serial] = &committedRow{row: r, enqueued: tx.Open.From, committed: committed, relayed: span{tx.Open.To, flushedBy(committed)}}
+			} else if c.finals[r.Ref] != nil {
+				c.report(rollbackIsVoid, "%v exists, though transaction %d did not commit", r.Ref, tx.ID)
+			}
+		}
+	}
+	return rows
+}
+
+// flushDeadlines returns a function that gives the earliest end of a Flush that began after an instant.
+func (c *checker) flushDeadlines() func(instant) instant {
+	flushes := slices.SortedFunc(slices.Values(c.Outbox.Flushes), func(a, b span) int { return cmp.Compare(a.From, b.From) })
+	flushes = append(flushes, span{never, never})
+	for i := len(flushes) - 2; i >= 0; i-- {
+		flushes[i].To = min(flushes[i].To, flushes[i+1].To)
+	}
+	return func(after instant) instant {
+		return flushes[sort.Search(len(flushes), func(i int) bool { return flushes[i].From >= after })].To
+	}
+}
+
+// assignRuns gives each row its runs, and reports the runs of jobs that were never committed.
+func (c *checker) assignRuns(rows map[int]*committedRow) {
+	for _, runsOf := range []map[dueq.Ref][]*run{c.runsOf, c.undone} {
+		for _, runs := range runsOf {
+			for _, r := range runs {
+				for _, j := range r.Jobs {
+					switch committed := rows[j.Serial]; {
+					case j.Transaction == 0:
+					case committed == nil:
+						c.report(rollbackIsVoid, "run %s had job %d, though transaction %d did not commit", r.Run, j.Serial, j.Transaction)
+					case r.At < committed.relayed.From:
+						c.report(rollbackIsVoid, "run %s had job %d before transaction %d committed", r.Run, j.Serial, j.Transaction)
+					default:
+						committed.runs = append(committed.runs, r)
+					}
+				}
+			}
+		}
+	}
+}
+
+// checkSingleEffect wants all runs of a row to belong to one task, and so to have one IdempotencyKey.
+func (c *checker) checkSingleEffect(r *committedRow) {
+	keys, standingKeys := map[string]bool{}, map[string]bool{}
+	for _, run := range r.runs {
+		keys[run.IdempotencyKey] = true
+		if c.stands(run) {
+			standingKeys[run.IdempotencyKey] = true
+		}
+		if r.ID != "" && run.Ref != r.Ref {
+			c.report(oneEffect, "job %d ran as %v, though Enqueue returned %v", r.Serial, run.Ref, r.Ref)
+		}
+	}
+	switch {
+	case len(standingKeys) > 1:
+		c.report(oneEffect, "job %d of %v ran under %d idempotency keys", r.Serial, r.Ref, len(standingKeys))
+	case len(keys) > 1:
+		c.losses[rekeyedRows]++
+	}
+}
+
+// completion returns the run that completed a row's task, or nil.
+func (c *checker) completion(r *committedRow) *run {
+	for _, run := range r.runs {
+		if run == c.winner(run.Ref) || r.Type == fleeting && run.succeeded() {
+			return run
+		}
+	}
+	return nil
+}
+
+// checkCompleted wants a row's task to have completed, and to have been in Redis when Flush said so.
+func (c *checker) checkCompleted(r *committedRow) {
+	run := c.completion(r)
+	if run == nil {
+		if c.finals[r.Ref] != nil || !c.rowLost(r) {
+			c.report(oneEffect, "no run completed job %d of %v", r.Serial, r.Ref)
+		}
+		return
+	}
+	if f := c.finals[run.Ref]; f != nil && f.Lifetime.From > r.relayed.To && !c.unprotected(r.Ref, r.relayed) {
+		c.report(flushWaits, "%v was created %d µs after a Flush had returned", run.Ref, f.Lifetime.From-r.relayed.To)
+	}
+}
+
+// checkCommitOrder wants no task of a Queue lane to start before those that precede it have ended.
+func (c *checker) checkCommitOrder(lane []*committedRow) {
+	for _, first := range lane {
+		ahead := c.completion(first)
+		if ahead == nil {
+			continue
+		}
+		for _, second := range lane {
+			if first.precedes(second) && slices.ContainsFunc(second.runs, func(r *run) bool { return c.stands(r) && r.At < ahead.end.At }) {
+				c.report(commitOrder, "in lane %s, %v started before %v had ended", first.Key, second.Ref, first.Ref)
+			}
+		}
+	}
+}
+
+// checkUpdateOrder wants an Update key never to go back to older data, and to end on its newest.
+func (c *checker) checkUpdateOrder(rows []*committedRow) {
+	completed := slices.DeleteFunc(slices.Clone(rows), func(r *committedRow) bool { return c.completion(r) == nil })
+	slices.SortFunc(completed, func(a, b *committedRow) int { return cmp.Compare(c.completion(a).At, c.completion(b).At) })
+	var newest, last *committedRow
+	for _, last = range completed {
+		if newest != nil && last.precedes(newest) {
+			c.report(commitOrder, "key %s went back from job %d to %d", last.Key, newest.Serial, last.Serial)
+		}
+		if newest == nil || last.enqueued > newest.enqueued {
+			newest = last
+		}
+	}
+	for _, r := range rows {
+		if (last == nil || last.precedes(r)) && !c.rowLost(r) {
+			c.report(newestWins, "key %s did not end on job %d or a newer one", r.Key, r.Serial)
+		}
+	}
+}
+
+// checkBookings wants one booking for each task from the outbox that a handler finished, and never two.
+func (c *checker) checkBookings() {
+	for key, n := range c.Outbox.Bookings {
+		if n > 1 {
+			c.report(bookedOnce, "%s was booked %d times", key, n)
+		}
+	}
+	for _, r := range c.runs {
+		if r.Jobs[0].Transaction != 0 && r.end.At != 0 && c.Outbox.Bookings[r.IdempotencyKey] == 0 {
+			c.report(bookedOnce, "run %s returned, but %s was never booked", r.Run, r.IdempotencyKey)
+		}
+	}
+}

@@ -1,0 +1,59 @@
+package faults
+
+import "github.com/dueq/dueq"
+
+// A step is a point between two actions of an SQL producer or a relay, at which the
+// suite kills and freezes them.
+type step string
+
+const (
+	afterBegin    step = "after BEGIN"
+	afterEnqueue  step = "after Enqueue"
+	afterCommit   step = "after COMMIT"
+	afterSelect   step = "after SELECT"
+	afterRegister step = "after registering"
+	afterDelete   step = "after DELETE"
+)
+
+var steps = []step{afterBegin, afterEnqueue, afterCommit, afterSelect, afterRegister, afterDelete}
+
+// An outboxHistory is the part of a history that concerns the SQL outbox.
+type outboxHistory struct {
+	Transactions []transaction
+	Commits      []commit
+	// Flushes are the calls of Flush that returned nil.
+	Flushes []span
+	// Committed has the IDs of the transactions that committed, according to the table of orders.
+	Committed map[int]bool
+	// Bookings has how often handlers booked each IdempotencyKey, according to the database.
+	Bookings map[string]int
+	// RowsLeft is how many rows the outbox had at the end.
+	RowsLeft int
+}
+
+func (h *outboxHistory) append(o *outboxHistory) {
+	h.Transactions = append(h.Transactions, o.Transactions...)
+	h.Commits = append(h.Commits, o.Commits...)
+	h.Flushes = append(h.Flushes, o.Flushes...)
+}
+
+// A transaction is an SQL transaction that has enqueued tasks and is about to commit or roll back.
+type transaction struct {
+	ID   int
+	Rows []row
+	// Open is from just before its Enqueue to just before its COMMIT or ROLLBACK.
+	Open span
+}
+
+// A row is a job in the outbox. Its Ref has no ID if its task has a Mode.
+type row struct {
+	dueq.Ref
+	Key    string
+	Serial int
+}
+
+// A commit is a COMMIT that returned nil. A transaction without one may have committed too.
+type commit struct {
+	Transaction int
+	At          instant
+}

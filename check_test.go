@@ -200,6 +200,8 @@ func TestCheckFindsEachKindOfDamage(t *testing.T) {
 		{"count", "type without tasks", none, func(d *rawData) { d.do("zadd", "types", 0, "ghost") }},
 		{"count", "counter set back", ended, func(d *rawData) { d.do("hset", "counters", "seq", 1) }},
 		{"key", "unknown", none, func(d *rawData) { d.do("set", "stranger", 1) }},
+		{"key", "fence without its keys", none, func(d *rawData) { d.do("hset", "counters", "fenced", 1) }},
+		{"timer", "negative time", none, func(d *rawData) { d.do("zadd", "timers", -5, "O") }},
 		{"key", "without expiry", none, func(d *rawData) { d.do("set", "guard:stranger", "1 ok") }},
 		{"key", "unused, of the wrong type", none, func(d *rawData) { d.do("set", "index:"+jobRetryRoute, 1) }},
 		{"key", "in use, of the wrong type", none, func(d *rawData) { d.do("set", "timers", 1) }},

@@ -2,18 +2,21 @@
 -- opens a namespace, so this leaves something in its way on which its scripts fail before
 -- they write:
 --
---   to register             the counters' field seq is no number
---   to claim, or to pause   the key pauses is no set
---   to change a schedule    the key schedules is no sorted set
---   to sweep                the first timer is a schedule's, which leads it to that key
+--   stage 1  to claim, or to pause   the key pauses is no set
+--            to change a schedule    the key schedules is no sorted set
+--            to sweep                the first timer is a schedule's, which leads it to that key
+--   stage 2  to register             the counters' field seq is no number
 --
--- What the field and the two keys held gets the names in format.lua.
+-- What the two keys and the field held gets the names in format.lua.
 --
--- Its exchange stores outcomes before it reads the pauses. So the fence is set only while
--- that release holds no claim, and then it has no outcome to store.
+-- That release's exchange stores outcomes before it reads the pauses. So stage 1 is set only
+-- while it holds no claim, and then it has no outcome to store. Its relay would meet stage 2
+-- half way through a batch of messages. So that is set only once every partition has stage 1,
+-- and has delivered the registrations that its schedules posted before.
 --
 -- (guard)
 -- mark     what the tokens of later releases begin with
+-- stage
 -- dry run  1 to change nothing, else 0
 --
 -- Returns how many claims the first release holds.
@@ -21,7 +24,7 @@
 --use format
 --use timers
 
-local mark, dry_run = argument(), argument() == '1'
+local mark, stage, dry_run = argument(), argument(), argument() == '1'
 
 local NOTICE = 'upgraded to format 2'
 
@@ -42,14 +45,28 @@ local function replace_key(key)
   call('SET', key, NOTICE)
 end
 
+local function fence_work()
+  call('ZADD', TIMERS, '-1', FENCE_TIMER)
+  call('HSET', KEYS[2], 'fenced', '1')
+  replace_key(pauses_key())
+  replace_key(schedules_key())
+end
+
+local function fence_registration()
+  call('HSET', KEYS[2], 'seq' .. FENCED_SUFFIX, call('HGET', KEYS[2], 'seq') or '0', 'seq', NOTICE)
+end
+
 return (once(function()
   local old_claims = fenced and 0 or count_old_claims()
-  if not fenced and not dry_run and old_claims == 0 then
-    local seq = call('HGET', KEYS[2], SEQ_FIELD) or '0'
-    call('ZADD', TIMERS, '-inf', FENCE_TIMER)
-    call('HSET', KEYS[2], SEQ_FIELD .. FENCED_SUFFIX, seq, SEQ_FIELD, NOTICE)
-    replace_key(pauses_key())
-    replace_key(schedules_key())
+  if dry_run or old_claims > 0 then
+    return digits[old_claims]
   end
-  return digits[old_claims]
+  -- Also in stage 2, in case a failover has undone stage 1.
+  if not fenced then
+    fence_work()
+  end
+  if stage == '2' and SEQ_FIELD == 'seq' then
+    fence_registration()
+  end
+  return '0'
 end))

@@ -111,7 +111,7 @@ func (s *Store) Pauses(ctx context.Context) ([]Scope, error) {
 	members, err := direct(ctx, s, func() ([]string, error) {
 		key := s.partitions[0].prefix + "pauses"
 		members, err := s.shared.SMembers(ctx, key).Result()
-		if hasPrefix(err, "WRONGTYPE") && s.shared.HExists(ctx, s.partitions[0].prefix+"counters", "seq"+fencedSuffix).Val() {
+		if hasPrefix(err, "WRONGTYPE") && s.shared.HExists(ctx, s.partitions[0].prefix+"counters", "fenced").Val() {
 			return s.shared.SMembers(ctx, key+fencedSuffix).Result()
 		}
 		return members, err

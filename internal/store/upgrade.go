@@ -16,6 +16,12 @@ const (
 	fencedSuffix = ":2"
 )
 
+// The stages of lua/fence.lua.
+const (
+	fenceWork = iota + 1
+	fenceRegistration
+)
+
 var errReplaced = errors.New("the namespace that was opened is no longer in Redis")
 
 // Upgraded reports whether the namespace has the current Format. It asks Redis only until it has.
@@ -35,19 +41,21 @@ func (s *Store) Upgraded(ctx context.Context) (bool, error) {
 }
 
 // OldClaims returns how many claims the first release holds.
-func (s *Store) OldClaims(ctx context.Context) (int, error) { return s.fence(ctx, true) }
+func (s *Store) OldClaims(ctx context.Context) (int, error) { return s.fence(ctx, fenceWork, true) }
 
 // Upgrade fences the first release out of every partition, and then records the current
 // Format. A partition in which that release holds a claim is left as it is, and so is the
 // format. It returns the number of those claims.
 func (s *Store) Upgrade(ctx context.Context) (oldClaims int, err error) {
-	// A tick's registration must not stay where the first release would relay it into a fence.
-	// Until its own partition is fenced, a schedule can still put one there.
-	if err := s.drainAll(ctx); err != nil {
-		return 0, err
+	if oldClaims, err = s.fence(ctx, fenceWork, false); oldClaims > 0 || err != nil {
+		return oldClaims, err
 	}
-	oldClaims, err = s.fence(ctx, false)
-	if err = errors.Join(err, s.drainAll(ctx)); oldClaims > 0 || err != nil {
+	for p := range s.partitions {
+		if err := s.Drain(ctx, p); err != nil {
+			return 0, err
+		}
+	}
+	if oldClaims, err = s.fence(ctx, fenceRegistration, false); oldClaims > 0 || err != nil {
 		return oldClaims, err
 	}
 	key, record := s.prefix+"meta", meta{Format, len(s.partitions), s.id}.String()
@@ -60,18 +68,9 @@ func (s *Store) Upgrade(ctx context.Context) (oldClaims int, err error) {
 	return 0, err
 }
 
-func (s *Store) drainAll(ctx context.Context) error {
+func (s *Store) fence(ctx context.Context, stage int, dryRun bool) (oldClaims int, err error) {
 	for p := range s.partitions {
-		if err := s.Drain(ctx, p); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (s *Store) fence(ctx context.Context, dryRun bool) (oldClaims int, err error) {
-	for p := range s.partitions {
-		reply, err := s.send(ctx, call{script: fenceScript, partition: p, args: []any{senderMark, flag(dryRun)}, durable: true})
+		reply, err := s.send(ctx, call{script: fenceScript, partition: p, args: []any{senderMark, stage, flag(dryRun)}, durable: true})
 		if err != nil {
 			return oldClaims, fmt.Errorf("partition %d: %w", p, err)
 		}

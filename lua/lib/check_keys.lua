@@ -121,10 +121,12 @@ local FAMILIES = {
       end
     end
   end},
-  timers = {'zset', function(timer)
+  timers = {'zset', function(timer, at)
     local kind, subject, needed = sub(timer, 1, 1), sub(timer, 2), false
     if timer == FENCE_TIMER then
       needed = fenced
+    elseif sub(at, 1, 1) == '-' then
+      return report('timer', nil, 'timer ' .. timer .. ' has a negative time, and will never fire')
     elseif kind == 'C' then
       needed = call('HEXISTS', CLAIMS, subject) == 1
     elseif kind == 'L' then

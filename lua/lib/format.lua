@@ -4,11 +4,13 @@
 
 local FENCED_SUFFIX = ':2'
 
-local fenced = redis.pcall('HEXISTS', KEYS[2], 'seq' .. FENCED_SUFFIX) == 1
+-- A field for each of the fence's two stages.
+local stages = redis.pcall('HMGET', KEYS[2], 'fenced', 'seq' .. FENCED_SUFFIX)
+local fenced = stages[1]
 local name_suffix = fenced and FENCED_SUFFIX or ''
 
 -- The field of the counters that counts registrations.
-local SEQ_FIELD = 'seq' .. name_suffix
+local SEQ_FIELD = stages[2] and 'seq' .. FENCED_SUFFIX or 'seq'
 
 local function pauses_key()
   return PREFIX .. 'pauses' .. name_suffix

@@ -12,8 +12,8 @@
 
 local TIMERS = PREFIX .. 'timers'
 
--- The timer of fence.lua is scored -inf, and only the first release sees it.
-local FENCE_TIMER, AFTER_FENCE = 'S', '(-inf'
+-- The timer of fence.lua is the only one with a negative time, and only the first release sees it.
+local FENCE_TIMER = 'S'
 
 local soonest_timer = now + SOON
 
@@ -41,11 +41,11 @@ local function hasten_timer(timer, at)
 end
 
 local function due_timers(count)
-  return call('ZRANGE', TIMERS, AFTER_FENCE, digits[now], 'BYSCORE', 'LIMIT', '0', digits[count])
+  return call('ZRANGE', TIMERS, '0', digits[now], 'BYSCORE', 'LIMIT', '0', digits[count])
 end
 
 -- next_timer returns the microseconds until the first timer, or -1 if none is near.
 local function next_timer()
-  local at = call('ZRANGE', TIMERS, AFTER_FENCE, digits[now + SOON], 'BYSCORE', 'LIMIT', '0', '1', 'WITHSCORES')[2]
+  local at = call('ZRANGE', TIMERS, '0', digits[now + SOON], 'BYSCORE', 'LIMIT', '0', '1', 'WITHSCORES')[2]
   return at and math.max(at * 1000 - now_us, 0) or -1
 end

@@ -51,17 +51,43 @@ func TestStoredFormatsOpenWhole(t *testing.T) {
 	for _, folder := range folders {
 		t.Run(filepath.Base(folder), func(t *testing.T) {
 			each(t, func(r *rig) {
-				r.loadKeys(filepath.Join(folder, "keys.txt"))
-				r = r.replica(r.server.URL(), dueq.Config{Namespace: "stored", MustExist: true})
-				r.check()
 				want, err := os.ReadFile(filepath.Join(folder, "contents.txt"))
 				r.ok(err)
-				expect.Equal(r.t, "the contents", r.contents(), string(want))
-				r.goOnWithStoredWork()
-				r.check()
+				r.openStored(folder).worksWhole(string(want))
 			})
 		})
 	}
+}
+
+func TestFormat1OpensWholeAfterUpgrade(t *testing.T) {
+	each(t, func(r *rig) {
+		r = r.openStored("testdata/formats/1")
+		// Upgrade would take back the task that was stored running.
+		r.ok(errOf(r.Compensate(r.ctx)))
+		contents := r.contents()
+		meta := func() string { return r.server.Universal(r.t).Get(r.ctx, "stored:meta").Val() }
+		before := meta()
+		for range 2 {
+			r.ok(r.replica(r.server.URL(), dueq.Config{Namespace: "stored"}).Upgrade(r.ctx))
+			expect.Equal(r.t, "the format record", meta(), strings.Replace(before, "format=1", "format=2", 1))
+		}
+		r.worksWhole(contents)
+	})
+}
+
+func (r *rig) openStored(folder string) *rig {
+	r.loadKeys(filepath.Join(folder, "keys.txt"))
+	return r.replica(r.server.URL(), dueq.Config{Namespace: "stored", MustExist: true})
+}
+
+func (r *rig) worksWhole(contents string) {
+	r.check()
+	expect.Equal(r.t, "the contents", r.contents(), contents)
+	stats, err := r.Stats(r.ctx)
+	r.ok(err)
+	wantList(r.t, "the pauses", stats.Paused, dueq.Scope{Type: "paused"})
+	r.goOnWithStoredWork()
+	r.check()
 }
 
 // goOnWithStoredWork relies on every digest, bucket and partition being what it was.
@@ -105,10 +131,14 @@ func TestStoreFormat(t *testing.T) {
 	if *newFormat == "" {
 		t.Skip("it runs once for each format, with -store-format")
 	}
-	r := newRig(t, redistest.Real(t), dueq.Config{Namespace: "stored", Partitions: 4})
+	// An upgraded namespace has all that a new one has, and the fence besides.
+	server := redistest.Real(t)
+	server.Client(t).Set(t.Context(), "stored:meta", "format=1 partitions=4 id=stored", 0)
+	r := newRig(t, server, dueq.Config{Namespace: "stored", MustExist: true})
+	r.ok(r.Upgrade(r.ctx))
 	r.storeEveryKindOfTask()
 	folder := filepath.Join("testdata/formats", *newFormat)
-	r.ok(os.Mkdir(folder, 0o755))
+	r.ok(os.MkdirAll(folder, 0o755))
 	r.ok(os.WriteFile(filepath.Join(folder, "keys.txt"), []byte(r.keyCommands()), 0o644))
 	r.ok(os.WriteFile(filepath.Join(folder, "contents.txt"), []byte(r.contents()), 0o644))
 	expect.Equal(t, "the state of the task that was stored running", r.get(refOf(storedHolder)).State, dueq.Running)

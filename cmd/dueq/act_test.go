@@ -6,9 +6,12 @@ import (
 	"fmt"
 	"io"
 	"strconv"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
+
+	"github.com/redis/go-redis/v9"
 
 	"github.com/dueq/dueq"
 	"github.com/dueq/dueq/internal/expect"
@@ -163,5 +166,24 @@ func TestPauseAndResume(t *testing.T) {
 		sh.fails(exitRefused, "resume a").notes("a wider pause", "dueq resume --all")
 		sh.ok("resume --all --json").has("paused", "[]")
 		sh.ok("stats --json").has("paused", "[]")
+	})
+}
+
+func TestUpgrade(t *testing.T) {
+	each(t, func(t *testing.T, sh shell) {
+		sh.fails(exitNotFound, "upgrade")
+		rdb := sh.server.Universal(t)
+		rdb.Set(sh.ctx, "dueq:meta", "format=1 partitions=1 id=released", 0)
+		sh.queue(dueq.Task{Type: "email"})
+		partition := strings.TrimSuffix(sh.server.MasterOf(t, "dueq:meta").Client(t).Keys(sh.ctx, "*:counters").Val()[0], "counters")
+		rdb.ZAdd(sh.ctx, partition+"workers", redis.Z{Member: "old"})
+		rdb.Set(sh.ctx, partition+"worker:old", `1 {"ID":"old","Host":"web-7","PID":42}`, 0)
+		sh.fails(exitRefused, "upgrade").notes(`"web-7" (process 42)`)
+
+		rdb.Del(sh.ctx, partition+"workers", partition+"worker:old")
+		sh.ok("upgrade").printsOnly("The namespace \"dueq\" has format 2.\n")
+		sh.ok("upgrade --json").printsOnly(`{"namespace":"dueq","format":2}` + "\n")
+		expect.Equal(t, "the format record", rdb.Get(sh.ctx, "dueq:meta").Val(), "format=2 partitions=1 id=released")
+		sh.ok("doctor")
 	})
 }

@@ -21,5 +21,6 @@
 //  8. Each tick of a [Schedule] fires once, with any number of replicas.
 //
 // A handler can run twice, so its side effects should be idempotent:
-// [Attempt.IdempotencyKey] is there for that.
+// [Attempt.IdempotencyKey] is there for that. Package sqloutbox registers tasks
+// in the application's SQL transactions.
 package dueq

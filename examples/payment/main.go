@@ -1,19 +1,27 @@
-// Payment settles orders against a flaky ledger, each exactly once.
+// Payment settles the orders in a SQL database with a flaky payment provider, each exactly once.
+// The pattern to copy is in shop.go, and docs/transactions.md explains it.
 //
-// It runs on an embedded server, unless DUEQ_URL names a Redis (redis://, rediss://
-// or unix://). There, any number of processes can share a batch of orders, and any
-// but the last can be killed:
+// Simulated customers place the orders. Some of their transactions are slow, and some roll back
+// and are retried, also with a new amount. At the end an audit compares the committed orders, the
+// provider's charges and the shop's bookings, and the program fails if they differ.
 //
-//	export DUEQ_URL=redis://localhost:6379
-//	go build ./examples/payment
-//	./payment & ./payment & sleep 2; kill -9 $!; wait
+// It needs no set-up, and then runs on a temporary SQLite database and an embedded Redis:
 //
-// A batch that has settled stays so. Give -batch another name to start afresh.
+//	go -C examples/payment run .
+//
+// On Postgres and Redis any number of processes can run at once, and any can be killed. The
+// others, or the next run, settle what it has committed. Name both servers or neither:
+//
+//	export DATABASE_URL=postgres://localhost/shop DUEQ_URL=redis://localhost:6379
+//	go -C examples/payment build -o /tmp/payment .
+//	/tmp/payment & /tmp/payment & sleep 2; kill -9 $!; wait
+//
+// Each process places orders of its own, and audits all that the database has. They stay in the
+// tables whose names begin with example_, and their tasks in the namespace payment-example.
 package main
 
 import (
 	"context"
-	"errors"
 	"flag"
 	"fmt"
 	"log"
@@ -22,103 +30,80 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/redis/go-redis/v9"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/dueq/dueq"
-	"github.com/dueq/dueq/embedded"
+	"github.com/dueq/dueq/sqloutbox"
 )
 
+const namespace = "payment-example"
+
 func main() {
-	batch := flag.String("batch", "demo", "the name of the batch of orders")
-	count := flag.Uint("orders", 40, "how many orders it has")
+	count := flag.Uint("customers", 42, "how many customers to serve; with 0 it only settles and audits what is there")
 	flag.Parse()
 
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	logger := log.New(os.Stdout, fmt.Sprintf("[%d] ", os.Getpid()), 0)
-	err := run(ctx, os.Getenv("DUEQ_URL"), *batch, newOrders(*count), logger)
+	err := run(ctx, os.Getenv("DATABASE_URL"), os.Getenv("DUEQ_URL"), *count, logger)
 	stop()
 	if err != nil {
 		log.Fatal(err)
 	}
 }
 
-func newOrders(count uint) []order {
-	orders := make([]order, count)
-	for i := range orders {
-		orders[i] = order{ID: fmt.Sprintf("order-%03d", i+1), Cents: 1000 + 25*i}
-	}
-	return orders
-}
-
-func run(ctx context.Context, url, batch string, orders []order, logger *log.Logger) error {
-	if url == "" {
-		server, err := embedded.Start()
-		if err != nil {
-			return err
-		}
-		defer server.Close()
-		url = server.URL()
-	}
-	options, err := redis.ParseURL(url)
+func run(ctx context.Context, databaseURL, redisURL string, count uint, logger *log.Logger) error {
+	servers, err := openServers(databaseURL, redisURL)
 	if err != nil {
-		return errors.New("DUEQ_URL is not a Redis URL") // go-redis's error may show the password.
+		return err
 	}
-	rdb := redis.NewClient(options)
-	defer rdb.Close()
-	q, err := dueq.New(ctx, rdb, dueq.Config{Namespace: "payment-" + batch})
+	defer servers.close() //nolint:errcheck // The program is about to end.
+	q, err := dueq.Open(ctx, servers.redisURL, dueq.Config{Namespace: namespace, Observe: func(e dueq.Event) {
+		if e.State == dueq.Complete {
+			logger.Printf("%s is settled", e.ID)
+		}
+	}})
 	if err != nil {
 		return err
 	}
 	defer q.Close()
-	w, err := dueq.NewWorker(q, dueq.WorkerConfig{Lease: 3 * time.Second})
+	s, err := newShop(ctx, q, servers, logger)
 	if err != nil {
 		return err
 	}
-	s := &shop{queue: q, worker: w, ledger: &ledger{rdb, "ledger-" + batch}, log: logger}
-	settlement.Handle(w, s.settle)
 
-	working, stop := context.WithCancel(ctx)
-	stopped := make(chan error, 1)
-	go func() { stopped <- w.Run(working) }()
-	err = serve(ctx, s, orders)
-	stop()
-	return errors.Join(err, <-stopped)
-}
-
-// serve pays for every order. So does each other process, as if every request
-// had reached all replicas.
-func serve(ctx context.Context, s *shop, orders []order) error {
-	for _, o := range orders {
-		if err := s.pay(ctx, o); err != nil {
+	// Every replica runs the relay and a worker beside its requests.
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error { return s.outbox.Run(ctx) })
+	group.Go(func() error { return s.worker.Run(ctx) })
+	group.Go(func() error {
+		defer stop()
+		if err := serveCustomers(ctx, s, count); err != nil {
 			return err
 		}
-	}
-	return audit(ctx, s, orders)
+		return audit(ctx, s)
+	})
+	return group.Wait()
 }
 
-// audit waits for the orders' tasks, and compares them with the ledger.
-func audit(ctx context.Context, s *shop, orders []order) error {
-	for _, o := range orders {
-		status, err := s.queue.Wait(ctx, settlement.Ref(o.ID))
-		if err != nil {
-			return err
-		}
-		if status.State != dueq.Complete {
-			return fmt.Errorf("%s is %s: %s", o.ID, status.State, status.Reason)
-		}
-		for _, failure := range status.Failures {
-			s.log.Printf("%s survived: %s", o.ID, failure.Error)
-		}
+func newShop(ctx context.Context, q *dueq.Queue, servers *servers, logger *log.Logger) (*shop, error) {
+	if err := createTables(ctx, servers.db); err != nil {
+		return nil, err
 	}
-	charges, err := s.ledger.charges(ctx)
+	outbox, err := sqloutbox.New(q, servers.db, sqloutbox.Config{Dialect: servers.dialect})
 	if err != nil {
-		return err
+		return nil, err
 	}
-	for _, o := range orders {
-		if charges[o] != 1 {
-			return fmt.Errorf("%s was charged %d times", o.ID, charges[o])
-		}
+	if err := outbox.CreateTables(ctx); err != nil {
+		return nil, err
 	}
-	s.log.Printf("all %d orders are settled, each charged once", len(orders))
-	return nil
+	// The short lease lets a killed process's tasks pass to the others within seconds.
+	worker, err := dueq.NewWorker(q, dueq.WorkerConfig{Lease: 3 * time.Second})
+	if err != nil {
+		return nil, err
+	}
+	s := &shop{db: servers.db, outbox: outbox, worker: worker, provider: &provider{servers.db}, log: logger, patience: 5 * time.Second}
+	settlement.Handle(worker, s.settle)
+	return s, nil
 }

@@ -2,67 +2,108 @@ package main
 
 import (
 	"context"
-	"errors"
+	"database/sql"
 	"log"
 	"time"
 
 	"github.com/dueq/dueq"
 	"github.com/dueq/dueq/policy"
+	"github.com/dueq/dueq/sqloutbox"
 )
 
-const pollInterval = 300 * time.Millisecond
+// The times in this file are short, so that the example ends within seconds.
+const (
+	headStart    = 500 * time.Millisecond // of the request over the workers
+	pollInterval = 300 * time.Millisecond // of a charge that is still processing
+)
 
 type order struct {
 	ID    string `json:"id"`
+	Item  string `json:"item"`
 	Cents int    `json:"cents"`
 }
 
 var settlement = dueq.Define[order](dueq.Task{
-	Type: "payment:settle",
-	// The safety net: if this process dies before its Execute, a worker takes over.
-	Delay:   2 * time.Second,
+	Type:    "payment:settle",
+	Delay:   headStart, // It only decides who tries first. No order depends on it.
 	Timeout: 10 * time.Second,
 	Backoff: policy.Exponential(100*time.Millisecond, time.Second),
-	// An order's ID is refused for as long as its task is kept.
-	Retention: dueq.Forever,
 })
 
 type shop struct {
-	queue  *dueq.Queue
-	worker *dueq.Worker
-	ledger *ledger
-	log    *log.Logger
+	db       *sql.DB
+	outbox   *sqloutbox.Outbox
+	worker   *dueq.Worker
+	provider *provider
+	log      *log.Logger
+	// patience is how long a request waits for Redis and the first attempt.
+	patience time.Duration
 }
 
-// pay is what a request handler would do. Once it has returned nil, the order
-// settles, whatever becomes of this process.
-func (s *shop) pay(ctx context.Context, o order) error {
-	return s.queue.WithLock(ctx, o.ID, func(ctx context.Context) error {
-		receipt, err := s.queue.Enqueue(ctx, settlement.Task(o.ID, o))
-		if errors.Is(err, dueq.ErrDuplicate) {
-			return nil
-		}
-		if err != nil {
-			return err
-		}
-		// The first attempt is made while the customer waits. Workers make the rest.
-		if _, err := s.worker.Execute(ctx, receipt.Ref); err != nil {
-			s.log.Printf("%s accepted, and not yet settled: %v", o.ID, err)
-		}
-		return nil
-	})
-}
-
-// settle may run any number of times for one order, so the ledger gets a key by
-// which to recognise it.
-func (s *shop) settle(ctx context.Context, a *dueq.Attempt, o order) error {
-	answer, err := s.ledger.charge(ctx, a.IdempotencyKey, o)
+// placeOrder is what a request handler does. The order and its task commit together or not
+// at all, so a committed order settles whatever becomes of this process.
+func (s *shop) placeOrder(ctx context.Context, o order) error {
+	tx, err := s.db.BeginTx(ctx, nil)
 	if err != nil {
 		return err
 	}
-	if answer == processing {
+	defer tx.Rollback() //nolint:errcheck // After Commit it does nothing.
+
+	if _, err := tx.ExecContext(ctx, "INSERT INTO example_orders (order_id, cents) VALUES ($1, $2)", o.ID, o.Cents); err != nil {
+		return err
+	}
+	if _, err := s.outbox.Enqueue(ctx, tx, settlement.Task(o.ID, o)); err != nil {
+		return err
+	}
+	if err := reserve(ctx, o.Item); err != nil {
+		return err
+	}
+	if err := tx.Commit(); err != nil {
+		return err
+	}
+
+	// The order stands, so nothing may fail the request from here on.
+	if err := s.settleNow(ctx, o); err != nil {
+		s.log.Printf("%s is left to the workers: %v", o.ID, err)
+	}
+	return nil
+}
+
+// settleNow makes the first attempt while the customer waits. If the transaction has outlasted
+// the head start, a worker may claim the task first, and Execute then refuses it.
+func (s *shop) settleNow(ctx context.Context, o order) error {
+	ctx, cancel := context.WithTimeout(ctx, s.patience)
+	defer cancel()
+	if err := s.outbox.Flush(ctx); err != nil {
+		return err
+	}
+	_, err := s.worker.Execute(ctx, settlement.Ref(o.ID))
+	return err
+}
+
+// settle is the task's handler, and may run any number of times for one order. The provider's
+// key makes the charge happen once, and Once's key the booking. Both come from the order's ID,
+// so they hold even if the task is rerun or registered anew.
+func (s *shop) settle(ctx context.Context, _ *dueq.Attempt, o order) error {
+	c, err := s.provider.charge(ctx, "charge/"+o.ID, o)
+	if err != nil {
+		return err
+	}
+	if c.processing {
 		return dueq.Snooze(pollInterval) // Polling spends no attempt.
 	}
-	s.log.Printf("%s settled at attempt %d", o.ID, a.Number)
-	return nil
+
+	tx, err := s.db.BeginTx(ctx, nil)
+	if err != nil {
+		return err
+	}
+	defer tx.Rollback() //nolint:errcheck // After Commit it does nothing.
+
+	if first, err := s.outbox.Once(ctx, tx, "book/"+o.ID); err != nil || !first {
+		return err
+	}
+	if _, err := tx.ExecContext(ctx, "INSERT INTO example_bookings (order_id, cents) VALUES ($1, $2)", o.ID, c.cents); err != nil {
+		return err
+	}
+	return tx.Commit()
 }

@@ -1,6 +1,7 @@
 package sqloutbox
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -80,7 +81,7 @@ func (r *relay) flush(ctx context.Context) error {
 		return errors.Join(first.err, first.refusal)
 	}
 	second := r.passPatiently(ctx, first.unfinished)
-	return errors.Join(second.err, second.redisErr, first.refusal, second.refusal)
+	return errors.Join(cmp.Or(second.err, second.redisErr), cmp.Or(first.refusal, second.refusal))
 }
 
 // passPromptly relays the rows of the partitions that are not lagging.

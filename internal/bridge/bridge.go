@@ -43,7 +43,7 @@ type Sealed[Task any] struct{ queue *Queue[Task] }
 // Seal wraps a Queue.
 func Seal[Task any](q *Queue[Task]) Sealed[Task] { return Sealed[Task]{q} }
 
-func (s *Sealed[Task]) unseal() *Queue[Task] { return s.queue }
+func (s *Sealed[Task]) unseal() *Queue[Task] { return s.queue } //nolint:unused // Open calls it, through a generic interface.
 
 // Open returns the Queue of a struct that embeds Sealed.
 func Open[Task any](sealed interface{ unseal() *Queue[Task] }) *Queue[Task] { return sealed.unseal() }

@@ -223,11 +223,11 @@ func (r *rig) drain(types ...string) (payloads []int) {
 		})
 	}
 	for {
-		if _, err := w.ExecuteNext(r.ctx); errors.Is(err, dueq.ErrNotFound) {
+		_, err := w.ExecuteNext(r.ctx)
+		if errors.Is(err, dueq.ErrNotFound) {
 			return payloads
-		} else {
-			r.ok(err)
 		}
+		r.ok(err)
 	}
 }
 

@@ -112,23 +112,34 @@ func (c *checker) assignRuns(rows map[int]*committedRow) {
 	}
 }
 
-// checkSingleEffect wants all runs of a row to belong to one task, and so to have one IdempotencyKey.
+// checkSingleEffect wants all runs of a row to come from one registration. If a failover
+// undoes that, the next must have the same IdempotencyKey, unless the row merges.
 func (c *checker) checkSingleEffect(r *committedRow) {
-	keys, standingKeys := map[string]bool{}, map[string]bool{}
+	type effect struct {
+		ref     dueq.Ref
+		created instant
+		key     string
+	}
+	standing, all, keys := map[effect]bool{}, map[effect]bool{}, map[string]bool{}
 	for _, run := range r.runs {
-		keys[run.IdempotencyKey] = true
+		e := effect{run.Ref, run.Created, run.IdempotencyKey}
+		all[e], keys[e.key] = true, true
 		if c.stands(run) {
-			standingKeys[run.IdempotencyKey] = true
+			standing[e] = true
 		}
 		if r.ID != "" && run.Ref != r.Ref {
 			c.report(oneEffect, "job %d ran as %v, though Enqueue returned %v", r.Serial, run.Ref, r.Ref)
 		}
 	}
 	switch {
-	case len(standingKeys) > 1:
-		c.report(oneEffect, "job %d of %v ran under %d idempotency keys", r.Serial, r.Ref, len(standingKeys))
+	case len(standing) > 1:
+		c.report(oneEffect, "job %d was registered more than once: %v", r.Serial, standing)
+	case len(keys) > 1 && r.Type != merged:
+		c.report(oneEffect, "job %d of %v ran under several idempotency keys: %v", r.Serial, r.Ref, keys)
 	case len(keys) > 1:
 		c.losses[rekeyedRows]++
+	case len(all) > 1:
+		c.losses[repeatedRows]++
 	}
 }
 

@@ -26,10 +26,11 @@ func (h *history) addRow(taskType, id string, committed, start int) {
 	o.Committed[serial], o.Bookings[id] = true, 1
 }
 
-// addSecondEffect adds a run of a row's job as another task, which has the given ID.
+// addSecondEffect adds a run of a row's job from another registration, which has the given ID. That
+// is also its IdempotencyKey.
 func (h *history) addSecondEffect(of, id string, start int) {
 	again := *h.start(of + "/1")
-	again.ID, again.Run, again.IdempotencyKey, again.At = id, "again", "again", ms(start)
+	again.ID, again.Run, again.IdempotencyKey, again.Created, again.At = id, "again", id, ms(start-1), ms(start)
 	h.Starts, h.Returns = append(h.Starts, again), append(h.Returns, handlerEnd{again.Run, ms(start + 5), false})
 	h.Outbox.Bookings[again.IdempotencyKey] = 1
 }
@@ -86,8 +87,12 @@ func TestADoctoredOutboxHistoryFails(t *testing.T) {
 		"a generated ID changes":      {oneEffect, func(h *history) { h.transaction("kept").Rows[0].ID = "other" }},
 		"a discarded task comes back": {oneEffect, func(h *history) { h.addSecondEffect("discarded", "discarded", 6000) }},
 		"a payload is in two tasks":   {oneEffect, func(h *history) { h.addSecondEffect("collected", "other", 6000) }},
-		"an Update is applied twice":  {oneEffect, func(h *history) { h.addSecondEffect("newer", "other", 6000) }},
-		"a rolled-back row runs":      {rollbackIsVoid, func(h *history) { delete(h.Outbox.Committed, h.transaction("discarded").ID) }},
+		"a retry has a new IdempotencyKey": {oneEffect, func(h *history) {
+			h.addSecondEffect("kept", "kept", 6000)
+			h.start("again").Created, h.start("again").IdempotencyKey = 0, "new"
+		}},
+		"an Update is applied twice": {oneEffect, func(h *history) { h.addSecondEffect("newer", "other", 6000) }},
+		"a rolled-back row runs":     {rollbackIsVoid, func(h *history) { delete(h.Outbox.Committed, h.transaction("discarded").ID) }},
 		"a rolled-back row is registered": {rollbackIsVoid, func(h *history) {
 			h.Finals = append(h.Finals, final{Ref: dueq.Ref{Type: plain, ID: "void"}, State: dueq.Waiting})
 		}},

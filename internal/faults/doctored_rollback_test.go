@@ -93,9 +93,13 @@ func TestARollbackExcusesOnlyWhatItCanUndo(t *testing.T) {
 			h.Outbox.Flushes = append(h.Outbox.Flushes, span{ms(inside), ms(inside + 10)})
 			h.vanish(h.final("gone").Ref)
 		}},
-		"a row runs before its registration is undone": {oneEffect, rekeyedRows, false, func(h *history) {
-			h.addRow(plain, "rekeyed", inside, after)
-			h.addSecondEffect("rekeyed", "rekeyed", inside+10)
+		"a row runs before its registration is undone": {oneEffect, repeatedRows, false, func(h *history) {
+			h.addRow(plain, "repeated", inside, after)
+			h.addSecondEffect("repeated", "repeated", inside+10)
+		}},
+		"a merging row runs under a second IdempotencyKey": {oneEffect, rekeyedRows, false, func(h *history) {
+			h.addRow(merged, "rekeyed", inside, after)
+			h.addSecondEffect("rekeyed", "other", inside+10)
 		}},
 		"a tick is lost": {ticksOnce, lostTicks, true, func(h *history) { h.Ticking = span{ms(20_000), ms(20_001)} }},
 		"a tick fires again": {ticksOnce, repeatedTicks, true, func(h *history) {
@@ -141,6 +145,10 @@ func TestARollbackLeavesNoExcuseFor(t *testing.T) {
 		"a task that is kept but stuck": {ends, func(h *history) {
 			h.addTask(plain, "stuck", job{}, inside, inside+10)
 			h.final("stuck").State = dueq.Waiting
+		}},
+		"a second IdempotencyKey of a row that does not merge": {oneEffect, func(h *history) {
+			h.addRow(updated, "rekeyed", inside, after)
+			h.addSecondEffect("rekeyed", "other", inside+10)
 		}},
 		"runs that are on record and overlap": {laneBound, func(h *history) {
 			h.addTask(queued, "one", job{}, inside, inside+20)

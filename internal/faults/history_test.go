@@ -113,7 +113,9 @@ type start struct {
 	Attempt        int
 	IdempotencyKey string
 	At, Due, Tick  instant
-	Jobs           []job
+	// Created is when its task was registered.
+	Created instant
+	Jobs    []job
 }
 
 // A checkpoint is one that Redis accepted.

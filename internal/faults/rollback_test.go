@@ -23,7 +23,8 @@ const (
 	lostTicks          loss = "ticks that were lost"
 	repeatedTicks      loss = "ticks that fired again"
 	lostRows           loss = "committed rows whose task vanished"
-	rekeyedRows        loss = "rows that ran under a second IdempotencyKey"
+	repeatedRows       loss = "rows that were registered again and kept their IdempotencyKey"
+	rekeyedRows        loss = "merging rows that ran under a second IdempotencyKey"
 )
 
 const (

@@ -11,8 +11,12 @@ import (
 	"github.com/dueq/dueq"
 )
 
-// transactionInterval is the time from the start of an SQL producer's transaction to that of its next.
-const transactionInterval = 250 * time.Millisecond
+const (
+	// transactionInterval is the least time from the start of an SQL producer's transaction to that of its next.
+	transactionInterval = 250 * time.Millisecond
+	// openRequests limits those that are under way, so that a starved machine gets less work.
+	openRequests = 4
+)
 
 // An sqlProducer registers tasks in SQL transactions, and relays them with Flush.
 type sqlProducer struct {
@@ -28,9 +32,14 @@ func produceInSQL(ctx context.Context, r role, j journal) error {
 		p := sqlProducer{d, j, r.Traps}
 		var requests sync.WaitGroup
 		defer requests.Wait()
+		slots := make(chan struct{}, openRequests)
 		for n, pace := 0, time.Tick(transactionInterval); ctx.Err() == nil; n++ {
 			next := r.Orders.plan(r.Life, n)
-			requests.Go(func() { p.follow(next) })
+			slots <- struct{}{}
+			requests.Go(func() {
+				p.follow(next)
+				<-slots
+			})
 			<-pace
 		}
 		return nil

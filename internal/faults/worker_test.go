@@ -78,7 +78,7 @@ func (w *worker) keepBeating(ctx context.Context, rdb redis.UniversalClient, par
 func (w *worker) handle(ctx context.Context, a *dueq.Attempt) error {
 	s := start{
 		Ref: a.Ref, Run: fmt.Sprint(w.life(), "/", w.runs.Add(1)), Worker: w.Name, Attempt: a.Number,
-		IdempotencyKey: a.IdempotencyKey, At: now(), Due: instantOf(a.Due), Tick: instantOf(a.Tick),
+		IdempotencyKey: a.IdempotencyKey, At: now(), Due: instantOf(a.Due), Tick: instantOf(a.Tick), Created: instantOf(a.CreatedAt),
 	}
 	err := a.DecodeAll(&s.Jobs)
 	// Nobody could read a fleeting task's result, and without one it takes the scripts' short way.

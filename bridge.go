@@ -102,10 +102,10 @@ func (q *Queue) rowRegistration(row *storedRow, token string) (r store.Registrat
 	if err != nil {
 		return r, err
 	}
-	from := origin{keyStem: token}
-	if t.Mode.kind == store.Merge || t.Mode.kind == store.Collect {
-		// Registered again, the row could be joined by others, whose work would then pass for done.
-		from = origin{}
+	var from origin
+	// With a Mode, a row that is registered again can join other rows than before, and is then other work.
+	if t.Mode == (Mode{}) {
+		from.keyStem = token
 	}
 	if r, err = q.registration(&t, from); err != nil {
 		return r, err

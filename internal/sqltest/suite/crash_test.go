@@ -295,6 +295,6 @@ func TestARowThatIsRegisteredAgainIsTheSamePieceOfWork(t *testing.T) {
 		for _, key := range keys {
 			firstSeen = append(firstSeen, slices.Index(keys, key))
 		}
-		expect.Equal(r.t, "where each key was first seen", fmt.Sprint(firstSeen), "[0 1 2 0 1 5 6 7 8]")
+		expect.Equal(r.t, "where each key was first seen", fmt.Sprint(firstSeen), "[0 1 2 0 4 5 6 7 8]")
 	})
 }

@@ -34,6 +34,10 @@ type storedRow struct {
 	CallSize int   `msgpack:"call_size,omitempty"`
 }
 
+// rowStamp is the stamp of every row's Update, so that none counts as overtaken. Rows arrive
+// in their order, but overlapping relays may decode them in another.
+const rowStamp = "sql-outbox0"
+
 // maxRowBytes is more than the limits on a task's payload, headers and dependencies allow.
 const maxRowBytes = 2 * largestMaxValue
 
@@ -112,6 +116,9 @@ func (q *Queue) rowRegistration(row *storedRow, token string) (r store.Registrat
 	}
 	if row.GeneratedID != "" {
 		r.Ref.ID = row.GeneratedID
+	}
+	if r.Stamp != "" {
+		r.Stamp = rowStamp
 	}
 	if row.Pinned {
 		r.Pin = store.PinSpan

@@ -1,11 +1,13 @@
--- Registers the tasks of rows of a SQL outbox, but for those that are registered already.
+-- Registers the tasks of rows that a relay has read from a SQL outbox. It skips the rows that
+-- have been registered before.
 --
 -- (guard)
 -- (tokens)
 -- epoch              the one that the relay knew when it read the rows, or ''
 -- clock              the database's time then
 -- count, tokens...   one for each registration
--- (registration)...  a timing with a delay ends in ~ and the database's time at which that began
+-- (registration)...  a timing may end in ~ and the database's time at which its delay began;
+--                    < in place of ~ also lets the task be due in the past
 --
 -- Returns the current epoch. If that is not the relay's, nothing is registered.
 --use guard
@@ -28,28 +30,38 @@ if epoch ~= relays_epoch then
   return remember(epoch)
 end
 
--- The latest delay's start, by the database's clock and by Redis's. Calls take different times
--- to arrive, so without it a delay that began later could end earlier, and reverse a lane.
+-- A delay's start is known by the database's clock, and is converted to Redis's by the row's age.
+-- A call that is slow to arrive makes that conversion late, so a delay that began afterwards
+-- could end first and reverse a lane. To prevent that, this key has the latest start by both
+-- clocks, and no later start is converted to an earlier time.
 local DELAYS = PREFIX .. 'delays:' .. source
-local latest, newest
+local stored_start, latest_start
+
+local function to_redis_clock(began)
+  if not stored_start then
+    local in_database, in_redis = match(call('GET', DELAYS) or '', '^(%d+) (%d+)$')
+    stored_start = {in_database = (in_database or 0) + 0, in_redis = (in_redis or 0) + 0}
+    latest_start = stored_start
+  end
+  local earliest = stored_start.in_redis - math.max(stored_start.in_database - began, 0)
+  local in_redis = math.min(math.max(now - (database_now - began), earliest), now)
+  if began >= latest_start.in_database then
+    latest_start = {in_database = began, in_redis = in_redis}
+  end
+  return in_redis
+end
 
 -- remaining returns a timing with its delay shortened by the time that the row has waited.
 local function remaining(timing)
-  local delay, at, began = match(timing, '^%+(%d+)(.*)~(%d+)$')
+  local delay, at, mark, began = match(timing, '^%+(%d+)(.*)([~<])(%d+)$')
   if not delay then
     return timing
   end
-  if not latest then
-    local began_there, began_here = match(call('GET', DELAYS) or '', '^(%d+) (%d+)$')
-    latest = {there = (began_there or 0) + 0, here = (began_here or 0) + 0}
-    newest = latest
+  local due = to_redis_clock(began + 0) + delay
+  if mark == '<' and due < now then
+    return '@' .. digits[due]
   end
-  began = began + 0
-  local here = math.max(now - math.max(database_now - began, 0), latest.here - math.max(latest.there - began, 0))
-  if began >= newest.there then
-    newest = {there = began, here = here}
-  end
-  return '+' .. digits[math.max(math.min(here, now) + delay - now, 0)] .. at
+  return '+' .. digits[math.max(due - now, 0)] .. at
 end
 
 -- unregistered returns the tokens and the groups of the rows that have no token here.
@@ -82,8 +94,8 @@ local new_tokens, groups = unregistered({unpack(ARGV, arguments_read + 1, argume
 
 local function conclude()
   call_all('SADD', TOKENS, new_tokens)
-  if newest then
-    call('SET', DELAYS, digits[newest.there] .. ' ' .. digits[newest.here], 'EX', EPOCH_SPAN)
+  if latest_start then
+    call('SET', DELAYS, digits[latest_start.in_database] .. ' ' .. digits[latest_start.in_redis], 'EX', EPOCH_SPAN)
   end
   return remember(epoch)
 end

@@ -15,6 +15,9 @@ import (
 // call share them, and differ in the index that follows.
 const callIDLength = 22
 
+// callOf returns the ID of the Enqueue that wrote a row.
+func callOf(row store.RowID) string { return row.Token[:min(len(row.Token), callIDLength)] }
+
 // Enqueue writes tasks to tx, so that they are registered if and only if tx commits. It prepares
 // and validates them as [dueq.Queue.EnqueueMany] does, and returns their Refs. It does not need
 // Redis. After an error, none of the tasks is in tx.

@@ -33,9 +33,9 @@ type Config struct {
 	// Dialect is the kind of database.
 	Dialect Dialect
 
-	// Table names the table of tasks, with up to 56 ASCII letters, digits and underscores. Two
-	// more tables have the same name with _keys and _source added. The default is "dueq_outbox".
-	// Several namespaces may share the tables.
+	// Table names the table of tasks, with up to 56 ASCII letters, digits and underscores, and no
+	// digit first. Two more tables have the same name with _keys and _source added. The default
+	// is "dueq_outbox". Several namespaces may share the tables.
 	Table string
 
 	// KeyRetention is how long Once remembers a key, or [dueq.Forever]. The default is 60 days.
@@ -47,7 +47,7 @@ func (c *Config) validate() error {
 	case dialects[c.Dialect] == nil:
 		return invalid("Dialect", "it must be Postgres, MySQL or SQLite")
 	case !tableName.MatchString(c.Table):
-		return invalid("Table", "%.80q is no identifier of up to 56 letters, digits and underscores", c.Table)
+		return invalid("Table", "%.80q is no identifier: up to 56 ASCII letters, digits and underscores, with no digit first", c.Table)
 	case c.KeyRetention < 0:
 		return invalid("KeyRetention", "%v is negative", c.KeyRetention)
 	}

@@ -4,20 +4,21 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"math"
 	"slices"
 	"sync"
 	"time"
 
-	"github.com/dueq/dueq/internal/bridge"
 	"github.com/dueq/dueq/internal/store"
 )
 
 // passResult is what a pass has done.
 type passResult struct {
 	relayed int
-	// unfinished has the partitions that it was not asked for, or that failed. redisErr is the first failure.
+	// unfinished has the partitions that may still have rows: those that failed, or were left out.
 	unfinished partitionSet
-	redisErr   error
+	// redisErr is the error of the first partition that failed.
+	redisErr error
 	// refusal is the error of the first row that it has parked.
 	refusal error
 	// err says why it has stopped early.
@@ -40,43 +41,53 @@ type pass struct {
 func runPass(ctx context.Context, r *relay, partitions partitionSet, timeout time.Duration) passResult {
 	p := &pass{relay: r, store: r.engine.Store, timeout: timeout, active: slices.Clone(partitions), pins: pins{}}
 	err := p.run(ctx)
-	if p.result.err = cmp.Or(ctx.Err(), context.Cause(p.store.Life())); p.result.err == nil {
+	p.result.err = cmp.Or(ctx.Err(), context.Cause(p.store.Life()))
+	if p.result.err == nil {
 		p.result.err = r.tables.explain(ctx, err)
 	}
 	p.result.unfinished = p.active.complement()
 	return p.result
 }
 
-// run begins at the lowest row, since numbers are not in the order of commits. It moves up from
-// there only within a bound that it has fixed before: a row above the bound may have to follow a
-// lower one that was not committed yet when the pass went by.
+// run relays one batch, which is usually all. If more rows wait, it notes the last of them, so that
+// it ends even while new ones keep coming, and goes through the table up to there.
+//
+// It then starts from the lowest row again, because numbers are not in the order of commits. A
+// lower row that has committed since the first batch may have to precede one that is noted now.
 func (p *pass) run(ctx context.Context) error {
-	for rest := wholeTable; !p.active.empty(); {
+	rest := window{after: math.MinInt64, upTo: math.MaxInt64}
+	b, err := p.relayFirstBatch(ctx, rest)
+	if err != nil || !b.full {
+		return err
+	}
+	if rest.upTo, err = p.relay.tables.lastNumber(ctx); err != nil {
+		return err
+	}
+	for err == nil && b.full {
+		b, err = p.relayFirstBatch(ctx, rest)
+		rest.after = b.last
+	}
+	return err
+}
+
+// relayFirstBatch relays the first rows of a window, and reads them again for as long as an epoch proves stale.
+func (p *pass) relayFirstBatch(ctx context.Context, w window) (batch, error) {
+	for !p.active.empty() {
 		epochs := p.relay.knownEpochs()
-		b, err := p.relay.tables.read(ctx, rest, p.active)
+		b, err := p.relay.tables.read(ctx, w, p.active)
 		if err != nil {
-			return err
+			return b, err
 		}
-		switch stale, err := p.relayBatch(ctx, &b, epochs); {
-		case err != nil:
-			return err
-		case stale:
-		case !b.full:
-			return nil
-		case rest == wholeTable:
-			if rest.upTo, err = p.relay.tables.lastNumber(ctx); err != nil {
-				return err
-			}
-		default:
-			rest.after = b.last
+		if stale, err := p.relayBatch(ctx, &b, epochs); err != nil || !stale {
+			return b, err
 		}
 	}
-	return nil
+	return batch{}, nil
 }
 
 // relayBatch reports whether an epoch was stale, so that some rows must be read again.
 func (p *pass) relayBatch(ctx context.Context, b *batch, epochs []string) (stale bool, err error) {
-	tasks, err := p.decode(ctx, b.rows)
+	tasks, err := p.decode(ctx, b)
 	if err != nil {
 		return false, err
 	}
@@ -91,47 +102,60 @@ func (p *pass) relayBatch(ctx context.Context, b *batch, epochs []string) (stale
 		return stale, nil
 	}
 
-	ids := make([]rowID, len(confirmed))
-	for i, r := range confirmed {
-		ids[i] = parseRowID(r.Token)
-	}
-	if err := p.relay.tables.delete(ctx, ids); err != nil {
+	if err := p.relay.tables.delete(ctx, rowsOf(confirmed)); err != nil {
 		return false, err
 	}
-	p.result.relayed += len(ids)
+	p.result.relayed += len(confirmed)
 	p.tidy(ctx, b.source, confirmed)
 	return stale, nil
 }
 
-// decode returns the registrations of the rows that are valid, and parks the others.
-func (p *pass) decode(ctx context.Context, rows []row) ([]*store.Registration, error) {
-	decoded := make([]bridge.DecodedTask, len(rows))
-	var valid []*store.Registration
-	for i, r := range rows {
-		task := &decoded[i]
-		var refusal error
-		if *task, refusal = p.relay.engine.Decode(r.task, r.token); refusal != nil {
-			if err := p.park(ctx, r.rowID, refusal); err != nil {
+func rowsOf(tasks []*store.Registration) []store.RowID {
+	rows := make([]store.RowID, len(tasks))
+	for i, r := range tasks {
+		rows[i] = r.Row
+	}
+	return rows
+}
+
+// decode returns the registrations of a batch's valid rows, and parks the others.
+func (p *pass) decode(ctx context.Context, b *batch) (valid []*store.Registration, err error) {
+	for _, r := range b.rows {
+		task, refusal := p.relay.engine.Decode(r.task, r.Token)
+		if refusal != nil {
+			if err := p.park(ctx, r.RowID, refusal); err != nil {
 				return nil, err
 			}
 			continue
 		}
-		if task.Token = r.String(); task.Delay > 0 {
-			task.DelayFrom = r.created
-		}
-		p.pins.expect(r.call(), task.CallSize)
+		task.Row, task.DelayStart = r.RowID, delayStart(&task.Registration, r.created, b.readAt)
+		p.pins.expect(callOf(r.RowID), task.CallSize)
 		valid = append(valid, &task.Registration)
 	}
 	return valid, nil
 }
 
-func (p *pass) park(ctx context.Context, id rowID, refusal error) error {
+// delayStart lets a task's Delay, and its IgnoreAfter, count from its Enqueue.
+//
+// IgnoreAfter counts from the due time, so that is backdated. In a lane this could put the task
+// ahead of an earlier one. There it is backdated only if it has expired, and will never start.
+func delayStart(r *store.Registration, created, now int64) store.DelayStart {
+	overdue := time.Duration(now-created)*time.Millisecond - r.Delay
+	limit := r.Settings.IgnoreAfter
+	backdate := limit > 0 && r.RunAt.IsZero() && (r.Settings.Lane == "" || overdue > limit)
+	if r.Delay == 0 && !backdate {
+		return store.DelayStart{}
+	}
+	return store.DelayStart{At: created, Backdate: backdate}
+}
+
+func (p *pass) park(ctx context.Context, id store.RowID, refusal error) error {
 	if err := p.relay.tables.park(ctx, id, refusal); err != nil {
 		return err
 	}
 	table := p.relay.tables.names[0]
-	p.relay.engine.Log.Error("dueq: parked a row of the SQL outbox", "table", table, "row", id.number, "error", refusal)
-	p.result.refusal = cmp.Or(p.result.refusal, fmt.Errorf("row %d of %s is parked: %w", id.number, table, refusal))
+	p.relay.engine.Log.Error("dueq: parked a row of the SQL outbox", "table", table, "row", id.Number, "error", refusal)
+	p.result.refusal = cmp.Or(p.result.refusal, fmt.Errorf("row %d of %s is parked: %w", id.Number, table, refusal))
 	return nil
 }
 
@@ -176,11 +200,7 @@ func (p *pass) register(ctx context.Context, b *batch, tasks []*store.Registrati
 // tidy does what may fail once the rows are deleted: Run retires the tokens that are left, and pins run out.
 func (p *pass) tidy(ctx context.Context, source string, deleted []*store.Registration) {
 	p.eachPartition(ctx, deleted, func(ctx context.Context, partition int, tasks []*store.Registration) {
-		tokens := make([]string, len(tasks))
-		for i, r := range tasks {
-			tokens[i] = r.Token
-		}
-		_ = p.store.RetireTokens(ctx, source, partition, tokens)
+		_ = p.store.RetireTokens(ctx, source, partition, rowsOf(tasks))
 	})
 	ctx, cancel := context.WithTimeout(ctx, p.timeout)
 	defer cancel()

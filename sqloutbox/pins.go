@@ -7,9 +7,11 @@ import (
 	"github.com/dueq/dueq/internal/store"
 )
 
-// pins follows, by their IDs, the calls of Enqueue in which one task depends on another that
-// could end and vanish first. That one is pinned until all of the call's tasks are registered.
-// If relays share a call's rows, none of them knows when that is, and the pin runs out instead.
+// pins tracks the calls of Enqueue that have pinned a task, by the calls' IDs.
+//
+// A call pins a task that another of its tasks depends on, if the first could end and lose its
+// record before the second is registered. The pin comes off once one pass has registered all of
+// the call's tasks. If several passes share them, it runs out after an hour instead.
 type pins map[string]*pinningCall
 
 type pinningCall struct {
@@ -31,7 +33,7 @@ func (p pins) release(ctx context.Context, s *store.Store, registered []*store.R
 	var done pinningCall
 	for i := 0; i < len(registered) && len(p) > 0; i++ {
 		r := registered[i]
-		id := parseRowID(r.Token).call()
+		id := callOf(r.Row)
 		call := p[id]
 		if call == nil {
 			continue

@@ -19,9 +19,9 @@ const promptTimeout = 500 * time.Millisecond
 // Flush returns once the tasks that were committed before the call are in Redis. It works in
 // any replica, with or without Run, and concurrent calls share their work.
 //
-// A row that is refused as invalid or too large is parked: it stays in the table with its error,
-// which the Flush that meets it returns after it has relayed the others. After any other error
-// the rows that are left stay in the table, for Run or a later Flush.
+// The exception is a row that is refused as invalid or too large. It is parked: it stays in the
+// table with its error. Only the Flush that parks it returns that error, after it has relayed the
+// other rows. After any other error the rows that are left stay, for Run or a later Flush.
 func (o *Outbox) Flush(ctx context.Context) error {
 	err := o.engine.RequireUpgrade(ctx)
 	if err == nil {
@@ -154,7 +154,7 @@ func (s *sharedPasses) share(ctx context.Context, partitions partitionSet, pass 
 	}
 	number := s.begun.Add(1)
 	result := pass()
-	// A pass that its own caller has cut short says nothing to the others.
+	// A pass whose context has ended is incomplete, so the next caller runs its own.
 	if ctx.Err() == nil {
 		s.lastNumber, s.lastPartitions, s.lastResult = number, partitions, result
 	}

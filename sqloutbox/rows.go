@@ -21,26 +21,8 @@ const (
 
 var limitBatch = "LIMIT " + strconv.Itoa(batchRows)
 
-// A rowID names a row for good. The number alone would not, since a database can reuse it.
-type rowID struct {
-	number int64
-	token  string
-}
-
-// String returns the token as Redis keeps it.
-func (id rowID) String() string { return strconv.FormatInt(id.number, 10) + " " + id.token }
-
-func parseRowID(text string) rowID {
-	digits, token, _ := strings.Cut(text, " ")
-	number, _ := strconv.ParseInt(digits, 10, 64)
-	return rowID{number, token}
-}
-
-// call names the Enqueue that wrote the row.
-func (id rowID) call() string { return id.token[:min(len(id.token), callIDLength)] }
-
 type row struct {
-	rowID
+	store.RowID
 	created int64 // in Unix milliseconds, by the database's clock
 	size    int
 	task    []byte
@@ -60,14 +42,12 @@ type batch struct {
 // A window is the rows whose numbers are above after, and at most upTo.
 type window struct{ after, upTo int64 }
 
-var wholeTable = window{math.MinInt64, math.MaxInt64}
-
 // read returns the first rows of a window that are for some partitions, and are not parked.
 func (t *tables) read(ctx context.Context, w window, partitions partitionSet) (b batch, err error) {
 	var source sql.NullString
 	err = t.query(ctx, func(rows *sql.Rows) error {
 		var r row
-		err := rows.Scan(&r.number, &r.token, &r.created, &r.size, &r.task, &source, &b.readAt)
+		err := rows.Scan(&r.Number, &r.Token, &r.created, &r.size, &r.task, &source, &b.readAt)
 		b.rows = append(b.rows, r)
 		return err
 	}, fmt.Sprintf(`SELECT id, token, created_ms, length(task), CASE WHEN length(task) <= %d THEN task END, (%s), (SELECT {now})
@@ -109,9 +89,9 @@ func (t *tables) readLargeTasks(ctx context.Context, b *batch) error {
 			b.full = true
 			break
 		}
-		b.last, bytes = r.number, bytes+r.size
+		b.last, bytes = r.Number, bytes+r.size
 		if r.size > largeRowBytes {
-			if err := t.query(ctx, into(&r.task), "SELECT task FROM {rows} WHERE id = ? AND token = ?", r.number, r.token); err != nil {
+			if err := t.query(ctx, into(&r.task), "SELECT task FROM {rows} WHERE id = ? AND token = ?", r.Number, r.Token); err != nil {
 				return err
 			}
 			if r.task == nil {
@@ -123,35 +103,35 @@ func (t *tables) readLargeTasks(ctx context.Context, b *batch) error {
 	return nil
 }
 
-// lastNumber returns that of the namespace's last row, or 0.
+// lastNumber returns the highest number among the namespace's rows, or 0 if it has none.
 func (t *tables) lastNumber(ctx context.Context) (number int64, err error) {
 	err = t.query(ctx, into(&number), "SELECT id FROM {rows} WHERE namespace = ? ORDER BY id DESC LIMIT 1", t.namespace)
 	return number, err
 }
 
 // matching returns the condition that finds some rows, and its arguments.
-func matching(ids []rowID) (condition string, args []any) {
+func matching(ids []store.RowID) (condition string, args []any) {
 	numbers, tokens := make([]int64, len(ids)), make([]string, len(ids))
 	for i, id := range ids {
-		numbers[i], tokens[i] = id.number, id.token
+		numbers[i], tokens[i] = id.Number, id.Token
 	}
 	placeholders, numberArgs := list(numbers)
 	_, tokenArgs := list(tokens)
 	return "id IN " + placeholders + " AND token IN " + placeholders, append(numberArgs, tokenArgs...)
 }
 
-func (t *tables) delete(ctx context.Context, ids []rowID) error {
+func (t *tables) delete(ctx context.Context, ids []store.RowID) error {
 	condition, args := matching(ids)
 	return t.exec(ctx, "{delete rows} WHERE "+condition, args...)
 }
 
 // present returns which of some rows are still in the table.
-func (t *tables) present(ctx context.Context, ids []rowID) (map[rowID]bool, error) {
-	found := map[rowID]bool{}
+func (t *tables) present(ctx context.Context, ids []store.RowID) (map[store.RowID]bool, error) {
+	found := map[store.RowID]bool{}
 	condition, args := matching(ids)
 	err := t.query(ctx, func(rows *sql.Rows) error {
-		var id rowID
-		err := rows.Scan(&id.number, &id.token)
+		var id store.RowID
+		err := rows.Scan(&id.Number, &id.Token)
 		found[id] = true
 		return err
 	}, "SELECT id, token FROM {rows} WHERE "+condition, args...)
@@ -159,10 +139,10 @@ func (t *tables) present(ctx context.Context, ids []rowID) (map[rowID]bool, erro
 }
 
 // park keeps relays from reading a row again.
-func (t *tables) park(ctx context.Context, id rowID, refusal error) error {
+func (t *tables) park(ctx context.Context, id store.RowID, refusal error) error {
 	// The error can quote damaged bytes, which a column of text would refuse.
 	text := strings.ToValidUTF8(strings.ReplaceAll(fmt.Sprintf("%.1000s", refusal), "\x00", "?"), "?")
-	return t.exec(ctx, "UPDATE {rows} SET error = ? WHERE id = ? AND token = ?", text, id.number, id.token)
+	return t.exec(ctx, "UPDATE {rows} SET error = ? WHERE id = ? AND token = ?", text, id.Number, id.Token)
 }
 
 const selectSource = "SELECT name FROM {source} WHERE id = 1"

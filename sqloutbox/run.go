@@ -90,7 +90,8 @@ func (r *runner) mayPoll(ctx context.Context) bool {
 	return !errors.Is(err, store.ErrNotHeld)
 }
 
-// lead polls until another replica has the lock, or the database fails. Then another may fare better.
+// lead polls until another replica has the lock, or a query fails. It then releases the lock, since
+// another replica may still reach the database.
 func (r *runner) lead(ctx context.Context) {
 	term, end := context.WithCancel(ctx)
 	var loops sync.WaitGroup
@@ -153,20 +154,16 @@ func (r *runner) retireOrphans(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	retire := func(partition int, tokens []string) error {
-		ids := make([]rowID, len(tokens))
-		for i, token := range tokens {
-			ids[i] = parseRowID(token)
-		}
-		present, err := tables.present(ctx, ids)
+	retire := func(partition int, rows []store.RowID) error {
+		present, err := tables.present(ctx, rows)
 		if err != nil {
 			return err
 		}
-		return s.RetireTokens(ctx, source, partition, slices.DeleteFunc(tokens, func(token string) bool { return present[parseRowID(token)] }))
+		return s.RetireTokens(ctx, source, partition, slices.DeleteFunc(rows, func(row store.RowID) bool { return present[row] }))
 	}
 	return s.EachShard(ctx, func(partitions []int) error {
 		for _, partition := range partitions {
-			if err := s.EachToken(ctx, source, partition, func(tokens []string) error { return retire(partition, tokens) }); err != nil {
+			if err := s.UnretiredRows(ctx, source, partition, func(rows []store.RowID) error { return retire(partition, rows) }); err != nil {
 				return err
 			}
 		}

@@ -20,7 +20,7 @@ type tables struct {
 	db        *sql.DB
 	dialect   *dialect
 	namespace string
-	// names has those of the tables, in the order of createStatements.
+	// names has the tables' names, in the order of createStatements.
 	names []string
 	parts *strings.Replacer
 	// verified is set once the dialect and the tables have been found in order.

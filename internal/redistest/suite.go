@@ -20,12 +20,15 @@ const (
 // Main is the TestMain of a package that calls Target or Each. It sets the default
 // of -parallel, stops the Clusters that the tests have shared, calls stop for whatever
 // else they have, and fails if a goroutine is left.
-func Main(m *testing.M, stop ...func()) {
+func Main(m *testing.M, stop ...func()) { MainIgnoring(m, nil, stop...) }
+
+// MainIgnoring is Main for tests of a library that leaves goroutines which nobody can end.
+func MainIgnoring(m *testing.M, goroutines []goleak.Option, stop ...func()) {
 	if err := flag.Set("test.parallel", fmt.Sprint(parallelTests)); err != nil {
 		panic(err)
 	}
 	debug.SetGCPercent(gcPercent)
-	goleak.VerifyTestMain(suite{m, append(stop, clusters.stop)})
+	goleak.VerifyTestMain(suite{m, append(stop, clusters.stop)}, goroutines...)
 }
 
 type suite struct {

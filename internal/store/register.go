@@ -34,10 +34,10 @@ type Registration struct {
 	DependsOn []Dependency
 	// Pin keeps its record, whatever its retention, until Unpin or for that long.
 	Pin time.Duration
-	// Token names the row of a SQL outbox that it comes from, if it does.
-	Token string
-	// DelayFrom is when that row's Delay began, in Unix milliseconds by the database's clock.
-	DelayFrom int64
+	// Row names the row of a SQL outbox that it comes from, if it does.
+	Row RowID
+	// DelayStart says when that row's Delay began, if that matters.
+	DelayStart DelayStart
 
 	// Outcome is set by the registration, which for Merged and Updated also changes Ref.
 	Outcome Registered
@@ -63,7 +63,7 @@ func (s *Store) terms(r *Registration) string {
 
 // like says whether another registration can be in a group with one that has no terms.
 func (r *Registration) like(other *Registration) bool {
-	return r.Settings == other.Settings && r.Delay == other.Delay && r.DelayFrom == other.DelayFrom && r.RunAt.Equal(other.RunAt) &&
+	return r.Settings == other.Settings && r.Delay == other.Delay && r.DelayStart == other.DelayStart && r.RunAt.Equal(other.RunAt) &&
 		other.Item.Digest == "" && other.Stamp == "" && other.Pin == 0 && len(other.DependsOn) == 0
 }
 
@@ -158,8 +158,5 @@ func (r *Registration) timing() (text string) {
 	if !r.RunAt.IsZero() {
 		text += "@" + timeArg(r.RunAt)
 	}
-	if r.DelayFrom != 0 {
-		text += "~" + strconv.FormatInt(r.DelayFrom, 10)
-	}
-	return text
+	return text + r.DelayStart.encode()
 }

@@ -3,6 +3,8 @@ package store
 import (
 	"context"
 	"slices"
+	"strconv"
+	"strings"
 
 	"github.com/redis/go-redis/v9"
 )
@@ -12,7 +14,41 @@ var (
 	retireScript       = idempotent("retire")
 )
 
-// Rows are registrations for one partition, read together from a SQL outbox. Each has a Token.
+// A RowID names a row of a SQL outbox for good. The number alone would not, since a database can reuse it.
+type RowID struct {
+	Number int64
+	Token  string
+}
+
+// encode returns the token as Redis keeps it. The number lets a relay find its row again.
+func (id RowID) encode() string { return strconv.FormatInt(id.Number, 10) + " " + id.Token }
+
+func parseRowID(text string) RowID {
+	digits, token, _ := strings.Cut(text, " ")
+	number, _ := strconv.ParseInt(digits, 10, 64)
+	return RowID{number, token}
+}
+
+// DelayStart is when a row's Delay began. The zero value is at its registration.
+type DelayStart struct {
+	// At is in Unix milliseconds, by the database's clock.
+	At int64
+	// Backdate makes the task due when its Delay ended, even if that was before its registration.
+	Backdate bool
+}
+
+// encode returns the end of a timing, as lua/register_rows.lua takes it.
+func (d DelayStart) encode() string {
+	switch {
+	case d.At == 0:
+		return ""
+	case d.Backdate:
+		return "<" + strconv.FormatInt(d.At, 10)
+	}
+	return "~" + strconv.FormatInt(d.At, 10)
+}
+
+// Rows are registrations for one partition, read together from a SQL outbox.
 // lua/lib/tokens.lua describes how tokens and epochs give each row one effect.
 type Rows struct {
 	// Source names the outbox's tables.
@@ -38,7 +74,7 @@ func (s *Store) RegisterRows(ctx context.Context, rows Rows) (confirmed []*Regis
 		groups := s.appendGroups(nil, batch)
 		args := append(make([]any, 0, 4+len(batch)+len(groups)), rows.Source, rows.Epoch, rows.ReadAt, len(batch))
 		for _, r := range batch {
-			args = append(args, r.Token)
+			args = append(args, r.Row.encode())
 		}
 		reply, err := s.send(ctx, call{script: registerRowsScript, partition: rows.Partition, args: append(args, groups...), durable: len(batch) > 0})
 		if err != nil {
@@ -53,11 +89,11 @@ func (s *Store) RegisterRows(ctx context.Context, rows Rows) (confirmed []*Regis
 }
 
 // RetireTokens lets go of the tokens of rows whose deletion has been committed.
-func (s *Store) RetireTokens(ctx context.Context, source string, partition int, tokens []string) error {
-	for batch := range slices.Chunk(tokens, 2*batchTasks) {
+func (s *Store) RetireTokens(ctx context.Context, source string, partition int, rows []RowID) error {
+	for batch := range slices.Chunk(rows, 2*batchTasks) {
 		args := append(make([]any, 0, 1+len(batch)), source)
-		for _, token := range batch {
-			args = append(args, token)
+		for _, row := range batch {
+			args = append(args, row.encode())
 		}
 		if _, err := s.send(ctx, call{script: retireScript, partition: partition, args: args}); err != nil {
 			return err
@@ -66,8 +102,8 @@ func (s *Store) RetireTokens(ctx context.Context, source string, partition int, 
 	return nil
 }
 
-// EachToken passes a partition's tokens that are not retired to fn, some at a time.
-func (s *Store) EachToken(ctx context.Context, source string, partition int, fn func(tokens []string) error) error {
+// UnretiredRows calls fn with the rows whose tokens a partition has not retired, some at a time.
+func (s *Store) UnretiredRows(ctx context.Context, source string, partition int, fn func([]RowID) error) error {
 	key := s.partitions[partition].prefix + "tokens:" + source
 	for cursor, more := uint64(0), true; more; more = cursor != 0 {
 		scan, err := direct(ctx, s, func() (*redis.ScanCmd, error) {
@@ -79,7 +115,11 @@ func (s *Store) EachToken(ctx context.Context, source string, partition int, fn 
 		}
 		var tokens []string
 		tokens, cursor = scan.Val()
-		for batch := range slices.Chunk(tokens, batchTasks) {
+		rows := make([]RowID, len(tokens))
+		for i, token := range tokens {
+			rows[i] = parseRowID(token)
+		}
+		for batch := range slices.Chunk(rows, batchTasks) {
 			if err := fn(batch); err != nil {
 				return err
 			}

@@ -146,6 +146,21 @@ func TestARelayThatThawsBeforeItsDeleteSparesARowWithTheSameNumber(t *testing.T)
 	})
 }
 
+// Here a relay of the same process reads the older Update last, and registers it first.
+func TestTheNewerUpdateWinsWhicheverRelayReadsFirst(t *testing.T) {
+	each(t, func(r *rig) {
+		frozen, hook := r.intercepted("register_rows")
+		r.commit(numbered(2, dueq.Task{Type: "a", Mode: dueq.Update("k")})...)
+		newer := r.number("SELECT max(id) FROM dueq_outbox")
+		thaw := frozen.freeze(hook, true)
+		r.exec(fmt.Sprint("UPDATE dueq_outbox SET error = 'held back' WHERE id = ", newer))
+		r.flush()
+		r.ok(thaw())
+		r.holds(0, 1)
+		r.runs("[1]")
+	})
+}
+
 // crashBeforeDelete registers the committed rows, and leaves them in the table.
 func (r *rig) crashBeforeDelete(hook *interceptor) {
 	r.t.Helper()

@@ -172,6 +172,27 @@ func TestADelayCountsFromEnqueue(t *testing.T) {
 	})
 }
 
+func TestIgnoreAfterCountsFromEnqueue(t *testing.T) {
+	each(t, func(r *rig) {
+		r.commit(
+			dueq.Task{Type: "a", Payload: 0, IgnoreAfter: time.Minute},
+			dueq.Task{Type: "a", Payload: 1, IgnoreAfter: time.Minute, Delay: time.Minute},
+			dueq.Task{Type: "a", Payload: 2, IgnoreAfter: time.Minute, Policy: policy.Queue()},
+			dueq.Task{Type: "a", Payload: 3, IgnoreAfter: time.Minute, Mode: dueq.Update("k")},
+			// In a lane, a task that may still start stays behind the earlier ones.
+			dueq.Task{Type: "a", Payload: 4, Policy: policy.Queue()},
+			dueq.Task{Type: "a", Payload: 5, IgnoreAfter: time.Hour, Policy: policy.Queue()})
+		timely := r.commit(dueq.Task{Type: "b", IgnoreAfter: time.Hour})
+		r.exec("UPDATE dueq_outbox SET created_ms = created_ms - 40 * 60 * 1000")
+		r.flush()
+		r.ok(errOf(r.queue.Compensate(r.ctx)))
+		r.runs("[4 5]")
+		expect.Equal(r.t, "the ignored tasks", must(r.queue.Stats(r.ctx)).Ignored, 4)
+		s := r.get(timely[0])
+		expect.Equal(r.t, "how long the other was due before its relay", s.CreatedAt.Sub(s.Due).Round(5*time.Minute), 40*time.Minute)
+	})
+}
+
 // A relay that is slow between its read and its call makes a task due later. The next must not overtake it.
 func TestEqualDelaysEndInOrder(t *testing.T) {
 	t.Parallel()

@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"go.uber.org/goleak"
 	_ "modernc.org/sqlite"
 
 	"github.com/dueq/dueq"
@@ -20,7 +21,10 @@ import (
 	"github.com/dueq/dueq/sqloutbox"
 )
 
-func TestMain(m *testing.M) { redistest.Main(m, sqltest.Stop) }
+func TestMain(m *testing.M) {
+	gormCache := goleak.IgnoreTopFunction("gorm.io/gorm/internal/lru.NewLRU[...].func1")
+	redistest.MainIgnoring(m, []goleak.Option{gormCache}, sqltest.Stop)
+}
 
 // patience bounds every wait in a test. It is long, since it only turns a hang into a failure.
 const patience = 60 * time.Second

@@ -113,7 +113,7 @@ func (c *checker) assignRuns(rows map[int]*committedRow) {
 }
 
 // checkSingleEffect wants all runs of a row to come from one registration. If a failover
-// undoes that, the next must have the same IdempotencyKey, unless the row merges.
+// undoes that, the next must have the same IdempotencyKey, unless the row has a Mode.
 func (c *checker) checkSingleEffect(r *committedRow) {
 	type effect struct {
 		ref     dueq.Ref
@@ -127,14 +127,14 @@ func (c *checker) checkSingleEffect(r *committedRow) {
 		if c.stands(run) {
 			standing[e] = true
 		}
-		if r.ID != "" && run.Ref != r.Ref {
+		if !r.hasMode() && run.Ref != r.Ref {
 			c.report(oneEffect, "job %d ran as %v, though Enqueue returned %v", r.Serial, run.Ref, r.Ref)
 		}
 	}
 	switch {
 	case len(standing) > 1:
 		c.report(oneEffect, "job %d was registered more than once: %v", r.Serial, standing)
-	case len(keys) > 1 && r.Type != merged:
+	case len(keys) > 1 && !r.hasMode():
 		c.report(oneEffect, "job %d of %v ran under several idempotency keys: %v", r.Serial, r.Ref, keys)
 	case len(keys) > 1:
 		c.losses[rekeyedRows]++

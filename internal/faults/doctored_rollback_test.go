@@ -97,7 +97,7 @@ func TestARollbackExcusesOnlyWhatItCanUndo(t *testing.T) {
 			h.addRow(plain, "repeated", inside, after)
 			h.addSecondEffect("repeated", "repeated", inside+10)
 		}},
-		"a merging row runs under a second IdempotencyKey": {oneEffect, rekeyedRows, false, func(h *history) {
+		"a row with a Mode runs under a second IdempotencyKey": {oneEffect, rekeyedRows, false, func(h *history) {
 			h.addRow(merged, "rekeyed", inside, after)
 			h.addSecondEffect("rekeyed", "other", inside+10)
 		}},
@@ -146,9 +146,10 @@ func TestARollbackLeavesNoExcuseFor(t *testing.T) {
 			h.addTask(plain, "stuck", job{}, inside, inside+10)
 			h.final("stuck").State = dueq.Waiting
 		}},
-		"a second IdempotencyKey of a row that does not merge": {oneEffect, func(h *history) {
-			h.addRow(updated, "rekeyed", inside, after)
-			h.addSecondEffect("rekeyed", "other", inside+10)
+		"a second IdempotencyKey of a row without a Mode": {oneEffect, func(h *history) {
+			h.addRow(plain, "rekeyed", inside, after)
+			h.addSecondEffect("rekeyed", "rekeyed", inside+10)
+			h.start("again").IdempotencyKey = "new"
 		}},
 		"runs that are on record and overlap": {laneBound, func(h *history) {
 			h.addTask(queued, "one", job{}, inside, inside+20)

@@ -52,6 +52,8 @@ type row struct {
 	Serial int
 }
 
+func (r row) hasMode() bool { return r.ID == "" }
+
 // A commit is a COMMIT that returned nil. A transaction without one may have committed too.
 type commit struct {
 	Transaction int

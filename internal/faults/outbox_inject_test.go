@@ -68,9 +68,11 @@ func (s *suite) freezeUntilOvertaken(victim *process) injected {
 	return frozen
 }
 
-// freezePastEpoch freezes a relay that has read rows, and ends the epochs before it goes on,
-// so that Redis has forgotten those rows' tokens. An epoch would take a minute to expire.
+// freezePastEpoch freezes relays that have read rows, and ends the epochs before they go on,
+// so that Redis has forgotten those rows' tokens. An epoch would take a minute to expire. It
+// takes two relays, since one may know no epoch yet, or meet another fault before it sends.
 func (s *suite) freezePastEpoch() injected {
+	first := s.suspend(s.catchAt(afterSelect))
 	frozen := s.freezeUntilOvertaken(s.catchAt(afterSelect))
 	source := column[string](s, "SELECT name FROM dueq_outbox_source")[0]
 	thaw, rdb := frozen.end, s.rdb
@@ -79,6 +81,7 @@ func (s *suite) freezePastEpoch() injected {
 			// If a fault of Redis fails this, it is an ordinary freeze.
 			rdb.Del(s.t.Context(), strings.TrimSuffix(key, "counters")+"epoch:"+source)
 		}
+		first.end()
 		thaw()
 	}
 	return frozen

@@ -24,7 +24,7 @@ const (
 	repeatedTicks      loss = "ticks that fired again"
 	lostRows           loss = "committed rows whose task vanished"
 	repeatedRows       loss = "rows that were registered again and kept their IdempotencyKey"
-	rekeyedRows        loss = "merging rows that ran under a second IdempotencyKey"
+	rekeyedRows        loss = "rows with a Mode that ran under a second IdempotencyKey"
 )
 
 const (

@@ -100,7 +100,7 @@ func (p sqlProducer) transact(next plan) error {
 
 // flush has time enough to go on after the usual freeze.
 func (p sqlProducer) flush() error {
-	ctx, cancel := context.WithTimeout(context.Background(), overtakeLimit+longestFault)
+	ctx, cancel := context.WithTimeout(context.Background(), overtakeLimit+longestFault+lease)
 	defer cancel()
 	began := now()
 	if err := p.outbox.Flush(ctx); err != nil {

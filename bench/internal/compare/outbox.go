@@ -27,7 +27,7 @@ var Outbox = Suite{
 
 const (
 	fleetSize = 5
-	// outboxSlots is the number with which River was fastest.
+	// outboxSlots is the number that River has in its own benchmark.
 	outboxSlots = 2000
 )
 
@@ -35,7 +35,7 @@ var (
 	transactions = &scenario{
 		name: "transactions", measure: flow,
 		spec:    agent.Spec{Callers: 50, Slots: outboxSlots},
-		entries: entries{rig.Dueq: {tasks: 20_000}, rig.River: {tasks: 20_000, tuning: riverThroughput}},
+		entries: entries{rig.Dueq: {tasks: 15_000}, rig.River: {tasks: 15_000, tuning: riverThroughput}},
 	}
 	committed = &scenario{
 		name: "committed backlog", measure: backlog,
@@ -64,7 +64,7 @@ var (
 	flushedTransactions, flushedCommits, flushedRareCommits = flushed(transactions), flushed(commits), flushed(rareCommits)
 
 	riverThroughput = agent.Tuning{Cooldown: 2 * time.Millisecond, Poll: 20 * time.Millisecond}
-	riverLatency    = agent.Tuning{Cooldown: time.Millisecond, Poll: 20 * time.Millisecond, NotifyCooldown: time.Millisecond}
+	riverLatency    = agent.Tuning{Cooldown: time.Millisecond, Poll: time.Millisecond, NotifyCooldown: time.Millisecond}
 )
 
 // flushed returns a scenario in which dueq calls Flush after each commit. River runs

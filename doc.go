@@ -19,8 +19,9 @@
 //  6. Every script's work is bounded, and every key has an end of life.
 //  7. No task starts before its dependencies are met.
 //  8. Each tick of a [Schedule] fires once, with any number of replicas.
+//  9. A task that package sqloutbox writes in a SQL transaction is registered once
+//     if that commits, and otherwise never.
 //
 // A handler can run twice, so its side effects should be idempotent:
-// [Attempt.IdempotencyKey] is there for that. Package sqloutbox registers tasks
-// in the application's SQL transactions.
+// [Attempt.IdempotencyKey] is there for that.
 package dueq

@@ -55,23 +55,39 @@ func runPass(ctx context.Context, r *relay, partitions partitionSet, timeout tim
 // It then starts from the lowest row again, because numbers are not in the order of commits. A
 // lower row that has committed since the first batch may have to precede one that is noted now.
 func (p *pass) run(ctx context.Context) error {
-	rest := window{after: math.MinInt64, upTo: math.MaxInt64}
-	b, err := p.relayFirstBatch(ctx, rest)
+	b, err := p.relayFirstBatch(ctx, nil)
 	if err != nil || !b.full {
 		return err
 	}
-	if rest.upTo, err = p.relay.tables.lastNumber(ctx); err != nil {
+	last, err := p.relay.tables.lastNumber(ctx)
+	if err != nil {
 		return err
 	}
-	for err == nil && b.full {
-		b, err = p.relayFirstBatch(ctx, rest)
-		rest.after = b.last
-	}
-	return err
+	return p.relayUpTo(ctx, last)
 }
 
-// relayFirstBatch relays the first rows of a window, and reads them again for as long as an epoch proves stale.
-func (p *pass) relayFirstBatch(ctx context.Context, w window) (batch, error) {
+// relayUpTo goes through the table in narrow windows. Postgres's statistics often still take the
+// table for empty, and it would then sort all that is left of the backlog for each batch.
+func (p *pass) relayUpTo(ctx context.Context, last int64) error {
+	const narrowest = 2 * batchRows
+	w, width := window{after: math.MinInt64, upTo: last}, int64(narrowest)
+	for {
+		b, err := p.relayFirstBatch(ctx, &w)
+		if err != nil || !b.full && w.upTo == last {
+			return err
+		}
+		if b.full {
+			w.after, width = b.last, narrowest
+		} else {
+			w.after, width = w.upTo, 2*width
+		}
+		w.upTo = min(w.after+width, last)
+	}
+}
+
+// relayFirstBatch relays the first rows of a window, or of the table if w is nil. It reads them again
+// for as long as an epoch proves stale.
+func (p *pass) relayFirstBatch(ctx context.Context, w *window) (batch, error) {
 	for !p.active.empty() {
 		epochs := p.relay.knownEpochs()
 		b, err := p.relay.tables.read(ctx, w, p.active)

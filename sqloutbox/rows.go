@@ -19,6 +19,9 @@ const (
 	largeRowBytes = batchBytes / batchRows
 )
 
+// manyRows is more than a batch has while the relay keeps up, and the table is small.
+const manyRows = batchRows / 2
+
 var limitBatch = "LIMIT " + strconv.Itoa(batchRows)
 
 type row struct {
@@ -42,8 +45,12 @@ type batch struct {
 // A window is the rows whose numbers are above after, and at most upTo.
 type window struct{ after, upTo int64 }
 
-// read returns the first rows of a window that are for some partitions, and are not parked.
-func (t *tables) read(ctx context.Context, w window, partitions partitionSet) (b batch, err error) {
+// read returns the first rows that are for some partitions and are not parked, within w unless it is nil.
+func (t *tables) read(ctx context.Context, w *window, partitions partitionSet) (b batch, err error) {
+	filter, args := partitionFilter(partitions), []any{t.namespace}
+	if w != nil {
+		filter, args = filter+" AND id > ? AND id <= ?", append(args, w.after, w.upTo)
+	}
 	var source sql.NullString
 	err = t.query(ctx, func(rows *sql.Rows) error {
 		var r row
@@ -51,8 +58,8 @@ func (t *tables) read(ctx context.Context, w window, partitions partitionSet) (b
 		b.rows = append(b.rows, r)
 		return err
 	}, fmt.Sprintf(`SELECT id, token, created_ms, length(task), CASE WHEN length(task) <= %d THEN task END, (%s), (SELECT {now})
-		FROM {rows} WHERE namespace = ? AND id > ? AND id <= ? AND error IS NULL%s ORDER BY id %s`,
-		largeRowBytes, selectSource, partitionFilter(partitions), limitBatch), t.namespace, w.after, w.upTo)
+		FROM {rows} WHERE namespace = ? AND error IS NULL%s ORDER BY id %s`,
+		largeRowBytes, selectSource, filter, limitBatch), args...)
 	if err != nil || len(b.rows) == 0 {
 		return batch{}, err
 	}
@@ -120,8 +127,22 @@ func matching(ids []store.RowID) (condition string, args []any) {
 	return "id IN " + placeholders + " AND token IN " + placeholders, append(numberArgs, tokenArgs...)
 }
 
+// matchingRange is matching for many rows on Postgres. That keeps a statement's plan as the table
+// grows, and for a long list of numbers it would have planned to scan the table. IS TRUE makes it
+// look the tokens up in a hash table, instead of planning a join.
+func matchingRange(ids []store.RowID) (condition string, args []any) {
+	lowest, highest, tokens := ids[0].Number, ids[0].Number, make([]string, len(ids))
+	for i, id := range ids {
+		lowest, highest, tokens[i] = min(lowest, id.Number), max(highest, id.Number), id.Token
+	}
+	return "id BETWEEN ? AND ? AND (token IN (SELECT unnest(string_to_array(?, ' ')))) IS TRUE", []any{lowest, highest, strings.Join(tokens, " ")}
+}
+
 func (t *tables) delete(ctx context.Context, ids []store.RowID) error {
 	condition, args := matching(ids)
+	if t.dialect.deletesByRange && len(ids) > manyRows {
+		condition, args = matchingRange(ids)
+	}
 	return t.exec(ctx, "{delete rows} WHERE "+condition, args...)
 }
 

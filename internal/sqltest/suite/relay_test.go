@@ -99,6 +99,23 @@ func TestAnOpenTransactionIsNeitherSkippedNorInTheWay(t *testing.T) {
 	})
 }
 
+func TestOneFlushTakesABacklogWithGapsInItsNumbers(t *testing.T) {
+	withRealRedis(t, func(r *rig) {
+		r.commit(numbered(3000, dueq.Task{Type: "a"})...)
+		r.exec("UPDATE dueq_outbox SET id = id * 1000000 WHERE id > 2400")
+		r.exec("UPDATE dueq_outbox SET id = id * 7 WHERE id BETWEEN 1200 AND 2400")
+		r.flush()
+		r.holds(0, 3000)
+		var payloads []int
+		for s, err := range r.queue.List(r.ctx, dueq.Filter{Type: "a"}) {
+			r.ok(err)
+			payloads = append(payloads, 0)
+			r.ok(s.DecodePayload(&payloads[len(payloads)-1]))
+		}
+		expect.Equal(r.t, "the payloads", fmt.Sprint(payloads), upTo(3000))
+	})
+}
+
 func TestLargeRowsArriveInOrder(t *testing.T) {
 	withRealRedis(t, func(r *rig) {
 		tasks := numbered(30, dueq.Task{Type: "a"})

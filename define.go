@@ -2,7 +2,6 @@ package dueq
 
 import (
 	"context"
-	"maps"
 	"slices"
 )
 
@@ -15,14 +14,13 @@ type Definition[P any] struct {
 // Define returns the definition of defaults.Type. Each shape function derives
 // settings of a task, such as its lane's key, from its payload.
 func Define[P any](defaults Task, shape ...func(P, *Task)) Definition[P] {
-	defaults.Headers = maps.Clone(defaults.Headers)
-	return Definition[P]{defaults, slices.Clone(shape)}
+	return Definition[P]{defaults.clone(), slices.Clone(shape)}
 }
 
 // Task returns a task to register. An empty id is generated at registration.
 func (d Definition[P]) Task(id string, payload P) Task {
-	t := d.defaults
-	t.ID, t.Payload, t.Headers = id, payload, maps.Clone(t.Headers)
+	t := d.defaults.clone()
+	t.ID, t.Payload = id, payload
 	for _, shape := range d.shape {
 		shape(payload, &t)
 	}

@@ -65,3 +65,25 @@ func TestAPayloadThatDoesNotDecodeFailsPermanently(t *testing.T) {
 		}
 	})
 }
+
+func TestShapesAndPrepareShareNoDependenciesBetweenTasks(t *testing.T) {
+	// With room to spare, even an append would be shared.
+	needs := append(make([]dueq.Dependency, 0, 4), dueq.Dependency{Type: "extract"})
+	load := dueq.Define(dueq.Task{Type: "load", DependsOn: needs}, func(day string, task *dueq.Task) {
+		task.DependsOn[0].ID = day
+		task.DependsOn = append(task.DependsOn, dueq.Dependency{Type: "rates", ID: day})
+	})
+	needs[0].Type = "changed afterwards"
+	prepare := func(_ context.Context, task *dueq.Task) { task.DependsOn[0].ShardKey += task.ID }
+	eachWith(t, dueq.Config{Prepare: prepare}, func(r *rig) {
+		tasks := []dueq.Task{load.Task("1", "monday"), load.Task("2", "tuesday"), {}}
+		tasks[2] = tasks[0]
+		tasks[2].ID = "3"
+		r.ok(errOf(r.EnqueueMany(r.ctx, tasks)))
+		for id, day := range map[string]string{"1": "monday", "2": "tuesday", "3": "monday"} {
+			wantList(r.t, "the dependencies of "+id, r.get(load.Ref(id)).Task.DependsOn,
+				dueq.Dependency{Type: "extract", ID: day, ShardKey: id}, dueq.Dependency{Type: "rates", ID: day})
+		}
+		expect.Equal(r.t, "the caller's dependency", tasks[0].DependsOn[0], dueq.Dependency{Type: "extract", ID: "monday"})
+	})
+}

@@ -3,7 +3,6 @@ package dueq
 import (
 	"context"
 	"fmt"
-	"maps"
 
 	"github.com/dueq/dueq/internal/store"
 )
@@ -134,9 +133,10 @@ func (q *Queue) prepare(ctx context.Context, t *Task) *Task {
 	if q.cfg.Prepare == nil {
 		return t
 	}
-	prepared := *t
-	prepared.Headers = make(map[string]string, len(t.Headers))
-	maps.Copy(prepared.Headers, t.Headers)
+	prepared := t.clone()
+	if prepared.Headers == nil {
+		prepared.Headers = map[string]string{}
+	}
 	q.cfg.Prepare(ctx, &prepared)
 	return &prepared
 }

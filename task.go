@@ -2,6 +2,8 @@ package dueq
 
 import (
 	"cmp"
+	"maps"
+	"slices"
 	"strings"
 	"time"
 	"unicode"
@@ -90,6 +92,13 @@ type Task struct {
 }
 
 func (t *Task) ref() Ref { return Ref{t.Type, t.ID, t.ShardKey} }
+
+// clone returns a copy that shares nothing with t but its Payload.
+func (t *Task) clone() Task {
+	copied := *t
+	copied.Headers, copied.DependsOn = maps.Clone(t.Headers), slices.Clone(t.DependsOn)
+	return copied
+}
 
 func (t *Task) validate() error {
 	if err := cmp.Or(

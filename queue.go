@@ -48,7 +48,10 @@ type Config struct {
 	Logger *slog.Logger
 
 	// Prepare may change each task before it is validated and registered. The
-	// task's Headers are a copy, and never nil.
+	// task's Headers and DependsOn are copies, and Headers is never nil.
+	//
+	// At a schedule's tick the Payload is already encoded, and has a private type: Prepare can
+	// replace it, but not read it. If Prepare panics there, the tick is logged and tried again.
 	Prepare func(context.Context, *Task)
 
 	// Observe is called after each outcome that this process has stored. It may

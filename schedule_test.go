@@ -1,6 +1,7 @@
 package dueq_test
 
 import (
+	"context"
 	"fmt"
 	"reflect"
 	"slices"
@@ -302,5 +303,33 @@ func TestDamagedSchedulesStopNoOtherAndSpinNothing(t *testing.T) {
 		r.until("the next tick has fired", func() bool { return r.isKept(s.Ref("report", hourTick(301))) })
 		r.until("the damage is logged", func() bool { return strings.Contains(log.String(), "wrong type") })
 		r.awaitQuiet(proxy)
+	})
+}
+
+type panickingJSON struct{}
+
+func (panickingJSON) MarshalJSON() ([]byte, error) { panic("on purpose") }
+
+func TestAPanicWhileATickIsPreparedHoldsUpOnlyThatSchedule(t *testing.T) {
+	onCalendar(t, func(r *rig) {
+		for _, task := range []dueq.Task{{Type: "asserts", Payload: 1}, {Type: "marshals", URL: "https://example.com/"}, {Type: "sound"}} {
+			r.ok(r.SetSchedule(r.ctx, dueq.Schedule{Name: task.Type, Cron: "@hourly", Tasks: []dueq.Task{task}}))
+		}
+		faulty := r.replica(r.server.URL(), dueq.Config{Prepare: func(_ context.Context, task *dueq.Task) {
+			switch task.Type {
+			case "asserts":
+				task.Headers["number"] = fmt.Sprint(task.Payload.(int))
+			case "marshals":
+				task.Payload = panickingJSON{}
+			}
+		}})
+		r.advanceTo(hourTick(1))
+		report, err := faulty.Compensate(r.ctx)
+		expect.Equal(r.t, "the panics that are reported", strings.Count(fmt.Sprint(err), "preparing its tasks panicked"), 2)
+		expect.Equal(r.t, "the ticks that fired", report.Fired, 1)
+
+		r.server.Advance(10 * time.Second)
+		r.ok(errOf(r.Compensate(r.ctx)))
+		expect.Equal(r.t, "the tasks", r.count(dueq.Filter{}), 3)
 	})
 }

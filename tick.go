@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"time"
@@ -140,7 +141,7 @@ func (q *Queue) fireDue(ctx context.Context, name string) (all firing, fired int
 		for ; !state.Next.IsZero() && !state.Next.After(now) && !change.Full(); fired++ {
 			k := tick{at: p.local(state.Next), previous: state.Last, kept: state.Kept}
 			k.arrived = fired == 0 && q.keptHaveArrived(ctx, p)
-			f, err := q.addTick(ctx, change, p, k)
+			f, err := q.addTickSafely(ctx, change, p, k)
 			if err != nil {
 				return nil, err
 			}
@@ -183,6 +184,17 @@ func (q *Queue) addTick(ctx context.Context, change *store.ScheduleChange, p *pl
 		change.Messages = append(change.Messages, q.store.RegisterMessage(&f.registrations[i]))
 	}
 	return f, err
+}
+
+// addTickSafely is addTick for the compensation loop. A panic in Config.Prepare, or in the
+// marshaling of a payload that it sets, would otherwise end each replica in turn.
+func (q *Queue) addTickSafely(ctx context.Context, change *store.ScheduleChange, p *plan, k tick) (f firing, err error) {
+	defer func() {
+		if panicked := recover(); panicked != nil {
+			err = fmt.Errorf("preparing its tasks panicked: %v\n%s", panicked, debug.Stack())
+		}
+	}()
+	return q.addTick(ctx, change, p, k)
 }
 
 // unpinTick lets go of the tasks that a firing had pinned. If it cannot, the pins run out.

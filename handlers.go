@@ -16,7 +16,7 @@ const anyURL = ""
 // handlers is what has been given to a worker's Handle and Use.
 type handlers struct {
 	mu         sync.Mutex
-	byType     map[string]Handler
+	byType     map[string]*chain
 	middleware []func(Handler) Handler
 	built      atomic.Pointer[handlerSet] // nil after a change
 }
@@ -30,6 +30,38 @@ type handlerSet struct {
 	digest string
 }
 
+// A chain is a handler within its middleware. Each middleware wraps it once, since wrapping can
+// make state, such as a semaphore. Later middleware goes inside the earlier, so each layer calls
+// the next through a link that can be changed. The mutex of handlers guards it.
+type chain struct {
+	handler Handler
+	layers  int
+	// first leads to the outermost layer, and last to the handler.
+	first, last *atomic.Pointer[Handler]
+}
+
+func newChain(handler Handler) *chain {
+	link := linkTo(handler)
+	return &chain{handler: handler, first: link, last: link}
+}
+
+func linkTo(handler Handler) *atomic.Pointer[Handler] {
+	link := new(atomic.Pointer[Handler])
+	link.Store(&handler)
+	return link
+}
+
+// wrapped adds the middleware that the chain lacks, and returns its outermost layer.
+func (c *chain) wrapped(middleware []func(Handler) Handler) Handler {
+	for ; c.layers < len(middleware); c.layers++ {
+		next := linkTo(c.handler)
+		layer := middleware[c.layers](func(ctx context.Context, a *Attempt) error { return (*next.Load())(ctx, a) })
+		c.last.Store(&layer)
+		c.last = next
+	}
+	return *c.first.Load()
+}
+
 func (h *handlers) add(taskType string, handler Handler) error {
 	h.mu.Lock()
 	defer h.mu.Unlock()
@@ -39,9 +71,9 @@ func (h *handlers) add(taskType string, handler Handler) error {
 	case h.byType[taskType] != nil:
 		return invalid("Type", "it has a handler already")
 	case h.byType == nil:
-		h.byType = map[string]Handler{}
+		h.byType = map[string]*chain{}
 	}
-	h.byType[taskType] = handler
+	h.byType[taskType] = newChain(handler)
 	h.built.Store(nil)
 	return nil
 }
@@ -66,11 +98,8 @@ func (h *handlers) current() *handlerSet {
 		return set
 	}
 	set := &handlerSet{byType: map[string]Handler{}}
-	for taskType, handler := range h.byType {
-		for _, wrap := range slices.Backward(h.middleware) {
-			handler = wrap(handler)
-		}
-		set.byType[taskType] = handler
+	for taskType, c := range h.byType {
+		set.byType[taskType] = c.wrapped(h.middleware)
 	}
 	set.urls = set.byType[anyURL]
 	delete(set.byType, anyURL)

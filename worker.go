@@ -112,7 +112,8 @@ func (w *Worker) HandleURLs(h Handler) {
 	}
 }
 
-// Use wraps every handler in middleware. The first given is the outermost.
+// Use wraps every handler in middleware. The first given is the outermost. Each is called
+// once for each handler, also if Handle or Use is called again during Run.
 func (w *Worker) Use(middleware ...func(Handler) Handler) { w.handlers.use(middleware) }
 
 // Run claims and runs tasks, and runs the compensation loop, until ctx ends. A

@@ -313,3 +313,28 @@ func TestShutdownDoesNotWaitForEverForAHandler(t *testing.T) {
 		r.is(p.Checkpoint(r.ctx, "too late"), dueq.ErrLeaseLost)
 	})
 }
+
+func TestMiddlewareWrapsEachHandlerOnce(t *testing.T) {
+	each(t, func(r *rig) {
+		var built, ran []string
+		named := func(name string) func(dueq.Handler) dueq.Handler {
+			return func(next dueq.Handler) dueq.Handler {
+				built = append(built, name)
+				return func(ctx context.Context, a *dueq.Attempt) error {
+					ran = append(ran, name)
+					return next(ctx, a)
+				}
+			}
+		}
+		w := r.worker(dueq.WorkerConfig{}, succeed, "first")
+		execute := func(taskType string) { r.ok(errOf(w.Execute(r.ctx, r.enqueue(dueq.Task{Type: taskType})))) }
+		w.Use(named("outer"))
+		execute("first")
+		w.Handle("second", succeed)
+		execute("second")
+		w.Use(named("inner"))
+		execute("first")
+		wantList(r.t, "the middleware that was built", built, "outer", "outer", "inner", "inner")
+		wantList(r.t, "the middleware that ran", ran, "outer", "outer", "outer", "inner")
+	})
+}

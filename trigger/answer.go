@@ -48,13 +48,23 @@ func refusal(origin string, resp *http.Response, hidden secrets) error {
 	}
 	err := errors.New(text)
 
-	if code != http.StatusRequestTimeout && code != http.StatusTooManyRequests && code/100 != 5 {
+	if !isTemporary(resp) {
 		return dueq.Permanent(err)
 	}
 	if wait := retryAfter(resp.Header); wait > 0 {
 		return dueq.RetryAfter(min(wait, maxRetryAfter), err)
 	}
 	return err
+}
+
+// isTemporary reports whether the same request may succeed later. A receiver that deduplicates
+// answers 409 while the first call with the same key is still at work.
+func isTemporary(resp *http.Response) bool {
+	switch resp.StatusCode {
+	case http.StatusRequestTimeout, http.StatusConflict, http.StatusTooEarly, http.StatusTooManyRequests:
+		return true
+	}
+	return resp.StatusCode/100 == 5 || resp.Header.Get("Retry-After") != ""
 }
 
 // excerpt quotes the beginning of a body. One that is cut short may end within a

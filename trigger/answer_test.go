@@ -18,17 +18,24 @@ func TestTheStatusCodeDecides(t *testing.T) {
 	each(t, func(r *rig) {
 		for want, codes := range map[dueq.State][]int{
 			dueq.Complete: {200, 201, 202, 204, 299},
-			dueq.Waiting:  {408, 429, 500, 501, 503, 599},
-			dueq.Failed:   {300, 304, 400, 401, 404, 409, 410, 422, 600},
+			dueq.Waiting:  {408, 409, 425, 429, 500, 501, 503, 599},
+			dueq.Failed:   {300, 304, 400, 401, 403, 404, 410, 422, 600},
 		} {
 			for _, code := range codes {
-				status := r.call(dueq.Task{}, func(w http.ResponseWriter, _ *http.Request) {
-					w.Header().Set("Retry-After", "60")
-					w.WriteHeader(code)
-				})
+				status := r.call(dueq.Task{}, func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(code) })
 				expect.Equal(r.t, fmt.Sprint("state after ", code), status.State, want)
 				if want != dueq.Complete {
 					mentions(r.t, status.Reason, "answered "+strconv.Itoa(code))
+				}
+
+				status = r.call(dueq.Task{}, func(w http.ResponseWriter, _ *http.Request) {
+					w.Header().Set("Retry-After", "60")
+					w.WriteHeader(code)
+				})
+				if want == dueq.Complete {
+					expect.Equal(r.t, fmt.Sprint("state after ", code, " with Retry-After"), status.State, dueq.Complete)
+				} else {
+					expect.Equal(r.t, fmt.Sprint("state after ", code, " with Retry-After"), status.State, dueq.Waiting)
 				}
 			}
 		}

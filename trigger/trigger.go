@@ -4,8 +4,9 @@
 // as JSON, with the task's Headers and an Idempotency-Key, and signs the request
 // in the Standard Webhooks format. [Verify] is the receiver's side.
 //
-// A 2xx answer completes the task. 408, 429, 5xx and network errors lead to a
-// retry, which honours Retry-After. Any other answer fails the task at once.
+// A 2xx answer completes the task. 408, 409, 425, 429, 5xx, any other answer with
+// Retry-After, and network errors lead to a retry, which honours Retry-After.
+// Any other answer fails the task at once.
 package trigger
 
 import (

@@ -22,7 +22,7 @@ const (
 // and returns fn's error.
 //
 // If the lock is lost, fn's context is canceled with ErrLeaseLost, and the error
-// matches that too. A call with fn's context, for the same name, runs at once.
+// matches that too, and ErrClosed if the Queue was closed. A call with fn's context, for the same name, runs at once.
 // The lock of a holder that crashes is free within 10 seconds.
 func (q *Queue) WithLock(ctx context.Context, name string, fn func(context.Context) error) error {
 	return q.withLock(ctx, name, true, fn)
@@ -39,11 +39,9 @@ type heldLock struct{ namespace, name string }
 
 func (q *Queue) withLock(ctx context.Context, name string, wait bool, fn func(context.Context) error) error {
 	fail := func(err error) error { return failure(fmt.Sprintf("lock %.128q", name), err) }
-	switch err := checkName("name", name, maxKeyBytes); {
+	switch err := checkRequired("name", name, maxKeyBytes); {
 	case err != nil:
 		return fail(err)
-	case name == "":
-		return fail(invalid("name", "it is empty"))
 	case fn == nil:
 		return fail(invalid("fn", "it is nil"))
 	}
@@ -74,7 +72,10 @@ func (q *Queue) withLock(ctx context.Context, name string, wait bool, fn func(co
 
 	err = fn(ctx)
 	if holding.Err() != nil && !errors.Is(err, ErrLeaseLost) {
-		return errors.Join(err, fail(ErrLeaseLost))
+		err = errors.Join(err, fail(ErrLeaseLost))
+	}
+	if errors.Is(context.Cause(holding), ErrClosed) {
+		err = errors.Join(err, fail(ErrClosed))
 	}
 	return err
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"runtime"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -150,5 +151,28 @@ func TestLocksRefuseBadArguments(t *testing.T) {
 		r.refuses(r.WithLock(r.ctx, "lock", nil), dueq.ErrInvalid, "fn")
 		r.ok(r.probeLock(strings.Repeat("n", 512)))
 		wantList(r.t, "keys", r.keyNames(), before...)
+	})
+}
+
+func TestCloseDuringWithLockIsErrClosed(t *testing.T) {
+	each(t, func(r *rig) {
+		holder := r.replica(r.server.URL(), dueq.Config{})
+		err := holder.WithLock(r.ctx, "held", func(ctx context.Context) error {
+			r.ok(holder.Close())
+			<-ctx.Done()
+			return context.Cause(ctx)
+		})
+		r.is(err, dueq.ErrLeaseLost)
+		r.is(err, dueq.ErrClosed)
+
+		// This one is closed while it asks for the lock.
+		proxy := r.server.Proxy(r.t)
+		asker := r.replica(proxy.URL(), dueq.Config{})
+		proxy.Watch(func(args []string) {
+			if slices.Contains(args, "dueq:lock:asked") {
+				_ = asker.Close()
+			}
+		})
+		r.is(asker.WithLock(r.ctx, "asked", func(context.Context) error { return nil }), dueq.ErrClosed)
 	})
 }

@@ -220,6 +220,9 @@ func direct[T any](ctx context.Context, s *Store, commands func() (T, error)) (T
 		return zero, ErrClosed
 	}
 	value, err := Detach(ctx, commands)
+	if err != nil && s.life.Err() != nil {
+		return value, ErrClosed
+	}
 	s.reroute(ctx, err)
 	return value, err
 }

@@ -132,9 +132,9 @@ func (q *Queue) groups(ctx context.Context, f *Filter, states []State) ([]group,
 	if err != nil {
 		return nil, err
 	}
-	types, err := q.store.Stats(ctx, f.Type)
+	stats, err := q.store.Stats(ctx, f.Type)
 	var groups []group
-	for _, t := range types {
+	for _, t := range stats.Types {
 		for state := Waiting; state <= Ignored; state++ {
 			stored := storedStates[state]
 			order := cmp.Or(strings.Compare(t.Type, from.taskType), cmp.Compare(state, from.state))

@@ -345,3 +345,25 @@ func TestResumeLiftsOnlyThePausesWithinItsScope(t *testing.T) {
 		}
 	})
 }
+
+func TestStatsShowAPauseThatAFailedResumeHasLeft(t *testing.T) {
+	eachWith(t, dueq.Config{Partitions: 4}, func(r *rig) {
+		scope := dueq.Scope{Type: "job"}
+		r.ok(r.Pause(r.ctx, scope))
+		proxy := r.server.Proxy(r.t)
+		cutOff := r.replica(proxy.URL(), dueq.Config{})
+		ctx, cancel := context.WithCancel(r.ctx)
+		defer cancel()
+		isPause := callsScript("pause")
+		proxy.Watch(func(args []string) {
+			if isPause(args) && strings.Contains(args[3], "{2.") {
+				proxy.Cut()
+				cancel()
+			}
+		})
+		r.is(cutOff.Resume(ctx, scope), context.Canceled)
+		wantList(r.t, "the pauses", r.statsNow().Paused, scope)
+		r.ok(r.Resume(r.ctx, scope))
+		wantList(r.t, "the pauses", r.statsNow().Paused)
+	})
+}

@@ -16,7 +16,7 @@ type Stats struct {
 	Counts
 	// Types has every type that has tasks, in the order of their names.
 	Types []TypeStats
-	// Paused has the scopes that are paused.
+	// Paused has the scopes that are paused, also if only in part after a Pause or a Resume that failed.
 	Paused []Scope
 }
 
@@ -59,21 +59,17 @@ func (c *Counts) add(t *store.TypeStats) {
 
 // Stats counts the tasks of each type. Its cost grows with the types, not with the tasks.
 func (q *Queue) Stats(ctx context.Context) (*Stats, error) {
-	types, err := q.store.Stats(ctx, "")
+	stored, err := q.store.Stats(ctx, "")
 	if err != nil {
 		return nil, failure("stats", err)
 	}
-	pauses, err := q.store.Pauses(ctx)
-	if err != nil {
-		return nil, failure("stats", err)
-	}
-	stats := &Stats{Types: make([]TypeStats, len(types))}
-	for i, t := range types {
+	stats := &Stats{Types: make([]TypeStats, len(stored.Types))}
+	for i, t := range stored.Types {
 		stats.Types[i] = TypeStats{Type: t.Type, Paused: t.Paused}
 		stats.Types[i].add(t)
 		stats.add(t)
 	}
-	for _, scope := range pauses {
+	for _, scope := range stored.Paused {
 		stats.Paused = append(stats.Paused, Scope(scope))
 	}
 	return stats, nil

@@ -3,9 +3,9 @@
 -- from, to  bounds of the names, as ZRANGE BYLEX takes them
 -- limit
 --
--- Returns, for each type, a list: its name; 1 if it is paused, else 0; how many
--- of its tasks are due; the ms since the oldest of them was; and the name and
--- size of each index.
+-- Returns the paused scopes, and the types. Each of those is a list: its name; 1 if it is
+-- paused, else 0; how many of its tasks are due; the ms since the oldest of them was; and the
+-- name and size of each index.
 --use index
 --use pauses
 
@@ -22,4 +22,4 @@ for i, task_type in ipairs(call('ZRANGE', TYPES, argument(), argument(), 'BYLEX'
   end
   found[i] = row
 end
-return found
+return {call('SMEMBERS', pauses_key()), found}

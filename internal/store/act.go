@@ -2,8 +2,6 @@ package store
 
 import (
 	"context"
-	"slices"
-	"strings"
 	"time"
 )
 
@@ -104,22 +102,4 @@ func (s *Store) SetPaused(ctx context.Context, scope Scope, paused bool) error {
 		}
 	}
 	return nil
-}
-
-// Pauses returns the paused scopes.
-func (s *Store) Pauses(ctx context.Context) ([]Scope, error) {
-	members, err := direct(ctx, s, func() ([]string, error) {
-		key := s.partitions[0].prefix + "pauses"
-		members, err := s.shared.SMembers(ctx, key).Result()
-		if hasPrefix(err, "WRONGTYPE") && s.shared.HExists(ctx, s.partitions[0].prefix+"counters", "fenced").Val() {
-			return s.shared.SMembers(ctx, key+fencedSuffix).Result()
-		}
-		return members, err
-	})
-	slices.Sort(members)
-	scopes := make([]Scope, len(members))
-	for i, member := range members {
-		scopes[i].Type, scopes[i].Executor, _ = strings.Cut(member, sep)
-	}
-	return scopes, err
 }

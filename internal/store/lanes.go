@@ -16,12 +16,12 @@ type BusyLane struct {
 // BusyLanes returns all busy lanes of each type and partition that has few held tasks, and
 // of the others a sample that favours long lines.
 func (s *Store) BusyLanes(ctx context.Context) ([]BusyLane, error) {
-	types, err := s.Stats(ctx, "")
+	stats, err := s.Stats(ctx, "")
 	if err != nil {
 		return nil, err
 	}
 	var lanes []BusyLane
-	for _, t := range types {
+	for _, t := range stats.Types {
 		for _, partition := range t.Partitions[Held] {
 			rows, err := s.send(ctx, call{script: busyScript, partition: partition, args: []any{t.Type, pageLength}})
 			if err != nil {

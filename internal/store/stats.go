@@ -23,19 +23,32 @@ type TypeStats struct {
 	Partitions map[State][]int // where those tasks are, and under Held where some of the Waiting are
 }
 
-// Stats counts the tasks of one type, or of all if it is "", in the order of their names.
-func (s *Store) Stats(ctx context.Context, taskType string) ([]*TypeStats, error) {
-	byType := map[string]*TypeStats{}
+// Stats is what the partitions hold together.
+type Stats struct {
+	// Types are in the order of their names.
+	Types []*TypeStats
+	// Paused has the scopes that are paused in any partition. A Pause or a Resume that has
+	// failed half way leaves the partitions unequal.
+	Paused []Scope
+}
+
+// Stats counts the tasks of one type, or of all if it is "".
+func (s *Store) Stats(ctx context.Context, taskType string) (Stats, error) {
+	byType, paused := map[string]*TypeStats{}, map[string]bool{}
 	for p := range s.partitions {
 		from, to := "-", "+"
 		if taskType != "" {
 			from, to = "["+taskType, "["+taskType
 		}
 		for full := true; full; {
-			rows, err := s.send(ctx, call{script: statsScript, partition: p, args: []any{from, to, pageLength}})
+			reply, err := s.send(ctx, call{script: statsScript, partition: p, args: []any{from, to, pageLength}})
 			if err != nil {
-				return nil, err
+				return Stats{}, err
 			}
+			for scopes := reply.list(); scopes.more(); {
+				paused[scopes.text()] = true
+			}
+			rows := reply.list()
 			full = len(rows.values) == pageLength
 			for rows.more() {
 				row := rows.list()
@@ -48,11 +61,16 @@ func (s *Store) Stats(ctx context.Context, taskType string) ([]*TypeStats, error
 			}
 		}
 	}
-	return slices.SortedFunc(maps.Values(byType), func(a, b *TypeStats) int { return strings.Compare(a.Type, b.Type) }), nil
+	stats := Stats{Types: slices.SortedFunc(maps.Values(byType), func(a, b *TypeStats) int { return strings.Compare(a.Type, b.Type) })}
+	for _, scope := range slices.Sorted(maps.Keys(paused)) {
+		taskType, executor, _ := strings.Cut(scope, sep)
+		stats.Paused = append(stats.Paused, Scope{taskType, executor})
+	}
+	return stats, nil
 }
 
 func (t *TypeStats) add(partition int, row *reply) {
-	t.Paused = row.number() == 1
+	t.Paused = row.number() == 1 || t.Paused
 	t.Due += int(row.number())
 	t.OldestDue = max(t.OldestDue, time.Duration(row.number())*time.Millisecond)
 	for row.more() {

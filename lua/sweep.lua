@@ -95,7 +95,7 @@ local function wake_lane(name)
   feature('lanes').touch(name)
 end
 
--- The timer is put off and not cleared, in case the caller fails to relay.
+-- Leaving the messages for a relay sets the timer again, in case the caller fails to.
 local function relay(suffix)
   local box = feature('dependencies').box
   set_timer('O' .. suffix, nil)

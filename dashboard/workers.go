@@ -41,16 +41,3 @@ func (h *Handler) workers(w http.ResponseWriter, r *http.Request) error {
 	}
 	return h.show(w, r, "workers", p)
 }
-
-type lanesPage struct {
-	frame
-	Lanes []dueq.LaneStatus
-}
-
-func (h *Handler) lanes(w http.ResponseWriter, r *http.Request) error {
-	lanes, err := h.queue.Lanes(r.Context())
-	if err != nil {
-		return err
-	}
-	return h.show(w, r, "lanes", &lanesPage{frame{Title: "Busy lanes", Section: "lanes", Live: true}, lanes})
-}

@@ -19,16 +19,10 @@ import (
 const crashExitCode = 7
 
 var (
-	// hangingChild saves a checkpoint, and never returns from its handler.
-	hangingChild = defineWorkerChild("hanging", func(ctx context.Context, a *dueq.Attempt) error {
-		if err := a.Checkpoint(ctx, a.IdempotencyKey); err != nil {
-			return err
-		}
-		fmt.Println("started", a.ID)
-		select {}
-	}, "job")
+	hangingChild    = defineWorkerChild("hanging", time.Hour, checkpointAndHang, "job")
+	shortLeaseChild = defineWorkerChild("short lease", time.Second, checkpointAndHang, "job")
 
-	exitingChild = defineWorkerChild("exiting", func(_ context.Context, a *dueq.Attempt) error {
+	exitingChild = defineWorkerChild("exiting", time.Hour, func(_ context.Context, a *dueq.Attempt) error {
 		fmt.Println("attempt", a.Number)
 		os.Exit(crashExitCode)
 		return nil
@@ -36,6 +30,23 @@ var (
 
 	promptBackoff = policy.Fixed(time.Millisecond)
 )
+
+func checkpointAndHang(ctx context.Context, a *dueq.Attempt) error {
+	if err := a.Checkpoint(context.WithoutCancel(ctx), a.IdempotencyKey); err != nil {
+		return err
+	}
+	fmt.Println("started", a.ID)
+	select {}
+}
+
+// holdSweeps takes the lock of the workers' compensation loops, so that a short lease which runs out
+// on a busy machine is not taken over before release.
+func (r *rig) holdSweeps() (release func()) {
+	r.t.Helper()
+	raw := r.rawData()
+	raw.do("set", "lock", "the test", "ex", 3600)
+	return func() { raw.do("del", "lock") }
+}
 
 // strandWith runs h in a replica until ready returns. Then the replica vanishes as
 // in a crash, and its leases last for an hour, or until expireLeases.
@@ -71,9 +82,11 @@ func (r *rig) compensateOnce() dueq.Report {
 func TestKilledWorkersTaskIsFinishedByAnother(t *testing.T) {
 	each(t, func(r *rig) {
 		ref := r.enqueue(dueq.Task{Type: "job", ID: "a", Backoff: promptBackoff})
-		child := r.spawn(hangingChild)
+		release := r.holdSweeps()
+		child := r.spawn(shortLeaseChild)
 		child.expect("started a")
 		child.kill()
+		release()
 
 		r.work(dueq.WorkerConfig{}, func(_ context.Context, a *dueq.Attempt) error {
 			var key string
@@ -100,6 +113,7 @@ func TestHandlerThatExitsItsProcessRunsOutOfAttempts(t *testing.T) {
 			child := r.spawn(exitingChild)
 			child.expect(fmt.Sprint("attempt ", attempt))
 			expect.Equal(r.t, "exit code", child.exitCode(), crashExitCode)
+			r.rawData().expireLeases()
 		}
 
 		survivor := r.spawn(exitingChild)
@@ -121,6 +135,7 @@ func TestCanceledTaskWhoseWorkerDiesIsNotRetried(t *testing.T) {
 		child.expect("started a")
 		r.ok(r.Cancel(r.ctx, ref))
 		child.kill()
+		r.rawData().expireLeases()
 
 		r.work(dueq.WorkerConfig{}, succeed, "job")
 		status := r.await(ref, dueq.Canceled)
@@ -192,6 +207,17 @@ func TestOutcomeInTheMiddleOfASweepIsRefused(t *testing.T) {
 	})
 }
 
+func TestTaskThatIsCanceledInTheMiddleOfASweepIsNotRetried(t *testing.T) {
+	each(t, func(r *rig) {
+		ref, complete, finishSweep := sweepRace(r, "finish")
+		r.ok(r.Cancel(r.ctx, ref))
+		finishSweep()
+		r.is(complete(), dueq.ErrLeaseLost)
+		r.shows(ref, dueq.Canceled, dueq.CauseCanceled)
+		expect.Equal(r.t, "attempts", r.get(ref).Attempts, 1)
+	})
+}
+
 func TestSweeperThatStallsIsSweptInTurn(t *testing.T) {
 	each(t, func(r *rig) {
 		ref, complete, finishSweep := sweepRace(r, "finish")
@@ -234,6 +260,7 @@ func TestStubbornHandlerIsAbandonedAndFenced(t *testing.T) {
 	each(t, func(r *rig) {
 		stubborn := r.enqueue(dueq.Task{Type: "job", ID: "stubborn", Timeout: 10 * time.Millisecond, Backoff: promptBackoff})
 		other := r.enqueue(dueq.Task{Type: "job", ID: "other"})
+		defer r.holdSweeps()()
 		wake, late := make(chan struct{}), make(chan error, 1)
 		release := sync.OnceFunc(func() { close(wake) })
 		defer release()

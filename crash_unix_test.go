@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/dueq/dueq"
 	"github.com/dueq/dueq/internal/expect"
@@ -24,7 +25,7 @@ func (c *childProcess) thaw() {
 }
 
 // staleChild goes on writing once its context has ended, and then claims success.
-var staleChild = defineWorkerChild("stale", func(ctx context.Context, a *dueq.Attempt) error {
+var staleChild = defineWorkerChild("stale", time.Hour, func(ctx context.Context, a *dueq.Attempt) error {
 	fmt.Println("started")
 	<-ctx.Done()
 	fmt.Println("context:", context.Cause(ctx))
@@ -40,6 +41,7 @@ func TestFrozenOwnerCanWriteNothingOnceReplaced(t *testing.T) {
 		child := r.spawn(staleChild)
 		child.expect("started")
 		child.freeze()
+		r.rawData().expireLeases()
 
 		tookOver, proceed := make(chan error, 1), make(chan struct{})
 		r.work(dueq.WorkerConfig{}, func(ctx context.Context, a *dueq.Attempt) error {

@@ -15,17 +15,10 @@ import (
 )
 
 // holdingChild never returns from its handler, and keeps its lease until expireLeases.
-var holdingChild = defineChild("holding", func(ctx context.Context, q *dueq.Queue) error {
-	w, err := dueq.NewWorker(q, dueq.WorkerConfig{Lease: time.Hour, ShutdownGrace: time.Millisecond})
-	if err != nil {
-		return err
-	}
-	w.Handle("job", func(_ context.Context, a *dueq.Attempt) error {
-		fmt.Println(a.ID, a.Number)
-		select {}
-	})
-	return w.Run(ctx)
-})
+var holdingChild = defineWorkerChild("holding", time.Hour, func(_ context.Context, a *dueq.Attempt) error {
+	fmt.Println(a.ID, a.Number)
+	select {}
+}, "job")
 
 func TestUpdatesDuringARunMakeOneMoreRun(t *testing.T) {
 	each(t, func(r *rig) {
@@ -163,6 +156,7 @@ func TestCancelRunningGoesOnWhenTheHoldersLeaseIsGone(t *testing.T) {
 		child.expect("started holder")
 		child.kill()
 		newcomer := r.enqueue(inLane(policy.CancelRunning(), "newcomer"))
+		r.rawData().expireLeases()
 		r.starts(r.parkedCrew("job"), newcomer)
 		r.shows(holder, dueq.Canceled, dueq.CauseSuperseded)
 	})

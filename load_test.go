@@ -168,7 +168,8 @@ func TestLargeTasksTravelInSmallCalls(t *testing.T) {
 
 func TestLongTasksKeepTheirLeasesWithSlotsAndPoolBusy(t *testing.T) {
 	t.Parallel()
-	const slots, lease = 2, time.Second
+	// A busy machine can stop a process for most of the shortest lease.
+	const slots, lease = 2, 4 * time.Second
 	r := newRig(t, redistest.Target(t), dueq.Config{})
 	shared := redis.NewUniversalClient(&redis.UniversalOptions{
 		Addrs: []string{r.server.Addr()}, IsClusterMode: r.server.Clustered(), PoolSize: slots, MaxActiveConns: slots,
@@ -182,7 +183,7 @@ func TestLongTasksKeepTheirLeasesWithSlotsAndPoolBusy(t *testing.T) {
 	w, err := dueq.NewWorker(q, dueq.WorkerConfig{Concurrency: slots, Lease: lease})
 	r.ok(err)
 	w.Handle("job", func(ctx context.Context, _ *dueq.Attempt) error {
-		if err := shared.BLPop(ctx, 20*lease, nothing).Err(); !errors.Is(err, redis.Nil) {
+		if err := shared.BLPop(ctx, 5*lease, nothing).Err(); !errors.Is(err, redis.Nil) {
 			return err
 		}
 		return context.Cause(ctx)

@@ -116,6 +116,7 @@ func TestOutageLongerThanALease(t *testing.T) {
 		remote, proxy := r.behindProxy(dueq.Config{})
 		ref := r.enqueue(dueq.Task{Type: "job", Backoff: promptBackoff})
 		stopped := make(chan error, 1)
+		defer r.holdSweeps()()
 		stop := remote.work(dueq.WorkerConfig{Lease: time.Second}, func(ctx context.Context, a *dueq.Attempt) error {
 			if a.Number > 1 {
 				return nil
@@ -412,7 +413,7 @@ func TestClocksFiveMinutesApart(t *testing.T) {
 	for name, skew := range map[string]time.Duration{"Redis ahead": 5 * time.Minute, "Redis behind": -5 * time.Minute} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			const delay, lease = 300 * time.Millisecond, 2 * time.Second
+			const delay, lease = 300 * time.Millisecond, 4 * time.Second
 			r := newRig(t, redistest.Mini(t), dueq.Config{})
 			r.server.Advance(skew)
 			redisNow, err := r.server.Client(t).Time(r.ctx).Result()

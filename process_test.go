@@ -38,10 +38,11 @@ func defineChild(kind childKind, main childMain) childKind {
 	return kind
 }
 
-// defineWorkerChild adds a kind of child that runs one handler under the shortest lease.
-func defineWorkerChild(kind childKind, h dueq.Handler, types ...string) childKind {
+// defineWorkerChild adds a kind of child that runs one handler. On a busy machine even a live
+// child can lose a short lease, so a test gives it an hour and calls expireLeases where it can.
+func defineWorkerChild(kind childKind, lease time.Duration, h dueq.Handler, types ...string) childKind {
 	return defineChild(kind, func(ctx context.Context, q *dueq.Queue) error {
-		w, err := dueq.NewWorker(q, dueq.WorkerConfig{Lease: time.Second, ShutdownGrace: time.Millisecond})
+		w, err := dueq.NewWorker(q, dueq.WorkerConfig{Lease: lease, ShutdownGrace: time.Millisecond})
 		if err != nil {
 			return err
 		}

@@ -70,6 +70,10 @@ func dialCluster(a *address) (redis.UniversalClient, error) {
 	}
 	opt.ContextTimeoutEnabled = true
 	opt.MaintNotificationsConfig = noMaintenanceNotifications()
+	// With this option the URL says which name to check, and go-redis does that.
+	if opt.TLSConfig != nil && !a.options.Has("tls_verify_node_host") {
+		opt.Dialer = dialTLS(opt.TLSConfig, opt.Addrs, opt.DialTimeout)
+	}
 	return redis.NewClusterClient(opt), nil
 }
 
@@ -95,6 +99,9 @@ func dialSentinel(a *address) (redis.UniversalClient, error) {
 		return nil, errors.New("replica_only, route_by_latency and route_randomly are not supported: a queue needs the master")
 	}
 	opt.ContextTimeoutEnabled = true
+	if opt.TLSConfig != nil {
+		opt.Dialer = dialTLS(opt.TLSConfig, opt.SentinelAddrs, opt.DialTimeout)
+	}
 	return redis.NewFailoverClient(opt), nil
 }
 

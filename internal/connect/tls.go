@@ -1,0 +1,64 @@
+package connect
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"net"
+	"net/netip"
+	"slices"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+)
+
+// defaultDialTimeout is that of go-redis.
+const defaultDialTimeout = 5 * time.Second
+
+// dialTLS returns a dialer that checks each host's certificate against that host's own name.
+// go-redis checks them all against config.ServerName, which is the first of a URL's addresses.
+//
+// Sentinels and Clusters announce their nodes by IP address unless they are told otherwise, and
+// few certificates list addresses. So a node that is known only in that way may also have a
+// certificate for the first host, if that is a DNS name.
+func dialTLS(config *tls.Config, addrs []string, timeout time.Duration) dialer {
+	return func(ctx context.Context, network, addr string) (net.Conn, error) {
+		host, _, err := net.SplitHostPort(addr)
+		if err != nil {
+			return nil, err
+		}
+		own := config.Clone()
+		switch announced := isIP(host) && !slices.Contains(addrs, addr); {
+		case !announced || isIP(config.ServerName):
+			own.ServerName = host
+		case !config.InsecureSkipVerify:
+			// crypto/tls takes only one name, so its check is replaced.
+			own.InsecureSkipVerify = true
+			own.VerifyConnection = func(state tls.ConnectionState) error {
+				return verifyEither(state.PeerCertificates, config.RootCAs, host, config.ServerName)
+			}
+		}
+		return redis.NewDialer(&redis.Options{TLSConfig: own, DialTimeout: cmp.Or(timeout, defaultDialTimeout)})(ctx, network, addr)
+	}
+}
+
+// verifyEither checks a server's chain as crypto/tls does, for a host or else for another name.
+func verifyEither(chain []*x509.Certificate, roots *x509.CertPool, host, other string) error {
+	options := x509.VerifyOptions{DNSName: host, Roots: roots, Intermediates: x509.NewCertPool()}
+	if chain[0].VerifyHostname(other) == nil {
+		options.DNSName = other
+	}
+	for _, intermediate := range chain[1:] {
+		options.Intermediates.AddCert(intermediate)
+	}
+	if _, err := chain[0].Verify(options); err != nil {
+		return &tls.CertificateVerificationError{UnverifiedCertificates: chain, Err: err}
+	}
+	return nil
+}
+
+func isIP(host string) bool {
+	_, err := netip.ParseAddr(host)
+	return err == nil
+}

@@ -141,19 +141,39 @@ func (s *shift) unanswered() (outcomes, claims int) {
 func (s *shift) ended(outcome ending, abandoned bool) {
 	p := s.pumps[outcome.Task.Partition]
 	s.mu.Lock()
-	defer s.mu.Unlock()
+	wasStalled := s.slots.stalled()
 	p.unstored = append(p.unstored, outcome)
 	p.wake.raise()
 	p.brief.note(outcome.Task.Type, outcome.ran)
 	s.slots.vacate(outcome.Task, abandoned)
 	s.checkDrained()
+	stalls := !wasStalled && s.slots.stalled() && !s.stopping
+	count := s.slots.abandoned
+	s.mu.Unlock()
+
+	if stalls {
+		s.queue.log.Error("dueq: a worker has stopped claiming, because abandoned handlers fill all its slots; restart the process",
+			"worker", s.id, "abandoned", count, "concurrency", s.cfg.Concurrency)
+	}
 }
 
 func (s *shift) returned() {
 	s.mu.Lock()
-	defer s.mu.Unlock()
+	wasStalled := s.slots.stalled()
 	s.slots.abandoned--
 	s.slots.offer()
+	recovers := wasStalled && !s.slots.stalled() && !s.stopping
+	s.mu.Unlock()
+
+	if recovers {
+		s.queue.log.Warn("dueq: a stalled worker claims again, because an abandoned handler has returned", "worker", s.id)
+	}
+}
+
+func (s *shift) stalled() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.slots.stalled()
 }
 
 func (s *shift) hear(n store.Notice) {
@@ -178,13 +198,15 @@ func (s *shift) hear(n store.Notice) {
 	}
 }
 
-// presence is what Workers shows of the shift.
+// presence is what Workers shows of the shift. The caller holds the mutex.
 func (s *shift) presence(running int) string {
 	set := s.handlers.current()
 	host, _ := os.Hostname()
 	text, _ := json.Marshal(workerPresence{Format: store.Format, WorkerStatus: WorkerStatus{
 		ID: s.id, Host: host, PID: os.Getpid(), Executor: s.cfg.Executor, URLs: set.urls != nil, Types: set.types,
 		Concurrency: s.cfg.Concurrency, Running: running, StartedAt: s.began,
+		// A handler can return just before its abandonment is counted.
+		Abandoned: max(s.slots.abandoned, 0), Stalled: s.slots.stalled(),
 	}})
 	return string(text)
 }

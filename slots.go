@@ -35,10 +35,13 @@ type slots struct {
 
 func (s *slots) free() load {
 	free := load{s.size, s.retrySize}.minus(s.running).minus(s.promised)
-	// An abandoned handler's slot is replaced, but only so many times over.
+	// Abandoned handlers still hold memory and connections, so each slot is replaced only once.
 	free.tasks = max(free.tasks-max(s.abandoned-s.size, 0), 0)
 	return free
 }
+
+// stalled reports whether abandoned handlers fill every slot, so that nothing can be claimed.
+func (s *slots) stalled() bool { return s.abandoned >= 2*s.size }
 
 // next returns the pump whose turn it is. One that waits for Redis keeps its
 // place in the line, but holds nobody up.

@@ -88,6 +88,11 @@ type WorkerStatus struct {
 	Concurrency int
 	// Running is how many of its slots are filled.
 	Running int
+	// Abandoned is how many of its handlers have ignored their contexts, were abandoned, and still
+	// run. They are not in Running. Each beyond Concurrency takes a slot away.
+	Abandoned int `json:",omitzero"`
+	// Stalled says that abandoned handlers have taken all its slots. See [Worker.Stalled].
+	Stalled bool `json:",omitzero"`
 	// StartedAt is when its Run began, by its own clock.
 	StartedAt time.Time
 	// SeenAt is when it said so, by Redis's clock.

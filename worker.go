@@ -57,7 +57,8 @@ func (c *WorkerConfig) validate() error {
 // or Snooze, or the attempt was the last.
 //
 // When ctx ends, context.Cause says why: ErrTimeout, ErrCanceled, ErrLeaseLost or
-// ErrShutdown. A handler that then runs for another Lease is abandoned.
+// ErrShutdown. A handler that then runs for another Lease is abandoned, and too many of those
+// stall the worker: see [Worker.Stalled].
 //
 // One goroutine may run several handlers in turn, so do not leave it locked to its thread.
 type Handler func(ctx context.Context, a *Attempt) error
@@ -68,8 +69,8 @@ type Worker struct {
 	cfg      WorkerConfig
 	keeper   *keeper
 	handlers handlers
-	running  atomic.Bool
-	turns    atomic.Uint64 // counts the calls of ExecuteNext
+	running  atomic.Pointer[shift] // nil outside Run
+	turns    atomic.Uint64         // counts the calls of ExecuteNext
 }
 
 // NewWorker returns a Worker that has no handlers yet.
@@ -125,9 +126,18 @@ func (w *Worker) Use(middleware ...func(Handler) Handler) { w.handlers.use(middl
 // does not answer, it gives up and returns an error: those tasks run again when
 // their leases end. It may be called again afterwards.
 func (w *Worker) Run(ctx context.Context) error {
-	if w.running.Swap(true) {
+	s := newShift(ctx, w)
+	if !w.running.CompareAndSwap(nil, s) {
 		return failure("run", fmt.Errorf("%w: the worker is running already", ErrWrongState))
 	}
-	defer w.running.Store(false)
-	return failure("run", newShift(ctx, w).run(ctx))
+	defer w.running.Store(nil)
+	return failure("run", s.run(ctx))
+}
+
+// Stalled reports whether Run has stopped claiming, because twice Concurrency of its handlers were
+// abandoned and still run. It claims again if one returns; otherwise the process needs a restart.
+// Stalled does not call Redis, so a liveness probe can use it.
+func (w *Worker) Stalled() bool {
+	s := w.running.Load()
+	return s != nil && s.stalled()
 }

@@ -1,7 +1,9 @@
 package dashboard
 
 import (
+	"cmp"
 	"net/http"
+	"slices"
 
 	"github.com/dueq/dueq"
 )
@@ -15,6 +17,7 @@ type workersPage struct {
 	frame
 	Workers        []workerRow
 	Running, Slots int
+	Stalled        int
 	Pager          pager
 }
 
@@ -32,7 +35,14 @@ func (h *Handler) workers(w http.ResponseWriter, r *http.Request) error {
 	p := &workersPage{frame: frame{Title: "Workers", Section: "workers", Live: true}}
 	for _, worker := range workers {
 		p.Running, p.Slots = p.Running+worker.Running, p.Slots+worker.Concurrency
+		if worker.Stalled {
+			p.Stalled++
+		}
 	}
+	// Those with the most abandoned handlers for each slot come first, and not on a later page.
+	slices.SortStableFunc(workers, func(a, b dueq.WorkerStatus) int {
+		return cmp.Compare(b.Abandoned*a.Concurrency, a.Abandoned*b.Concurrency)
+	})
 	workers, p.Pager = pageOf(r, workers, workersPerPage)
 	for _, worker := range workers {
 		more := max(len(worker.Types)-typesPerWorker, 0)

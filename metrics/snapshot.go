@@ -28,6 +28,8 @@ var (
 	workersDesc     = describe("dueq_workers", "Workers that are running.", "executor")
 	slotsDesc       = describe("dueq_slots", "Slots of the workers that are running.", "executor")
 	filledSlotsDesc = describe("dueq_filled_slots", "Slots in which a handler runs.", "executor")
+	abandonedDesc   = describe("dueq_abandoned_handlers", "Handlers that ignored their contexts, were abandoned, and still run.", "executor")
+	stalledDesc     = describe("dueq_stalled_workers", "Workers that claim nothing, because abandoned handlers have taken all their slots.", "executor")
 
 	nextTickDesc       = describe("dueq_schedule_next_tick_timestamp_seconds", "The first tick that has not fired.", "schedule")
 	lastTickDesc       = describe("dueq_schedule_last_tick_timestamp_seconds", "The latest tick that has fired.", "schedule")
@@ -36,7 +38,7 @@ var (
 
 	queueGauges = []*prometheus.Desc{
 		upDesc, tasksDesc, dueDesc, oldestDueDesc, recentDesc, pausedDesc, workersDesc, slotsDesc, filledSlotsDesc,
-		nextTickDesc, lastTickDesc, schedulePausedDesc, unreadableDesc,
+		abandonedDesc, stalledDesc, nextTickDesc, lastTickDesc, schedulePausedDesc, unreadableDesc,
 	}
 )
 
@@ -145,17 +147,26 @@ func writeType(out output, t dueq.TypeStats, activity []dueq.Tally) {
 }
 
 func writeWorkers(out output, workers []dueq.WorkerStatus) {
-	type pool struct{ workers, slots, filled int }
+	type pool struct{ workers, slots, filled, abandoned, stalled int }
 	// The empty executor is always there, so that having no worker shows as 0.
 	pools := map[string]pool{"": {}}
 	for _, w := range workers {
 		p := pools[w.Executor]
-		pools[w.Executor] = pool{p.workers + 1, p.slots + w.Concurrency, p.filled + w.Running}
+		p.workers++
+		p.slots += w.Concurrency
+		p.filled += w.Running
+		p.abandoned += w.Abandoned
+		if w.Stalled {
+			p.stalled++
+		}
+		pools[w.Executor] = p
 	}
 	for executor, p := range pools {
 		out.gauge(workersDesc, float64(p.workers), executor)
 		out.gauge(slotsDesc, float64(p.slots), executor)
 		out.gauge(filledSlotsDesc, float64(p.filled), executor)
+		out.gauge(abandonedDesc, float64(p.abandoned), executor)
+		out.gauge(stalledDesc, float64(p.stalled), executor)
 	}
 }
 

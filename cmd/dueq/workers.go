@@ -24,20 +24,25 @@ type workerJSON struct {
 	Running     int        `json:"running"`
 	StartedAt   *time.Time `json:"started_at"`
 	SeenAt      *time.Time `json:"seen_at"`
+	Abandoned   int        `json:"abandoned,omitzero"`
+	Stalled     bool       `json:"stalled,omitzero"`
 }
 
 func workerForm(w dueq.WorkerStatus) workerJSON {
 	return workerJSON{
 		w.ID, w.Host, w.PID, w.Executor, w.URLs, append([]string{}, w.Types...),
-		w.Concurrency, w.Running, instant(w.StartedAt), instant(w.SeenAt),
+		w.Concurrency, w.Running, instant(w.StartedAt), instant(w.SeenAt), w.Abandoned, w.Stalled,
 	}
 }
 
 func (c *cli) workersCommand() *cobra.Command {
 	return &cobra.Command{
-		Use:     "workers",
-		Short:   "List the workers, with their slots and types",
-		Long:    "List the workers, with their slots and types. One that has crashed is listed for up to 15 seconds more.",
+		Use:   "workers",
+		Short: "List the workers, with their slots and types",
+		Long: `List the workers, with their slots and types. One that has crashed is listed for up to 15 seconds more.
+
+An abandoned handler has ignored its context and still runs. A worker is stalled once those have
+taken all its slots: it claims nothing, and its process needs a restart.`,
 		Example: `  dueq workers`,
 		Args:    takes(0),
 		RunE:    c.onQueue(c.workers),
@@ -59,9 +64,19 @@ func (c *cli) workers(ctx context.Context, q *dueq.Queue, _ []string) error {
 		if w.URLs {
 			w.Types = append(w.Types, "(URLs)")
 		}
-		t.add(w.ID, w.Host, strconv.Itoa(w.PID), w.Executor, fmt.Sprintf("%d/%d", w.Running, w.Concurrency),
+		t.add(w.ID, w.Host, strconv.Itoa(w.PID), w.Executor, slotsText(w),
 			operate.Relative(w.StartedAt), operate.Relative(w.SeenAt), strings.Join(w.Types, ", "))
 	}
 	c.printTable(t)
+	for _, w := range workers {
+		if w.Stalled {
+			c.note("Process %d on %s claims no task, because its handlers hang. Restart it.", w.PID, w.Host)
+		}
+	}
 	return nil
+}
+
+func slotsText(w dueq.WorkerStatus) string {
+	return fmt.Sprintf("%d/%d", w.Running, w.Concurrency) +
+		when(w.Abandoned > 0, fmt.Sprintf(", %d abandoned", w.Abandoned)) + when(w.Stalled, ", stalled")
 }

@@ -9,8 +9,11 @@ import (
 // States has every state, in the order in which they are shown.
 var States = []dueq.State{dueq.Waiting, dueq.Blocked, dueq.Running, dueq.Complete, dueq.Failed, dueq.Canceled, dueq.Ignored}
 
-// CanRun says whether a worker would take a task.
+// CanRun says whether a worker would take a task. One that is stalled takes none.
 func CanRun(w dueq.WorkerStatus, t dueq.Task) bool {
+	if w.Stalled {
+		return false
+	}
 	if t.URL != "" {
 		return w.URLs
 	}

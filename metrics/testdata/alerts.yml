@@ -11,6 +11,15 @@ tests:
       - {series: 'dueq_workers{dueq_namespace="well", instance="a"}', values: 0x30}
       - {series: 'dueq_workers{dueq_namespace="well", instance="a", executor="search"}', values: 1x30}
 
+      - {series: 'dueq_stalled_workers{dueq_namespace="ill", instance="a"}', values: 0x27 1x3}
+      - {series: 'dueq_stalled_workers{dueq_namespace="ill", instance="b"}', values: 0x27 1x3}
+      - {series: 'dueq_stalled_workers{dueq_namespace="well", instance="a"}', values: 0x30}
+
+      - {series: 'dueq_abandoned_handlers{dueq_namespace="ill", instance="a"}', values: 0+1x30}
+      - {series: 'dueq_abandoned_handlers{dueq_namespace="ill", instance="b"}', values: 0+1x30}
+      # These are slow to stop, and then return.
+      - {series: 'dueq_abandoned_handlers{dueq_namespace="well", instance="a"}', values: 2x10 0x14 1x4}
+
       - {series: 'dueq_oldest_due_age_seconds{dueq_namespace="ill", type="job", instance="a"}', values: 0+60x30}
       - {series: 'dueq_oldest_due_age_seconds{dueq_namespace="ill", type="job", instance="b"}', values: 0+60x30}
       - {series: 'dueq_oldest_due_age_seconds{dueq_namespace="well", type="job", instance="a"}', values: 200x30}
@@ -56,6 +65,8 @@ tests:
         exp_samples:
           - {labels: '{alertname="DueqUnreachable", dueq_namespace="ill"}', value: 1}
           - {labels: '{alertname="DueqNoWorker", dueq_namespace="ill"}', value: 1}
+          - {labels: '{alertname="DueqWorkerStalled", dueq_namespace="ill"}', value: 1}
+          - {labels: '{alertname="DueqHandlersHang", dueq_namespace="ill"}', value: 1}
           - {labels: '{alertname="DueqBacklog", dueq_namespace="ill"}', value: 1}
           - {labels: '{alertname="DueqTasksFailed", dueq_namespace="ill"}', value: 1}
           - {labels: '{alertname="DueqManyRetries", dueq_namespace="ill"}', value: 1}

@@ -147,13 +147,13 @@ func testResharding(r *rig, c *redistest.Cluster, from, to *redistest.Server) {
 func TestClusterReplacesAKilledMaster(t *testing.T) {
 	t.Parallel()
 	c := redistest.NewCluster(t)
-	testFailover(open(t, c.URL(), dueq.Config{}), c.Shards[0], c.Shards[0].Master.Kill)
+	testFailover(open(t, c.URL(), dueq.Config{}), c.Shards, c.Shards[0].Master.Kill)
 }
 
 func TestClusterReplacesAFrozenMaster(t *testing.T) {
 	t.Parallel()
 	c := redistest.NewCluster(t)
-	testFailover(open(t, c.URL(), dueq.Config{}), c.Shards[0], func() { c.Shards[0].Master.Freeze(t) })
+	testFailover(open(t, c.URL(), dueq.Config{}), c.Shards, func() { c.Shards[0].Master.Freeze(t) })
 }
 
 func TestLocksFindAClustersNewMaster(t *testing.T) {

@@ -4,22 +4,26 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"testing"
+
+	"github.com/redis/go-redis/v9"
 
 	"github.com/dueq/dueq"
 	"github.com/dueq/dueq/internal/redistest"
+	"github.com/dueq/dueq/lua"
 )
 
 func TestSentinelReplacesAKilledMaster(t *testing.T) {
 	t.Parallel()
 	m := redistest.NewMonitored(t)
-	testFailover(open(t, m.URL(), dueq.Config{}), m.Shard, m.Master.Kill)
+	testFailover(open(t, m.URL(), dueq.Config{}), []redistest.Shard{m.Shard}, m.Master.Kill)
 }
 
 func TestSentinelReplacesAFrozenMaster(t *testing.T) {
 	t.Parallel()
 	m := redistest.NewMonitored(t)
-	testFailover(open(t, m.URL(), dueq.Config{}), m.Shard, func() { m.Master.Freeze(t) })
+	testFailover(open(t, m.URL(), dueq.Config{}), []redistest.Shard{m.Shard}, func() { m.Master.Freeze(t) })
 }
 
 func TestWorkerLeavesAReplacedMasterThatStillAnswers(t *testing.T) {
@@ -39,9 +43,9 @@ func TestWorkerLeavesAReplacedMasterThatStillAnswers(t *testing.T) {
 	promoted.await(dueq.Complete, promoted.enqueue(dueq.Task{Type: "job"}))
 }
 
-// testFailover has tasks running, waiting and waited for when a shard's master fails.
-func testFailover(r *rig, shard redistest.Shard, fail func()) {
-	t := r.t
+// testFailover has tasks running, waiting and waited for when the first shard's master fails.
+func testFailover(r *rig, shards []redistest.Shard, fail func()) {
+	t, shard := r.t, shards[0]
 	const n = 12 // enough ShardKeys to reach every shard of a Cluster
 	failed, started, causes := make(chan struct{}), make(chan struct{}, 10*n), make(chan error, 10*n)
 	r.work(func(ctx context.Context, a *dueq.Attempt) error {
@@ -62,6 +66,13 @@ func testFailover(r *rig, shard redistest.Shard, fail func()) {
 	running := r.spread(n, dueq.Task{Type: "running"})
 	dependant := r.enqueue(dueq.Task{Type: "dependent", DependsOn: dueq.Needs(running...)})
 	waited := r.watch(dueq.Complete, dependant)
+	// Only a Wait that has reached Redis outlasts an outage. It polls with this script once it has.
+	poll := redis.NewScript(lua.Source("unwatched")).Hash()
+	r.until("the Wait has begun", func() bool {
+		return slices.ContainsFunc(shards, func(s redistest.Shard) bool {
+			return slices.Contains(s.Master.Client(t).ScriptExists(r.ctx, poll).Val(), true)
+		})
+	})
 	r.until("the tasks run", func() bool { return len(started) >= n })
 	shard.AwaitReplicas(t)
 

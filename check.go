@@ -55,7 +55,7 @@ func (q *Queue) Check(ctx context.Context) ([]Problem, error) {
 		}
 	})
 	if err == nil {
-		err = cmp.Or(q.checkCycles(ctx, blocked, report), q.checkSchedules(ctx, report))
+		err = cmp.Or(q.checkCycles(ctx, blocked, report), q.checkNeeds(ctx, report), q.checkSchedules(ctx, report))
 	}
 	return problems, failure("check", err)
 }
@@ -95,6 +95,17 @@ func (q *Queue) checkCycles(ctx context.Context, needs map[store.Ref][]store.Ref
 		}
 		return nil
 	}
+}
+
+func (q *Queue) checkNeeds(ctx context.Context, report func(store.Problem)) error {
+	_, err := q.store.Audit(ctx, q.store.AllPartitions(), func(lost []store.LostNeed) error {
+		for _, l := range lost {
+			text := fmt.Sprintf("Redis has lost its wait for %s; a worker or Compensate restores that", label(Ref(l.Target.Ref)))
+			report(store.Problem{Kind: "dependency", Ref: l.Task, Text: text})
+		}
+		return nil
+	})
+	return err
 }
 
 func (q *Queue) checkSchedules(ctx context.Context, report func(store.Problem)) error {

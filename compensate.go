@@ -38,8 +38,9 @@ type Report struct {
 
 // Compensate makes one full pass of the loop that runs inside every [Worker.Run]:
 // it takes back the tasks whose leases have run out, fires timers and schedules,
-// relays the outbox and trims ended tasks. It runs no handler. After an error,
-// the Report says what was done.
+// relays the outbox and trims ended tasks. It also looks at every Blocked task, and
+// releases those that a failover or a restart has cut off from their dependencies.
+// It runs no handler. After an error, the Report says what was done.
 func (q *Queue) Compensate(ctx context.Context) (*Report, error) {
 	var (
 		mu    sync.Mutex
@@ -74,7 +75,8 @@ func (q *Queue) compensateShard(ctx context.Context, partitions []int, report *R
 	for _, partition := range partitions {
 		errs = append(errs, q.store.Drain(ctx, partition))
 	}
-	return errors.Join(errs...)
+	_, err := q.audit(ctx, partitions)
+	return errors.Join(append(errs, err)...)
 }
 
 // A pass is who sweeps: the loop, or a call of Compensate.

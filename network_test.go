@@ -50,8 +50,13 @@ func carriesOutcomes() func(args []string) bool {
 
 // holdScript keeps calls of a script from Redis until release, or the test's end.
 func holdScript(t *testing.T, proxy *redistest.Proxy, name string) (reached <-chan struct{}, release func()) {
+	return holdCommand(t, proxy, callsScript(name))
+}
+
+// holdCommand is holdScript for the commands that match.
+func holdCommand(t *testing.T, proxy *redistest.Proxy, matches func(args []string) bool) (reached <-chan struct{}, release func()) {
 	arrived, released := make(chan struct{}), make(chan struct{})
-	arrive, matches := sync.OnceFunc(func() { close(arrived) }), callsScript(name)
+	arrive := sync.OnceFunc(func() { close(arrived) })
 	proxy.Watch(func(args []string) {
 		if matches(args) {
 			arrive()

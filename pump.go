@@ -18,8 +18,7 @@ const (
 	// other partitions.
 	promiseSpan = 500 * time.Millisecond
 	// presenceSpan is how often a worker that has no news shows that it is alive.
-	presenceSpan  = 4 * time.Second
-	maxRejections = 5
+	presenceSpan = 4 * time.Second
 )
 
 var errHandedBack = errors.New("handed back before it started")
@@ -34,6 +33,7 @@ type pump struct {
 
 	// Guarded by the shift's mutex.
 	unstored []ending
+	rejected rejectedOutcomes
 	look     time.Time // when there may be due tasks
 	calling  bool
 	share    load // of the call in flight
@@ -88,14 +88,13 @@ func (p *pump) run(ctx context.Context) {
 func (p *pump) plan() (*store.Exchange, time.Duration) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.done() && len(p.unstored) == 0 {
+	if p.done() && p.pending() == 0 {
 		return nil, Forever
 	}
 	now := time.Now()
 	p.calling = false
-	// One that has been rejected goes alone, so that it holds up no other if it makes the script fail.
+	alone := p.resendRejected(now)
 	batch := p.unstored[:min(len(p.unstored), 1)]
-	alone := len(batch) > 0 && batch[0].rejections > 0
 	if !alone {
 		// Only those that fit in this call, so that none is overtaken for ever.
 		batch = p.unstored[:batchLength(p.unstored)]
@@ -113,6 +112,9 @@ func (p *pump) plan() (*store.Exchange, time.Duration) {
 	if wait := p.answered.Add(overdue).Sub(now); wait > 0 && len(outcomes) == 0 && p.share.tasks == 0 {
 		if !expects {
 			wait = min(wait, p.look.Sub(now))
+		}
+		if len(p.rejected.queue) > 0 {
+			wait = min(wait, p.rejected.retryAt.Sub(now))
 		}
 		return nil, wait
 	}
@@ -165,13 +167,17 @@ func (p *pump) exchange(ctx context.Context, x *store.Exchange) {
 		p.queue.stored(&stored[i], state)
 	}
 	clear(p.spare)
-	if err != nil {
-		p.complain(err)
-		if !store.IsOutage(err) {
-			p.reject(len(x.Outcomes))
-		}
-		_ = store.Sleep(ctx, store.PollInterval)
+	if err == nil {
+		return
 	}
+	p.complain(err)
+	if !store.IsOutage(err) {
+		p.reject(len(x.Outcomes), err)
+		if len(x.Outcomes) > 0 {
+			return // The fault may be theirs, and then other calls can go on.
+		}
+	}
+	_ = store.Sleep(ctx, store.PollInterval)
 }
 
 // settle ends a call. It returns the endings that Redis has answered, and the
@@ -188,6 +194,7 @@ func (p *pump) settle(answer *store.Exchanged, asked time.Time, answered bool) (
 	}
 	p.dropShare()
 	p.claiming = p.claiming && !answered
+	p.rejected.resending = p.rejected.resending && !answered
 	p.calling = !answered // After a failure it pauses, and must hold nobody up meanwhile.
 	p.lookAt(time.Now().Add(answer.NextTask))
 	defer p.slots.offer()
@@ -204,24 +211,6 @@ func (p *pump) settle(answer *store.Exchanged, asked time.Time, answered bool) (
 		return stored, nil
 	}
 	return stored, p.keeper.hold(p.values, p.shift, claimed[:n], asked)
-}
-
-// reject notes that Redis has answered the first n outcomes with an error. One
-// that keeps failing is given up, so that its lease ends and its task is recovered.
-func (p *pump) reject(n int) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.claiming = false
-	for i := range n {
-		p.unstored[i].rejections++
-	}
-	if n == 1 && p.unstored[0].rejections > maxRejections {
-		p.queue.log.Error("dueq: gave up an outcome that Redis keeps rejecting", logTask(p.unstored[0].Task)...)
-		if e := p.unstored[0].execution; e != nil {
-			e.release()
-		}
-		p.unstored = p.unstored[1:]
-	}
 }
 
 func (p *pump) dropShare() {

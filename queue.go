@@ -124,7 +124,7 @@ func open(ctx context.Context, rdb redis.UniversalClient, cfg Config, owned io.C
 	log := cmp.Or(cfg.Logger, slog.Default()).With("namespace", cfg.Namespace)
 	var complaints throttle
 	s, err := store.Open(ctx, rdb, store.Config{
-		Namespace: cfg.Namespace, MustExist: cfg.MustExist, Partitions: cfg.Partitions, WaitReplicas: cfg.WaitReplicas,
+		Namespace: cfg.Namespace, MustExist: cfg.MustExist, Partitions: cfg.Partitions, WaitReplicas: cfg.WaitReplicas, Log: log,
 		RelayFailed: func(from, to int, err error) {
 			if complaints.allow() {
 				log.Warn("dueq: dependencies and ticks are held up between two partitions", "from", from, "to", to, "error", err)
@@ -150,9 +150,6 @@ func open(ctx context.Context, rdb redis.UniversalClient, cfg Config, owned io.C
 		}
 		return failure("close", err)
 	})
-	if policy := s.EvictionPolicy(ctx); policy != "" {
-		q.log.Warn("dueq: Redis may evict tasks when it is full; set maxmemory-policy to noeviction", "policy", policy)
-	}
 	return q, nil
 }
 

@@ -1,9 +1,11 @@
 package dueq_test
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"log/slog"
 	"maps"
 	"slices"
@@ -231,6 +233,41 @@ func TestOpenWarnsOnceIfRedisMayEvict(t *testing.T) {
 		server := redistest.Target(t, "--maxmemory", "100mb", "--maxmemory-policy", policy)
 		newRig(t, server, dueq.Config{Logger: log.logger()}).enqueue(dueq.Task{Type: "job"})
 		expect.Equal(t, "warnings under "+policy, strings.Count(log.String(), "level=WARN"), warnings)
+		expect.Equal(t, "those that speak of locks", strings.Count(log.String(), "give a lock two holders"), warnings)
+	}
+}
+
+func TestOpenNamesTheVersionThatItNeeds(t *testing.T) {
+	t.Parallel()
+	for info, want := range map[string]struct {
+		refused bool
+		warning string
+	}{
+		"redis_version:5.0.14":                        {refused: true},
+		"redis_version:6.0.20":                        {refused: true},
+		"redis_version:6.2.14":                        {warning: "too old"},
+		"redis_version:4.0.0\r\nkvrocks_version:2.14": {warning: "Kvrocks"},
+		"redis_version:7.0.0":                         {},
+		"redis_version:10.0.1":                        {},
+		"redis_mode:standalone":                       {},
+	} {
+		server, log := redistest.Real(t), &logbook{}
+		proxy := redistest.NewProxy(t, server)
+		proxy.Answer(func(args []string) string {
+			if args[0] == "info" {
+				return "# Server\r\n" + info + "\r\n"
+			}
+			return ""
+		})
+		q, err := dueq.Open(t.Context(), proxy.URL(), dueq.Config{Logger: log.logger()})
+		if want.refused {
+			expect.Equal(t, fmt.Sprint("a refusal in ", err), errors.Is(err, dueq.ErrInvalid) && strings.Contains(err.Error(), "Redis 7.0"), true)
+			expect.Equal(t, "keys", server.Client(t).DBSize(t.Context()).Val(), 0)
+			continue
+		}
+		expect.Equal(t, "the error for "+info, cmp.Or(err, q.Close()), nil)
+		expect.Equal(t, "the version in the log for "+info, strings.Contains(log.String(), "Redis 7.0"), want.warning != "")
+		log.mentions(t, want.warning)
 	}
 }
 

@@ -2,15 +2,22 @@ package dueq_test
 
 import (
 	"context"
+	"net"
+	"os"
+	"strings"
+	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/dueq/dueq"
 	"github.com/dueq/dueq/internal/expect"
+	"github.com/dueq/dueq/internal/redistest"
+	"github.com/dueq/dueq/internal/testproc"
 	"github.com/dueq/dueq/policy"
 )
 
-func TestAnOutcomeThatRedisKeepsRejectingIsGivenUpAndItsTaskRecovered(t *testing.T) {
+func TestAnOutcomeOnWhichScriptsKeepFailingIsGivenUpAndItsTaskRecovered(t *testing.T) {
 	// A task with a lane is not plain.
 	for way, execution := range map[string]policy.Execution{"short": policy.Parallel(), "long": policy.Limit(1)} {
 		t.Run(way, func(t *testing.T) {
@@ -40,4 +47,162 @@ func TestAnOutcomeThatRedisKeepsRejectingIsGivenUpAndItsTaskRecovered(t *testing
 			})
 		})
 	}
+}
+
+// A serverRefusal is a state in which Redis answers scripts with an error that has nothing to do with them.
+type serverRefusal struct {
+	// words are in the error.
+	words string
+	begin func(r *rig, proxy *redistest.Proxy) (end func())
+}
+
+func (r *rig) command(args ...any) {
+	r.t.Helper()
+	r.ok(r.server.Client(r.t).Do(r.ctx, args...).Err())
+}
+
+func byCommands(begin, end string) func(*rig, *redistest.Proxy) func() {
+	return func(r *rig, _ *redistest.Proxy) func() {
+		run := func(line string) {
+			var args []any
+			for word := range strings.FieldsSeq(line) {
+				args = append(args, word)
+			}
+			r.command(args...)
+		}
+		run(begin)
+		return func() { run(end) }
+	}
+}
+
+func byProxy(text string, matches func([]string) bool) func(*rig, *redistest.Proxy) func() {
+	return func(_ *rig, proxy *redistest.Proxy) func() {
+		proxy.Answer(func(args []string) string {
+			if matches(args) {
+				return "-" + text
+			}
+			return ""
+		})
+		return func() { proxy.Answer(nil) }
+	}
+}
+
+func isScript(args []string) bool { return strings.HasPrefix(args[0], "eval") }
+
+func failingSnapshots(r *rig, _ *redistest.Proxy) func() {
+	admin := r.server.Client(r.t)
+	r.ok(os.RemoveAll(admin.ConfigGet(r.ctx, "dir").Val()["dir"]))
+	r.command("config", "set", "save", "3600 1000000")
+	r.command("bgsave")
+	r.until("the snapshot has failed", func() bool { return admin.InfoMap(r.ctx).Item("Persistence", "rdb_last_bgsave_status") == "err" })
+	return func() { r.command("config", "set", "save", "") }
+}
+
+func demotion(r *rig, _ *redistest.Proxy) func() {
+	silentMaster, err := testproc.Listen()
+	r.ok(err)
+	r.t.Cleanup(func() { silentMaster.Close() })
+	r.command("replicaof", testproc.Loopback, silentMaster.Addr().(*net.TCPAddr).Port)
+	return func() { r.command("replicaof", "no", "one") }
+}
+
+func eachRefusal(t *testing.T, test func(r, remote *rig, proxy *redistest.Proxy, refusal serverRefusal)) {
+	t.Parallel()
+	// Not t.Parallel, since each only waits.
+	var running sync.WaitGroup
+	defer running.Wait()
+	for name, refusal := range map[string]serverRefusal{
+		"too few replicas":                    {"NOREPLICAS", byCommands("config set min-replicas-to-write 1", "config set min-replicas-to-write 0")},
+		"a failed snapshot":                   {"MISCONF", failingSnapshots},
+		"a demoted master":                    {"READONLY", demotion},
+		"a killed script":                     {"killed", byProxy("ERR Script killed by user with SCRIPT KILL...", isScript)},
+		"no right to write":                   {"'del'", byCommands("acl setuser default -@write", "acl setuser default +@all")},
+		"an unknown error":                    {"QUOTA", byProxy("QUOTA this host's daily limit is reached", isScript)},
+		"an unknown error for outcomes alone": {"busy", byProxy("ERR the proxy is busy", carriesOutcomes())},
+	} {
+		running.Go(func() {
+			t.Run(name, func(t *testing.T) {
+				r := newRig(t, redistest.Real(t), onePartition)
+				remote, proxy := r.behindProxy(dueq.Config{})
+				test(r, remote, proxy, refusal)
+			})
+		})
+	}
+}
+
+// refusals returns a function that waits until Redis has refused n of the calls that match.
+func (r *rig) refusals(proxy *redistest.Proxy, matches func([]string) bool, words string) func(n int) {
+	var count atomic.Int32
+	proxy.WatchReplies(func(args, reply []string) {
+		if matches(args) && len(reply) == 1 && (strings.Contains(reply[0], words) || strings.Contains(reply[0], "can't run this command")) {
+			count.Add(1)
+		}
+	})
+	return func(n int) {
+		r.t.Helper()
+		r.until("Redis has refused the call", func() bool { return int(count.Load()) >= n })
+	}
+}
+
+func TestARefusalThatIsNotAboutTheOutcomeCostsNoAttempt(t *testing.T) {
+	// More than it takes to give up an outcome with bad data.
+	const rejections = 8
+	eachRefusal(t, func(r, remote *rig, proxy *redistest.Proxy, refusal serverRefusal) {
+		refs := r.enqueueN(2, dueq.Task{Type: "job", MaxAttempts: 1})
+		handler, started := r.parking()
+		remote.work(dueq.WorkerConfig{Lease: time.Minute}, handler, "job")
+		first, second := receive(r.t, started), receive(r.t, started)
+		awaitRefusals := r.refusals(proxy, carriesOutcomes(), refusal.words)
+		end := refusal.begin(r, proxy)
+		first.finish <- nil
+		awaitRefusals(rejections)
+		second.finish <- nil
+		end()
+		r.completedOnce(refs[0])
+		r.completedOnce(refs[1])
+	})
+}
+
+func TestExecuteOutlastsARefusal(t *testing.T) {
+	eachRefusal(t, func(r, remote *rig, proxy *redistest.Proxy, refusal serverRefusal) {
+		if refusal.words == "busy" {
+			refusal.begin = byProxy("ERR the proxy is busy", callsScript("finish"))
+		}
+		ref := r.enqueue(dueq.Task{Type: "job", MaxAttempts: 1})
+		handler, started := r.parking()
+		executed := make(chan error, 1)
+		go func() {
+			executed <- errOf(remote.worker(dueq.WorkerConfig{Lease: time.Minute}, handler, "job").Execute(r.ctx, ref))
+		}()
+		attempt := receive(r.t, started)
+		awaitRefusals := r.refusals(proxy, callsScript("finish"), refusal.words)
+		end := refusal.begin(r, proxy)
+		attempt.finish <- nil
+		awaitRefusals(3)
+		end()
+		r.ok(receive(r.t, executed))
+		r.completedOnce(ref)
+	})
+}
+
+func TestAnOutcomeThatRedisRejectsHoldsUpNoOtherTask(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, redistest.Real(t), onePartition)
+	remote, proxy := r.behindProxy(dueq.Config{})
+	end := byProxy("ERR this proxy dislikes the request", func(args []string) bool {
+		return strings.Contains(strings.Join(args, " "), "disliked")
+	})(r, proxy)
+	refs := r.enqueueN(20, dueq.Task{Type: "job"})
+	remote.work(dueq.WorkerConfig{Concurrency: 5}, func(_ context.Context, a *dueq.Attempt) error {
+		if a.Ref == refs[0] {
+			return a.SetResult("disliked")
+		}
+		return nil
+	}, "job")
+	for _, ref := range refs[1:] {
+		r.completedOnce(ref)
+	}
+	expect.Equal(t, "the state of the rejected one", r.get(refs[0]).State, dueq.Running)
+	end()
+	r.completedOnce(refs[0])
 }

@@ -59,6 +59,7 @@ func (s *shift) run(ctx context.Context) error {
 	defer s.queue.store.OnWake(s.hear).Close(0)
 
 	var pumps, loops sync.WaitGroup
+	loops.Go(func() { s.queue.auditInTurns(working) })
 	for _, p := range s.pumps {
 		pumps.Go(func() { p.run(calls) })
 		loops.Go(func() { s.queue.compensate(calls, working, p.partition, p.timers) })
@@ -130,7 +131,7 @@ func (s *shift) unanswered() (outcomes, claims int) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, p := range s.pumps {
-		outcomes += len(p.unstored)
+		outcomes += p.pending()
 		if p.claiming {
 			claims++
 		}

@@ -46,7 +46,7 @@ func (q *Queue) wait(ctx context.Context, ref Ref) (*Status, error) {
 		case <-ctx.Done():
 			return nil, ctx.Err()
 		case <-q.store.Life().Done():
-			return nil, ErrClosed
+			return nil, q.store.Err()
 		}
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"regexp"
 	"slices"
 	"strconv"
+	"strings"
 	"testing"
 	"time"
 
@@ -101,8 +102,8 @@ func TestFenceStopsClaims(t *testing.T) {
 	var stopped []<-chan struct{}
 	for _, counters := range n.keys("*}:counters") {
 		stopped = append(stopped, answered(proxy, func(args, reply []string) bool {
-			// A claim names the worker's lease, and an error is a reply without strings.
-			return slices.Contains(args, counters) && slices.Contains(args, lease) && len(reply) == 0
+			// A claim names the worker's lease.
+			return slices.Contains(args, counters) && slices.Contains(args, lease) && len(reply) == 1 && strings.HasPrefix(reply[0], "WRONGTYPE")
 		}))
 	}
 	expect.Equal(t, "the partitions", len(stopped), partitions)

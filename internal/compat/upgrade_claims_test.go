@@ -98,7 +98,8 @@ func upgradeWaits(proxy *redistest.Proxy) <-chan struct{} {
 // setsFence matches the calls of lua/fence.lua that are no dry run.
 func setsFence() match {
 	fences := runs("fence")
-	return func(args []string) bool { return fences(args) && args[len(args)-1] == "0" }
+	// Only the namespace's stamp follows that argument.
+	return func(args []string) bool { return fences(args) && args[len(args)-2] == "0" }
 }
 
 func TestUpgradeRecoversTasksWhoseLeasesRunOut(t *testing.T) {

@@ -78,12 +78,10 @@ func TestARollbackExcusesOnlyWhatItCanUndo(t *testing.T) {
 		"a replaced master takes a checkpoint": {oneOwner, "", false, func(h *history) {
 			h.Checkpoints[0].During = span{ms(inside), ms(inside)}
 		}},
-		"a dependant's question is lost": {ends, strandedDependants, true, func(h *history) {
-			h.addBlocked(h.final("delayed").Ref, before)
-		}},
-		"a dependant's answer is lost": {ends, strandedDependants, true, func(h *history) {
-			h.Rollbacks[0].Partitions = []int{1}
-			h.addBlocked(h.addTask(plain, "needed", job{}, inside, inside+10), 100)
+		"a dependant's need vanishes": {ends, strandedDependants, true, func(h *history) {
+			need := h.addTask(plain, "gone", job{}, inside, inside+10)
+			h.vanish(need)
+			h.addBlocked(need, inside+20)
 		}},
 		"a dependant runs on an undone completion": {afterNeeds, hastyDependants, true, func(h *history) {
 			h.addTask(dependent, "hasty", job{Needs: []dueq.Ref{h.addCompletedTwice()}}, inside+20, inside+30)
@@ -160,6 +158,15 @@ func TestARollbackLeavesNoExcuseFor(t *testing.T) {
 		}},
 		"a dependant that outlives a completion in its own partition": {afterNeeds, func(h *history) {
 			h.addTask(plain, "hasty", job{Needs: []dueq.Ref{h.addCompletedTwice()}}, inside+20, inside+30)
+		}},
+		"a dependant whose question is lost": {ends, func(h *history) { h.addBlocked(h.final("delayed").Ref, before) }},
+		"a dependant whose answer is lost": {ends, func(h *history) {
+			h.Rollbacks[0].Partitions = []int{1}
+			h.addBlocked(h.addTask(plain, "needed", job{}, inside, inside+10), 100)
+		}},
+		"a task that is confirmed afterwards and vanishes": {ends, func(h *history) {
+			h.Rollbacks[0].From = 0
+			h.vanish(h.addTask(plain, "gone", job{}, after, after+10))
 		}},
 		"a dependant that stays Blocked in its need's partition": {ends, func(h *history) {
 			h.Rollbacks[0].Partitions = []int{1}

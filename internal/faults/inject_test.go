@@ -47,6 +47,7 @@ func (s *suite) injectNext() {
 		s.deck = s.fullDeck()
 		s.decks++
 		s.random.Shuffle(len(s.deck), func(a, b int) { s.deck[a], s.deck[b] = s.deck[b], s.deck[a] })
+		s.deck, s.openingFaults = slices.Concat(s.openingFaults, s.deck), nil
 	}
 	next := s.deck[0]
 	s.deck = s.deck[1:]

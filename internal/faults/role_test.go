@@ -84,7 +84,9 @@ func (a access) connect() redis.UniversalClient {
 func (r role) open(observe func(dueq.Event)) (*dueq.Queue, error) {
 	rdb, logger := r.connect(), slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelError}))
 	for ; ; time.Sleep(retryPause) {
-		q, err := dueq.New(context.Background(), rdb, dueq.Config{MustExist: true, WaitReplicas: r.WaitReplicas, Logger: logger, Observe: observe})
+		q, err := dueq.New(context.Background(), rdb, dueq.Config{
+			Partitions: len(r.PartitionKeys), WaitReplicas: r.WaitReplicas, Logger: logger, Observe: observe,
+		})
 		if err == nil || !store.IsOutage(err) {
 			return q, err
 		}

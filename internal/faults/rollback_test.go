@@ -7,7 +7,7 @@ import (
 	"github.com/dueq/dueq"
 )
 
-// This file has all that a failover excuses. The checker takes out of a history what
+// This file has all that a failover, or a restart with older data, excuses. The checker takes out of a history what
 // a rollback may have undone, and the rest must keep every promise.
 
 // A loss is something that a failover has cost.
@@ -18,7 +18,7 @@ const (
 	lostPayloads       loss = "confirmed merges and updates that were undone"
 	recreatedRefs      loss = "Refs that were created again"
 	undoneCompletions  loss = "completions that were undone"
-	strandedDependants loss = "dependants that stayed Blocked"
+	strandedDependants loss = "dependants that stayed Blocked on a vanished task"
 	hastyDependants    loss = "dependants that ran on an undone completion"
 	lostTicks          loss = "ticks that were lost"
 	repeatedTicks      loss = "ticks that fired again"
@@ -132,29 +132,13 @@ func (c *checker) undoRegistrations() {
 	c.losses[vanishedTasks] = len(vanished)
 }
 
-// stranded says whether a Blocked task may have lost a dependency, or a message about one.
+// stranded reports whether a Blocked task has lost one of its dependencies. A lost message is no
+// excuse, since workers must find and mend that.
 func (c *checker) stranded(ref dueq.Ref) bool {
-	if c.WaitReplicas > 0 {
-		return false
-	}
-	for _, r := range c.dependants[ref] {
-		asked := span{r.During.From, r.During.To.add(relayLag)}
-		for _, need := range r.Needs {
-			// If that is gone or Blocked without an excuse, it is reported itself.
-			if f := c.finals[need]; f == nil || f.State == dueq.Blocked {
-				return true
-			}
-			w := c.winner(need)
-			if w == nil || c.PartitionOf(need) == c.PartitionOf(ref) {
-				continue
-			}
-			answered := span{max(asked.From, w.end.At), max(asked.To, w.end.At.add(relayLag))}
-			if c.inDoubt(need, asked) || c.inDoubt(ref, answered) {
-				return true
-			}
-		}
-	}
-	return false
+	return c.WaitReplicas == 0 && slices.ContainsFunc(c.dependants[ref], func(r registration) bool {
+		// A dependency that is gone or Blocked without an excuse is reported itself.
+		return slices.ContainsFunc(r.Needs, func(need dueq.Ref) bool { return c.finals[need] == nil || c.finals[need].State == dueq.Blocked })
+	})
 }
 
 // releasedByUndoneRun says whether a dependant started after its need had a completion

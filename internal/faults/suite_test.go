@@ -109,7 +109,7 @@ func newSuite(t *testing.T, topology topology, tasks, faults int) *suite {
 	}
 	s.deploy()
 	// The short pass deals one whole deck.
-	s.faults = cmp.Or(faults, len(s.fullDeck()))
+	s.faults = cmp.Or(faults, len(s.openingFaults)+len(s.fullDeck()))
 	if topology != single {
 		s.history.WaitReplicas = *waitReplicas
 	}

@@ -3,6 +3,7 @@
 package faults
 
 import (
+	"slices"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -29,6 +30,8 @@ type deployment struct {
 	cluster     *redistest.Cluster // nil unless it is one
 	partitions  int
 	redisFaults []injector
+	// openingFaults come once, before all others.
+	openingFaults []injector
 }
 
 func (s *suite) deploy() {
@@ -40,6 +43,7 @@ func (s *suite) deploy() {
 			d.Restart(s.t)
 			return s.everyPartition()
 		})
+		s.addDataLoss(d)
 	case sentinel:
 		m := redistest.NewMonitored(s.t)
 		s.deployment = deployment{addrs: m.Addrs(), servers: m.Nodes(), shards: []*redistest.Shard{&m.Shard}, partitions: 4}
@@ -53,6 +57,7 @@ func (s *suite) deploy() {
 		s.addFailovers(c)
 		s.addFault("resharding", s.reshard)
 	}
+	s.addFault("refused writes", s.refuseWrites)
 	s.addMildFault("SCRIPT FLUSH", s.flushScripts)
 	s.addMildFault("maxmemory", s.fillMemory)
 }
@@ -102,12 +107,7 @@ func (s *suite) addFailovers(r redistest.Replicated) {
 // cut off for up to a second before.
 func (s *suite) failOver(r redistest.Replicated, fail func(*redistest.Server)) (shard *redistest.Shard, old *redistest.Server, partitions []int) {
 	shard = s.anyShard()
-	old = shard.Master
-	for p := range s.partitions {
-		if s.shardOf(p) == shard {
-			partitions = append(partitions, p)
-		}
-	}
+	old, partitions = shard.Master, s.partitionsOf(shard)
 	replicated := now()
 	shard.AwaitReplicas(s.t)
 	release := func() {}
@@ -149,6 +149,10 @@ func (s *suite) shardOf(partition int) *redistest.Shard {
 	return s.cluster.ShardOf(s.t, s.slotOf(partition))
 }
 
+func (s *suite) partitionsOf(shard *redistest.Shard) []int {
+	return slices.DeleteFunc(s.everyPartition(), func(p int) bool { return s.shardOf(p) != shard })
+}
+
 func (s *suite) anyShard() *redistest.Shard { return s.shardOf(s.random.IntN(s.partitions)) }
 
 func (s *suite) flushScripts() {
@@ -160,6 +164,16 @@ func (s *suite) fillMemory() {
 	must(s.t, master.ConfigSet(s.t.Context(), "maxmemory", "1").Err())
 	time.Sleep(s.between(lease/4, lease))
 	must(s.t, master.ConfigSet(s.t.Context(), "maxmemory", "0").Err())
+}
+
+// refuseWrites has a master ask for more replicas than it has, for a time that a lease may or may not survive.
+func (s *suite) refuseWrites() []int {
+	shard := s.anyShard()
+	master := s.admin(shard.Master)
+	must(s.t, master.ConfigSet(s.t.Context(), "min-replicas-to-write", "9").Err())
+	time.Sleep(s.between(lease/4, longestFault))
+	must(s.t, master.ConfigSet(s.t.Context(), "min-replicas-to-write", "0").Err())
+	return s.partitionsOf(shard)
 }
 
 // admin returns a patient client of one server.

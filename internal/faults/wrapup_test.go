@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/dueq/dueq"
+	"github.com/dueq/dueq/internal/store"
 )
 
 // wrapUp lets the work end once the faults are over, and completes the history.
@@ -18,6 +19,7 @@ func (s *suite) wrapUp() {
 	s.progress("draining")
 	s.drainOutbox()
 	s.drain()
+	s.awaitAudit()
 	s.progress("reading and checking the tasks")
 	var checking sync.WaitGroup
 	defer checking.Wait()
@@ -82,6 +84,23 @@ func (s *suite) drain() {
 		}
 		return left + max(0, 3-calm)
 	})
+}
+
+// awaitAudit gives the workers time to mend the dependencies about which Redis has lost
+// messages. The suite itself only looks.
+func (s *suite) awaitAudit() {
+	looker, err := store.Open(s.t.Context(), s.rdb, store.Config{Namespace: namespace, MustExist: true})
+	must(s.t, err)
+	defer looker.Close()
+	settle(func() (left int) {
+		_, err := looker.Audit(s.t.Context(), s.everyPartition(), func(lost []store.LostNeed) error {
+			left += len(lost)
+			return nil
+		})
+		must(s.t, err)
+		return left
+	})
+	s.drain()
 }
 
 func (s *suite) readFinals() {

@@ -1,6 +1,8 @@
 package redistest
 
 import (
+	"os"
+	"path/filepath"
 	"slices"
 	"testing"
 )
@@ -26,4 +28,34 @@ func (d *Durable) Restart(t testing.TB) {
 	t.Helper()
 	d.Kill()
 	d.relaunch(t, d.Server)
+}
+
+// Snapshot is a server's data at one instant, as an RDB file. The zero value has none.
+type Snapshot []byte
+
+// Snapshot returns the data that the server has now.
+func (d *Durable) Snapshot(t testing.TB) Snapshot {
+	t.Helper()
+	d.do(t, "save")
+	data, err := os.ReadFile(filepath.Join(d.dir(), "dump.rdb"))
+	must(t, err)
+	return data
+}
+
+// RestartFrom is Restart, but the server comes back with only the data of a snapshot.
+func (d *Durable) RestartFrom(t testing.TB, snapshot Snapshot) {
+	t.Helper()
+	d.Crash(t, d.Server)
+	must(t, os.RemoveAll(filepath.Join(d.dir(), "appendonlydir")))
+	must(t, os.RemoveAll(filepath.Join(d.dir(), "dump.rdb")))
+	// Redis adopts a file of this name as the base of its log.
+	if snapshot != nil {
+		must(t, os.WriteFile(filepath.Join(d.dir(), "appendonly.aof"), snapshot, 0o600))
+	}
+	d.relaunch(t, d.Server)
+}
+
+func (d *Durable) dir() string {
+	args := d.launches[d.Server].args
+	return args[slices.Index(args, "--dir")+1]
 }

@@ -37,7 +37,7 @@ func (l *link) close() {
 	l.server.Close()
 }
 
-func (l *link) relay(from, to net.Conn, pass func(frame) bool) {
+func (l *link) relay(from, to net.Conn, pass func(*frame) bool) {
 	defer l.close()
 	r := bufio.NewReader(from)
 	for {
@@ -45,7 +45,7 @@ func (l *link) relay(from, to net.Conn, pass func(frame) bool) {
 		if err != nil {
 			return
 		}
-		if !pass(f) {
+		if !pass(&f) {
 			continue
 		}
 		if _, err := to.Write(f.raw); err != nil {
@@ -54,10 +54,13 @@ func (l *link) relay(from, to net.Conn, pass func(frame) bool) {
 	}
 }
 
-func (l *link) passRequest(f frame) bool {
-	req := request{args: f.words, subscription: isSubscription(f), traps: l.proxy.inspect(f.words)}
+func (l *link) passRequest(f *frame) bool {
+	req := request{args: f.words, subscription: isSubscription(*f), traps: l.proxy.inspect(f.words)}
 	if l.proxy.swallows(l) {
 		return false
+	}
+	if raw := l.proxy.replacement(f.words); raw != nil {
+		f.raw = raw
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -66,13 +69,13 @@ func (l *link) passRequest(f frame) bool {
 	return true
 }
 
-func (l *link) passReply(f frame) bool {
+func (l *link) passReply(f *frame) bool {
 	if l.proxy.swallows(l) {
 		return false
 	}
-	req, solicited := l.answeredBy(f)
+	req, solicited := l.answeredBy(*f)
 	if !solicited {
-		return !isMessage(f) || !l.proxy.dropsMessages()
+		return !isMessage(*f) || !l.proxy.dropsMessages()
 	}
 	if f.isNoScript() {
 		return true

@@ -1,8 +1,10 @@
 package redistest
 
 import (
+	"fmt"
 	"net"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 
@@ -25,6 +27,7 @@ type Proxy struct {
 	watchers     []func(args []string)
 	auditors     []func(args, reply []string)
 	traps        []*trap
+	answer       func(args []string) string
 	links        map[*link]bool // true once some of its traffic was swallowed
 }
 
@@ -93,6 +96,31 @@ func (p *Proxy) DropReply(match func(args []string) bool) <-chan struct{} {
 	t := &trap{match: match, sprung: make(chan struct{})}
 	p.traps = append(p.traps, t)
 	return t.sprung
+}
+
+// Answer replies to each command for which answer returns a text, instead of running it. A
+// text that begins with "-" is an error. It needs a real server that is no Cluster.
+func (p *Proxy) Answer(answer func(args []string) string) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.answer = answer
+}
+
+// replacement returns a command that has the reply which Answer wants for another, or nil.
+func (p *Proxy) replacement(args []string) []byte {
+	p.mu.Lock()
+	answer := p.answer
+	p.mu.Unlock()
+	if answer == nil {
+		return nil
+	}
+	switch text, isError := strings.CutPrefix(answer(args), "-"); {
+	case isError:
+		return fmt.Appendf(nil, "EVAL 'return {err = ARGV[1]}' 0 %q\r\n", text)
+	case text != "":
+		return fmt.Appendf(nil, "ECHO %q\r\n", text)
+	}
+	return nil
 }
 
 // Cut closes every connection, and each new one as it arrives, until Restore.

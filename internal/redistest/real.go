@@ -49,7 +49,9 @@ func start(t testing.TB, ready string, args func(listen []string) []string) *Ser
 		var server *Server
 		port := FreePort(t)
 		listen := []string{"--bind", loopback, "--port", port, "--dir", t.TempDir()}
-		if server, err = launch(t, program, args(listen), ready); err == nil {
+		if server, err = launch(program, args(listen), ready); err == nil {
+			// This also ends a process that has taken the first one's place.
+			t.Cleanup(server.Kill)
 			server.addr = net.JoinHostPort(loopback, port)
 			return server
 		}
@@ -59,12 +61,11 @@ func start(t testing.TB, ready string, args func(listen []string) []string) *Ser
 }
 
 // launch makes one attempt to start the program.
-func launch(t testing.TB, program string, args []string, ready string) (*Server, error) {
+func launch(program string, args []string, ready string) (*Server, error) {
 	process, err := testproc.Start(exec.Command(program, args...), ready, syscall.SIGKILL)
 	if err != nil {
 		return nil, err
 	}
-	t.Cleanup(process.Stop)
 	return &Server{process: process.Process, kill: process.Stop}, nil
 }
 

@@ -66,7 +66,7 @@ func (l launches) relaunch(t testing.TB, s *Server, more ...string) {
 	record.placeholders = nil
 	// An outgoing connection may hold the port for a moment.
 	await(t, "the server has restarted", func() bool {
-		next, err := launch(t, cmp.Or(os.Getenv("DUEQ_TEST_SERVER"), "redis-server"), slices.Concat(record.args, more), accepting)
+		next, err := launch(cmp.Or(os.Getenv("DUEQ_TEST_SERVER"), "redis-server"), slices.Concat(record.args, more), accepting)
 		if err != nil {
 			t.Log(err)
 			return false

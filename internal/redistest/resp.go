@@ -11,7 +11,7 @@ import (
 // frame is one request or reply in RESP2 or RESP3.
 type frame struct {
 	raw   []byte   // as it was on the wire
-	words []string // its bulk strings, in order
+	words []string // its bulk strings and errors, in order
 }
 
 func readFrame(r *bufio.Reader) (frame, error) {
@@ -36,7 +36,10 @@ func (f *frame) readValue(r *bufio.Reader) (nested int, err error) {
 	f.raw = append(f.raw, line...)
 	kind := line[0]
 	switch kind {
-	case '+', '-', ':', '_', ',', '#', '(':
+	case '-':
+		f.words = append(f.words, string(bytes.TrimSpace(line[1:])))
+		return 0, nil
+	case '+', ':', '_', ',', '#', '(':
 		return 0, nil
 	}
 	size, err := strconv.Atoi(string(bytes.TrimSpace(line[1:])))

@@ -72,6 +72,9 @@ type Activity struct {
 // Activity returns that of a span up to LongestActivity, at the finest resolution that has all of it.
 func (s *Store) Activity(ctx context.Context, span time.Duration) (Activity, error) {
 	step := resolutions[slices.IndexFunc(resolutions, func(r resolution) bool { return r.kept >= span })].step
+	if err := s.verify(ctx, 0); err != nil {
+		return Activity{}, err
+	}
 	now, err := s.Now(ctx)
 	if err != nil {
 		return Activity{}, err
@@ -79,7 +82,7 @@ func (s *Store) Activity(ctx context.Context, span time.Duration) (Activity, err
 	count := int64((span + step - 1) / step)
 	first := now.UnixMilli()/millis(step) - count + 1
 	reads, err := direct(ctx, s, func() ([]redis.Cmder, error) {
-		return s.shared.Pipelined(ctx, func(pipe redis.Pipeliner) error {
+		return s.reader.Pipelined(ctx, func(pipe redis.Pipeliner) error {
 			for i := range count {
 				pipe.HGetAll(ctx, s.partitions[0].prefix+"activity:"+strconv.FormatInt(millis(step), 10)+":"+strconv.FormatInt(first+i, 10))
 			}

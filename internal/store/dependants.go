@@ -11,7 +11,7 @@ func (s *Store) Dependants(ctx context.Context, target Ref, parts Part, visit fu
 	for class := range (anyOutcomeBit | ifExistsBit) + 1 {
 		for first, more := int64(0), true; more; first += pageLength {
 			edges, err := direct(ctx, s, func() ([]string, error) {
-				return s.shared.ZRange(ctx, prefix+strconv.Itoa(class)+target.key(), first, first+pageLength-1).Result()
+				return s.reader.ZRange(ctx, prefix+strconv.Itoa(class)+target.key(), first, first+pageLength-1).Result()
 			})
 			if err != nil {
 				return err

@@ -92,7 +92,7 @@ func (t *Task) FirstUnmet() (first []Dependency, total int) {
 // Unmet returns all the dependencies that block a task now.
 func (s *Store) Unmet(ctx context.Context, t *Task) ([]Dependency, error) {
 	return direct(ctx, s, func() ([]Dependency, error) {
-		needs, err := s.shared.ZRange(ctx, s.partitions[t.Partition].prefix+"needs:"+t.Seq, 0, -1).Result()
+		needs, err := s.reader.ZRange(ctx, s.partitions[t.Partition].prefix+"needs:"+t.Seq, 0, -1).Result()
 		return parseNeeds(needs), err
 	})
 }
@@ -124,7 +124,7 @@ func (s *Store) States(ctx context.Context, refs []Ref) ([]State, error) {
 // first width bytes name its hash within the family.
 func (s *Store) gather(ctx context.Context, refs []Ref, family string, width int, fields []string) ([]string, error) {
 	return direct(ctx, s, func() ([]string, error) {
-		pipe, commands := s.shared.Pipeline(), make([]*redis.StringCmd, len(fields))
+		pipe, commands := s.reader.Pipeline(), make([]*redis.StringCmd, len(fields))
 		for i, field := range fields {
 			commands[i] = pipe.HGet(ctx, s.partitions[s.PartitionOf(refs[i])].prefix+family+field[:min(width, len(field))], field)
 		}

@@ -127,7 +127,7 @@ func (s *Store) indexedPlaces(ctx context.Context, l Listing, partition int, aft
 func (s *Store) claimedPlaces(ctx context.Context, _ Listing, partition int, after Place) ([]Place, error) {
 	return direct(ctx, s, func() ([]Place, error) {
 		var places []Place
-		scan := s.shared.HScan(ctx, s.partitions[partition].prefix+"claims", 0, "", 100).Iterator()
+		scan := s.reader.HScan(ctx, s.partitions[partition].prefix+"claims", 0, "", 100).Iterator()
 		isToken := false
 		for text := range scan.Vals(ctx) {
 			if isToken = !isToken; isToken {

@@ -81,11 +81,11 @@ func (s *Store) Finish(ctx context.Context, outcomes []Outcome) ([]State, error)
 	return []State(reply.text()), nil
 }
 
-// FinishOne stores an outcome, resending it through an outage. It returns the new
+// FinishOne stores an outcome, resending it after any error but bad data. It returns the new
 // state, and the task as the outcome left it, or nil if that is no longer known.
 func (s *Store) FinishOne(ctx context.Context, outcome Outcome) (State, *Task, error) {
 	c := finishCall([]Outcome{outcome}, true)
-	c.insist = func(error) {}
+	c.precious = true
 	reply, err := s.send(ctx, c)
 	if err != nil {
 		return 0, nil, err

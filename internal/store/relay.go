@@ -90,11 +90,25 @@ func addHops(hops, more []hop) []hop {
 // step delivers one batch of a hop's messages, and returns the hops that have
 // work left because of it. Any number of processes may do so at once.
 func (s *Store) step(ctx context.Context, h hop) ([]hop, error) {
+	hops, err := s.tryStep(ctx, h)
+	if errors.Is(err, errInterrupted) {
+		var more []hop
+		more, err = s.tryStep(ctx, h)
+		hops = addHops(hops, more)
+	}
+	return hops, err
+}
+
+// tryStep sends nothing that it has read through an outage. If Redis came back with older
+// data, the destination would skip messages that it has not applied, or the source drop them.
+func (s *Store) tryStep(ctx context.Context, h hop) ([]hop, error) {
 	fetch := func(applied string) (*reply, error) {
 		args := []any{strconv.Itoa(h.to) + h.suffix, applied, len(s.partitions)}
 		// A message must not take effect while a failover could still undo its cause.
-		durable := applied == "0"
-		return s.send(ctx, call{script: relayScript, partition: h.from, args: args, reserved: true, durable: durable, relay: byCaller})
+		first := applied == "0"
+		return s.send(ctx, call{
+			script: relayScript, partition: h.from, args: args, reserved: true, durable: first, fragile: !first, relay: byCaller,
+		})
 	}
 	outbox, err := fetch("0")
 	if err != nil {
@@ -106,7 +120,9 @@ func (s *Store) step(ctx context.Context, h hop) ([]hop, error) {
 	}
 	hops := slices.DeleteFunc(outbox.hops, func(other hop) bool { return other == h })
 	args := append([]any{strconv.Itoa(h.from) + h.suffix}, messages...)
-	delivered, err := s.send(ctx, call{script: deliverScript, partition: h.to, args: args, reserved: true, durable: true, relay: byCaller})
+	delivered, err := s.send(ctx, call{
+		script: deliverScript, partition: h.to, args: args, reserved: true, durable: true, fragile: true, relay: byCaller,
+	})
 	if err != nil {
 		return hops, err
 	}

@@ -107,7 +107,7 @@ func (s *Store) UnretiredRows(ctx context.Context, source string, partition int,
 	key := s.partitions[partition].prefix + "tokens:" + source
 	for cursor, more := uint64(0), true; more; more = cursor != 0 {
 		scan, err := direct(ctx, s, func() (*redis.ScanCmd, error) {
-			scan := s.shared.SScan(ctx, key, cursor, "", batchTasks)
+			scan := s.reader.SScan(ctx, key, cursor, "", batchTasks)
 			return scan, scan.Err()
 		})
 		if err != nil {

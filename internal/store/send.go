@@ -3,8 +3,7 @@ package store
 import (
 	"context"
 	"errors"
-	"io"
-	"net"
+	"fmt"
 	"slices"
 	"sync"
 	"time"
@@ -26,6 +25,9 @@ const (
 	batchTasks = 256
 	batchBytes = 2 << 20
 )
+
+// errInterrupted says that a fragile call has met an outage.
+var errInterrupted = errors.New("interrupted")
 
 type script struct {
 	// code returns its source and the SHA-1 of that. Joining it at first use keeps
@@ -91,6 +93,11 @@ type call struct {
 	attached bool
 	// insist resends it through an outage, and hears of each failure.
 	insist func(error)
+	// precious resends it after an unknown error too.
+	precious bool
+	// fragile keeps it from being resent through an outage, because its arguments came from
+	// Redis and a restart may have undone what they say.
+	fragile bool
 	// durable has it succeed only once the configured number of replicas have its writes.
 	durable bool
 	// relay says who delivers the messages that the script leaves in the outbox.
@@ -100,8 +107,8 @@ type call struct {
 // send runs a script. Every script goes through here, and however often it is
 // resent, here or inside go-redis, it has one effect and gives its first answer.
 func (s *Store) send(ctx context.Context, c call) (*reply, error) {
-	if s.life.Err() != nil {
-		return nil, ErrClosed
+	if err := s.Err(); err != nil {
+		return nil, err
 	}
 	if c.attached {
 		return s.complete(ctx, c)
@@ -120,7 +127,7 @@ func (s *Store) complete(ctx context.Context, c call) (*reply, error) {
 func (s *Store) resend(ctx context.Context, c call) (*reply, error) {
 	p := s.partitions[c.partition]
 	_, sha := c.script.code()
-	command := append(make([]any, 0, 7+len(c.args)), "evalsha", sha, 2, p.prefix, p.prefix+"counters")
+	command := append(make([]any, 0, 8+len(c.args)), "evalsha", sha, 2, p.prefix, p.prefix+"counters")
 	if c.script.guarded {
 		from := p.senders.take()
 		defer p.senders.put(from)
@@ -134,7 +141,7 @@ func (s *Store) resend(ctx context.Context, c call) (*reply, error) {
 	since, allowed := began, time.Duration(-1)
 	for pause := 5 * time.Millisecond; ; pause = min(2*pause, 250*time.Millisecond) {
 		asked := time.Now()
-		value, err := s.evaluate(ctx, c, command)
+		value, err := s.evaluateStamped(ctx, c, command)
 		if err == nil {
 			return newReply(value), nil
 		}
@@ -143,9 +150,11 @@ func (s *Store) resend(ctx context.Context, c call) (*reply, error) {
 		}
 		switch {
 		case s.life.Err() != nil:
-			return nil, ErrClosed
+			return nil, s.Err()
 		case ctx.Err() != nil:
 			return nil, ctx.Err()
+		case c.fragile && IsOutage(err) && !hasPrefix(err, slotMoving...):
+			return nil, fmt.Errorf("%w: %w", errInterrupted, err)
 		case time.Since(since) >= allowed || time.Since(began) >= resendWindow:
 			return nil, err
 		case c.insist != nil:
@@ -160,6 +169,12 @@ func (s *Store) resend(ctx context.Context, c call) (*reply, error) {
 func (s *Store) evaluate(ctx context.Context, c call, command []any) (any, error) {
 	value, err := s.process(ctx, c, command)
 	if redis.HasErrorPrefix(err, "NOSCRIPT") {
+		if c.script == exchangeScript {
+			select {
+			case s.restarts <- struct{}{}:
+			default:
+			}
+		}
 		command = slices.Clone(command)
 		command[0] = "eval"
 		command[1], _ = c.script.code()
@@ -188,10 +203,12 @@ func (s *Store) process(ctx context.Context, c call, command []any) (any, error)
 // resendFor returns for how long a call that failed with err is worth resending.
 func (c call) resendFor(err error) time.Duration {
 	switch {
-	case hasPrefix(err, "TRYAGAIN", "ASK ", "MOVED "):
+	case hasPrefix(err, slotMoving...):
 		return resendWindow
 	case errors.Is(err, errNotReplicated):
 		return replicaPatience
+	case c.precious && !IsBadData(err):
+		return resendWindow
 	case !IsOutage(err):
 		return 0
 	case c.insist != nil:
@@ -200,28 +217,15 @@ func (c call) resendFor(err error) time.Duration {
 	return patience
 }
 
-// IsOutage says whether err means that Redis cannot answer for now.
-func IsOutage(err error) bool {
-	_, network := errors.AsType[net.Error](err)
-	return network || errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) ||
-		errors.Is(err, redis.ErrPoolTimeout) || errors.Is(err, redis.ErrPoolExhausted) ||
-		errors.Is(err, redis.ErrClusterTopologyUnhealthy) ||
-		hasPrefix(err, "LOADING", "BUSY ", "READONLY", "CLUSTERDOWN", "MASTERDOWN", "TRYAGAIN", "UNBLOCKED", "max number of clients")
-}
-
-func hasPrefix(err error, prefixes ...string) bool {
-	return slices.ContainsFunc(prefixes, func(prefix string) bool { return redis.HasErrorPrefix(err, prefix) })
-}
-
 // direct runs plain commands, which need no script.
 func direct[T any](ctx context.Context, s *Store, commands func() (T, error)) (T, error) {
 	if s.life.Err() != nil {
 		var zero T
-		return zero, ErrClosed
+		return zero, s.Err()
 	}
 	value, err := Detach(ctx, commands)
 	if err != nil && s.life.Err() != nil {
-		return value, ErrClosed
+		return value, s.Err()
 	}
 	s.reroute(ctx, err)
 	return value, err

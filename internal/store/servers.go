@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -60,4 +61,35 @@ func askServer(ctx context.Context, client redis.UniversalClient, settings []str
 		maps.Copy(server.Config, client.ConfigGet(ctx, name).Val())
 	}
 	return server, nil
+}
+
+// checkServer refuses a server on which dueq cannot work, and warns of one on which it is not safe.
+// It says nothing of a server that hides its INFO. noRecord says that the namespace's record
+// was not found there.
+func (s *Store) checkServer(ctx context.Context, noRecord bool) error {
+	info := s.shared.InfoMap(ctx)
+	// Such a client could use only that node's slots, and would create a namespace with one partition.
+	if _, single := s.shared.(*redis.Client); single && noRecord && info.Item("Cluster", "cluster_enabled") == "1" {
+		return fmt.Errorf("%w: this is a node of a Cluster, which needs redis+cluster:// or a ClusterClient", ErrConflict)
+	}
+
+	const needed = "dueq needs Redis 7.0 or later, or Valkey"
+	var major, minor int
+	version := info.Item("Server", "redis_version")
+	switch _, err := fmt.Sscanf(version, "%d.%d", &major, &minor); {
+	case info.Item("Server", "kvrocks_version") != "":
+		s.log.Warn("dueq: Kvrocks can keep half of a script after a crash, which damages tasks; " + needed)
+	case err != nil || major >= 7:
+	case major == 6 && minor >= 2:
+		// It has every command that the scripts use, and some hosts claim this version.
+		s.log.Warn("dueq: this Redis is too old to be safe; "+needed, "version", version)
+	default:
+		return fmt.Errorf("%w: this is Redis %s, and %s", ErrConflict, version, needed)
+	}
+
+	if policy := info.Item("Memory", "maxmemory_policy"); policy != "" && policy != "noeviction" && info.Item("Memory", "maxmemory") != "0" {
+		s.log.Warn("dueq: Redis may evict keys when it is full, which can lose tasks, repeat a call, or give a lock two holders; "+
+			"set maxmemory-policy to noeviction", "policy", policy)
+	}
+	return nil
 }

@@ -96,13 +96,16 @@ type Presence struct {
 
 // Workers returns the presences that have not expired.
 func (s *Store) Workers(ctx context.Context) ([]Presence, error) {
+	if err := s.verify(ctx, 0); err != nil {
+		return nil, err
+	}
 	prefix := s.partitions[0].prefix
 	return direct(ctx, s, func() ([]Presence, error) {
-		ids, err := s.shared.ZRange(ctx, prefix+"workers", 0, -1).Result()
+		ids, err := s.reader.ZRange(ctx, prefix+"workers", 0, -1).Result()
 		if err != nil {
 			return nil, err
 		}
-		gets, err := s.shared.Pipelined(ctx, func(pipe redis.Pipeliner) error {
+		gets, err := s.reader.Pipelined(ctx, func(pipe redis.Pipeliner) error {
 			for _, id := range ids {
 				pipe.Get(ctx, prefix+"worker:"+id)
 			}

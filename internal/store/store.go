@@ -3,9 +3,11 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
+	"log/slog"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -38,6 +40,7 @@ type Config struct {
 	MustExist    bool
 	Partitions   int // 0 adopts what is stored, or the server's default
 	WaitReplicas int
+	Log          *slog.Logger
 	// RelayFailed hears that messages could not be carried between two partitions for now.
 	RelayFailed func(from, to int, err error)
 }
@@ -48,15 +51,20 @@ type Store struct {
 	// calls that must get through when the application has exhausted shared's.
 	shared, reserved redis.UniversalClient
 	ownsReserved     bool
+	// reader is for reading keys without a script. It is shared, unless that could answer
+	// from a cache or a replica.
+	reader redis.UniversalClient
 
+	log          *slog.Logger
+	mustExist    bool
 	waitReplicas int
 	prefix       string
-	id           string
-	format       atomic.Int64 // as last read
+	meta         atomic.Pointer[meta] // as last read
 	partitions   []*partition
 	wake         *feed
 	ended        *feed
 	relays       relays
+	restarts     chan struct{}
 
 	life    context.Context
 	end     context.CancelCauseFunc
@@ -67,28 +75,48 @@ type partition struct {
 	prefix  string
 	senders senders
 	batcher batcher
+	// stamped says that the last script to look has found the partition's stamp in place.
+	stamped atomic.Bool
 }
 
 // Open opens a namespace, and creates it if it is new.
 func Open(ctx context.Context, rdb redis.UniversalClient, cfg Config) (*Store, error) {
-	s := &Store{shared: rdb, reserved: rdb, waitReplicas: cfg.WaitReplicas, prefix: escape(cfg.Namespace) + ":"}
-	stored, err := Detach(ctx, func() (meta, error) { return s.loadMeta(ctx, cfg) })
-	if err != nil {
-		return nil, err
+	s := &Store{
+		shared: rdb, reserved: rdb, reader: rdb, prefix: escape(cfg.Namespace) + ":",
+		log: cmp.Or(cfg.Log, slog.Default()), mustExist: cfg.MustExist, waitReplicas: cfg.WaitReplicas, restarts: make(chan struct{}, 1),
 	}
-	s.id = stored.id
-	s.format.Store(int64(stored.format))
-	for _, prefix := range partitionPrefixes(s.prefix, stored.partitions) {
-		s.partitions = append(s.partitions, &partition{prefix: prefix})
-	}
+	s.life, s.end = context.WithCancelCause(context.Background())
 	if reserved, ok := connect.Reserve(rdb); ok {
 		s.reserved, s.ownsReserved = reserved, true
 	}
+	if readsStaleData(rdb) {
+		s.reader = s.reserved
+	}
+	stored, err := Detach(ctx, func() (*meta, error) { return s.openMeta(ctx, cfg.Partitions) })
+	if err != nil {
+		_ = s.Close()
+		return nil, err
+	}
+	s.meta.Store(stored)
+	for _, prefix := range partitionPrefixes(s.prefix, stored.partitions) {
+		s.partitions = append(s.partitions, &partition{prefix: prefix})
+	}
 	s.relays.failed, s.relays.again = cfg.RelayFailed, map[hop]bool{}
-	s.life, s.end = context.WithCancelCause(context.Background())
 	s.wake = &feed{store: s, channel: s.prefix + "wake"}
 	s.ended = &feed{store: s, channel: s.prefix + "ended"}
 	return s, nil
+}
+
+// readsStaleData reports whether a client may answer a read from its cache or from a replica.
+func readsStaleData(rdb redis.UniversalClient) bool {
+	switch rdb := rdb.(type) {
+	case *redis.Client:
+		return rdb.Options().ClientSideCache != nil || rdb.Options().ClientSideCacheConfig != nil
+	case *redis.ClusterClient:
+		// go-redis sets ReadOnly for RouteByLatency and RouteRandomly too.
+		return rdb.Options().ReadOnly || rdb.Options().ClientSideCacheConfig != nil
+	}
+	return false
 }
 
 // Close ends the store's own connections. It leaves the application's client open.
@@ -105,23 +133,22 @@ func (s *Store) Close() (err error) {
 // Life is a context that ends when the store is closed.
 func (s *Store) Life() context.Context { return s.life }
 
+// Err returns nil while the store is open, and then an error that matches ErrClosed and says why.
+func (s *Store) Err() error { return context.Cause(s.life) }
+
 // ID tells this namespace from every other, even one of the same name elsewhere.
-func (s *Store) ID() string { return s.id }
+func (s *Store) ID() string { return s.meta.Load().id }
 
 // Partitions returns how many partitions the namespace has.
 func (s *Store) Partitions() int { return len(s.partitions) }
 
-// EvictionPolicy returns the maxmemory-policy under which Redis may evict keys,
-// or "" if it will not, or does not say.
-func (s *Store) EvictionPolicy(ctx context.Context) string {
-	info, _ := Detach(ctx, func() (map[string]map[string]string, error) {
-		return s.shared.InfoMap(ctx, "memory").Result()
-	})
-	memory := info["Memory"]
-	if policy := memory["maxmemory_policy"]; policy != "noeviction" && memory["maxmemory"] != "0" {
-		return policy
+// AllPartitions returns the numbers of the partitions.
+func (s *Store) AllPartitions() []int {
+	numbers := make([]int, len(s.partitions))
+	for i := range numbers {
+		numbers[i] = i
 	}
-	return ""
+	return numbers
 }
 
 // RandomID returns up to 26 random letters and digits, of five bits each.

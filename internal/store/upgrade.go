@@ -2,7 +2,6 @@ package store
 
 import (
 	"context"
-	"errors"
 	"fmt"
 )
 
@@ -22,22 +21,13 @@ const (
 	fenceRegistration
 )
 
-var errReplaced = errors.New("the namespace that was opened is no longer in Redis")
-
 // Upgraded reports whether the namespace has the current Format. It asks Redis only until it has.
 func (s *Store) Upgraded(ctx context.Context) (bool, error) {
-	if s.format.Load() == Format {
+	if s.meta.Load().format == Format {
 		return true, nil
 	}
-	stored, err := direct(ctx, s, func() (meta, error) { return s.loadMeta(ctx, Config{MustExist: true}) })
-	switch {
-	case errors.Is(err, ErrNoNamespace), err == nil && stored.id != s.id:
-		return false, errReplaced
-	case err != nil || stored.format != Format:
-		return false, err
-	}
-	s.format.Store(Format)
-	return true, nil
+	stored, err := direct(ctx, s, func() (*meta, error) { return s.reloadMeta(ctx) })
+	return err == nil && stored.format == Format, err
 }
 
 // OldClaims returns how many claims the first release holds.
@@ -58,7 +48,7 @@ func (s *Store) Upgrade(ctx context.Context) (oldClaims int, err error) {
 	if oldClaims, err = s.fence(ctx, fenceRegistration, false); oldClaims > 0 || err != nil {
 		return oldClaims, err
 	}
-	key, record := s.prefix+"meta", meta{Format, len(s.partitions), s.id}.String()
+	key, record := s.metaKey(), newMeta(Format, len(s.partitions), s.ID()).String()
 	_, err = direct(ctx, s, func() (any, error) {
 		if s.waitReplicas > 0 {
 			return s.processDurably(ctx, s.shared, key, []any{"set", key, record})

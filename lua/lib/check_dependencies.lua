@@ -21,9 +21,6 @@ local function check_need(need, partition)
     report('dependency', suffix, 'has needs but no record')
   elseif need == '' and partition == ASKING and call('EXISTS', PREFIX .. 'jobs') == 0 then
     report('dependency', suffix, 'has dependencies that no job will ask for')
-  elseif need ~= '' and partition == HERE and readable(task) and quiet()
-    and not call('ZSCORE', edges_key(need), string.format('%04d %s %s', HERE + 0, task.seq, task.token)) then
-    report('dependency', suffix, 'waits for a task that will not tell it')
   end
 end
 

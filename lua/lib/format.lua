@@ -5,12 +5,11 @@
 local FENCED_SUFFIX = ':2'
 
 -- A field for each of the fence's two stages.
-local stages = redis.pcall('HMGET', KEYS[2], 'fenced', 'seq' .. FENCED_SUFFIX)
-local fenced = stages[1]
+local fenced, registration_fenced = flags[2], flags[3]
 local name_suffix = fenced and FENCED_SUFFIX or ''
 
 -- The field of the counters that counts registrations.
-local SEQ_FIELD = stages[2] and 'seq' .. FENCED_SUFFIX or 'seq'
+local SEQ_FIELD = registration_fenced and 'seq' .. FENCED_SUFFIX or 'seq'
 
 local function pauses_key()
   return PREFIX .. 'pauses' .. name_suffix

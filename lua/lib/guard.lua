@@ -8,6 +8,11 @@
 local sender, call_number = ARGV[1], ARGV[2]
 arguments_read = 2
 
+-- Only guarded scripts write, so only they stamp a partition. If Redis refuses, a later one will.
+if flags[1] ~= stamp then
+  redis.pcall('HSET', KEYS[2], 'stamp', sub(stamp, 2))
+end
+
 -- first_answer is set if this call has been here before.
 local last_number, first_answer = match(call('GET', PREFIX .. 'guard:' .. sender) or '', '^(%d+) (.*)$')
 if last_number == call_number then

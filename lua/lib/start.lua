@@ -2,6 +2,8 @@
 --
 -- KEYS[1]  the partition's key prefix, which never exists as a key
 -- KEYS[2]  the partition's counters
+-- stamp    the last argument, which names the namespace that the caller has open. It follows
+--          a ! if the caller has just read it from the namespace's record.
 --
 -- Declaring a key that never exists makes a Cluster answer TRYAGAIN for as long
 -- as the slot migrates, so no script sees half a partition.
@@ -22,6 +24,15 @@ local SMALL = 2048
 local BAND = 1e15
 -- Workers look at least once a second, so only times within this many ms are announced.
 local SOON = 1100
+
+-- A partition without the caller's stamp may belong to a namespace that Redis has lost, and
+-- then no worker might ever look at it. internal/store/stamp.go handles these errors.
+local stamp = table.remove(ARGV)
+-- The other two fields are for format.lua, which is thus spared a command.
+local flags = redis.pcall('HMGET', KEYS[2], 'stamp', 'fenced', 'seq:2')
+if flags[1] ~= stamp and sub(stamp, 1, 1) ~= '!' then
+  return redis.error_reply(flags[1] and 'STAMP differs' or 'STAMP missing')
+end
 
 local clock = call('TIME')
 local now_us = clock[1] * 1000000 + clock[2]

@@ -1,0 +1,48 @@
+//go:build unix
+
+package faults
+
+import (
+	"time"
+
+	"github.com/dueq/dueq/internal/redistest"
+)
+
+// addDataLoss adds the restarts in which a single server loses data.
+func (s *suite) addDataLoss(d *redistest.Durable) {
+	restart := func(snapshot redistest.Snapshot, taken instant) []int {
+		d.Kill()
+		s.history.Rollbacks = append(s.history.Rollbacks, rollback{s.everyPartition(), span{taken, now()}})
+		d.RestartFrom(s.t, snapshot)
+		return s.everyPartition()
+	}
+	s.addFault("restart from a snapshot", func() []int {
+		taken := now()
+		snapshot := d.Snapshot(s.t)
+		time.Sleep(s.between(100*time.Millisecond, time.Second))
+		return restart(snapshot, taken)
+	})
+
+	// These excuse all that came before them, so they open the run.
+	s.openingFaults = []injector{
+		{"restart with no data", func(*suite) injected {
+			partitions := restart(nil, 0)
+			// One of the running processes creates the namespace again.
+			if !settle(func() int { return 1 - len(s.keys("*:meta")) }) {
+				s.t.Fatal("no process has noticed that the namespace is lost")
+			}
+			s.startSchedule()
+			return injected{partitions: partitions}
+		}},
+		{"replaced namespace", func(*suite) injected {
+			for _, p := range s.processes() {
+				p.proxy.Cut()
+				defer p.proxy.Restore()
+			}
+			partitions := restart(nil, 0)
+			s.openQueue()
+			s.startSchedule()
+			return injected{partitions: partitions}
+		}},
+	}
+}

@@ -1,0 +1,113 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/redis/go-redis/v9"
+)
+
+// Redis can lose a namespace while processes have it open, and another process can then create
+// one of the same name. A script cannot read the namespace's record, which is in another slot.
+// So each partition has a stamp, and every script first compares that with its caller's.
+
+// The errors of lua/lib/start.lua.
+const (
+	stampMissing = "STAMP missing"
+	stampDiffers = "STAMP differs"
+)
+
+var verifyScript = idempotent("verify")
+
+// verify is for a call that reads a partition with no script at all.
+func (s *Store) verify(ctx context.Context, partition int) error {
+	_, err := s.send(ctx, call{script: verifyScript, partition: partition})
+	return err
+}
+
+// evaluateStamped runs a script with the namespace's stamp. If the partition does not have
+// that, it reads the namespace's record again, and runs the script under what it finds.
+func (s *Store) evaluateStamped(ctx context.Context, c call, command []any) (any, error) {
+	p, known := s.partitions[c.partition], s.meta.Load()
+	value, err := s.evaluate(ctx, c, append(command, known.stamp))
+	if err == nil {
+		p.stamped.Store(true)
+	}
+	if err == nil || !hasPrefix(err, stampMissing, stampDiffers) {
+		return value, err
+	}
+	// A partition also lacks a stamp if only the first release has written to it.
+	if hasPrefix(err, stampMissing) && p.stamped.Swap(false) {
+		s.log.Error("dueq: Redis has lost a partition's tasks, schedules and pauses; check its persistence and eviction", "partition", c.partition)
+	}
+	current, err := s.reloadMeta(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return s.evaluate(ctx, c, append(command, fmt.Sprint("!", current.stamp)))
+}
+
+// reloadMeta reads the namespace's record again, and restores it if it is lost. It adopts a
+// namespace that has replaced this one, or closes the store if it cannot work on that.
+func (s *Store) reloadMeta(ctx context.Context) (*meta, error) {
+	known := s.meta.Load()
+	stored, err := s.readMeta(ctx)
+	if errors.Is(err, ErrNoNamespace) {
+		stored, err = s.restoreMeta(ctx, known)
+	}
+	if err == nil && stored.partitions != known.partitions {
+		err = fmt.Errorf("%w: it has %d partitions, and the lost one had %d", ErrConflict, stored.partitions, known.partitions)
+	}
+	if errors.Is(err, ErrConflict) {
+		s.log.Error("dueq: another namespace has replaced the one that was opened, so the queue is closed; restart this process", "error", err)
+		s.end(fmt.Errorf("%w, since its namespace was replaced by another: %w", ErrClosed, err))
+		return nil, s.Err()
+	}
+	if err != nil {
+		return nil, err
+	}
+	if s.meta.CompareAndSwap(known, stored) && stored.id != known.id {
+		s.log.Error("dueq: another namespace has replaced the one that was opened, and this process goes on with that")
+	}
+	return stored, nil
+}
+
+// restoreMeta writes a lost record again as it was, so that the processes which have the
+// namespace open agree on its partitions and on its IdempotencyKeys.
+func (s *Store) restoreMeta(ctx context.Context, lost *meta) (*meta, error) {
+	if s.mustExist {
+		return nil, errors.New("the namespace is no longer in Redis, and MustExist keeps this process from creating it")
+	}
+	stored, first, err := s.writeMeta(ctx, lost)
+	if err != nil {
+		return nil, fmt.Errorf("the namespace is no longer in Redis, and cannot be created again: %w", err)
+	}
+	if first {
+		s.log.Error("dueq: Redis had lost the namespace, which is now created again; check its persistence and eviction")
+	}
+	return stored, nil
+}
+
+// metaFromStamps returns the record of a namespace that has one of some numbers of partitions,
+// if any of those is left, as when one master of a Cluster has lost its data. Otherwise it returns nil.
+func (s *Store) metaFromStamps(ctx context.Context, counts []int) (*meta, error) {
+	for _, count := range counts {
+		replies, err := s.reader.Pipelined(ctx, func(pipe redis.Pipeliner) error {
+			for _, prefix := range partitionPrefixes(s.prefix, count) {
+				pipe.HMGet(ctx, prefix+"counters", "stamp")
+			}
+			return nil
+		})
+		if err != nil {
+			return nil, err
+		}
+		for _, fields := range replies {
+			if words := newReply(fields.(*redis.SliceCmd).Val()).words(); words.more() {
+				s.log.Error("dueq: Redis has lost the namespace's record, so this process restores it from the partitions")
+				return newMeta(int(words.number()), count, words.text()), nil
+			}
+		}
+	}
+	return nil, nil
+}

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	gocron "github.com/netresearch/go-cron"
 )
 
 // A field is a position in an expression of seven fields.
@@ -22,22 +24,27 @@ const (
 	fieldCount
 )
 
-// Each field's name, and the shape of one item of its list. The parser checks
-// the values, but would let an empty item, "+5" or "*-5" pass.
+// Each field's name, its largest value, and the shape of one item of its list. The
+// parser checks the values, but would let an empty item, "+5" or "*-5" pass.
 var fields = [fieldCount]struct {
 	name, want string
+	largest    int
 	item       *regexp.Regexp
 }{
-	second:     {"second", "0-59", itemOf(`\d+`)},
-	minute:     {"minute", "0-59", itemOf(`\d+`)},
-	hour:       {"hour", "0-23", itemOf(`\d+`)},
-	dayOfMonth: {"day-of-month", "1-31, L, L-3, LW or 15W", itemOf(`\d+`, `l(w|-\d+)?`, `\d+w`)},
-	month:      {"month", "1-12 or JAN-DEC", itemOf(`\d+|jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec`)},
-	weekday:    {"weekday", "0-7, SUN-SAT, FRI#3 or FRIL", itemOf(weekdays, `(`+weekdays+`)(#\d+|#?l)`)},
-	year:       {"year", fmt.Sprintf("%d-%d", firstYear, lastYear), itemOf(`\d+`)},
+	second:     {"second", "0-59", 59, itemOf(`\d+`)},
+	minute:     {"minute", "0-59", 59, itemOf(`\d+`)},
+	hour:       {"hour", "0-23", 23, itemOf(`\d+`)},
+	dayOfMonth: {"day-of-month", "1-31, L, L-3, LW, L-3W or 15W", 31, itemOf(`\d+`, `l(-\d+)?w?`, `\d+w`)},
+	month:      {"month", "1-12 or JAN-DEC", 12, itemOf(`\d+|` + monthNames)},
+	weekday:    {"weekday", "0-7, SUN-SAT, FRI#3 or FRIL", 7, itemOf(weekdays, `(`+weekdays+`)(#\d+|#?l)`)},
+	year:       {"year", fmt.Sprintf("%d-%d", firstYear, lastYear), lastYear, itemOf(`\d+`)},
 }
 
-const weekdays = `\d+|sun|mon|tue|wed|thu|fri|sat`
+const (
+	monthNames   = `jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec`
+	weekdayNames = `sun|mon|tue|wed|thu|fri|sat`
+	weekdays     = `\d+|` + weekdayNames
+)
 
 // itemOf matches a wildcard, a value or a range of values, each with an
 // optional step, or else one of the field's special forms.
@@ -51,7 +58,7 @@ func (f field) fault(text string, cause error) error {
 }
 
 func (f field) unexpected(item string) error {
-	return fmt.Errorf("want %s, found %q", fields[f].want, item)
+	return fmt.Errorf("want %s, found %q%s", fields[f].want, item, f.hint(item))
 }
 
 // spell checks the field's text, which is in lower case, and returns it as the
@@ -75,12 +82,33 @@ func (f field) spell(text string) (string, error) {
 	}
 	text = strings.Join(items, ",")
 
-	// The parser's errors do not say which field they are about, so it is
-	// shown this one among wildcards.
-	alone := slices.Repeat([]string{"*"}, int(fieldCount))
-	alone[f] = text
-	_, err := parser.Parse(strings.Join(alone, " "))
+	// The parser's errors do not say which field they are about. It does not
+	// know "l-3w", which has the bounds of "l-3".
+	_, err := f.parseAlone(nearLastDay.ReplaceAllString(text, "l-$1"))
 	return text, err
+}
+
+// parseAlone parses an expression whose other fields are wildcards.
+func (f field) parseAlone(text string) (*gocron.SpecSchedule, error) {
+	words := slices.Repeat([]string{"*"}, int(fieldCount))
+	words[f] = text
+	return parseCalendar(strings.Join(words, " "))
+}
+
+// values returns what a valid value or range matches, in ascending order. Sunday is 0.
+// It is not for the year.
+func (f field) values(text string) (values []int) {
+	c, err := f.parseAlone(text)
+	if err != nil {
+		return nil
+	}
+	bits := [fieldCount]uint64{c.Second, c.Minute, c.Hour, c.Dom, c.Month, c.Dow}[f]
+	for value := range fields[f].largest + 1 {
+		if bits&(1<<value) != 0 {
+			values = append(values, value)
+		}
+	}
+	return values
 }
 
 // spellWeekday turns "6l", the month's last Saturday, into "6#l".

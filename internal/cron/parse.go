@@ -2,13 +2,13 @@
 //
 // The syntax and the calendar are those of github.com/netresearch/go-cron.
 // This package adds the spellings that people bring from other schedulers,
-// errors that name the field at fault, and the rule for clock changes.
+// errors that name the field at fault, warnings about expressions that are
+// easy to misread, and the rule for clock changes.
 package cron
 
 import (
 	"errors"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -35,9 +35,14 @@ var parser = gocron.MustNewParser(
 
 // An Expression is a parsed cron expression. It is safe for concurrent use.
 type Expression struct {
-	period   int64                // seconds, for @every
-	calendar *gocron.SpecSchedule // for everything else
-	rhythmic bool                 // the hour is a wildcard or has a step
+	period    int64                  // seconds, for @every
+	calendars []*gocron.SpecSchedule // for everything else: a tick of any one is a tick
+	rhythmic  bool                   // the hour is a wildcard or has a step
+
+	// These are zero unless it was written in fields.
+	words     []string // all seven fields, in lower case and without aliases
+	written   int      // how many fields were given
+	respelled bool     // an alias was replaced
 }
 
 // Parse reads a cron expression in one of these forms, in any letter case:
@@ -69,7 +74,14 @@ func Parse(expr string) (*Expression, error) {
 	case strings.HasPrefix(words[0], "@"):
 		return parseDescriptor(strings.Join(words, " "))
 	default:
-		return parseFields(words)
+		e, err := parseFields(words)
+		if err == nil {
+			return e, nil
+		}
+		if other, ok := fromEventBridge(words); ok {
+			err = fmt.Errorf("%w; if the first field is the minute and the last the year, write %q", err, other)
+		}
+		return nil, err
 	}
 }
 
@@ -77,7 +89,7 @@ func parseEvery(words []string) (*Expression, error) {
 	text := strings.Join(words, " ")
 	period, err := time.ParseDuration(text)
 	if err != nil {
-		return nil, fmt.Errorf("@every period %q: want a duration such as 90s or 1h30m", text)
+		return nil, fmt.Errorf("@every period %q: want a duration such as 90s, 1h30m or, for 7 days, 168h", text)
 	}
 	if period < time.Second || period%time.Second != 0 {
 		return nil, fmt.Errorf("@every period %q: want whole seconds, at least 1s", text)
@@ -86,23 +98,26 @@ func parseEvery(words []string) (*Expression, error) {
 }
 
 func parseDescriptor(text string) (*Expression, error) {
+	if spelling, known := foreignDescriptors[text]; known {
+		return nil, fmt.Errorf("descriptor %q: write %q", text, spelling)
+	}
 	calendar, err := parseCalendar(text)
 	if err != nil {
 		return nil, fmt.Errorf("descriptor %q: want @yearly, @annually, @monthly, @weekly, @daily, @midnight, @hourly, or @every and a period", text)
 	}
-	return &Expression{calendar: calendar, rhythmic: text == "@hourly"}, nil
+	return &Expression{calendars: []*gocron.SpecSchedule{calendar}, rhythmic: text == "@hourly"}, nil
 }
 
 func parseFields(words []string) (*Expression, error) {
+	e := &Expression{written: len(words)}
 	switch len(words) {
 	case 5:
 		words = slices.Concat([]string{"0"}, words, []string{"*"})
 	case 6:
-		words = append(words, "*")
+		words = slices.Concat(words, []string{"*"})
 	case 7:
-		if numericWeekday.MatchString(words[weekday]) {
-			return nil, weekday.fault(words[weekday],
-				errors.New("a number is ambiguous in 7 fields, where Quartz counts Sunday as 1: use a name such as MON"))
+		if weekdayNumber.MatchString(words[weekday]) {
+			return nil, weekday.fault(words[weekday], ambiguousWeekday(words[weekday]))
 		}
 	default:
 		return nil, fmt.Errorf("want 5, 6 or 7 fields, found %d", len(words))
@@ -110,32 +125,39 @@ func parseFields(words []string) (*Expression, error) {
 
 	spelled := make([]string, len(words))
 	for f := range fieldCount {
+		e.words = append(e.words, f.withoutAliases(words[f]))
 		var err error
-		if spelled[f], err = f.spell(words[f]); err != nil {
+		if spelled[f], err = f.spell(e.words[f]); err != nil {
 			return nil, f.fault(words[f], err)
 		}
 	}
-	calendar, err := parseCalendar(strings.Join(spelled, " "))
-	if err != nil {
+	var err error
+	if e.calendars, err = parseCalendars(spelled); err != nil {
 		return nil, err
 	}
-
-	e := &Expression{
-		calendar: calendar,
-		rhythmic: calendar.Hour&everyHour == everyHour || strings.Contains(words[hour], "/"),
-	}
+	e.respelled = !slices.Equal(e.words, words)
+	e.rhythmic = e.calendars[0].Hour&everyHour == everyHour || strings.Contains(words[hour], "/")
 	if e.nextAtOffset(dawn, 0) != never {
 		return e, nil
 	}
-	calendar.Year = nil
-	if e.nextAtOffset(dawn, 0) != never {
+	spelled[year] = "*"
+	if e.calendars, err = parseCalendars(spelled); err == nil && e.nextAtOffset(dawn, 0) != never {
 		return nil, year.fault(words[year], errors.New("never fires, as the date does not occur then"))
 	}
 	return nil, dayOfMonth.fault(words[dayOfMonth], fmt.Errorf("never fires, as month %q has no such day", words[month]))
 }
 
-// numericWeekday finds a digit that is neither a step nor the count after #.
-var numericWeekday = regexp.MustCompile(`(^|[,-])\d`)
+// with returns the expression in as many fields as were given, with some of them replaced.
+func (e *Expression) with(replaced map[field]string) string {
+	words := slices.Clone(e.words)
+	for f, text := range replaced {
+		words[f] = text
+	}
+	if e.written == 5 {
+		words = words[minute:]
+	}
+	return strings.ToUpper(strings.Join(words[:e.written], " "))
+}
 
 func parseCalendar(text string) (*gocron.SpecSchedule, error) {
 	schedule, err := parser.Parse(text)

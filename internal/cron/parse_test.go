@@ -26,6 +26,14 @@ var accepted = []struct{ expr, ticks string }{
 	{"0 0 L * *", "2026-01-31T00:00:00Z 2026-02-28T00:00:00Z"},
 	{"0 0 l-2 * ?", "2026-01-29T00:00:00Z 2026-02-26T00:00:00Z"},
 	{"0 0 LW * *", "2026-01-30T00:00:00Z 2026-02-27T00:00:00Z"},
+	{"0 0 L-1W * *", "2026-01-30T00:00:00Z 2026-02-27T00:00:00Z 2026-03-30T00:00:00Z 2026-04-29T00:00:00Z 2026-05-29T00:00:00Z"},
+	{"0 0 l-1w 2 ?", "2026-02-27T00:00:00Z 2027-02-26T00:00:00Z 2028-02-28T00:00:00Z"},
+	{"0 0 L-30W,15 * *", "2026-01-15T00:00:00Z 2026-02-15T00:00:00Z 2026-03-02T00:00:00Z 2026-03-15T00:00:00Z 2026-04-15T00:00:00Z"},
+	{"0 0 0 L-28W 2 ? 2026-2032", "2028-02-01T00:00:00Z 2032-02-02T00:00:00Z none"},
+	{"0 0 L-0 * *", "2026-01-31T00:00:00Z"},
+	{"0 0 L-0W * *", "2026-01-30T00:00:00Z"},
+	{"0 /5 * * * ?", "2026-01-01T00:05:00Z 2026-01-01T00:10:00Z"},
+	{"0 0 /10 /6 ?", "2026-01-11T00:00:00Z 2026-01-21T00:00:00Z 2026-01-31T00:00:00Z 2026-07-01T00:00:00Z"},
 	{"0 0 15w * *", "2026-01-15T00:00:00Z 2026-02-16T00:00:00Z"},
 	{"0 0 ? * 6#3", "2026-01-17T00:00:00Z 2026-02-21T00:00:00Z"},
 	{"0 0 ? * 6L", "2026-01-31T00:00:00Z 2026-02-28T00:00:00Z"},
@@ -94,6 +102,21 @@ var refused = []struct{ expr, cause string }{
 	{"0 0 0 * * ? 2031-2030", "year field"},
 	{"0 0 0 * * ? ,", "year field"},
 	{"0 0 0 29 2 ? 2100", `year field "2100": never fires`},
+	{"0 0 L-31W * *", "day-of-month field"},
+	{"0 0 L-29W 2 *", `day-of-month field "l-29w": never fires`},
+	{"0 0 0 L-28W 2 ? 2027", `year field "2027": never fires`},
+	{"0 / * * * ?", "minute field"},
+	{"0 /0 * * * ?", "minute field"},
+	{"0 /90 * * * ?", "minute field"},
+	{"0 0 12 ? * L", `write "SAT"`},
+	{"0 0 12 ? * 2-6 *", `write "MON-FRI" for what Quartz means`},
+	{"0 0 * * Monday-Friday", `write "MON-FRI"`},
+	{"0 0 1 Sept *", `write "SEP"`},
+	{"H/15 * * * *", `write "*/15"`},
+	{"0 12 ? * MON *", `write "0 0 12 ? * MON *"`},
+	{"15 10 ? * 6L 2030", `write "0 15 10 ? * FRIL 2030"`},
+	{"@every_minute", `write "* * * * *"`},
+	{"@every 7d", "168h"},
 	{"@reboot", "descriptor"},
 	{"@manual", "descriptor"},
 	{"@every_start 5s", "descriptor"},
@@ -138,6 +161,7 @@ func FuzzParse(f *testing.F) {
 		if e.Next(time.Time{}).IsZero() {
 			t.Fatalf("%q was accepted but never fires", expr)
 		}
+		_ = e.Warnings()
 		wantAgreement(t, e, time.Unix(int64(unix), 0).In(zones[int(zone)%len(zones)]))
 	})
 }

@@ -99,11 +99,13 @@ func (e *Expression) nextWithinDay(after int64, loc *time.Location) int64 {
 
 // nextAtOffset returns the next tick of a clock that never changes.
 func (e *Expression) nextAtOffset(after, offset int64) int64 {
-	wall := e.calendar.Next(time.Unix(max(after+offset, -1), 0).UTC())
-	if wall.IsZero() {
-		return never
+	tick := int64(never)
+	for _, calendar := range e.calendars {
+		if wall := calendar.Next(time.Unix(max(after+offset, -1), 0).UTC()); !wall.IsZero() {
+			tick = min(tick, wall.Unix()-offset)
+		}
 	}
-	return wall.Unix() - offset
+	return tick
 }
 
 func offsetAt(instant int64, loc *time.Location) int64 {

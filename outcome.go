@@ -161,15 +161,28 @@ func (q *Queue) stored(e *ending, state store.State) {
 	if q.cfg.Observe == nil {
 		return
 	}
+	event := Event{
+		Ref: Ref(t.Ref), Namespace: q.cfg.Namespace, Attempt: t.Attempts, State: stateOf(state), Err: e.err, Counted: counted,
+		Waited: max(t.Started.Sub(t.Due), 0), Ran: e.ran,
+	}
+	if e.execution == nil {
+		q.observeGuarded(event)
+		return
+	}
+	// The worker's own attempts are too many for a goroutine each.
 	defer func() {
 		if p := recover(); p != nil {
 			q.log.Error("dueq: Observe panicked", "panic", p)
 		}
 	}()
-	q.cfg.Observe(Event{
-		Ref: Ref(t.Ref), Namespace: q.cfg.Namespace, Attempt: t.Attempts, State: stateOf(state), Err: e.err, Counted: counted,
-		Waited: max(t.Started.Sub(t.Due), 0), Ran: e.ran,
-	})
+	q.cfg.Observe(event)
+}
+
+// observeGuarded calls Observe for an attempt that this process did not start, as the compensation loop does.
+func (q *Queue) observeGuarded(event Event) {
+	if err := q.observers.call(func() { q.cfg.Observe(event) }); err != nil {
+		q.log.Error("dueq: a call of Observe failed", "type", event.Type, "id", event.ID, "error", "it "+err.Error())
+	}
 }
 
 func logTask(t *store.Task) []any {

@@ -37,14 +37,9 @@ type storedSchedule struct {
 	CatchUp    CatchUp
 	Tasks      []Task // without their payloads
 	Payloads   [][]byte
-}
-
-// tickState is how far a schedule has come.
-type tickState struct {
-	Paused     bool
-	Last, Next time.Time
-	// Kept are the tasks of the last tick that are pinned for the next.
-	Kept []Ref
+	// Written is the expression as it was given, if the first release cannot read that.
+	// Cron then has the same ticks, in a spelling that it can.
+	Written string `msgpack:",omitempty"`
 }
 
 func checkScheduleName(name string) error { return checkRequired("Name", name, maxNameBytes) }
@@ -66,6 +61,12 @@ func (q *Queue) compile(s Schedule) (*plan, []byte, error) {
 	p, err := newPlan(s.Name, stored)
 	if err != nil {
 		return nil, nil, err
+	}
+	if text, replaced := p.cron.WithoutAliases(); replaced {
+		if _, err := cron.Parse(text); err != nil {
+			return nil, nil, invalid("Cron", "%w", err)
+		}
+		stored.Cron, stored.Written = text, s.Cron
 	}
 	// What a tick would register must be valid.
 	trial := tick{at: p.local(time.Now()), previous: time.Now().Add(-time.Hour)}
@@ -98,7 +99,7 @@ func checkZone(zone *time.Location) error {
 }
 
 func newPlan(name string, stored storedSchedule) (*plan, error) {
-	p := &plan{Schedule: Schedule{Name: name, Cron: stored.Cron, CatchUp: stored.CatchUp, Tasks: slices.Clone(stored.Tasks)}}
+	p := &plan{Schedule: Schedule{Name: name, Cron: cmp.Or(stored.Written, stored.Cron), CatchUp: stored.CatchUp, Tasks: slices.Clone(stored.Tasks)}}
 	var err error
 	if p.Location, err = time.LoadLocation(stored.Zone); err != nil {
 		return nil, invalid("Location", "%w", err)
@@ -150,21 +151,11 @@ func decodeSchedule(stored *store.Schedule) (*plan, tickState, error) {
 	return p, state, err
 }
 
-func decodeTickState(stored string) (state tickState, err error) {
-	if err := value(stored).decode(&state); err != nil {
-		return tickState{}, err
-	}
-	return state, nil
-}
-
-// change adds the state, and the timer that goes with it, to a change.
-func (s *tickState) change(c *store.ScheduleChange) (_ *store.ScheduleChange, err error) {
-	c.Timer = s.Next
-	c.State, err = codec.Append(nil, s, largestMaxValue)
-	return c, err
-}
-
 func (p *plan) next(after time.Time) time.Time { return p.cron.Next(after.In(p.Location)) }
+
+func (p *plan) hasTick(at time.Time) bool {
+	return !at.IsZero() && p.next(at.Add(-time.Millisecond)).Equal(at)
+}
 
 func (p *plan) local(t time.Time) time.Time {
 	if t.IsZero() {
@@ -175,6 +166,29 @@ func (p *plan) local(t time.Time) time.Time {
 
 func (p *plan) hasDependency(match func(Dependency) bool) bool {
 	return slices.ContainsFunc(p.Tasks, func(t Task) bool { return slices.ContainsFunc(t.DependsOn, match) })
+}
+
+// previousTickTargets returns the tasks that the next tick depends on, by their own Refs.
+func (p *plan) previousTickTargets() (targets []Ref) {
+	for i := range p.Tasks {
+		for _, d := range p.Tasks[i].DependsOn {
+			if d.PreviousTick {
+				targets = append(targets, p.ownRef(d.ref()))
+			}
+		}
+	}
+	slices.SortFunc(targets, func(a, b Ref) int { return compareRefs(store.Ref(a), store.Ref(b)) })
+	return slices.Compact(targets)
+}
+
+// namedTasks returns the own Refs of the tasks whose IDs are not generated.
+func (p *plan) namedTasks() (refs []Ref) {
+	for i := range p.Tasks {
+		if t := &p.Tasks[i]; t.Mode == (Mode{}) {
+			refs = append(refs, p.ownRef(t.ref()))
+		}
+	}
+	return refs
 }
 
 func (p *plan) catchUp() CatchUp {

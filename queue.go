@@ -45,6 +45,8 @@ type Config struct {
 	MaxValueBytes int
 
 	// Logger hears of failures that no caller does. The default is slog.Default().
+	// If it panics, the record goes to standard error. While a call of it has taken
+	// over 2 seconds, further records are dropped.
 	Logger *slog.Logger
 
 	// Prepare may change each task before it is validated and registered. The
@@ -52,10 +54,12 @@ type Config struct {
 	//
 	// At a schedule's tick the Payload is already encoded, and has a private type: Prepare can
 	// replace it, but not read it. If Prepare panics there, the tick is logged and tried again.
+	// If it takes over 2 seconds, other schedules go on, and the tick fires once it has returned.
 	Prepare func(context.Context, *Task)
 
 	// Observe is called after each outcome that this process has stored. It may
-	// be called concurrently, and holds up the worker until it returns.
+	// be called concurrently, and holds up the worker until it returns. A panic is logged.
+	// For a task taken back from a lost worker, the compensation loop waits 2 seconds at most.
 	Observe func(Event)
 }
 
@@ -85,6 +89,9 @@ type Queue struct {
 	waiters  waiters
 	reporter reporter
 	close    func() error
+
+	// firings guards the calls of Prepare at ticks, by the schedule's name, and observers those of Observe.
+	firings, observers callGuard
 }
 
 // Open connects to Redis and opens a namespace, which it creates if it is new.
@@ -121,7 +128,7 @@ func open(ctx context.Context, rdb redis.UniversalClient, cfg Config, owned io.C
 		return nil, failure(what, err)
 	}
 
-	log := cmp.Or(cfg.Logger, slog.Default()).With("namespace", cfg.Namespace)
+	log := guardLogger(cmp.Or(cfg.Logger, slog.Default())).With("namespace", cfg.Namespace)
 	var complaints throttle
 	s, err := store.Open(ctx, rdb, store.Config{
 		Namespace: cfg.Namespace, MustExist: cfg.MustExist, Partitions: cfg.Partitions, WaitReplicas: cfg.WaitReplicas, Log: log,

@@ -3,7 +3,9 @@ package dueq
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/dueq/dueq/internal/cron"
@@ -43,7 +45,8 @@ func (c *CatchUp) UnmarshalText(text []byte) error {
 type Schedule struct {
 	Name string
 	// Cron has 5 fields, 6 with leading seconds, or 7 with a year, or is a form
-	// such as @daily or @every 90s.
+	// such as @daily or @every 90s. SetSchedule logs a warning about one that is easy
+	// to misread, such as "*/90 * * * *", which fires every hour.
 	Cron string
 	// Location is a named zone, as from time.LoadLocation. The default is UTC.
 	Location *time.Location
@@ -58,7 +61,8 @@ type Schedule struct {
 }
 
 // Ref names the schedule's first task of a type at a tick. It passes over those
-// with a Mode, whose IDs are generated.
+// with a Mode, whose IDs are generated. A tick that fired while the schedule had
+// another Location keeps the IDs of that one.
 func (s Schedule) Ref(taskType string, tick time.Time) Ref {
 	for i := range s.Tasks {
 		if s.Tasks[i].Type == taskType && s.Tasks[i].Mode == (Mode{}) {
@@ -74,7 +78,8 @@ func (s *Schedule) tickRef(own Ref, tick time.Time) Ref {
 }
 
 // CronID returns the first tick of a cron expression after t, in t's zone, as
-// RFC 3339. Replicas that keep their own timers get the same task ID from it.
+// RFC 3339. Replicas that keep their own timers get the same task ID from it, if
+// they give t in the same zone.
 func CronID(expr string, t time.Time) (string, error) {
 	parsed, err := cron.Parse(expr)
 	if err != nil {
@@ -91,7 +96,8 @@ var errNoTick = invalid("Cron", "it has no tick to come")
 
 // SetSchedule stores a schedule, or replaces that of the same Name. Every replica
 // may call it at start-up: no tick fires twice, and a paused schedule stays paused.
-// A new schedule's first tick is the next one.
+// A new schedule's first tick is the next one. So is that of a schedule which is
+// [ScheduleStatus.AheadOfClock].
 func (q *Queue) SetSchedule(ctx context.Context, s Schedule) error {
 	return scheduleFailure("set", s.Name, q.setSchedule(ctx, s))
 }
@@ -101,13 +107,22 @@ func (q *Queue) setSchedule(ctx context.Context, s Schedule) error {
 	if err != nil {
 		return err
 	}
-	return q.changeSchedule(ctx, s.Name, func(stored *store.Schedule) (*store.ScheduleChange, error) {
+	if err := q.checkCronFormat(ctx, p); err != nil {
+		return err
+	}
+	var now time.Time
+	err = q.changeSchedule(ctx, s.Name, func(stored *store.Schedule) (*store.ScheduleChange, error) {
+		now = stored.Seen
 		state, err := decodeTickState(stored.State)
 		if err == nil && stored.Definition == string(definition) {
-			return nil, nil
+			return state.change(q.mendClock(p, &state, now))
+		}
+		change := &store.ScheduleChange{Definition: definition}
+		if state.lastIsAhead(now) {
+			q.rewind(p, &state, change, now)
 		}
 		// A tick that is due and has not fired is still owed, by the new expression.
-		from := stored.Seen
+		from := now
 		if !state.Next.IsZero() && !state.Next.After(from) {
 			from = state.Next.Add(-time.Millisecond)
 		}
@@ -116,10 +131,39 @@ func (q *Queue) setSchedule(ctx context.Context, s Schedule) error {
 			return nil, errNoTick
 		}
 		if !state.Paused {
-			state.Next = next
+			state.setNext(next)
 		}
-		return state.change(&store.ScheduleChange{Definition: definition})
+		return state.change(change)
 	})
+	if err == nil {
+		q.logCronWarnings(p, now)
+	}
+	return err
+}
+
+// checkCronFormat refuses an expression that the first release cannot read in any
+// spelling, while a process of that release could share the namespace.
+func (q *Queue) checkCronFormat(ctx context.Context, p *plan) error {
+	if !p.cron.HasWeekdayNearLastDay() {
+		return nil
+	}
+	err := q.requireUpgrade(ctx)
+	if errors.Is(err, ErrWrongState) {
+		return invalid("Cron", "the first release cannot read a day such as L-1W; write L-1 for that day on any weekday, or LW for the last weekday (%w)", err)
+	}
+	return err
+}
+
+func (q *Queue) logCronWarnings(p *plan, now time.Time) {
+	const shown = 5
+	for _, warning := range p.cron.Warnings() {
+		var ticks []string
+		for at := p.next(now); !at.IsZero() && len(ticks) < shown; at = p.next(at) {
+			ticks = append(ticks, at.Format("Mon "+time.RFC3339))
+		}
+		q.log.Warn("dueq: a schedule's cron expression may not mean what it seems to",
+			"schedule", p.Name, "cron", p.Cron, "warning", warning, "next_ticks", strings.Join(ticks, ", "))
+	}
 }
 
 // hasCron lets replicas go on setting a schedule whose last tick has passed.
@@ -144,9 +188,7 @@ func (q *Queue) DeleteSchedule(ctx context.Context, name string) error {
 		// One that is damaged can be deleted too.
 		state, _ := decodeTickState(stored.State)
 		change := &store.ScheduleChange{Delete: true}
-		for _, ref := range state.Kept {
-			change.Messages = append(change.Messages, q.store.PinMessage(store.Ref(ref), 0))
-		}
+		q.unpinKept(&state, change)
 		return change, nil
 	}))
 }
@@ -154,20 +196,24 @@ func (q *Queue) DeleteSchedule(ctx context.Context, name string) error {
 // PauseSchedule stops a schedule's ticks until ResumeSchedule.
 func (q *Queue) PauseSchedule(ctx context.Context, name string) error {
 	return scheduleFailure("pause", name, q.editSchedule(ctx, name, func(_ *plan, state *tickState, _ time.Time) (*store.ScheduleChange, error) {
-		state.Paused, state.Next = true, time.Time{}
+		state.Paused = true
+		state.setNext(time.Time{})
 		return &store.ScheduleChange{}, nil
 	}))
 }
 
 // ResumeSchedule goes on with the next tick. Those that passed during the pause do
-// not fire, unless by FireSchedule.
+// not fire, unless by FireSchedule. It also mends a schedule that is
+// [ScheduleStatus.AheadOfClock], paused or not.
 func (q *Queue) ResumeSchedule(ctx context.Context, name string) error {
 	return scheduleFailure("resume", name, q.editSchedule(ctx, name, func(p *plan, state *tickState, now time.Time) (*store.ScheduleChange, error) {
+		change := q.mendClock(p, state, now)
 		if !state.Paused {
-			return nil, nil
+			return change, nil
 		}
-		state.Paused, state.Next = false, p.next(later(now, state.Last))
-		return &store.ScheduleChange{}, nil
+		state.Paused = false
+		state.setNext(p.next(later(now, state.Last)))
+		return cmp.Or(change, &store.ScheduleChange{}), nil
 	}))
 }
 
@@ -178,6 +224,10 @@ type ScheduleStatus struct {
 	// Last is the latest tick that has fired, and Next the first that
 	// has not. Each is zero if there is none.
 	Last, Next time.Time
+	// AheadOfClock says that it has fired or skipped a tick that is still over a minute
+	// away, because Redis's clock has gone back. It fires nothing until Next, unless
+	// SetSchedule or ResumeSchedule mends it.
+	AheadOfClock bool `json:",omitzero"`
 	// Err says why this process cannot fire it: it is damaged, or its zone is unknown here.
 	Err error
 }
@@ -192,7 +242,10 @@ func (q *Queue) Schedules(ctx context.Context) ([]ScheduleStatus, error) {
 			statuses[i] = ScheduleStatus{Schedule: Schedule{Name: all[i].Name}, Err: err}
 			continue
 		}
-		statuses[i] = ScheduleStatus{Schedule: p.shown(), Paused: state.Paused, Last: p.local(state.Last), Next: p.local(state.Next)}
+		statuses[i] = ScheduleStatus{
+			Schedule: p.shown(), Paused: state.Paused, Last: p.local(later(state.Last, state.Backfilled)), Next: p.local(state.Next),
+			AheadOfClock: state.isAhead(p, all[i].Seen),
+		}
 	}
 	return statuses, failure("schedules", err)
 }
@@ -229,7 +282,7 @@ func (q *Queue) editSchedule(ctx context.Context, name string, edit func(*plan, 
 			return nil, err
 		}
 		change, err := edit(p, &state, stored.Seen)
-		if change == nil || err != nil {
+		if err != nil {
 			return nil, err
 		}
 		return state.change(change)

@@ -306,30 +306,54 @@ func TestDamagedSchedulesStopNoOtherAndSpinNothing(t *testing.T) {
 	})
 }
 
-type panickingJSON struct{}
-
-func (panickingJSON) MarshalJSON() ([]byte, error) { panic("on purpose") }
-
-func TestAPanicWhileATickIsPreparedHoldsUpOnlyThatSchedule(t *testing.T) {
+func TestIgnoreAfterDropsTheTicksThatFiredWhileTheirHandlerWasAbsent(t *testing.T) {
 	onCalendar(t, func(r *rig) {
-		for _, task := range []dueq.Task{{Type: "asserts", Payload: 1}, {Type: "marshals", URL: "https://example.com/"}, {Type: "sound"}} {
-			r.ok(r.SetSchedule(r.ctx, dueq.Schedule{Name: task.Type, Cron: "@hourly", Tasks: []dueq.Task{task}}))
-		}
-		faulty := r.replica(r.server.URL(), dueq.Config{Prepare: func(_ context.Context, task *dueq.Task) {
-			switch task.Type {
-			case "asserts":
-				task.Headers["number"] = fmt.Sprint(task.Payload.(int))
-			case "marshals":
-				task.Payload = panickingJSON{}
-			}
+		s := r.setSchedule(dueq.Schedule{Name: "poll", Cron: "@hourly", CatchUp: dueq.CatchUpNone, Tasks: []dueq.Task{
+			{Type: "every"}, {Type: "fresh", IgnoreAfter: 30 * time.Minute},
 		}})
-		r.advanceTo(hourTick(1))
-		report, err := faulty.Compensate(r.ctx)
-		expect.Equal(r.t, "the panics that are reported", strings.Count(fmt.Sprint(err), "preparing its tasks panicked"), 2)
-		expect.Equal(r.t, "the ticks that fired", report.Fired, 1)
+		// Another service's worker fires each tick on time, so none is missed.
+		for n := 1; n <= 3; n++ {
+			r.firesAt(hourTick(n), 1)
+		}
+		log := &tickLog{runs: map[string][]time.Time{}}
+		r.work(dueq.WorkerConfig{}, func(_ context.Context, a *dueq.Attempt) error {
+			log.note(a)
+			return nil
+		}, "every", "fresh")
+		for n, fresh := range []dueq.State{dueq.Ignored, dueq.Ignored, dueq.Complete} {
+			r.await(s.Ref("every", hourTick(n+1)), dueq.Complete)
+			r.await(s.Ref("fresh", hourTick(n+1)), fresh)
+		}
+		wantList(r.t, "the runs with IgnoreAfter", log.of("fresh"), hourTick(3))
+	})
+}
 
-		r.server.Advance(10 * time.Second)
-		r.ok(errOf(r.Compensate(r.ctx)))
-		expect.Equal(r.t, "the tasks", r.count(dueq.Filter{}), 3)
+func TestAnExpressionThatIsEasyToMisreadIsLoggedAndKeepsItsMeaning(t *testing.T) {
+	onCalendar(t, func(r *rig) {
+		log := &logbook{}
+		replica := r.replica(r.server.URL(), dueq.Config{Logger: log.logger()})
+		s := replica.setSchedule(hourlyReport())
+		expect.Equal(r.t, "a warning about @hourly", strings.Contains(log.String(), "cron"), false)
+
+		s.Cron = "*/90 * * * *"
+		for range 2 {
+			replica.setSchedule(s)
+		}
+		expect.Equal(r.t, "the warnings", strings.Count(log.String(), "@every 90m"), 2)
+		wantWords(r.t, log.String(), "schedule=hourly", "Sun 2040-01-01T01:00:00Z, Sun 2040-01-01T02:00:00Z")
+	})
+}
+
+func TestQuartzsOwnSpellingsFire(t *testing.T) {
+	onCalendar(t, func(r *rig) {
+		for cron, want := range map[string]time.Time{
+			"0 /5 * * * ?": calendarStart.Add(15 * time.Minute), "0 0 0 L-1W * ?": calendarStart.AddDate(0, 0, 29),
+		} {
+			r.setSchedule(dueq.Schedule{Name: cron, Cron: cron, Tasks: []dueq.Task{{Type: cron}}})
+			status := r.scheduleStatus(cron)
+			expect.Equal(r.t, "Cron", status.Cron, cron)
+			expect.Equal(r.t, "Next", status.Next, want)
+		}
+		r.firesAt(calendarStart.AddDate(0, 0, 29), 2)
 	})
 }

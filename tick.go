@@ -1,10 +1,10 @@
 package dueq
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"runtime/debug"
 	"slices"
 	"strings"
 	"time"
@@ -22,7 +22,9 @@ type tick struct {
 	previous time.Time
 	// kept are the tasks that are pinned for the schedule's next tick.
 	kept []Ref
-	// arrived says that their registrations have left the outbox, so one that is absent is gone.
+	// stored and storedBefore are what has been found of this tick and of the previous one.
+	stored, storedBefore storedTick
+	// arrived says that the kept tasks' registrations have left the outbox, so one that is absent is gone.
 	arrived bool
 	// backfill makes its tasks due from now.
 	backfill bool
@@ -74,7 +76,7 @@ func (q *Queue) buildTick(p *plan, k tick, prepare func(*Task) *Task) (f firing,
 // the tick's tasks that it will depend on at the next.
 func (p *plan) taskAt(t Task, k tick) (_ Task, keeps []Ref, err error) {
 	if t.Mode == (Mode{}) {
-		t.ID = p.tickRef(t.ref(), k.at).ID
+		t.ID = p.refAt(t.ref(), k.at, k.stored).ID
 		if !k.backfill && t.Delay >= 0 {
 			t.RunAt, t.Delay = k.at.Add(t.Delay), 0
 		}
@@ -87,9 +89,9 @@ func (p *plan) taskAt(t Task, k tick) (_ Task, keeps []Ref, err error) {
 		case target.Mode != Mode{}:
 			return t, nil, invalid(fmt.Sprintf("DependsOn[%d]", i), "it names a task with a Mode, whose ID is generated")
 		case !d.PreviousTick:
-			d.ID = p.tickRef(d.ref(), k.at).ID
+			d.ID = p.refAt(d.ref(), k.at, k.stored).ID
 		default:
-			if keeps = append(keeps, p.tickRef(d.ref(), k.at)); k.previous.IsZero() {
+			if keeps = append(keeps, p.refAt(d.ref(), k.at, k.stored)); k.previous.IsZero() {
 				continue
 			}
 			d = p.onPreviousTick(d, k)
@@ -99,24 +101,36 @@ func (p *plan) taskAt(t Task, k tick) (_ Task, keeps []Ref, err error) {
 	return t, keeps, nil
 }
 
+// refAt returns the Ref of one of the schedule's tasks at a tick, of which some tasks may be stored.
+func (p *plan) refAt(own Ref, at time.Time, stored storedTick) Ref {
+	return cmp.Or(stored.refs[p.ownRef(own)], p.tickRef(own, at))
+}
+
 // onPreviousTick returns a dependency with the ID that its task had in the tick before.
 func (p *plan) onPreviousTick(d Dependency, k tick) Dependency {
 	own := p.ownRef(d.ref())
-	d.PreviousTick = false
-	// The ID of a kept task has the zone that the schedule had then.
+	ref, kept := k.keptRef(own)
+	if !kept {
+		// That tick may never have had the task, or not have kept it.
+		ref, d.IfExists = p.refAt(own, k.previous, k.storedBefore), true
+	}
+	d.ID, d.PreviousTick = ref.ID, false
+	return d
+}
+
+// keptRef returns the Ref of a task in the tick before, if the schedule has kept it.
+// Its ID has the zone that the schedule had then.
+func (k *tick) keptRef(own Ref) (_ Ref, kept bool) {
 	for _, ref := range k.kept {
 		at := strings.LastIndexByte(ref.ID, '@')
 		if at < 0 || (Ref{ref.Type, ref.ID[:at], ref.ShardKey}) != own {
 			continue
 		}
 		if fired, err := time.Parse(time.RFC3339, ref.ID[at+1:]); err == nil && fired.Equal(k.previous) {
-			d.ID = ref.ID
-			return d
+			return ref, true
 		}
 	}
-	// That tick may never have had the task, or not have kept it.
-	d.ID, d.IfExists = p.tickRef(own, k.previous).ID, true
-	return d
+	return Ref{}, false
 }
 
 // skipMissed returns the first tick from next on that is to fire.
@@ -131,23 +145,52 @@ func (p *plan) skipMissed(next, now time.Time) time.Time {
 	return later(p.cron.Prev(now.In(p.Location)), next)
 }
 
-// fireDue fires as many of a schedule's due ticks as one script takes. If more
+// fireDue is fireTicks for the compensation loop. If Prepare is slow it returns an error, and
+// the ticks fire in the background. Until then, this process leaves the schedule alone.
+func (q *Queue) fireDue(ctx context.Context, name string) (firing, int, error) {
+	var (
+		all   firing
+		fired int
+		err   error
+	)
+	fault := errCallbackOverdue
+	if !q.firings.isOverdue(name) {
+		fault = q.firings.watch(name, func(w watchdog) { all, fired, err = q.fireTicks(ctx, name, w) })
+	}
+	if fault != nil {
+		return firing{}, 0, scheduleFailure("fire", name, prepareFault(fault))
+	}
+	return all, fired, err
+}
+
+func prepareFault(err error) error { return fmt.Errorf("preparing its tasks %w", err) }
+
+// fireTicks fires as many of a schedule's due ticks as one script takes. If more
 // are due, its timer says so. The ticks and the move of its cursor are one write.
-func (q *Queue) fireDue(ctx context.Context, name string) (all firing, fired int, err error) {
+func (q *Queue) fireTicks(ctx context.Context, name string, w watchdog) (all firing, fired int, err error) {
+	prepare := func(t *Task) *Task {
+		if q.cfg.Prepare != nil {
+			w.arm()
+		}
+		return q.prepare(ctx, t)
+	}
 	err = q.editSchedule(ctx, name, func(p *plan, state *tickState, now time.Time) (*store.ScheduleChange, error) {
 		change := &store.ScheduleChange{Repeatable: true}
 		all, fired = firing{}, 0
-		state.Next = p.skipMissed(state.Next, now)
+		state.setNext(p.skipMissed(state.Next, now))
 		for ; !state.Next.IsZero() && !state.Next.After(now) && !change.Full(); fired++ {
-			k := tick{at: p.local(state.Next), previous: state.Last, kept: state.Kept}
-			k.arrived = fired == 0 && q.keptHaveArrived(ctx, p)
-			f, err := q.addTickSafely(ctx, change, p, k)
+			k, err := q.nextTick(ctx, p, state, fired == 0)
+			if err != nil {
+				return nil, err
+			}
+			f, err := q.addTick(ctx, change, p, k, prepare)
+			w.disarm()
 			if err != nil {
 				return nil, err
 			}
 			q.advance(state, change, k.at, &f)
 			all.registrations, all.pinned = append(all.registrations, f.registrations...), append(all.pinned, f.pinned...)
-			state.Next = p.next(state.Next)
+			state.setNext(p.next(state.Next))
 		}
 		return change, nil
 	})
@@ -160,41 +203,36 @@ func (q *Queue) fireDue(ctx context.Context, name string) (all firing, fired int
 	return all, fired, nil
 }
 
-// advance makes a tick the schedule's last, and lets go of what was kept for it.
-func (q *Queue) advance(state *tickState, change *store.ScheduleChange, at time.Time, f *firing) {
-	for _, ref := range state.Kept {
-		change.Messages = append(change.Messages, q.store.PinMessage(store.Ref(ref), store.PinSpan))
-		f.pinned = append(f.pinned, store.Ref(ref))
+// nextTick returns the tick that the schedule is to fire next. first says that the caller
+// has added no other tick to its change, so that what earlier ones registered can be looked up.
+func (q *Queue) nextTick(ctx context.Context, p *plan, state *tickState, first bool) (k tick, err error) {
+	k = tick{at: p.local(state.Next), previous: state.Last, kept: state.Kept}
+	if first {
+		k.arrived = p.hasDependency(func(d Dependency) bool { return d.PreviousTick && d.IfExists }) && q.deliverTicks(ctx, p)
+		err = q.findPrevious(ctx, p, &k)
 	}
-	state.Last, state.Kept = at, f.kept
+	if err == nil && !k.at.After(state.Backfilled) {
+		k.stored, err = q.findTick(ctx, p, k.at, p.namedTasks())
+	}
+	return k, err
 }
 
-// keptHaveArrived delivers what the schedule's earlier ticks have left in the
-// outbox, and says so. It spares the calls where no dependency would care.
-func (q *Queue) keptHaveArrived(ctx context.Context, p *plan) bool {
+// deliverTicks delivers what the schedule's earlier ticks have left in the outbox,
+// and reports whether all of it has arrived.
+func (q *Queue) deliverTicks(ctx context.Context, p *plan) bool {
 	ctx, cancel := context.WithTimeout(ctx, store.PollInterval)
 	defer cancel()
-	return p.hasDependency(func(d Dependency) bool { return d.PreviousTick && d.IfExists }) &&
-		q.store.Drain(ctx, q.store.SchedulePartition(p.Name)) == nil
+	return q.store.Drain(ctx, q.store.SchedulePartition(p.Name)) == nil
 }
 
-func (q *Queue) addTick(ctx context.Context, change *store.ScheduleChange, p *plan, k tick) (firing, error) {
-	f, err := q.buildTick(p, k, func(t *Task) *Task { return q.prepare(ctx, t) })
+// addTick adds the registrations of a tick to a change.
+func (q *Queue) addTick(ctx context.Context, change *store.ScheduleChange, p *plan, k tick, prepare func(*Task) *Task) (firing, error) {
+	f, err := q.buildTick(p, k, prepare)
 	for i := range f.registrations {
 		change.Messages = append(change.Messages, q.store.RegisterMessage(&f.registrations[i]))
 	}
-	return f, err
-}
-
-// addTickSafely is addTick for the compensation loop. A panic in Config.Prepare, or in the
-// marshaling of a payload that it sets, would otherwise end each replica in turn.
-func (q *Queue) addTickSafely(ctx context.Context, change *store.ScheduleChange, p *plan, k tick) (f firing, err error) {
-	defer func() {
-		if panicked := recover(); panicked != nil {
-			err = fmt.Errorf("preparing its tasks panicked: %v\n%s", panicked, debug.Stack())
-		}
-	}()
-	return q.addTick(ctx, change, p, k)
+	// A Prepare that has given up because ctx ended has not done its work.
+	return f, cmp.Or(ctx.Err(), err)
 }
 
 // unpinTick lets go of the tasks that a firing had pinned. If it cannot, the pins run out.
@@ -207,41 +245,4 @@ func (q *Queue) unpinTick(ctx context.Context, name string, f *firing) {
 	}
 	slices.Sort(dependants)
 	_ = q.store.Unpin(ctx, f.pinned, append([]int{q.store.SchedulePartition(name)}, slices.Compact(dependants)...))
-}
-
-// FireSchedule registers the tasks of a past tick of a schedule now, to fill a gap.
-// Those that exist are duplicates, and stay as they are. The schedule's next tick
-// does not change, but follows this one if it comes after the last that fired.
-//
-// A dependency on the previous tick means the one before by the cron expression,
-// and is met if that has no such task; so fill gaps in order. Only a task that the
-// schedule keeps for its next tick is waited for in any case.
-func (q *Queue) FireSchedule(ctx context.Context, name string, at time.Time) error {
-	var f firing
-	err := q.editSchedule(ctx, name, func(p *plan, state *tickState, now time.Time) (_ *store.ScheduleChange, err error) {
-		if err := checkTime("tick", at); err != nil {
-			return nil, err
-		}
-		if next := p.next(at.Add(-time.Millisecond)); at.IsZero() || !next.Equal(at) {
-			return nil, invalid("tick", "%s is no tick of %q in %v", at.Format(time.RFC3339Nano), p.Cron, p.Location)
-		}
-		if at.After(now) {
-			return nil, invalid("tick", "%s is yet to come", at.Format(time.RFC3339))
-		}
-		// A tick that is still owed will fire in its turn, and become the last then.
-		old := state.Last.IsZero() || !at.After(state.Last) || !state.Next.IsZero() && !at.Before(state.Next)
-		change := &store.ScheduleChange{}
-		f, err = q.addTick(ctx, change, p, tick{
-			at: p.local(at), previous: p.cron.Prev(p.local(at)),
-			kept: state.Kept, arrived: q.keptHaveArrived(ctx, p), backfill: true, old: old,
-		})
-		if !old {
-			q.advance(state, change, at, &f)
-		}
-		return change, err
-	})
-	if err == nil {
-		q.unpinTick(ctx, name, &f)
-	}
-	return scheduleFailure("fire", name, err)
 }

@@ -495,7 +495,7 @@ func TestFireScheduleFillsAGapInOrder(t *testing.T) {
 		r.completeTick(s, first, "prepare", "load")
 		r.completeTick(s, second, "prepare", "load")
 		after := r.scheduleStatus(s.Name)
-		wantList(r.t, "Last and Next", []time.Time{after.Last, after.Next}, before.Last, before.Next)
+		wantList(r.t, "Last and Next", []time.Time{after.Last, after.Next}, second, before.Next)
 
 		for _, at := range []time.Time{{}, first.Add(time.Second), first.Add(time.Microsecond), first.AddDate(20000, 0, 0)} {
 			r.refuses(r.FireSchedule(r.ctx, s.Name, at), dueq.ErrInvalid, "tick")

@@ -30,8 +30,8 @@ local function current_revision(kind)
 end
 
 return (once(function()
-  -- At maxmemory a schedule can be paused or deleted, but registers nothing.
-  if revision == '' or not next_tick and #ARGV == arguments_read then
+  -- At maxmemory a schedule can be paused, resumed or deleted, but registers nothing.
+  if revision == '' or (definition == '' or not next_tick) and #ARGV == arguments_read then
     ignore_maxmemory()
   end
   local kind = call('TYPE', key).ok

@@ -85,3 +85,45 @@ func TestScheduleIsManagedByTheOtherVersion(t *testing.T) {
 		expect.Equal(t, "the zone", left[0].Zone, "Asia/Tokyo")
 	})
 }
+
+func TestATickOfTheOtherVersionIsOneTickInAnotherZone(t *testing.T) {
+	t.Parallel()
+	n := newNamespace(t)
+	s := schedule{Name: n.scheduleIn(0), Cron: "0 0 * 1 1 * 2020,2090", Tasks: []dueq.Task{n.taskIn(1, "step")}}
+	n.old.do("SetSchedule", s)
+	n.old.do("FireSchedule", s.Name, pastTick)
+	s.Zone = "Asia/Shanghai"
+	n.old.do("SetSchedule", s)
+	n.new.do("FireSchedule", s.Name, pastTick)
+	expect.Equal(t, "the tasks", n.new.count(0), 1)
+	n.expectAgreement("Schedules")
+}
+
+func TestALiveTickWaitsForOneThatEitherVersionBackfilled(t *testing.T) {
+	eachWay(t, func(t *testing.T, n *namespace, a, b *process) {
+		task := n.taskIn(1, "link")
+		task.DependsOn = []dueq.Dependency{{Type: task.Type, ID: task.ID, ShardKey: task.ShardKey, PreviousTick: true}}
+		name := n.scheduleIn(0)
+		a.do("SetSchedule", schedule{Name: name, Cron: everySecond, Tasks: []dueq.Task{task}})
+		first := a.schedules()[0].Next
+		a.do("FireSchedule", name, first.Add(-time.Second))
+
+		until(t, "a tick has fired", func() bool { return ask[dueq.Report](b, "Compensate").Fired > 0 })
+		a.do("PauseSchedule", name)
+		expect.Equal(t, "the waiting tasks", a.count(dueq.Waiting), 1)
+		a.await(refAt(task, first), dueq.Blocked, dueq.CauseDependency)
+	})
+}
+
+func TestTheReleaseReadsEveryExpressionThatIsStoredBesideIt(t *testing.T) {
+	t.Parallel()
+	n := newNamespace(t)
+	s := schedule{Name: n.scheduleIn(0), Cron: "0 /5 * L-0W * ?", Tasks: []dueq.Task{job("step")}}
+	n.new.do("SetSchedule", s)
+	expect.Equal(t, "the expression", n.old.schedules()[0].Cron, "0 */5 * LW * ?")
+
+	s.Cron = "0 0 0 L-1W * ?"
+	n.new.send("SetSchedule", s).failsSaying("write L-1 for that day")
+	n.new.do("Upgrade")
+	n.new.do("SetSchedule", s)
+}

@@ -11,7 +11,11 @@ import (
 	"github.com/dueq/dueq/internal/operate"
 )
 
-const typesPerPage = 50
+const (
+	typesPerPage = 50
+	// troubledShown is how many schedules with a fault the overview names.
+	troubledShown = 3
+)
 
 // A chartSpan is how far back the charts can go.
 type chartSpan struct {
@@ -46,6 +50,9 @@ type overviewPage struct {
 	Counts dueq.Counts
 	States []stateCount
 	Paused []dueq.Scope
+	// Troubled are the first schedules that have a fault, and MoreTroubled counts the others.
+	Troubled     []scheduleView
+	MoreTroubled int
 
 	Spans                []chartSpan
 	Span                 chartSpan
@@ -84,7 +91,12 @@ func (h *Handler) overview(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
+	schedules, err := h.queue.Schedules(ctx)
+	if err != nil {
+		return err
+	}
 
+	p.noteTroubled(schedules, workers)
 	p.Counts, p.Paused, p.TypeCount, p.Workers = countsOf(stats, p.Type), stats.Paused, len(stats.Types), len(workers)
 	p.States = byState(p.Counts, to("tasks", "type", p.Type))
 	p.Throughput, p.Failures = charts(activity, p.Type)
@@ -102,6 +114,22 @@ func (h *Handler) overview(w http.ResponseWriter, r *http.Request) error {
 		})
 	}
 	return h.show(w, r, "overview", p)
+}
+
+// noteTroubled finds the schedules that have a fault, and a task of the page's type if it has one.
+func (p *overviewPage) noteTroubled(schedules []dueq.ScheduleStatus, workers []dueq.WorkerStatus) {
+	for _, s := range schedules {
+		if p.Type != "" {
+			s.Tasks = slices.DeleteFunc(s.Tasks, func(t dueq.Task) bool { return t.Type != p.Type })
+		}
+		switch faults := operate.ScheduleFaults(s, workers); {
+		case len(s.Tasks) == 0 || len(faults) == 0:
+		case len(p.Troubled) < troubledShown:
+			p.Troubled = append(p.Troubled, scheduleView{ScheduleStatus: s, Faults: faults})
+		default:
+			p.MoreTroubled++
+		}
+	}
 }
 
 // choose returns the types that the page asks for, in its order.

@@ -16,6 +16,18 @@ type setSchedulePage struct {
 	scheduleText
 }
 
+// CronWarnings say what is easy to misread in the form's expression.
+func (p *setSchedulePage) CronWarnings() []string { return operate.CronWarnings(p.Cron) }
+
+// ComingTicks are the first few of the form's expression. There are none if its zone is unknown.
+func (p *setSchedulePage) ComingTicks() []string {
+	zone, err := operate.ParseZone(p.Zone)
+	if err != nil {
+		return nil
+	}
+	return operate.ComingTicks(dueq.ScheduleStatus{Schedule: dueq.Schedule{Cron: p.Cron, Location: zone}})
+}
+
 // A scheduleText is a schedule as its form has it.
 type scheduleText struct {
 	Name, Cron, Zone, CatchUp, Tasks string

@@ -34,7 +34,15 @@ type scheduleView struct {
 	Grid *grid
 	// MoreSteps is how many are left out of the Grid.
 	MoreSteps int
+	// Faults say why its work is not done.
+	Faults []string
 }
+
+// CronWarnings say what is easy to misread in its expression.
+func (s scheduleView) CronWarnings() []string { return operate.CronWarnings(s.Cron) }
+
+// ComingTicks are the first few that it is to fire.
+func (s scheduleView) ComingTicks() []string { return operate.ComingTicks(s.ScheduleStatus) }
 
 // Zone is the one that its ticks are in.
 func (s scheduleView) Zone() *time.Location { return cmp.Or(s.Location, time.UTC) }
@@ -61,13 +69,17 @@ func (h *Handler) schedules(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
+	workers, err := h.queue.Workers(r.Context())
+	if err != nil {
+		return err
+	}
 	p := &schedulesPage{frame: frame{Title: "Schedules", Section: "schedules", Live: true}, Total: len(all), Find: r.Form.Get("find")}
 	all = slices.DeleteFunc(all, func(s dueq.ScheduleStatus) bool {
 		return !strings.Contains(strings.ToLower(s.Name), strings.ToLower(p.Find))
 	})
 	all, p.Pager = pageOf(r, all, schedulesPerPage)
 	for _, s := range all {
-		view := scheduleView{ScheduleStatus: s, MoreSteps: max(len(s.Tasks)-briefSteps, 0)}
+		view := scheduleView{ScheduleStatus: s, MoreSteps: max(len(s.Tasks)-briefSteps, 0), Faults: operate.ScheduleFaults(s, workers)}
 		if s.Err == nil {
 			ticks := operate.Ticks(s.Schedule, view.latest(), briefTicks)
 			if view.Grid, err = h.drawGrid(r, s.Schedule, ticks, view.steps()[:len(s.Tasks)-view.MoreSteps]); err != nil {
@@ -109,6 +121,11 @@ func (h *Handler) schedule(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
+	workers, err := h.queue.Workers(r.Context())
+	if err != nil {
+		return err
+	}
+	s.Faults = operate.ScheduleFaults(s.ScheduleStatus, workers)
 	p := &schedulePage{frame: frame{Title: s.Name, Section: "schedules", Live: !isDeep(r)}, scheduleView: s}
 	if s.Err != nil {
 		return h.show(w, r, "schedule", p)

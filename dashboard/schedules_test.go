@@ -13,6 +13,7 @@ import (
 	"github.com/dueq/dueq"
 	"github.com/dueq/dueq/internal/expect"
 	"github.com/dueq/dueq/internal/operate"
+	"github.com/dueq/dueq/internal/redistest"
 	"github.com/dueq/dueq/policy"
 )
 
@@ -128,4 +129,44 @@ func TestEditingAScheduleChangesOnlyWhatWasEdited(t *testing.T) {
 			s.t.Errorf("got %#v, want %#v", got, want)
 		}
 	})
+}
+
+func TestTheFormWarnsOfAnExpressionThatIsEasyToMisread(t *testing.T) {
+	each(t, func(s *site) {
+		warning := []string{"does not mean every 90 minutes", `"@every 90m"`, "Its next ticks: "}
+		form := s.get("set-schedule").omits("Its next ticks")
+		form.submit("Set the schedule", "name", "sync", "cron", "*/90 * * * *", "tasks", "{").is(http.StatusBadRequest).says(warning...)
+		p := form.submit("Set the schedule", "name", "sync", "cron", "*/90 * * * *", "tasks", `{"type": "a"}`).says("The schedule is set.").says(warning...)
+		s.get("schedules").follow("may not mean what it seems to").says(warning...)
+		p.follow("Edit…").says(warning...).submit("Set the schedule", "cron", "@every 90m").omits("Its next ticks")
+	})
+}
+
+func TestAScheduleThatNoWorkerHandlesIsPointedOut(t *testing.T) {
+	each(t, func(s *site) {
+		for _, name := range []string{"a", "b", "c", "d", "kept"} {
+			s.ok(s.SetSchedule(s.ctx, dueq.Schedule{Name: name, Cron: "@yearly", Tasks: []dueq.Task{{Type: name}}}))
+		}
+		w, err := dueq.NewWorker(s.Queue, dueq.WorkerConfig{})
+		s.ok(err)
+		w.Handle("kept", succeed)
+		w.HandleURLs(succeed)
+		s.run(w.Run)
+		s.until("the worker is known", func() bool { return strings.Contains(textOf(s.get("").html), "1 worker") })
+
+		s.get("").says(`No running worker handles the type "a"`, "1 more schedule.")
+		s.get("", "type", "d").says(`handles the type "d"`).omits(`the type "a"`)
+		s.get("schedules").says(`handles the type "d"`).omits(`the type "kept"`)
+		s.get("schedule", "name", "a").says(`handles the type "a"`, "delete the schedule if")
+	})
+}
+
+func TestAScheduleThatIsAheadOfTheClockIsPointedOutAndResumed(t *testing.T) {
+	t.Parallel()
+	server := redistest.Mini(t)
+	s := newSite(t, server.URL())
+	server.Advance(24 * time.Hour)
+	s.ok(s.SetSchedule(s.ctx, dueq.Schedule{Name: "hourly", Cron: "@hourly", Tasks: []dueq.Task{{Type: "job"}}}))
+	server.Advance(-24 * time.Hour)
+	s.get("").says("ahead of Redis's clock").follow("Schedule “hourly”").says("ahead of Redis's clock").submit("Resume").omits("ahead of Redis's clock")
 }

@@ -26,6 +26,7 @@ var functions = template.FuncMap{
 	"rfc3339":   func(t time.Time) string { return t.Format(time.RFC3339) },
 	"clip":      func(most int, text string) string { return clip(text, most) },
 	"message":   operate.Message,
+	"sentence":  sentence,
 	"scope":     scopeText,
 	"lower":     strings.ToLower,
 	"states":    func() []dueq.State { return operate.States },
@@ -40,6 +41,9 @@ func clip(text string, most int) string {
 	}
 	return fmt.Sprintf("%.*s…", most-1, text)
 }
+
+// sentence makes one of a message that begins with an ASCII character.
+func sentence(text string) string { return strings.ToUpper(text[:1]) + text[1:] + "." }
 
 func stamp(t time.Time) string { return t.Format("2006-01-02 15:04:05 MST") }
 

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"strconv"
 
 	"github.com/spf13/cobra"
@@ -28,7 +29,7 @@ type serverJSON struct {
 }
 
 type warningJSON struct {
-	// Kind is eviction, memory, persistence, settings or workers.
+	// Kind is eviction, memory, persistence, settings, workers or schedule.
 	Kind string `json:"kind"`
 	// Addr is that of the server concerned, if there is one and it is known.
 	Addr   string `json:"addr"`
@@ -46,6 +47,7 @@ func (c *cli) doctorCommand() *cobra.Command {
 		Use:   "doctor",
 		Short: "Check the stored data, and the Redis settings that can lose it",
 		Long: `Check the stored data against its invariants, and Redis's eviction and persistence settings.
+Warn of schedules that cannot fire, have tasks that no worker handles, or are easy to misread.
 It reads the whole namespace in small steps, changes nothing, and is safe beside running workers.
 
 A risky setting is a warning, and the exit code is still 0. Damage gives 7. Any other code means
@@ -76,9 +78,12 @@ func (c *cli) doctor(ctx context.Context, q *dueq.Queue, _ []string) error {
 	for _, s := range servers {
 		report.Warnings = append(report.Warnings, risks(s)...)
 	}
-	if workers, err := q.Workers(ctx); err == nil && len(workers) == 0 {
-		report.Warnings = append(report.Warnings, warningJSON{Kind: "workers", Detail: "no worker is running, so no task runs and no schedule fires"})
+	ofWork, workErr := workWarnings(ctx, q)
+	// Damage can be the cause of this error, and is the more useful answer.
+	if workErr != nil && len(problems) == 0 {
+		return workErr
 	}
+	report.Warnings = append(report.Warnings, ofWork...)
 
 	if c.json {
 		err = c.printJSON(report)
@@ -95,6 +100,28 @@ func (c *cli) doctor(ctx context.Context, q *dueq.Queue, _ []string) error {
 	return err
 }
 
+// workWarnings returns the warnings about workers and schedules.
+func workWarnings(ctx context.Context, q *dueq.Queue) (warnings []warningJSON, err error) {
+	workers, err := q.Workers(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if len(workers) == 0 {
+		warnings = append(warnings, warningJSON{Kind: "workers", Detail: "no worker is running, so no task runs and no schedule fires"})
+	}
+	schedules, err := q.Schedules(ctx)
+	for _, s := range schedules {
+		details := slices.Concat(operate.ScheduleFaults(s, workers), operate.CronWarnings(s.Cron))
+		if s.Err != nil {
+			details = append(details, "this process cannot read it: "+operate.Message(s.Err))
+		}
+		for _, detail := range details {
+			warnings = append(warnings, warningJSON{Kind: "schedule", Detail: fmt.Sprintf("schedule %q: %s", s.Name, detail)})
+		}
+	}
+	return warnings, err
+}
+
 // nearlyFull is the share of maxmemory from which doctor warns.
 const nearlyFull = 0.9
 
@@ -109,7 +136,8 @@ func risks(s dueq.ServerStatus) (warnings []warningJSON) {
 
 	limit, _ := strconv.ParseInt(s.Settings["maxmemory"], 10, 64)
 	if policy != "" && policy != "noeviction" {
-		warn("eviction", "maxmemory-policy is %s, so Redis may drop tasks when it is full%s; set it to noeviction",
+		warn("eviction", "maxmemory-policy is %s, so Redis may drop tasks when it is full%s. Any eviction policy, volatile-* too, "+
+			"can also drop a lock that is held, and so give one lock two holders; set it to noeviction",
 			policy, when(limit == 0, " (once it has a maxmemory)"))
 	}
 	if limit > 0 && float64(s.UsedMemory) >= nearlyFull*float64(limit) {

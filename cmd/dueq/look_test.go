@@ -260,6 +260,8 @@ func TestDoctorWarnsOfSettingsAndFailsOnlyForDamage(t *testing.T) {
 		expect.Equal(t, "CONFIG SET's error", rdb.ConfigSet(t.Context(), name, value).Err(), nil)
 	}
 	sh.ok("doctor --json").has("warnings.0.kind", `"workers"`)
+	expect.Equal(t, "CONFIG SET's error", rdb.ConfigSet(t.Context(), "maxmemory-policy", "volatile-lru").Err(), nil)
+	sh.ok("doctor").prints("maxmemory-policy is volatile-lru", "give one lock two holders")
 
 	routes, _, err := rdb.ScanType(t.Context(), 0, "*", 1000, "zset").Result()
 	expect.Equal(t, "SCAN's error", err, nil)

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -25,11 +26,14 @@ type scheduleJSON struct {
 	NextTick *time.Time         `json:"next_tick"`
 	Tasks    []operate.TaskJSON `json:"tasks"`
 	Error    string             `json:"error"`
+	Warnings []string           `json:"warnings,omitzero"`
 }
 
-func scheduleForm(s dueq.ScheduleStatus) scheduleJSON {
+// scheduleForm returns a schedule's JSON, which warns of its expression and of some faults.
+func scheduleForm(s dueq.ScheduleStatus, faults []string) scheduleJSON {
 	form := scheduleJSON{
-		Name: s.Name, Cron: s.Cron, CatchUp: s.CatchUp.String(), Paused: s.Paused, LastTick: instant(s.Last), NextTick: instant(s.Next),
+		Warnings: slices.Concat(faults, operate.CronWarnings(s.Cron)),
+		Name:     s.Name, Cron: s.Cron, CatchUp: s.CatchUp.String(), Paused: s.Paused, LastTick: instant(s.Last), NextTick: instant(s.Next),
 		Tasks: operate.Mapped(s.Tasks, func(t dueq.Task) operate.TaskJSON {
 			payload, err := marshal(operate.JSONable(t.Payload))
 			s.Err = cmp.Or(s.Err, err)
@@ -43,6 +47,12 @@ func scheduleForm(s dueq.ScheduleStatus) scheduleJSON {
 		form.Error = operate.Message(s.Err)
 	}
 	return form
+}
+
+func (c *cli) noteWarnings(form scheduleJSON) {
+	for _, warning := range form.Warnings {
+		c.note("Warning: schedule %q: %s.", form.Name, warning)
+	}
 }
 
 // scheduleChangeJSON is the result of pausing, resuming or deleting a schedule.
@@ -66,7 +76,7 @@ func (c *cli) scheduleCommand() *cobra.Command {
 		},
 		c.showScheduleCommand(), c.setScheduleCommand(), c.fireCommand(),
 		c.changeScheduleCommand("pause", "paused", "Stop a schedule's ticks", (*dueq.Queue).PauseSchedule),
-		c.changeScheduleCommand("resume", "resumed", "Go on with a schedule's next tick, without those that it has skipped", (*dueq.Queue).ResumeSchedule),
+		c.changeScheduleCommand("resume", "resumed", "Go on with the next tick, after a pause or a jump of Redis's clock", (*dueq.Queue).ResumeSchedule),
 		c.changeScheduleCommand("delete", "deleted", "Delete a schedule, and keep the tasks that it has registered", (*dueq.Queue).DeleteSchedule),
 	)
 	return cmd
@@ -102,20 +112,27 @@ func (c *cli) findSchedule(ctx context.Context, q *dueq.Queue, name string) (due
 
 func (c *cli) listSchedules(ctx context.Context, q *dueq.Queue, _ []string) error {
 	all, err := q.Schedules(ctx)
+	if err != nil {
+		return err
+	}
+	workers, err := q.Workers(ctx)
+	forms := operate.Mapped(all, func(s dueq.ScheduleStatus) scheduleJSON { return scheduleForm(s, operate.ScheduleFaults(s, workers)) })
 	switch {
 	case err != nil:
 		return err
 	case c.json:
-		return printEach(c, all, scheduleForm)
+		return printEach(c, forms, func(form scheduleJSON) scheduleJSON { return form })
 	case len(all) == 0:
 		c.note("There is no schedule.")
 	}
 	t := newTable("NAME", "CRON", "ZONE", ">TASKS", "LAST TICK", "NEXT TICK", "ERROR")
-	for _, s := range all {
-		form := scheduleForm(s)
-		t.add(s.Name, s.Cron, form.Zone, strconv.Itoa(len(s.Tasks)), cmp.Or(operate.Relative(s.Last), "none"), nextTick(s), form.Error)
+	for i, s := range all {
+		t.add(s.Name, s.Cron, forms[i].Zone, strconv.Itoa(len(s.Tasks)), cmp.Or(operate.Relative(s.Last), "none"), nextTick(s), forms[i].Error)
 	}
 	c.printTable(t)
+	for _, form := range forms {
+		c.noteWarnings(form)
+	}
 	return nil
 }
 
@@ -160,7 +177,11 @@ func (c *cli) showSchedule(ctx context.Context, q *dueq.Queue, name string, n in
 	if err != nil {
 		return err
 	}
-	form := scheduleDetailJSON{scheduleForm(s), []tickJSON{}}
+	workers, err := q.Workers(ctx)
+	if err != nil {
+		return err
+	}
+	form := scheduleDetailJSON{scheduleForm(s, operate.ScheduleFaults(s, workers)), []tickJSON{}}
 	history := newTable("TICK", "TYPE", "ID", "SHARD KEY", "STATE", "REASON")
 	history.clipped = true
 	// Redis's clock may be ahead of this one.
@@ -185,6 +206,9 @@ func (c *cli) showSchedule(ctx context.Context, q *dueq.Queue, name string, n in
 	t.field("Catch up", form.CatchUp)
 	t.field("Last tick", moment(s.Last))
 	t.field("Next tick", nextTick(s))
+	if coming := operate.ComingTicks(s); len(coming) > 1 && !s.Paused {
+		t.field("Then", strings.Join(coming[1:], ", "))
+	}
 	t.field("Error", form.Error)
 	for i, task := range s.Tasks {
 		t.add("", "")
@@ -197,6 +221,7 @@ func (c *cli) showSchedule(ctx context.Context, q *dueq.Queue, name string, n in
 		c.say("")
 		c.printTable(history)
 	}
+	c.noteWarnings(form.scheduleJSON)
 	return nil
 }
 

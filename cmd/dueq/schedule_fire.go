@@ -32,7 +32,8 @@ func (c *cli) fireCommand() *cobra.Command {
 		Use:   "fire NAME (TICK | --from TIME)",
 		Short: "Register the tasks of past ticks, to fill a gap",
 		Long: `Register the tasks of a past tick, or of each tick in a period, the oldest first. Tasks that
-exist stay as they are: to run those again, use rerun. For a period, it asks first.
+exist stay as they are, also if the schedule had another zone then: to run those again, use rerun.
+For a period, it asks first.
 
 A time without an offset is in the schedule's zone.`,
 		Example: `  dueq schedule fire nightly "2026-01-31 02:30"

@@ -2,6 +2,8 @@ package main
 
 import (
 	"context"
+	"log/slog"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -56,15 +58,29 @@ func (c *cli) setSchedule(ctx context.Context, s dueq.Schedule, source *taskSour
 	if err != nil {
 		return b.scheduleRefusal(err)
 	}
-	defer q.Close()
-	if err := q.SetSchedule(ctx, s); err != nil {
-		return b.scheduleRefusal(err)
+	// This Queue has a logger, which would repeat the warnings that reportSet prints.
+	if err := q.Close(); err != nil {
+		return err
 	}
-	stored, err := c.findSchedule(ctx, q, s.Name)
+	return c.withQueue(ctx, func(q *dueq.Queue) error {
+		if err := q.SetSchedule(ctx, s); err != nil {
+			return b.scheduleRefusal(err)
+		}
+		return c.reportSet(ctx, q, s.Name)
+	})
+}
+
+// reportSet does not ask for workers, since a schedule is often set before they start.
+func (c *cli) reportSet(ctx context.Context, q *dueq.Queue, name string) error {
+	s, err := c.findSchedule(ctx, q, name)
 	if err != nil {
 		return err
 	}
-	return c.report(scheduleForm(stored), "schedule %q was set, with %s; next tick: %s", s.Name, operate.Counted(len(s.Tasks), "task"), nextTick(stored))
+	form := scheduleForm(s, nil)
+	if c.noteWarnings(form); len(form.Warnings) > 0 {
+		c.note("Its next ticks: %s.", strings.Join(operate.ComingTicks(s), ", "))
+	}
+	return c.report(form, "schedule %q was set, with %s; next tick: %s", name, operate.Counted(len(s.Tasks), "task"), nextTick(s))
 }
 
 // rehearse sets a schedule on a server of its own, so that a bad one leaves no new namespace
@@ -75,7 +91,7 @@ func rehearse(ctx context.Context, s dueq.Schedule) error {
 		return err
 	}
 	defer server.Close()
-	q, err := dueq.Open(ctx, server.URL(), dueq.Config{})
+	q, err := dueq.Open(ctx, server.URL(), dueq.Config{Logger: slog.New(slog.DiscardHandler)})
 	if err != nil {
 		return err
 	}

@@ -1,9 +1,12 @@
 package main
 
 import (
+	"strings"
 	"testing"
+	"time"
 
 	"github.com/dueq/dueq/internal/expect"
+	"github.com/dueq/dueq/internal/redistest"
 )
 
 const nightly = `{"type": "extract", "depends_on": [{"type": "extract", "previous_tick": true}]}
@@ -64,4 +67,50 @@ func TestBackfill(t *testing.T) {
 		sh.ok("schedule fire once 2025-01-01")
 		sh.ok("schedule show once --json").has("ticks.0.tick", `"2025-01-01T00:00:00Z"`).has("ticks.0.steps.0.state", `"waiting"`)
 	})
+}
+
+func TestAnExpressionThatIsEasyToMisreadIsSetWithAWarning(t *testing.T) {
+	each(t, func(t *testing.T, sh shell) {
+		set := sh.ok("schedule set s --type a --cron", "0 0 12 ? * 2-6").prints("was set").notes(`"0 0 12 ? * MON-FRI"`, "Its next ticks: ", "Sat 20")
+		expect.Equal(t, "the warnings", strings.Count(set.stderr, "Quartz"), 1)
+		sh.ok("schedule list").notes("Quartz")
+		sh.ok("schedule show s").prints("Then ").notes("Quartz")
+		sh.ok("doctor").prints(`Warning: schedule "s": "2-6" in the weekday field means TUE-SAT here`)
+		sh.ok("schedule set s --type a --json --cron", "*/90 * * * *").prints(`"warnings":["\"*/90\" in the minute field`)
+		sh.ok("schedule set s --type a --json --cron", "0 0 12 ? * MON-FRI").omits("arning")
+	})
+}
+
+func TestDoctorWarnsOfAScheduleThatNoWorkerHandles(t *testing.T) {
+	each(t, func(_ *testing.T, sh shell) {
+		sh.ok("schedule set kept --cron @yearly --type handled")
+		sh.ok("schedule set dropped --cron @yearly --type gone")
+		sh.ok("schedule set elsewhere --cron @yearly --type handled --executor gpu")
+		sh.piping(`{"type": "handled", "url": "https://example.com/"}`).ok("schedule set hook --cron @yearly --file -")
+		sh.ok("doctor").prints(`schedule "kept": no running worker handles the type "handled", and its ticks do not fire`)
+		sh.work(sh.queue(), failWith(nil), "handled")
+		// A worker announces itself with its first claim.
+		sh.ok("enqueue handled first")
+		sh.ok("wait handled first")
+		sh.ok("doctor").omits(`"kept"`).prints(
+			`schedule "dropped": no running worker handles the type "gone", so its tasks pile up`, "delete the schedule",
+			`schedule "elsewhere": no running worker handles the type "handled" on the executor "gpu"`,
+			`schedule "hook": no running worker handles tasks with a URL`)
+		sh.ok("doctor --json").prints(`"kind":"schedule"`)
+		sh.ok("schedule show dropped").notes("no running worker handles")
+		sh.ok("schedule pause dropped")
+		sh.ok("doctor").omits(`"dropped"`)
+	})
+}
+
+func TestDoctorWarnsOfAScheduleThatIsAheadOfTheClock(t *testing.T) {
+	t.Parallel()
+	sh := newShell(t, redistest.Mini(t))
+	sh.server.Advance(24 * time.Hour)
+	sh.ok("schedule set s --cron @hourly --type a")
+	sh.ok("doctor").omits("clock")
+	sh.server.Advance(-24 * time.Hour)
+	sh.ok("doctor").prints(`schedule "s": it is ahead of Redis's clock`, "Resume it")
+	sh.ok("schedule resume s")
+	sh.ok("doctor").omits("clock")
 }

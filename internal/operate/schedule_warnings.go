@@ -1,0 +1,83 @@
+package operate
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/dueq/dueq"
+	"github.com/dueq/dueq/internal/cron"
+)
+
+// CronWarnings returns a message for each part of an expression that is easy to misread.
+// An invalid expression has none.
+func CronWarnings(expr string) []string {
+	parsed, err := cron.Parse(expr)
+	if err != nil {
+		return nil
+	}
+	return parsed.Warnings()
+}
+
+// ScheduleFaults returns a message for each reason why an active schedule's work is not
+// done while these workers run. Each names the remedy.
+func ScheduleFaults(s dueq.ScheduleStatus, workers []dueq.WorkerStatus) (faults []string) {
+	if s.Paused {
+		return nil
+	}
+	if s.AheadOfClock {
+		faults = append(faults, "it is ahead of Redis's clock, which has gone back, so ticks that are due do not fire. Resume it, or set it again, to go on from now")
+	}
+	if unhandled := unhandledSteps(s.Tasks, workers); len(unhandled) > 0 && !s.Next.IsZero() {
+		effect := "so its tasks pile up"
+		if len(workers) == 0 {
+			effect = "and its ticks do not fire while no worker runs at all"
+		}
+		faults = append(faults, fmt.Sprintf("no running worker handles %s, %s. Start such a worker, or delete the schedule if it is no longer wanted",
+			abridged(unhandled), effect))
+	}
+	return faults
+}
+
+// unhandledSteps describes each kind of task that none of the workers would claim.
+func unhandledSteps(tasks []dueq.Task, workers []dueq.WorkerStatus) (kinds []string) {
+	for _, t := range tasks {
+		kind := fmt.Sprintf("the type %q", t.Type)
+		if t.URL != "" {
+			kind = "tasks with a URL"
+		} else if t.Executor != "" {
+			kind += fmt.Sprintf(" on the executor %q", t.Executor)
+		}
+		handled := slices.ContainsFunc(workers, func(w dueq.WorkerStatus) bool { return CanRun(w, t) })
+		if !handled && !slices.Contains(kinds, kind) {
+			kinds = append(kinds, kind)
+		}
+	}
+	return kinds
+}
+
+func abridged(items []string) string {
+	const shown = 3
+	if len(items) > shown {
+		return fmt.Sprintf("%s or %s more", strings.Join(items[:shown], ", "), Number(len(items)-shown))
+	}
+	return strings.Join(items, " or ")
+}
+
+// ComingTicks returns the first few ticks that a schedule is to fire, or would if it were
+// not paused. They are written with their weekdays, which show a misread expression best.
+func ComingTicks(s dueq.ScheduleStatus) (ticks []string) {
+	const shown = 5
+	at := time.Now()
+	if !s.Next.IsZero() {
+		at = s.Next.Add(-time.Nanosecond)
+	}
+	for found := false; len(ticks) < shown; {
+		if at, found = nextTick(s.Schedule, at); !found {
+			break
+		}
+		ticks = append(ticks, at.Format("Mon 2006-01-02 15:04:05 MST"))
+	}
+	return ticks
+}

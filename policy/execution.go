@@ -20,6 +20,9 @@ const maxCount = 1_000_000
 // Without Per the key is the task's URL, which is usually empty, so that the
 // policy governs the whole type. A lane's holders are its tasks that have
 // started, and the policy of the newcomer decides. Within a lane, Priority is ignored.
+//
+// Each ShardKey has lanes of its own, so it multiplies a limit: under Limit(2), tasks with
+// 20 ShardKeys run 40 at a time. Give tasks that must share a limit or a rate one ShardKey.
 type Execution lane.Sealed
 
 func of(r lane.Rule) Execution { return Execution(lane.Seal(r)) }
@@ -45,20 +48,24 @@ func IgnoreIfRunning() Execution { return of(lane.Rule{Kind: lane.IgnoreIfRunnin
 // Delay starts a task at least gap after the lane's previous start. None is dropped.
 func Delay(gap time.Duration) Execution { return of(lane.Rule{Kind: lane.Delay, Gap: gap}) }
 
-// Limit waits until fewer than n of the lane's tasks run.
+// Limit waits until fewer than n of the lane's tasks run. The limit holds for each
+// ShardKey and Executor separately.
 func Limit(n int) Execution { return of(lane.Rule{Kind: lane.Limit, Limit: n}) }
 
 // Rate waits until fewer than n of the lane's attempts have started within the last per.
+// The rate holds for each ShardKey and Executor separately.
 func Rate(n int, per time.Duration) Execution { return Parallel().Rate(n, per) }
 
-// Rate adds a rate to Queue or Limit.
+// Rate adds a rate to Queue or Limit. A policy has one rate, so this replaces any that e
+// has: Rate(10, time.Second).Rate(100, time.Minute) allows 100 starts in one second.
 func (e Execution) Rate(n int, per time.Duration) Execution {
 	r := e.rule()
 	r.Rated, r.Starts, r.Per = true, n, per
 	return of(r)
 }
 
-// Per gives each key a lane of its own.
+// Per gives each key a lane of its own. A policy has one key, so this replaces any that e
+// has. For a lane for each customer and region, join both in one key.
 func (e Execution) Per(key string) Execution {
 	r := e.rule()
 	r.Key = key

@@ -16,6 +16,7 @@ type Status struct {
 	State State
 	Cause Cause
 	// Reason says in words what Cause does, with the last error if there is one.
+	// For a task that others hold back, it names one of those.
 	Reason string
 	// Attempts counts those that have started, but for snoozes and hand-backs.
 	Attempts int
@@ -112,10 +113,31 @@ func statusOf(t *store.Task) *Status {
 		s.Task.DependsOn = append(s.Task.DependsOn, dependencyOf(d))
 	}
 	s.Reason = s.reason()
+	if s.Cause == CauseLane || s.Cause == CausePredecessor {
+		s.Reason += blockerText(t.Blocker)
+	}
 	if unmet, total := t.FirstUnmet(); len(unmet) > 0 {
 		s.Reason = waitingFor(label(Ref(unmet[0].Ref)), total)
 	}
 	return s
+}
+
+// blockerText returns the end of a held task's Reason, which names the task that it waits for.
+func blockerText(b store.Blocker) string {
+	name := ": " + label(Ref(b.Ref))
+	switch {
+	case b.Count > 1:
+		return fmt.Sprintf("%s and %d more hold the lane", name, b.Count-1)
+	case b.Role == store.RunningHolder:
+		return name + " holds the lane, and is running"
+	case b.Role == store.RestingHolder:
+		return name + " holds the lane, and waits for its next attempt"
+	case b.Role == store.FirstInLine:
+		return name + " is first in line"
+	case b.Role == store.Predecessor:
+		return name + " is running"
+	}
+	return ""
 }
 
 func causeOf(t *store.Task) Cause {

@@ -1,32 +1,36 @@
--- Finds the lanes in which a type's tasks are held back. No key lists lanes, so it
--- draws held tasks at random, which favours the lanes that hold most.
+-- Describes those of some lanes in which a policy holds a due task back.
 --
--- type
--- draws  how many tasks to look at
+-- names...
 --
--- Returns a list for each lane: the first seq of its line; how many tasks of the
--- line are due; how many run; and the keys of some of its holders.
---use index
+-- Returns a list for each: its name; the seq of the task whose turn is next; how many
+-- due tasks wait; how many run; and the keys of some of its holders.
 --use lane
 
-local task_type, draws = argument(), argument()
-
-local function describe_lane(lane)
-  local row = {call('ZRANGE', lane.line, '0', '0')[1], call('ZCOUNT', lane.line, '-inf', digits[now]), lane.running}
-  -- Six of the hash's fields are no seqs.
-  for _, field in ipairs(row[2] > 0 and call('HRANDFIELD', lane.key, '11') or {}) do
-    row[#row + 1] = find(field, '^%d') and key_of(field) or nil
-  end
-  return row
+local function held_back(task)
+  return task and task.due <= now and (task.state == HELD or task.at > now)
 end
 
-local rows, seen = {}, {}
-for _, task in ipairs(load_tasks(call('ZRANDMEMBER', indexes[task_type][HELD].key, draws) or {}, task_type)) do
-  local name = task and task.settings.lane
-  if name and not seen[name] then
-    seen[name] = true
-    local row = describe_lane(lane_named[name])
-    rows[#rows + 1] = row[2] > 0 and row or nil
+-- waiting_in returns the task whose turn is next and how many are due, or nil if the lane is not busy.
+local function waiting_in(lane)
+  local first, due = call('ZRANGE', lane.line, '0', '1'), call('ZCOUNT', lane.line, '-inf', digits[now])
+  if due > 0 and (first[2] or held_back(load_tasks(first)[1])) then
+    return first[1], due
+  elseif lane.parked ~= '' and held_back(load_tasks({lane.parked})[1]) then
+    return lane.parked, 1
+  end
+  return nil
+end
+
+local rows = {}
+for name in argument do
+  local lane = lane_named[name]
+  local next_seq, due = waiting_in(lane)
+  if next_seq then
+    local row = {name, next_seq, due, lane.running}
+    for _, seq in ipairs(some_holders(lane)) do
+      row[#row + 1] = key_of(seq)
+    end
+    rows[#rows + 1] = row
   end
 end
 return rows

@@ -2,9 +2,9 @@
 --
 -- key
 --
--- Returns what show does.
---use show
+-- Returns what show_with_blockers does.
+--use blockers
 
 local key = argument()
 local seq = seq_of(key)
-return show(seq and load_tasks({seq}, match(key, '^....([^\31]*)')) or {}, PARTS .. NEEDS)
+return show_with_blockers(seq and load_tasks({seq}, match(key, '^....([^\31]*)')) or {}, PARTS .. NEEDS)

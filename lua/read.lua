@@ -4,8 +4,8 @@
 -- type     the type under which they were listed
 -- seqs...
 --
--- Returns what show does.
---use show
+-- Returns what show_with_blockers does.
+--use blockers
 
 local parts, task_type = argument(), argument()
-return show(load_tasks({unpack(ARGV, arguments_read + 1)}, task_type), parts)
+return show_with_blockers(load_tasks({unpack(ARGV, arguments_read + 1)}, task_type), parts)

@@ -3,6 +3,7 @@
 --
 -- cursor
 -- pattern
+-- count    about how many keys to look at
 --
 -- Returns what SCAN does.
-return redis.call('SCAN', ARGV[1], 'MATCH', ARGV[2], 'COUNT', '1000')
+return redis.call('SCAN', ARGV[1], 'MATCH', ARGV[2], 'COUNT', ARGV[3])

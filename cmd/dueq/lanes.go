@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -20,21 +21,42 @@ type laneJSON struct {
 }
 
 func laneForm(l dueq.LaneStatus) laneJSON {
-	return laneJSON{refJSON(l.Next.Ref), l.Next.Task.Executor, l.Next.Task.Policy.String(), l.Waiting, l.Running, operate.Mapped(l.Holders, refForm)}
-}
-
-func (c *cli) lanesCommand() *cobra.Command {
-	return &cobra.Command{
-		Use:     "lanes",
-		Short:   "List the lanes in which a policy holds tasks back",
-		Long:    "List up to 100 lanes in which a policy holds tasks back, the longest line first, with the IDs of their holders.",
-		Example: `  dueq lanes`,
-		Args:    takes(0),
-		RunE:    c.onQueue(c.lanes),
+	return laneJSON{
+		Next: refJSON(l.Next.Ref), Executor: l.Next.Task.Executor, Policy: l.Next.Task.Policy.String(),
+		Waiting: l.Waiting, Running: l.Running, Holders: operate.Mapped(l.Holders, refForm),
 	}
 }
 
-func (c *cli) lanes(ctx context.Context, q *dueq.Queue, _ []string) error {
+func (c *cli) lanesCommand() *cobra.Command {
+	var (
+		filter dueq.LaneFilter
+		all    bool
+	)
+	cmd := &cobra.Command{
+		Use:   "lanes",
+		Short: "List the lanes in which a policy holds tasks back",
+		Long: `List up to 100 lanes in which a policy holds tasks back, the longest line first, with the IDs
+of their holders. In a large Redis these are a sample. With --all, --type or --key, list every
+such lane that matches, which scans the keys of Redis.`,
+		Example: `  dueq lanes
+  dueq lanes --type export --key acme
+  dueq lanes --all --json`,
+		Args: takes(0),
+	}
+	cmd.RunE = c.onQueue(func(ctx context.Context, q *dueq.Queue, _ []string) error {
+		if all || filter != (dueq.LaneFilter{}) {
+			return c.matchingLanes(ctx, q, filter)
+		}
+		return c.longestLanes(ctx, q)
+	})
+	cmd.Flags().Var(into(&filter.Type, verbatim), "type", "only lanes of this `type`")
+	cmd.Flags().Var(into(&filter.Key, verbatim), "key", "only lanes with this `key`: the one given to Per, or else their URL")
+	cmd.Flags().BoolVar(&all, "all", false, "list every lane, and not only the longest")
+	completeFlag(cmd, "type", c.completion(typeNames))
+	return cmd
+}
+
+func (c *cli) longestLanes(ctx context.Context, q *dueq.Queue) error {
 	lanes, err := q.Lanes(ctx)
 	switch {
 	case err != nil:
@@ -43,12 +65,41 @@ func (c *cli) lanes(ctx context.Context, q *dueq.Queue, _ []string) error {
 		return printEach(c, lanes, laneForm)
 	case len(lanes) == 0:
 		c.note("No lane holds a task back.")
+		return nil
 	}
+	c.printLanes(operate.Mapped(lanes, laneForm))
+	c.note("These are the longest lines. List every lane with --all, or find one with --key.")
+	return nil
+}
+
+func (c *cli) matchingLanes(ctx context.Context, q *dueq.Queue, filter dueq.LaneFilter) error {
+	var lanes []laneJSON
+	for lane, err := range q.ListLanes(ctx, filter) {
+		switch {
+		case err != nil:
+			return err
+		case c.json:
+			if err := c.printJSON(laneForm(lane)); err != nil {
+				return err
+			}
+		default:
+			lanes = append(lanes, laneForm(lane))
+		}
+	}
+	if len(lanes) == 0 && !c.json {
+		c.note("No lane that matches holds a task back.")
+		c.doubtType(ctx, q, filter.Type)
+	}
+	slices.SortStableFunc(lanes, func(a, b laneJSON) int { return b.Waiting - a.Waiting })
+	c.printLanes(lanes)
+	return nil
+}
+
+func (c *cli) printLanes(lanes []laneJSON) {
 	t := newTable("TYPE", "SHARD KEY", "EXECUTOR", "POLICY", ">WAITING", ">RUNNING", "NEXT", "HOLDERS")
-	for _, l := range operate.Mapped(lanes, laneForm) {
+	for _, l := range lanes {
 		holders := operate.Mapped(l.Holders, func(ref refJSON) string { return ref.ID })
 		t.add(l.Next.Type, l.Next.ShardKey, l.Executor, l.Policy, operate.Number(l.Waiting), operate.Number(l.Running), l.Next.ID, strings.Join(holders, ", "))
 	}
 	c.printTable(t)
-	return nil
 }

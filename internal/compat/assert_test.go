@@ -3,6 +3,7 @@ package compat
 import (
 	"encoding/json"
 	"fmt"
+	"strings"
 	"testing"
 	"time"
 
@@ -79,6 +80,10 @@ func includes(path string, got, released any) error {
 		fields, _ := got.(map[string]any)
 		// This age grows between two reads.
 		delete(want, "OldestDue")
+		// The Reason of a held task goes on to name the task that it waits for.
+		if reason, ok := fields["Reason"].(string); ok && strings.HasPrefix(reason, fmt.Sprint(want["Reason"], ": task ")) {
+			delete(want, "Reason")
+		}
 		for name := range want {
 			if err := includes(path+"."+name, fields[name], want[name]); err != nil {
 				return err

@@ -2,6 +2,7 @@ package compat
 
 import (
 	"fmt"
+	"slices"
 	"strconv"
 	"testing"
 
@@ -78,7 +79,7 @@ func eachWay(t *testing.T, scenario func(t *testing.T, n *namespace, a, b *proce
 			b.do("Stop")
 			n.expectAgreement("List", dueq.Filter{})
 			n.expectAgreement("Schedules")
-			n.expectAgreement("Lanes")
+			n.expectSameLanes()
 			n.expectAgreement("Stats")
 			n.old.expectSound()
 			n.new.expectSound()
@@ -92,6 +93,20 @@ func (n *namespace) expectAgreement(method string, args ...any) {
 	n.t.Helper()
 	eventually(n.t, func() error {
 		return includes(method, ask[any](n.new, method, args...), ask[any](n.old, method, args...))
+	})
+}
+
+// expectSameLanes is expectAgreement for Lanes. The release misses a lane whose only task waits for a rate.
+func (n *namespace) expectSameLanes() {
+	n.t.Helper()
+	eventually(n.t, func() error {
+		released := ask[[]any](n.old, "Lanes")
+		nextID := func(lane any) any { return lane.(map[string]any)["Next"].(map[string]any)["ID"] }
+		current := slices.DeleteFunc(ask[[]any](n.new, "Lanes"), func(lane any) bool {
+			missed := !slices.ContainsFunc(released, func(other any) bool { return nextID(other) == nextID(lane) })
+			return missed && lane.(map[string]any)["Waiting"] == 1.0
+		})
+		return includes("Lanes", current, released)
 	})
 }
 

@@ -5,10 +5,7 @@ import (
 	"strings"
 )
 
-var (
-	scanScript  = idempotent("scan")
-	checkScript = idempotent("check")
-)
+var checkScript = idempotent("check")
 
 // Problem is a broken invariant.
 type Problem struct {
@@ -20,17 +17,13 @@ type Problem struct {
 // Check compares all stored data with its invariants, and passes each task to
 // inspect, since scripts cannot read its content. It may report a problem twice.
 func (s *Store) Check(ctx context.Context, report func(Problem), inspect func(*Task)) error {
-	for i, p := range s.partitions {
-		for cursor, more := "0", true; more; more = cursor != "0" {
-			reply, err := s.send(ctx, call{script: scanScript, partition: i, args: []any{cursor, p.prefix + "*"}})
+	for i := range s.partitions {
+		for cursor, more := "", true; more; more = cursor != "" {
+			names, next, err := s.scanKeys(ctx, i, "", cursor, 1000)
 			if err != nil {
 				return err
 			}
-			cursor = reply.text()
-			names := reply.list().values
-			for j, key := range names {
-				names[j] = strings.TrimPrefix(newReply(key).text(), p.prefix)
-			}
+			cursor = next
 			if err := s.checkKeys(ctx, i, names, report, inspect); err != nil {
 				return err
 			}
@@ -39,9 +32,9 @@ func (s *Store) Check(ctx context.Context, report func(Problem), inspect func(*T
 	return nil
 }
 
-func (s *Store) checkKeys(ctx context.Context, partition int, names []any, report func(Problem), inspect func(*Task)) error {
+func (s *Store) checkKeys(ctx context.Context, partition int, names []string, report func(Problem), inspect func(*Task)) error {
 	for cursor := "0"; len(names) > 0; {
-		args := append([]any{cursor}, names[:min(len(names), 100)]...)
+		args := append([]any{cursor}, textArgs(names[:min(len(names), 100)])...)
 		reply, err := s.send(ctx, call{script: checkScript, partition: partition, args: args})
 		if err != nil {
 			return err

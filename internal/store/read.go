@@ -33,11 +33,24 @@ func (s *Store) Get(ctx context.Context, ref Ref) (*Task, error) {
 // Read returns one partition's tasks by their seqs, with nil for those that are
 // gone. It stops short of the last when it has read enough bytes for one call.
 func (s *Store) Read(ctx context.Context, partition int, taskType string, seqs []string, parts Part) ([]*Task, error) {
-	args := []any{string(parts), taskType}
-	for _, seq := range seqs {
-		args = append(args, seq)
-	}
+	args := append([]any{string(parts), taskType}, textArgs(seqs)...)
 	return s.show(ctx, call{script: readScript, partition: partition, args: args})
+}
+
+// AnyType is the type to give to Read for tasks of several types. Only a task that is damaged
+// beyond recognition shows it.
+const AnyType = "unknown"
+
+// ReadAll is Read for tasks of any type, in as many calls as it takes.
+func (s *Store) ReadAll(ctx context.Context, partition int, seqs []string, parts Part) (tasks []*Task, err error) {
+	for len(tasks) < len(seqs) {
+		more, err := s.Read(ctx, partition, AnyType, seqs[len(tasks):], parts)
+		if err != nil {
+			return nil, err
+		}
+		tasks = append(tasks, more...)
+	}
+	return tasks, nil
 }
 
 func (s *Store) show(ctx context.Context, c call) ([]*Task, error) {
@@ -51,6 +64,12 @@ func (s *Store) show(ctx context.Context, c call) ([]*Task, error) {
 // shown reads the result of lua/lib/show.lua.
 func (r *reply) shown(partition int) []*Task {
 	notes, shown := r.text(), r.tasks(partition)
+	for rows := r.list(); rows.more(); {
+		row := rows.list()
+		blocker := &shown[row.number()-1].Blocker
+		blocker.Ref, _ = parseKey(row.text())
+		blocker.Role, blocker.Count = Role(row.text()), int(row.number())
+	}
 	tasks := make([]*Task, len(notes))
 	for i, note := range notes {
 		if note != '-' {
@@ -59,6 +78,38 @@ func (r *reply) shown(partition int) []*Task {
 		}
 	}
 	return tasks
+}
+
+// Location is where a task is stored, and its state. A task that is not registered is Absent.
+type Location struct {
+	Partition int
+	Seq       string
+	State     State
+}
+
+// Locate finds tasks, in two round trips for each thousand and without their payloads.
+func (s *Store) Locate(ctx context.Context, refs []Ref) (map[Ref]Location, error) {
+	found := make(map[Ref]Location, len(refs))
+	for some := range slices.Chunk(refs, 1000) {
+		keys := make([]string, len(some))
+		for i, ref := range some {
+			keys[i] = ref.key()
+		}
+		seqs, err := s.gather(ctx, some, "ids:", bucketWidth, keys)
+		if err != nil {
+			return nil, err
+		}
+		records, err := s.gather(ctx, some, "records:", pageWidth, seqs)
+		if err != nil {
+			return nil, err
+		}
+		for i, record := range records {
+			if record != "" {
+				found[some[i]] = Location{s.PartitionOf(some[i]), seqs[i], State(record[0])}
+			}
+		}
+	}
+	return found, nil
 }
 
 // Watch asks for a task's end to be announced to OnEnded. It returns the task's
@@ -80,11 +131,7 @@ func (s *Store) Unwatched(ctx context.Context, partition int, seqs []string) (un
 		defer cancel()
 	}
 	for batch := range slices.Chunk(seqs, 4*batchTasks) {
-		args := make([]any, len(batch))
-		for i, seq := range batch {
-			args[i] = seq
-		}
-		reply, err := s.send(ctx, call{script: unwatchedScript, partition: partition, args: args})
+		reply, err := s.send(ctx, call{script: unwatchedScript, partition: partition, args: textArgs(batch)})
 		if err != nil {
 			return unwatched, err
 		}

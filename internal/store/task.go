@@ -18,7 +18,7 @@ const (
 	History      Part = "h"
 	Progress     Part = "p"
 	Dependencies Part = "d"
-	// Needs is not stored. It stands for a Blocked task's first unmet dependencies.
+	// Needs is not stored. It stands for a Blocked task's first unmet dependencies, and a held one's Blocker.
 	Needs Part = "n"
 )
 
@@ -32,9 +32,29 @@ type Task struct {
 	Content   string    // empty if the body is unreadable
 	Paused    bool      // known only to reads
 	Seen      time.Time // by Redis's clock
+	Blocker   Blocker   // known only to reads of Needs
 
 	parts map[Part]string
 }
+
+// Blocker is the task that a held one waits for. The zero value is none.
+type Blocker struct {
+	Ref  Ref
+	Role Role
+	// Count is how many holders there are, this one among them.
+	Count int
+}
+
+// Role is what a Blocker is to the task that waits for it.
+type Role string
+
+// The roles, as lua/lib/blockers.lua has them.
+const (
+	RunningHolder Role = "running"
+	RestingHolder Role = "resting" // it keeps the lane until its next attempt
+	FirstInLine   Role = "first"
+	Predecessor   Role = "predecessor"
+)
 
 // Part returns one of the task's parts, or "" if it has none or it was not read.
 func (t *Task) Part(part Part) string { return t.parts[part] }

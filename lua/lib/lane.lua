@@ -1,6 +1,6 @@
 -- Lanes, as far as reading them goes. A lane is named by a digest.
 --
---   lane:<name>      a hash: each holder's seq, and the fields below
+--   lane:<name>      a hash: each holder's seq, the fields below, and canceling, for lanes.lua
 --   line:<name>      the tasks that wait for their turn, by line_score
 --   arrivals:<name>  tasks whose policy acts when they come due, by when that is
 --   starts:<name>    the latest starts, for as long as a rate needs them
@@ -25,6 +25,24 @@ local lane_named = memo(function(name)
     front = fields[3] or '', newest = fields[4] or '', arriving = fields[5] == '1', parked = fields[6] or '',
   }
 end)
+
+-- holders_among returns the seqs among every nth of a lane's fields.
+local function holders_among(fields, n)
+  local seqs = {}
+  for i = 1, #fields, n do
+    seqs[#seqs + 1] = find(fields[i], '^%d') and fields[i] or nil
+  end
+  return seqs
+end
+
+-- some_holders returns the seqs of a lane's holders, the oldest first. Of more than
+-- five it may return only some.
+local function some_holders(lane)
+  -- Up to seven of the hash's fields are no seqs.
+  local seqs = holders_among(call('HRANDFIELD', lane.key, '12') or {}, 1)
+  table.sort(seqs)
+  return seqs
+end
 
 -- line_score is a task's place in its line. One that has canceled the holders goes next.
 local function line_score(task)

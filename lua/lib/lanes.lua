@@ -3,9 +3,13 @@
 
 local unsettled = {}
 
+local function is_member(lane, task)
+  return task and not ENDED[task.state] and task.settings.lane == lane.name
+end
+
 local function member_of(lane, seq)
   local task = fetch_one(seq)
-  return task and not ENDED[task.state] and task.settings.lane == lane.name and task
+  return is_member(lane, task) and task
 end
 
 local function hold(task)
@@ -30,24 +34,60 @@ local function join_line(lane, task)
   end
 end
 
-local function displace_others(lane, task)
-  for _, seq in ipairs(not lane.displaced and lane.running + lane.resting > 0 and call('HKEYS', lane.key) or {}) do
-    local holder = find(seq, '^%d') and member_of(lane, seq)
-    if holder then
-      cancel(holder, 'superseded')
-    end
+-- canceling_cursor returns how far an earlier script has got with canceling the holders:
+-- a cursor, which is 0 if it has finished, or nil. No task starts while an arrival is
+-- due, so what it did counts for every newcomer that was due by then.
+local function canceling_cursor(lane, newcomer, due)
+  local seq, at, cursor = match(call('HGET', lane.key, 'canceling') or '', '^(%d+) (%d+) (%d+)$')
+  at = whole(at)
+  return at and at <= now and (due < at or due == at and seq == newcomer.seq) and cursor or nil
+end
+
+-- cancel_holders cancels a lane's holders for a CancelRunning newcomer, as far as the
+-- steps go, and reports whether it got to all of them.
+local function cancel_holders(lane, newcomer, due)
+  if lane.displaced or lane.running + lane.resting == 0 then
+    return true
   end
+  local resumed = canceling_cursor(lane, newcomer, due)
+  local cursor = resumed
+  while cursor ~= '0' and (not cursor or steps_left > 0) do
+    local found = call('HSCAN', lane.key, cursor or '0', 'COUNT', '100')
+    local seqs = holders_among(found[2], 2)
+    for _, holder in ipairs(fetch(seqs)) do
+      if is_member(lane, holder) then
+        cancel(holder, 'superseded')
+      end
+    end
+    cursor = found[1]
+    steps_left = steps_left - 2 * math.max(#seqs - 1, 0)
+  end
+  if resumed or cursor ~= '0' then
+    call('HSET', lane.key, 'canceling', concat({newcomer.seq, digits[now], cursor}, ' '))
+  end
+  lane.displaced = cursor == '0'
+  return lane.displaced
+end
+
+-- become_newest cancels the CancelRunning task that was waiting before this one.
+local function become_newest(lane, task)
   local rival = lane.newest ~= '' and lane.newest ~= task.seq and member_of(lane, lane.newest)
   if rival then
     cancel(rival, 'superseded')
   end
-  lane.newest, lane.displaced = task.seq, true
+  lane.newest = task.seq
 end
 
--- arrive decides for a task that has come due, whether or not a slot is free.
-local function arrive(lane, task)
-  if task.settings.rule.kind == CANCEL then
-    displace_others(lane, task)
+-- arrive decides for a task that has come due, whether or not a slot is free. One that
+-- has more holders to cancel than there are steps stays an arrival, for the next script.
+local function arrive(lane, task, due)
+  local cancels = task.settings.rule.kind == CANCEL
+  if cancels and not cancel_holders(lane, task, due) then
+    return
+  end
+  call('ZREM', lane.arrivals, task.seq)
+  if cancels then
+    become_newest(lane, task)
   elseif lane.running > 0 then
     return finish(task, IGNORED, 'taken')
   end
@@ -65,10 +105,11 @@ local function receive_arrivals(lane)
       return not at or at > now
     end
     steps_left = steps_left - 1
-    call('ZREM', lane.arrivals, seq)
     local task = member_of(lane, seq)
     if task and task.state == HELD then
-      arrive(lane, task)
+      arrive(lane, task, at)
+    else
+      call('ZREM', lane.arrivals, seq)
     end
   end
   return true
@@ -230,7 +271,8 @@ local function let_in(task)
   if not receive_arrivals(lane) or ENDED[task.state] then
     return false
   elseif kind == CANCEL and lane.running == 0 and not marked(task, HOLDER) then
-    displace_others(lane, task)
+    cancel_holders(lane, task, now)
+    become_newest(lane, task)
   elseif kind == QUEUE and not marked(task, HOLDER) then
     local at, seq = first_score(lane.line)
     if at and at <= now and seq ~= task.seq then
@@ -243,7 +285,14 @@ end
 
 -- catch_up decides for the arrivals that came due while a holder ran, before it leaves.
 local function catch_up(task)
-  receive_arrivals(touch(task.settings.lane))
+  local lane = touch(task.settings.lane)
+  if not receive_arrivals(lane) then
+    -- A newcomer that has yet to get to this holder must not find it retrying.
+    local newcomer = member_of(lane, call('ZRANGE', lane.arrivals, '0', '0')[1])
+    if newcomer and newcomer.settings.rule.kind == CANCEL then
+      cancel(task, 'superseded')
+    end
+  end
 end
 
 -- recall marks a salvaged task as what its lane knows it to be.
@@ -255,7 +304,13 @@ local function recall(task)
   end
 end
 
+-- leads_line reports whether a task is first in a line that has others.
+local function leads_line(task)
+  local first = call('ZRANGE', lane_named[task.settings.lane].line, '0', '1')
+  return first[1] == task.seq and first[2] ~= nil
+end
+
 return {
   enter = enter, leave = leave, start = start, confirm = confirm, let_in = let_in, catch_up = catch_up,
-  recall = recall, touch = touch,
+  recall = recall, touch = touch, leads_line = leads_line,
 }

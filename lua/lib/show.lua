@@ -3,7 +3,8 @@
 --use pauses
 
 -- show returns as many of the tasks as the reply has room for. Its answer has a
--- character for each task that it got to: -, missing; p, paused; or +.
+-- character for each task that it got to: -, missing; p, paused; or +. The second
+-- result is the tasks that are in the reply.
 local function show(tasks, parts)
   local shown, notes = {}, {}
   for i, task in ipairs(tasks) do
@@ -15,5 +16,5 @@ local function show(tasks, parts)
       break
     end
   end
-  return {concat(notes), now, describe(shown, parts)}
+  return {concat(notes), now, describe(shown, parts)}, shown
 end

@@ -69,7 +69,10 @@ func (q *Queue) compensateShard(ctx context.Context, partitions []int, report *R
 			swept, err := q.sweep(ctx, partition, p)
 			// A schedule may have more ticks to catch up on.
 			more = err == nil && (swept.More || len(swept.Ticking) > 0)
-			errs = append(errs, err)
+			if errs = append(errs, err); store.IsOutage(err) {
+				// The other partitions are on the same server, and each would wait for it in turn.
+				return errors.Join(errs...)
+			}
 		}
 	}
 	for _, partition := range partitions {

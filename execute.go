@@ -70,14 +70,14 @@ func (w *Worker) claimNext(ctx context.Context, handlers *handlerSet) (*store.Ta
 	return nil, cmp.Or(ctx.Err(), ErrNotFound)
 }
 
-// execute runs the task that claim brings. If ctx ends first it returns at once, and
+// execute runs the task that claim brings. If ctx ends first or Redis is down, it returns, and
 // hands back a task that arrives later.
 func (w *Worker) execute(ctx context.Context, what string, claim func(*handlerSet) (*store.Task, error)) (*Status, error) {
 	handlers := w.handlers.current()
 	defer w.queue.store.OnWake(w.keeper.hear).Close(linger)
 
 	asked := time.Now()
-	task, err := acquire(ctx, func() (*store.Task, error) { return claim(handlers) }, w.handBack)
+	task, err := store.Acquire(ctx, w.queue.store, func() (*store.Task, error) { return claim(handlers) }, w.handBack)
 	if err != nil {
 		return nil, failure(what, err)
 	}

@@ -84,7 +84,7 @@ func (q *Queue) withLock(ctx context.Context, name string, wait bool, fn func(co
 func (q *Queue) obtain(ctx context.Context, name string, wait bool) (*store.Lock, time.Time, error) {
 	for pause := 2 * time.Millisecond; ; pause = min(2*pause, 100*time.Millisecond) {
 		asked := time.Now()
-		lock, err := acquire(ctx, func() (*store.Lock, error) { return q.store.Lock(ctx, name, lockTTL) }, q.release)
+		lock, err := store.Acquire(ctx, q.store, func() (*store.Lock, error) { return q.store.Lock(ctx, name, lockTTL) }, q.release)
 		switch {
 		case err == nil:
 			return lock, asked, nil

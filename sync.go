@@ -1,7 +1,6 @@
 package dueq
 
 import (
-	"context"
 	"sync"
 	"time"
 )
@@ -67,33 +66,4 @@ func (t *throttle) allow() bool {
 	}
 	t.last = time.Now()
 	return true
-}
-
-// acquire returns what get does, or ctx's error as soon as ctx ends. Then it
-// passes to undo whatever get still brings.
-func acquire[T any](ctx context.Context, get func() (T, error), undo func(T)) (zero T, err error) {
-	if err := ctx.Err(); err != nil {
-		return zero, err
-	}
-	type result struct {
-		value T
-		err   error
-	}
-	results := make(chan result)
-	go func() {
-		value, err := get()
-		select {
-		case results <- result{value, err}:
-		case <-ctx.Done():
-			if err == nil {
-				undo(value)
-			}
-		}
-	}()
-	select {
-	case r := <-results:
-		return r.value, r.err
-	case <-ctx.Done():
-		return zero, ctx.Err()
-	}
 }

@@ -79,6 +79,21 @@ func reserveCluster(opt redis.ClusterOptions) *redis.ClusterClient {
 	return redis.NewClusterClient(&opt)
 }
 
+// HonorsDeadlines reports whether rdb is known to interrupt a read or a write at its context's deadline.
+func HonorsDeadlines(rdb redis.UniversalClient) bool {
+	// With a negative timeout, go-redis sets no deadline on a connection at all.
+	switch rdb := rdb.(type) {
+	case *redis.Client:
+		opt := rdb.Options()
+		return opt.ContextTimeoutEnabled && opt.ReadTimeout >= 0 && opt.WriteTimeout >= 0
+	case *redis.ClusterClient:
+		opt := rdb.Options()
+		return opt.ContextTimeoutEnabled && opt.ReadTimeout >= 0 && opt.WriteTimeout >= 0
+	default:
+		return false
+	}
+}
+
 func finite(timeout time.Duration) time.Duration {
 	if timeout > 0 {
 		return timeout

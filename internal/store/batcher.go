@@ -5,6 +5,9 @@ import (
 	"runtime"
 	"slices"
 	"sync"
+	"time"
+
+	"github.com/dueq/dueq/internal/connect"
 )
 
 // A batcher lets concurrent registrations in one partition share round trips.
@@ -14,6 +17,9 @@ type batcher struct {
 	mu      sync.Mutex
 	busy    bool
 	waiting []*rider
+	// failure is the error of the last call, if it was resent in vain. The callers behind it
+	// each give up in their own time, instead of waiting for every batch ahead to do the same.
+	failure error
 }
 
 // A rider is a registration whose caller waits for a shared call.
@@ -22,6 +28,15 @@ type rider struct {
 	done chan struct{}
 	err  error
 	trip *trip // nil until it is sent
+}
+
+func (r *rider) wait(ctx context.Context) error {
+	select {
+	case <-r.done:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
 }
 
 // A trip is a shared call. It is given up only when all its riders have left.
@@ -50,19 +65,25 @@ func (s *Store) Register(ctx context.Context, r *Registration) error {
 	b.waiting = append(b.waiting, me)
 	b.mu.Unlock()
 
-	select {
-	case <-me.done:
-		*r = me.Registration
-		return me.err
-	case <-ctx.Done():
+	if err := s.patiently(ctx, s.serverOf(partition), b.overdue, me.wait); err != nil {
 		b.leave(me)
-		return ctx.Err()
+		return err
 	}
+	*r = me.Registration
+	return me.err
 }
 
 func (s *Store) registerAlone(ctx context.Context, partition int, r *Registration) ([]hop, error) {
 	defer s.handOver(partition)
-	return s.register(ctx, call{partition: partition, relay: byCaller}, []*Registration{r})
+	c := call{partition: partition, relay: byCaller}
+	if ctx.Done() == nil && connect.HonorsDeadlines(s.shared) {
+		c.inlineUntil = time.Now().Add(patience)
+	}
+	hops, err := s.register(ctx, c, []*Registration{r})
+	if ctx.Err() == nil {
+		s.partitions[partition].batcher.noteResult(err)
+	}
+	return hops, err
 }
 
 // handOver leaves those who arrived during a call to a goroutine, so that its
@@ -89,6 +110,7 @@ func (s *Store) drive(ctx context.Context, partition int, riders []*rider) {
 			return
 		}
 		riders[0].trip.cancel()
+		b.noteResult(err)
 		s.arrive(riders, hops, err)
 		// Callers that are about to come back can share the next trip.
 		runtime.Gosched()
@@ -122,7 +144,7 @@ func (b *batcher) board() (context.Context, []*rider) {
 	defer b.mu.Unlock()
 	n := BatchLength(b.waiting, (*rider).size)
 	if n == 0 {
-		b.busy, b.waiting = false, nil
+		b.busy, b.waiting, b.failure = false, nil, nil
 		return nil, nil
 	}
 	riders := b.waiting[:n:n]
@@ -135,11 +157,33 @@ func (b *batcher) board() (context.Context, []*rider) {
 	return ctx, riders
 }
 
+// noteResult records how a call has ended.
+func (b *batcher) noteResult(err error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.failure = nil; err != nil && (call{}).resendFor(err) > 0 {
+		b.failure = err
+	}
+}
+
+// overdue returns the error of the last call, if a caller has waited for as long as a call
+// of its own would have been resent.
+func (b *batcher) overdue(arrived time.Time) error {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.failure != nil && time.Since(arrived) >= (call{}).resendFor(b.failure) {
+		return b.failure
+	}
+	return nil
+}
+
 func (b *batcher) leave(r *rider) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if r.trip == nil {
-		b.waiting = slices.DeleteFunc(b.waiting, func(other *rider) bool { return other == r })
+		// In an outage all leave, the oldest first, so it is those ahead that close the gap.
+		copy(b.waiting[1:], b.waiting[:slices.Index(b.waiting, r)])
+		b.waiting[0], b.waiting = nil, b.waiting[1:]
 		return
 	}
 	if r.trip.riders--; r.trip.riders == 0 {

@@ -87,10 +87,11 @@ type Claimant struct {
 	HandlesType, URLs bool
 }
 
-// Claim claims one task whatever its due time, or says why not.
+// Claim claims one task whatever its due time, or says why not. It waits for an answer that
+// comes late, so that the task can be handed back.
 func (s *Store) Claim(ctx context.Context, ref Ref, by Claimant) (*Task, Answer, error) {
 	args := []any{ref.key(), millis(by.Lease), by.Executor, flag(by.HandlesType), flag(by.URLs)}
-	c := call{script: claimScript, partition: s.PartitionOf(ref), args: args, reserved: true}
+	c := call{script: claimScript, partition: s.PartitionOf(ref), args: args, reserved: true, attached: true}
 	reply, err := s.send(ctx, c)
 	if err != nil {
 		return nil, "", err

@@ -22,12 +22,12 @@ type Lock struct {
 }
 
 // Lock takes one of the application's locks for a span. It waits for Redis's
-// answer even if ctx ends, so that the caller can release what it has been given.
+// answer even if ctx ends, so that [Acquire] can release a lock that comes late.
 func (s *Store) Lock(ctx context.Context, name string, span time.Duration) (*Lock, error) {
 	// A later answer would leave too little of the span to rely on.
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), span/2)
 	defer cancel()
-	lock, err := s.lock(ctx, s.shared, s.prefix+"lock:"+escape(name), span)
+	lock, err := Detach(ctx, func() (*Lock, error) { return s.lock(ctx, s.shared, s.prefix+"lock:"+escape(name), span) })
 	if err != nil && ctx.Err() != nil {
 		err = fmt.Errorf("no answer from Redis within %v", span/2)
 	}
@@ -36,17 +36,17 @@ func (s *Store) Lock(ctx context.Context, name string, span time.Duration) (*Loc
 
 // LockSweep takes the lock on a partition's compensation loop for a span.
 func (s *Store) LockSweep(ctx context.Context, partition int, span time.Duration) (*Lock, error) {
-	return s.lock(ctx, s.reserved, s.partitions[partition].prefix+"lock", span)
+	return direct(ctx, s, func() (*Lock, error) { return s.lock(ctx, s.reserved, s.partitions[partition].prefix+"lock", span) })
 }
 
 // LockRelay takes the lock on polling a SQL outbox for a span. No lock of the application's
 // has the same name, since this one has a control character.
 func (s *Store) LockRelay(ctx context.Context, source string, span time.Duration) (*Lock, error) {
-	return s.lock(ctx, s.reserved, s.prefix+"lock:"+sep+escape(source), span)
+	return direct(ctx, s, func() (*Lock, error) { return s.lock(ctx, s.reserved, s.prefix+"lock:"+sep+escape(source), span) })
 }
 
 func (s *Store) lock(ctx context.Context, client redis.UniversalClient, key string, span time.Duration) (*Lock, error) {
-	taken, err := direct(ctx, s, func() (*redislock.Lock, error) { return redislock.Obtain(ctx, client, key, span, nil) })
+	taken, err := redislock.Obtain(ctx, client, key, span, nil)
 	if err != nil {
 		return nil, err
 	}

@@ -17,8 +17,7 @@ const (
 	// resendWindow is well within the three minutes for which Redis keeps a
 	// sender's last answer.
 	resendWindow = time.Minute
-	// patience is how long a call that somebody waits for is resent after a
-	// network error.
+	// patience is how long a caller waits for a Redis that is silent, or refuses for now.
 	patience = 2 * time.Second
 
 	// A script takes at most about this much, so that it holds Redis only briefly.
@@ -91,6 +90,9 @@ type call struct {
 	reserved bool
 	// attached has it wait for Redis even after its context has ended, which spares a goroutine.
 	attached bool
+	// inlineUntil, if set, has it wait in its caller's goroutine until then, with that as the
+	// client's deadline. It is for a caller whose context cannot end, and spares a goroutine too.
+	inlineUntil time.Time
 	// insist resends it through an outage, and hears of each failure.
 	insist func(error)
 	// precious resends it after an unknown error too.
@@ -110,10 +112,22 @@ func (s *Store) send(ctx context.Context, c call) (*reply, error) {
 	if err := s.Err(); err != nil {
 		return nil, err
 	}
-	if c.attached {
+	switch {
+	case c.attached:
 		return s.complete(ctx, c)
+	case c.insist != nil || c.precious:
+		return Detach(ctx, func() (*reply, error) { return s.complete(ctx, c) })
 	}
-	return Detach(ctx, func() (*reply, error) { return s.complete(ctx, c) })
+	var answer *reply
+	err := s.patiently(ctx, s.serverOf(c.partition), nil, func(ctx context.Context) (err error) {
+		if c.inlineUntil.IsZero() {
+			answer, err = Detach(ctx, func() (*reply, error) { return s.complete(ctx, c) })
+		} else {
+			answer, err = s.complete(ctx, c)
+		}
+		return err
+	})
+	return answer, err
 }
 
 func (s *Store) complete(ctx context.Context, c call) (*reply, error) {
@@ -185,6 +199,20 @@ func (s *Store) evaluate(ctx context.Context, c call, command []any) (any, error
 }
 
 func (s *Store) process(ctx context.Context, c call, command []any) (any, error) {
+	if c.inlineUntil.IsZero() {
+		return s.roundTrip(ctx, c, command)
+	}
+	limited, cancel := context.WithDeadline(ctx, c.inlineUntil)
+	defer cancel()
+	if value, err := s.roundTrip(limited, c, command); !IsOutage(err) || time.Now().Before(c.inlineUntil) {
+		return value, err
+	}
+	// Redis may be only slow, so the call goes on for as long as ctx allows.
+	return Detach(ctx, func() (any, error) { return s.roundTrip(ctx, c, command) })
+}
+
+func (s *Store) roundTrip(ctx context.Context, c call, command []any) (value any, err error) {
+	defer func() { s.serverOf(c.partition)[0].health.note(err) }()
 	client := s.shared
 	if c.reserved {
 		client = s.reserved
@@ -219,43 +247,7 @@ func (c call) resendFor(err error) time.Duration {
 
 // direct runs plain commands, which need no script.
 func direct[T any](ctx context.Context, s *Store, commands func() (T, error)) (T, error) {
-	if s.life.Err() != nil {
-		var zero T
-		return zero, s.Err()
-	}
-	value, err := Detach(ctx, commands)
-	if err != nil && s.life.Err() != nil {
-		return value, s.Err()
-	}
-	s.reroute(ctx, err)
-	return value, err
-}
-
-// Detach returns what fn does, or ctx's error as soon as ctx ends. go-redis does
-// not interrupt a read for a canceled context, so fn may outlive the call, until
-// the client's read timeout or its Close.
-func Detach[T any](ctx context.Context, fn func() (T, error)) (T, error) {
-	if ctx.Done() == nil {
-		return fn()
-	}
-	var (
-		value, zero T
-		err         error
-	)
-	if ctx.Err() != nil {
-		return zero, ctx.Err()
-	}
-	done := make(chan struct{})
-	go func() {
-		defer close(done)
-		value, err = fn()
-	}()
-	select {
-	case <-done:
-		return value, err
-	case <-ctx.Done():
-		return zero, ctx.Err()
-	}
+	return Acquire(ctx, s, commands, nil)
 }
 
 // Sleep waits for d, or returns ctx's error if ctx ends first.

@@ -75,6 +75,7 @@ type partition struct {
 	prefix  string
 	senders senders
 	batcher batcher
+	health  health
 	// stamped says that the last script to look has found the partition's stamp in place.
 	stamped atomic.Bool
 }

@@ -162,7 +162,8 @@ func TestOnlyTheNewestTenThousandGeneratedIDsOutliveTheirFirstMinute(t *testing.
 	t.Parallel()
 	skipIfShort(t)
 	const newest = 10_000
-	r := newRig(t, redistest.Mini(t), dueq.Config{})
+	r := newRig(t, redistest.Mini(t), dueq.Config{Partitions: 8})
+	needed := r.neededInEveryWay("job")
 	spared := []dueq.Ref{
 		r.taskIn(dueq.Complete, dueq.Task{Type: "job", ID: "chosen"}),
 		r.taskIn(dueq.Complete, dueq.Task{Type: "job", Retention: 7 * oneDay}),
@@ -171,14 +172,55 @@ func TestOnlyTheNewestTenThousandGeneratedIDsOutliveTheirFirstMinute(t *testing.
 	}
 	oldest := r.taskIn(dueq.Complete, dueq.Task{Type: "job"})
 	r.ok(errOf(r.EnqueueMany(r.ctx, slices.Repeat([]dueq.Task{{Type: "job"}}, newest))))
-	r.cancelMany(dueq.Filter{})
+	r.cancelMany(dueq.Filter{Type: "job", State: dueq.Waiting})
 
 	expect.Equal(t, "trimmed", r.trimAfter(2*time.Minute), 1)
 	expect.Equal(t, "kept the oldest", r.isKept(oldest), false)
-	for _, ref := range spared {
+	for _, ref := range append(spared, needed...) {
 		expect.Equal(t, "kept "+ref.ID, r.isKept(ref), true)
 	}
 	expect.Equal(t, "kept", r.count(dueq.Filter{State: dueq.Canceled}), newest)
+}
+
+// neededInEveryWay completes tasks with generated IDs, on each of which another task depends. That
+// is registered before or after the end, in the same partition or another, and stays Blocked.
+func (r *rig) neededInEveryWay(taskType string) (needed []dueq.Ref) {
+	r.t.Helper()
+	need := func(dependantType string, ref dueq.Ref) {
+		r.enqueue(dueq.Task{Type: dependantType, DependsOn: dueq.Needs(ref, dueq.Ref{Type: "never", ID: "1"})})
+		needed = append(needed, ref)
+	}
+	for _, dependantType := range []string{taskType, upstream.Type, downstream.Type} {
+		need(dependantType, r.taskIn(dueq.Complete, dueq.Task{Type: taskType}))
+
+		ref := r.enqueue(dueq.Task{Type: taskType})
+		need(dependantType, ref)
+		r.runsThrough(ref)
+	}
+
+	// An Update replaces its task's settings.
+	update := dueq.Task{Type: taskType, Mode: dueq.Update("key")}
+	updated := r.enqueue(update)
+	need(downstream.Type, updated)
+	r.joins(updated, dueq.Updated, update)
+	r.runsThrough(updated)
+
+	// A tick's ID counts as generated, and can be named before the tick.
+	tick := time.Date(2020, 1, 1, 0, 0, 0, 0, time.UTC)
+	s := r.setSchedule(dueq.Schedule{Name: "rare", Cron: "0 0 0 1 1 * 2020,2090", Tasks: []dueq.Task{{Type: taskType}}})
+	step := s.Ref(taskType, tick)
+	need(downstream.Type, step)
+	r.ok(r.FireSchedule(r.ctx, s.Name, tick))
+	r.runsThrough(step)
+	return needed
+}
+
+func TestATaskThatAnotherDependsOnIsKeptForSevenDays(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, redistest.Mini(t), dueq.Config{Partitions: 8})
+	needed := r.neededInEveryWay("job")
+	expect.Equal(t, "trimmed early", r.trimAfter(7*oneDay-5*time.Minute), 0)
+	expect.Equal(t, "trimmed", r.trimAfter(6*time.Minute), len(needed))
 }
 
 func TestNoGeneratedIDGoesInItsFirstMinute(t *testing.T) {

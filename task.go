@@ -71,8 +71,8 @@ type Task struct {
 	// Retention is how long the record is kept after the task's end, and so how
 	// long its Ref is refused as a duplicate; see also Forever and Discard. The
 	// default is 7 days, but of a type's tasks with generated IDs only the newest
-	// 10,000 in each partition outlive their first minute. Whatever the setting,
-	// a Failed task stays at least 30 days.
+	// 10,000 in each partition, and those that another task depends on, outlive
+	// their first minute. Whatever the setting, a Failed task stays at least 30 days.
 	Retention time.Duration
 
 	// Mode lets the registration merge into an earlier one, or update it.

@@ -37,9 +37,18 @@ local function take_over(expired_token)
   shrink_claim(expired_token, leaving[1] and concat(leaving, ' ') .. ' ' or '')
 end
 
-local function trim_members(index, seqs)
-  for _, task in ipairs(fetch_members(index, seqs, load_runs)) do
+-- The first release leaves a task that another depends on under the cap. The commit exempts it.
+local function trim_unless_awaited(task)
+  if marked(task, AWAITED) then
+    change(task)
+  else
     trim(task)
+  end
+end
+
+local function trim_members(index, seqs, trim_one)
+  for _, task in ipairs(fetch_members(index, seqs, load_runs)) do
+    trim_one(task)
   end
   steps_left = steps_left - #seqs
   flush()
@@ -56,7 +65,7 @@ local function trim_surplus(task_type)
     end
     table.sort(heads, function(a, b) return a.at < b.at end)
     local index, before = heads[1].index, math.min(heads[2].at, now - KEEP_AT_LEAST)
-    trim_members(index, due_members(index.key, before, math.min(steps_left, surplus(task_type))))
+    trim_members(index, due_members(index.key, before, math.min(steps_left, surplus(task_type))), trim_unless_awaited)
     steps_left = steps_left - 5
   end
 end
@@ -68,7 +77,7 @@ local function trim_type(task_type)
   for _, index in ipairs(indexes_of_type(task_type)) do
     local limit = age_limit(index)
     if limit then
-      trim_members(index, due_members(index.key, now - limit, math.max(steps_left, 1)))
+      trim_members(index, due_members(index.key, now - limit, math.max(steps_left, 1)), trim)
       next_at = math.min(next_at, (first_score(index.key) or math.huge) + limit)
     end
   end

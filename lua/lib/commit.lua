@@ -200,6 +200,9 @@ local function write_changes()
     if task.gone then
       gone[#gone + 1] = task
     else
+      if wrongly_capped(task) then
+        exempt_from_cap(task)
+      end
       local record = encode(task)
       task.record = record
       index = index_of(task)

@@ -157,10 +157,12 @@ function handlers.a(asks)
       call_mending('ZADD', edges_key(need), '0', edge)
       if not target then
         call('HSET', id_bucket(keys[i]), keys[i], ABSENT)
-      elseif not marked(target, AWAITED) then
-        change(target)
-        set_mark(target, AWAITED, true)
       end
+    end
+    -- The mark also exempts a target from the cap, so one that has ended gets it too.
+    if target and (not marked(target, AWAITED) or wrongly_capped(target)) then
+      change(target)
+      set_mark(target, AWAITED, true)
     end
   end
 end

@@ -4,6 +4,17 @@
 
 local CAPPED = {'Cg', 'Xg', 'Ig'}
 
+-- wrongly_capped reports whether a task still counts towards the cap though another depends on it.
+local function wrongly_capped(task)
+  return task.settings.trim == 'g' and marked(task, AWAITED)
+end
+
+-- exempt_from_cap has a task kept like one whose ID was not generated. It changes the settings,
+-- since the first release works out a task's index from those too.
+local function exempt_from_cap(task)
+  task.settings = settings_of[(string.gsub(task.settings.text, '\31g', ''))]
+end
+
 -- timer_of returns when the task's own timer fires, to trim it or to ignore it, or nil.
 local function timer_of(task)
   local settings, state = task.settings, task.state

@@ -113,7 +113,7 @@ func (q *Queue) link(registrations []store.Registration) (pinned []store.Ref, pa
 			if partition := q.store.PartitionOf(r.Ref); !slices.Contains(partitions, partition) {
 				partitions = append(partitions, partition)
 			}
-			if s := target.Settings; target.Pin == 0 && (s.Retention != 0 && s.Retention < store.PinSpan || s.Generated) {
+			if target.Pin == 0 && target.Settings.MayGoWithin(store.PinSpan) {
 				target.Pin, pinned = store.PinSpan, append(pinned, target.Ref)
 			}
 		}

@@ -4,12 +4,14 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strconv"
 	"testing"
 	"time"
 
 	"github.com/dueq/dueq"
 	"github.com/dueq/dueq/internal/expect"
 	"github.com/dueq/dueq/internal/redistest"
+	"github.com/dueq/dueq/policy"
 )
 
 const oneDay = 24 * time.Hour
@@ -41,27 +43,33 @@ func (r *rig) lastingKeys() []string {
 func TestARecordIsKeptForItsRetentionFromItsEnd(t *testing.T) {
 	t.Parallel()
 	for name, c := range map[string]struct {
-		state     dueq.State
-		id        string
-		retention time.Duration
-		kept      time.Duration
+		state               dueq.State
+		id                  string
+		retention, ifFailed time.Duration
+		kept                time.Duration
 	}{
-		"default":                   {dueq.Complete, "1", 0, 7 * oneDay},
-		"default with generated ID": {dueq.Complete, "", 0, 7 * oneDay},
-		"default when canceled":     {dueq.Canceled, "1", 0, 7 * oneDay},
-		"short":                     {dueq.Complete, "1", time.Hour, time.Hour},
-		"long":                      {dueq.Canceled, "", 400 * oneDay, 400 * oneDay},
-		"failed with default":       {dueq.Failed, "1", 0, 30 * oneDay},
-		"failed with generated ID":  {dueq.Failed, "", 0, 30 * oneDay},
-		"failed with short":         {dueq.Failed, "1", time.Hour, 30 * oneDay},
-		"failed with Discard":       {dueq.Failed, "1", dueq.Discard, 30 * oneDay},
-		"failed with long":          {dueq.Failed, "1", 90 * oneDay, 90 * oneDay},
+		"default":                       {dueq.Complete, "1", 0, 0, 7 * oneDay},
+		"default with generated ID":     {dueq.Complete, "", 0, 0, 7 * oneDay},
+		"default when canceled":         {dueq.Canceled, "1", 0, 0, 7 * oneDay},
+		"short":                         {dueq.Complete, "1", time.Hour, 0, time.Hour},
+		"long":                          {dueq.Canceled, "", 400 * oneDay, 0, 400 * oneDay},
+		"failed with default":           {dueq.Failed, "1", 0, 0, 30 * oneDay},
+		"failed with generated ID":      {dueq.Failed, "", 0, 0, 30 * oneDay},
+		"failed with short":             {dueq.Failed, "1", time.Hour, 0, 30 * oneDay},
+		"failed with Discard":           {dueq.Failed, "1", dueq.Discard, 0, 30 * oneDay},
+		"failed with long":              {dueq.Failed, "1", 90 * oneDay, 0, 90 * oneDay},
+		"FailedRetention short":         {dueq.Failed, "", 0, time.Hour, time.Hour},
+		"FailedRetention long":          {dueq.Failed, "1", 0, 90 * oneDay, 90 * oneDay},
+		"FailedRetention with Discard":  {dueq.Failed, "1", dueq.Discard, time.Hour, time.Hour},
+		"FailedRetention with Forever":  {dueq.Failed, "1", dueq.Forever, time.Hour, time.Hour},
+		"FailedRetention when complete": {dueq.Complete, "1", 0, time.Hour, 7 * oneDay},
+		"FailedRetention when canceled": {dueq.Canceled, "1", time.Hour, dueq.Forever, time.Hour},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			r := newRig(t, redistest.Mini(t), dueq.Config{})
 			empty := r.keyNames()
-			task := dueq.Task{Type: "job", ID: c.id, Retention: c.retention, Payload: make([]byte, 100_000)}
+			task := dueq.Task{Type: "job", ID: c.id, Retention: c.retention, FailedRetention: c.ifFailed, Payload: make([]byte, 100_000)}
 
 			// An earlier end, undone by a Rerun, does not count.
 			ref := r.taskIn(dueq.Failed, task)
@@ -102,6 +110,13 @@ func TestForeverOutlastsEveryTrim(t *testing.T) {
 		expect.Equal(t, "retention", s.Task.Retention, dueq.Forever)
 	}
 	expect.Equal(t, "kept", r.count(dueq.Filter{}), 3)
+}
+
+func TestANegativeFailedRetentionIsRefused(t *testing.T) {
+	t.Parallel()
+	_, err := dueq.Validate([]dueq.Task{{Type: "job", FailedRetention: -time.Hour}}, dueq.Config{})
+	expect.Equal(t, "invalid", errors.Is(err, dueq.ErrInvalid), true)
+	wantWords(t, err.Error(), "FailedRetention")
 }
 
 func TestTasksOfOneTypeAreTrimmedEachInItsTime(t *testing.T) {
@@ -146,6 +161,66 @@ func TestDiscardDropsARecordAsItEnds(t *testing.T) {
 		expect.Equal(r.t, "kept when marked", r.isKept(ref), false)
 		r.ok(errOf(r.Compensate(r.ctx)))
 		wantList(r.t, "lasting keys", r.lastingKeys(), empty...)
+	})
+}
+
+func TestFailedRetentionOfDiscardOrForever(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, redistest.Mini(t), dueq.Config{})
+	kept := r.taskIn(dueq.Failed, dueq.Task{Type: "job", Retention: dueq.Discard, FailedRetention: dueq.Forever})
+	expect.Equal(t, "trimmed", r.trimAfter(50*365*oneDay), 0)
+	expect.Equal(t, "setting", r.get(kept).Task.FailedRetention, dueq.Forever)
+	r.ok(r.MarkComplete(r.ctx, kept))
+	expect.Equal(t, "kept when marked", r.isKept(kept), false)
+
+	ref := r.enqueue(dueq.Task{Type: "job", FailedRetention: dueq.Discard})
+	expect.Equal(t, "setting", r.get(ref).Task.FailedRetention, dueq.Discard)
+	s, err := r.executeWith(ref, returning(dueq.Permanent(errOnPurpose)))
+	r.is(err, errOnPurpose)
+	expect.Equal(t, "state", s.State, dueq.Failed)
+	expect.Equal(t, "kept when failed", r.isKept(ref), false)
+	r.leavesNothing()
+}
+
+func TestAWorkerTrimsByFailedRetention(t *testing.T) {
+	eachWith(t, dueq.Config{Partitions: 4}, func(r *rig) {
+		for _, task := range []dueq.Task{{}, {Policy: policy.Queue()}, {Mode: dueq.Update("key")}, {Mode: dueq.Merge(time.Millisecond)}} {
+			for i, retention := range []time.Duration{dueq.Discard, 20 * time.Millisecond} {
+				task.Type, task.ShardKey, task.MaxAttempts, task.FailedRetention = "job", strconv.Itoa(i), 1, retention
+				r.enqueue(task)
+			}
+		}
+		stop := r.work(dueq.WorkerConfig{}, failOnPurpose, "job")
+		r.untilCounted(dueq.Filter{}, 0)
+		r.ok(stop())
+		r.leavesNothing()
+	})
+}
+
+func TestAFailedRetentionWaitsForTheNextTickToAsk(t *testing.T) {
+	onCalendar(t, func(r *rig) {
+		s := r.setSchedule(dueq.Schedule{Name: "chain", Cron: "@hourly", Tasks: []dueq.Task{{
+			Type: "job", FailedRetention: time.Minute,
+			DependsOn: []dueq.Dependency{{Type: "job", PreviousTick: true, AnyOutcome: true}},
+		}}})
+		r.firesAt(hourTick(1), 1)
+		first := s.Ref("job", hourTick(1))
+		r.is(errOf(r.executeWith(first, returning(dueq.Permanent(errOnPurpose)))), errOnPurpose)
+		expect.Equal(r.t, "trimmed before the next tick", r.trimAfter(30*time.Minute), 0)
+		r.firesAt(hourTick(2), 1)
+		r.tickIs(s, "job", hourTick(2), dueq.Waiting)
+		expect.Equal(r.t, "kept after it", r.isKept(first), false)
+	})
+}
+
+func TestADamagedTaskIsNotDiscarded(t *testing.T) {
+	each(t, func(r *rig) {
+		ref := r.enqueue(dueq.Task{Type: "job", FailedRetention: dueq.Discard})
+		raw := r.rawData()
+		page := raw.keys("records:*")[0]
+		r.ok(raw.rdb.HSet(r.ctx, page, raw.rdb.HKeys(r.ctx, page).Val()[0], "garbage").Err())
+		r.is(r.Cancel(r.ctx, ref), dueq.ErrWrongState)
+		r.shows(ref, dueq.Failed, dueq.CauseDamaged)
 	})
 }
 

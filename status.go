@@ -33,7 +33,8 @@ type Status struct {
 
 	// Progress is what its handler last reported.
 	Progress Progress
-	// Failures are its last ten failed attempts, oldest first.
+	// Failures are its last ten failed attempts, oldest first. Fewer are kept while
+	// Redis is short of memory.
 	Failures []Failure
 	// Cursor, in a Filter, resumes a List after this task. Only List sets it.
 	Cursor string
@@ -49,7 +50,7 @@ type Progress struct{ Done, Total int64 }
 type Failure struct {
 	Attempt            int
 	StartedAt, EndedAt time.Time
-	// Error is the first 1,024 bytes of the error's text.
+	// Error is the first 1,024 bytes of the error's text, or 200 if Redis was short of memory.
 	Error string
 }
 
@@ -91,7 +92,7 @@ func statusOf(t *store.Task) *Status {
 		Task: Task{
 			Type: t.Type, ID: t.Ref.ID, ShardKey: t.Ref.ShardKey, Headers: c.Headers,
 			Timeout: c.Timeout, MaxAttempts: c.MaxAttempts, Backoff: c.backoff(),
-			Priority: t.Priority, Retention: t.Retention,
+			Priority: t.Priority, Retention: t.Retention, FailedRetention: t.FailedRetention,
 			Executor: t.Executor, IgnoreAfter: t.IgnoreAfter, URL: c.URL,
 		},
 		State: stateOf(t.State), Cause: causeOf(t), Attempts: t.Attempts,

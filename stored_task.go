@@ -10,24 +10,25 @@ import (
 // A storedTask is a Task that is kept outside Redis until it is registered. It is a type of its
 // own, so that a change to Task cannot change what is stored.
 type storedTask struct {
-	Type        string             `msgpack:"type"`
-	ID          string             `msgpack:"id,omitempty"`
-	ShardKey    string             `msgpack:"shard_key,omitempty"`
-	Payload     []byte             `msgpack:"payload"` // encoded
-	Headers     map[string]string  `msgpack:"headers,omitempty"`
-	RunAt       time.Time          `msgpack:"run_at,omitzero"`
-	Delay       time.Duration      `msgpack:"delay,omitempty"`
-	Timeout     time.Duration      `msgpack:"timeout,omitempty"`
-	MaxAttempts int                `msgpack:"max_attempts,omitempty"`
-	Backoff     string             `msgpack:"backoff,omitempty"`
-	Priority    int                `msgpack:"priority,omitempty"`
-	Retention   time.Duration      `msgpack:"retention,omitempty"`
-	Mode        string             `msgpack:"mode,omitempty"`
-	Policy      string             `msgpack:"policy,omitempty"`
-	Executor    string             `msgpack:"executor,omitempty"`
-	IgnoreAfter time.Duration      `msgpack:"ignore_after,omitempty"`
-	URL         string             `msgpack:"url,omitempty"`
-	DependsOn   []storedDependency `msgpack:"depends_on,omitempty"`
+	Type            string             `msgpack:"type"`
+	ID              string             `msgpack:"id,omitempty"`
+	ShardKey        string             `msgpack:"shard_key,omitempty"`
+	Payload         []byte             `msgpack:"payload"` // encoded
+	Headers         map[string]string  `msgpack:"headers,omitempty"`
+	RunAt           time.Time          `msgpack:"run_at,omitzero"`
+	Delay           time.Duration      `msgpack:"delay,omitempty"`
+	Timeout         time.Duration      `msgpack:"timeout,omitempty"`
+	MaxAttempts     int                `msgpack:"max_attempts,omitempty"`
+	Backoff         string             `msgpack:"backoff,omitempty"`
+	Priority        int                `msgpack:"priority,omitempty"`
+	Retention       time.Duration      `msgpack:"retention,omitempty"`
+	FailedRetention time.Duration      `msgpack:"failed_retention,omitempty"`
+	Mode            string             `msgpack:"mode,omitempty"`
+	Policy          string             `msgpack:"policy,omitempty"`
+	Executor        string             `msgpack:"executor,omitempty"`
+	IgnoreAfter     time.Duration      `msgpack:"ignore_after,omitempty"`
+	URL             string             `msgpack:"url,omitempty"`
+	DependsOn       []storedDependency `msgpack:"depends_on,omitempty"`
 }
 
 type storedDependency struct {
@@ -45,7 +46,8 @@ func newStoredTask(t *Task, payload []byte) storedTask {
 	s := storedTask{
 		Type: t.Type, ID: t.ID, ShardKey: t.ShardKey, Payload: payload, Headers: t.Headers, RunAt: t.RunAt, Delay: t.Delay,
 		Timeout: t.Timeout, MaxAttempts: t.MaxAttempts, Backoff: string(backoff), Priority: t.Priority, Retention: t.Retention,
-		Mode: t.Mode.String(), Policy: string(execution), Executor: t.Executor, IgnoreAfter: t.IgnoreAfter, URL: t.URL,
+		FailedRetention: t.FailedRetention, Mode: t.Mode.String(), Policy: string(execution), Executor: t.Executor,
+		IgnoreAfter: t.IgnoreAfter, URL: t.URL,
 	}
 	for _, d := range t.DependsOn {
 		s.DependsOn = append(s.DependsOn, storedDependency{d.Type, d.ID, d.ShardKey, d.IfExists, d.AnyOutcome})
@@ -57,7 +59,7 @@ func (s *storedTask) task() (Task, error) {
 	t := Task{
 		Type: s.Type, ID: s.ID, ShardKey: s.ShardKey, Payload: encodedPayload(s.Payload), Headers: s.Headers, RunAt: s.RunAt,
 		Delay: s.Delay, Timeout: s.Timeout, MaxAttempts: s.MaxAttempts, Priority: s.Priority, Retention: s.Retention,
-		Executor: s.Executor, IgnoreAfter: s.IgnoreAfter, URL: s.URL,
+		FailedRetention: s.FailedRetention, Executor: s.Executor, IgnoreAfter: s.IgnoreAfter, URL: s.URL,
 	}
 	for _, d := range s.DependsOn {
 		t.DependsOn = append(t.DependsOn, Dependency{Type: d.Type, ID: d.ID, ShardKey: d.ShardKey, IfExists: d.IfExists, AnyOutcome: d.AnyOutcome})

@@ -15,9 +15,9 @@ import (
 )
 
 const (
-	// Forever is a Timeout or a Retention without end.
+	// Forever is a Timeout, a Retention or a FailedRetention without end.
 	Forever time.Duration = store.Forever
-	// Discard is a Retention that drops a task's record as soon as it ends.
+	// Discard is a Retention or a FailedRetention that drops a task's record as soon as it ends.
 	Discard time.Duration = store.Discard
 )
 
@@ -72,8 +72,11 @@ type Task struct {
 	// long its Ref is refused as a duplicate; see also Forever and Discard. The
 	// default is 7 days, but of a type's tasks with generated IDs only the newest
 	// 10,000 in each partition, and those that another task depends on, outlive
-	// their first minute. Whatever the setting, a Failed task stays at least 30 days.
+	// their first minute.
 	Retention time.Duration
+	// FailedRetention takes the place of Retention if the task ends as Failed. The
+	// default is 30 days, or Retention if that is longer.
+	FailedRetention time.Duration `json:",omitzero"`
 
 	// Mode lets the registration merge into an earlier one, or update it.
 	Mode Mode
@@ -122,6 +125,8 @@ func (t *Task) validate() error {
 		return invalid("Priority", "%d is not between -2 and 2", t.Priority)
 	case t.Retention < 0 && t.Retention != Discard:
 		return invalid("Retention", "%v is negative", t.Retention)
+	case t.FailedRetention < 0 && t.FailedRetention != Discard:
+		return invalid("FailedRetention", "%v is negative", t.FailedRetention)
 	}
 	if err := t.Backoff.Validate(); err != nil {
 		return invalid("Backoff", "%w", err)
@@ -140,7 +145,7 @@ func (t *Task) checkPolicy() error {
 func (t *Task) settings() store.Settings {
 	s := store.Settings{
 		Type: t.Type, Executor: t.Executor, URL: t.URL != "", Priority: t.Priority,
-		Retention: t.Retention, IgnoreAfter: t.IgnoreAfter,
+		Retention: t.Retention, FailedRetention: t.FailedRetention, IgnoreAfter: t.IgnoreAfter,
 	}
 	if t.Policy != policy.Parallel() {
 		rule := lane.Sealed(t.Policy).Open()

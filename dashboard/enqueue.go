@@ -36,6 +36,7 @@ var (
 		{Name: "policy", Label: "Policy", Hint: `Such as limit(5) or queue().per("acme").`},
 		{Name: "mode", Label: "Mode", Hint: `Such as merge(5s) or update("acme").`},
 		{Name: "retention", Label: "Retention", Example: "7d", Hint: "Or forever, or discard."},
+		{Name: "failed_retention", Label: "Failed retention", Example: "30d", Hint: "How long it is kept if it fails."},
 		{Name: "ignore_after", Label: "Ignore after", Example: "never", Hint: "How late it may start."},
 		{Name: "url", Label: "URL", Hint: "For a worker to call with the payload."},
 		{Name: "headers", Label: "Headers", Example: "NAME=VALUE", Hint: "One on each line.", Lines: 2},

@@ -114,7 +114,7 @@ func TestEditingAScheduleChangesOnlyWhatWasEdited(t *testing.T) {
 			{
 				Type: "extract", ID: "eu\u202e", ShardKey: "acme", Headers: map[string]string{"a": "<b>"}, Priority: 1, Delay: time.Minute,
 				Payload: map[string]any{"key": []byte{0, 255}, "n": math.MaxInt64, "ratio": 1.0, "none": []int{}, "text": "</textarea>\u2028\u200b"},
-				Timeout: dueq.Forever, Backoff: policy.Fixed(time.Second), Policy: policy.Queue().Per("x"), Retention: 72 * time.Hour,
+				Timeout: dueq.Forever, Backoff: policy.Fixed(time.Second), Policy: policy.Queue().Per("x"), Retention: 72 * time.Hour, FailedRetention: time.Hour,
 			},
 			{Type: "report", IgnoreAfter: dueq.Forever, DependsOn: []dueq.Dependency{{Type: "report", PreviousTick: true, AnyOutcome: true}}},
 			{Type: "hook", URL: "https://example.com/hook", Payload: map[string]int{"n": 1}, Mode: dueq.Update("k")},

@@ -18,8 +18,13 @@ local lease = argument() + 0
 local trimmed, ignored, ticking = 0, 0, {''}
 
 local function trim(task)
-  remove(task)
-  trimmed = trimmed + #task.seqs
+  -- The first release does not pin a task for its FailedRetention, which may not be over.
+  if failed_retention_of(task) then
+    apply_retention(task)
+  else
+    remove(task)
+  end
+  trimmed = trimmed + (task.gone and #task.seqs or 0)
 end
 
 local function take_over(expired_token)
@@ -121,6 +126,7 @@ local function unpin(seq)
   set_timer('P' .. seq, nil)
   if task then
     pin(task, 0)
+    trimmed = trimmed + (task.gone and 1 or 0)
   end
 end
 

@@ -40,11 +40,11 @@ func TestEverySettingAsAFlagAndAsAField(t *testing.T) {
 			sh.ok("show --shard-key 7 a", id).prints("Timeout forever", "Depends on c 1, with any outcome", "Header A=b=c")
 		}
 
-		sh.ok("enqueue hook 1 --task-url https://example.com/x --delay 5m --retention discard")
+		sh.ok("enqueue hook 1 --task-url https://example.com/x --delay 5m --retention discard --failed-retention 2d")
 		s, err := q.Get(t.Context(), dueq.Ref{Type: "hook", ID: "1"})
 		expect.Equal(t, "Get's error", err, nil)
 		expect.Equal(t, "the delay", s.Due.Sub(s.CreatedAt).Round(time.Second), 5*time.Minute)
-		sh.ok("show hook 1 --json").has("url", `"https://example.com/x"`).has("retention", `"discard"`)
+		sh.ok("show hook 1 --json").has("url", `"https://example.com/x"`).has("retention", `"discard"`).has("failed_retention", `"2d"`)
 		sh.ok("enqueue m --mode merge(1h)").prints("was created")
 		sh.ok("enqueue m --mode merge(1h)").prints("was merged")
 	})

@@ -101,6 +101,7 @@ func addSettings(t *table, settings dueq.Task, payload json.RawMessage) {
 	t.field("Backoff", task.Backoff)
 	t.field("Priority", when(task.Priority != 0, strconv.Itoa(task.Priority)))
 	t.field("Retention", task.Retention)
+	t.field("Failed retention", task.FailedRetention)
 	t.field("Mode", task.Mode)
 	t.field("Policy", task.Policy)
 	t.field("Executor", task.Executor)

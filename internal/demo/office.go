@@ -88,7 +88,7 @@ func (s *shop) countStock(ctx context.Context, a *dueq.Attempt) error {
 }
 
 // expireOrders drops the orders that have gone unpaid for a while. Their payments would
-// otherwise stay for 30 days, as every Failed task does, and their receipts for ever.
+// otherwise stay for 30 days, as a Failed task does by default, and their receipts for ever.
 func (s *shop) expireOrders(ctx context.Context, a *dueq.Attempt) error {
 	unpaid := dueq.Filter{Type: "payment:charge", State: dueq.Failed, EndedBefore: a.Tick.Add(-15 * time.Minute)}
 	for payment, err := range s.queue.List(ctx, unpaid) {

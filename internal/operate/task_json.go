@@ -24,23 +24,24 @@ type dependencyJSON struct {
 
 // A TaskJSON is a task as ReadTasks reads it.
 type TaskJSON struct {
-	Type        string            `json:"type"`
-	ID          string            `json:"id"`
-	ShardKey    string            `json:"shard_key"`
-	Payload     json.RawMessage   `json:"payload,omitempty"`
-	Headers     map[string]string `json:"headers,omitempty"`
-	Delay       string            `json:"delay,omitempty"`
-	Timeout     string            `json:"timeout,omitempty"`
-	MaxAttempts int               `json:"max_attempts,omitempty"`
-	Backoff     string            `json:"backoff,omitempty"`
-	Priority    int               `json:"priority"`
-	Retention   string            `json:"retention,omitempty"`
-	Mode        string            `json:"mode,omitempty"`
-	Policy      string            `json:"policy,omitempty"`
-	Executor    string            `json:"executor,omitempty"`
-	IgnoreAfter string            `json:"ignore_after,omitempty"`
-	URL         string            `json:"url,omitempty"`
-	DependsOn   []dependencyJSON  `json:"depends_on,omitempty"`
+	Type            string            `json:"type"`
+	ID              string            `json:"id"`
+	ShardKey        string            `json:"shard_key"`
+	Payload         json.RawMessage   `json:"payload,omitempty"`
+	Headers         map[string]string `json:"headers,omitempty"`
+	Delay           string            `json:"delay,omitempty"`
+	Timeout         string            `json:"timeout,omitempty"`
+	MaxAttempts     int               `json:"max_attempts,omitempty"`
+	Backoff         string            `json:"backoff,omitempty"`
+	Priority        int               `json:"priority"`
+	Retention       string            `json:"retention,omitempty"`
+	FailedRetention string            `json:"failed_retention,omitempty"`
+	Mode            string            `json:"mode,omitempty"`
+	Policy          string            `json:"policy,omitempty"`
+	Executor        string            `json:"executor,omitempty"`
+	IgnoreAfter     string            `json:"ignore_after,omitempty"`
+	URL             string            `json:"url,omitempty"`
+	DependsOn       []dependencyJSON  `json:"depends_on,omitempty"`
 }
 
 // TaskForm returns a task with a payload that is JSON already.
@@ -48,7 +49,7 @@ func TaskForm(t dueq.Task, payload json.RawMessage) TaskJSON {
 	return TaskJSON{
 		Type: t.Type, ID: t.ID, ShardKey: t.ShardKey, Payload: payload, Headers: t.Headers,
 		Delay: durationText(t.Delay), Timeout: limitText(t.Timeout), MaxAttempts: t.MaxAttempts,
-		Backoff: textOf(t.Backoff), Priority: t.Priority, Retention: limitText(t.Retention),
+		Backoff: textOf(t.Backoff), Priority: t.Priority, Retention: limitText(t.Retention), FailedRetention: limitText(t.FailedRetention),
 		Mode: textOf(t.Mode), Policy: textOf(t.Policy), Executor: t.Executor, IgnoreAfter: durationText(t.IgnoreAfter), URL: t.URL,
 		DependsOn: Mapped(t.DependsOn, func(d dueq.Dependency) dependencyJSON { return dependencyJSON(d) }),
 	}

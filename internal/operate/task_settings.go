@@ -65,7 +65,14 @@ var Settings = []Setting{
 		Field: "priority", numeric: true, Usage: "a `number` from -2 to 2; higher goes first",
 		Parse: func(t *dueq.Task, text string) (err error) { t.Priority, err = parseInteger(text); return err },
 	},
-	{Field: "retention", Usage: "keep it for this `duration` after its end, or forever, or discard (default 7d)", Parse: parseRetention},
+	{
+		Field: "retention", Usage: "keep it for this `duration` after its end, or forever, or discard (default 7d)",
+		Parse: func(t *dueq.Task, text string) (err error) { t.Retention, err = parseRetention(text); return err },
+	},
+	{
+		Field: "failed_retention", Usage: "keep it for this `duration` if it fails, or forever, or discard (default 30d)",
+		Parse: func(t *dueq.Task, text string) (err error) { t.FailedRetention, err = parseRetention(text); return err },
+	},
 	{
 		Field: "mode", Usage: "a registration `mode`, such as merge(5s), mergeby(\"key\",5s) or update(\"key\")",
 		Parse: func(t *dueq.Task, text string) error { return t.Mode.UnmarshalText([]byte(text)) },
@@ -121,13 +128,15 @@ func parseLimit(text string) (time.Duration, error) {
 	return d, err
 }
 
-func parseRetention(t *dueq.Task, text string) (err error) {
+func parseRetention(text string) (time.Duration, error) {
 	if strings.EqualFold(strings.TrimSpace(text), "discard") {
-		t.Retention = dueq.Discard
-	} else if t.Retention, err = parseLimit(text); errors.Is(err, errZero) {
-		return fmt.Errorf("%w or discard", err)
+		return dueq.Discard, nil
 	}
-	return err
+	d, err := parseLimit(text)
+	if errors.Is(err, errZero) {
+		return 0, fmt.Errorf("%w or discard", err)
+	}
+	return d, err
 }
 
 func parsePayload(t *dueq.Task, text string) error {

@@ -2,7 +2,6 @@ package store
 
 import (
 	"context"
-	"strings"
 	"time"
 )
 
@@ -22,9 +21,6 @@ const (
 
 // Refused stands in for the state after an outcome whose sender no longer owned the task.
 const Refused State = '-'
-
-// maxErrorBytes is how much of an error's text a task's history keeps.
-const maxErrorBytes = 1024
 
 // Outcome is how an attempt ended.
 type Outcome struct {
@@ -64,12 +60,6 @@ func (o *Outcome) like(other *Outcome) bool {
 	return o.Task.Token == other.Task.Token && o.Verdict == other.Verdict && o.Delay == other.Delay &&
 		o.Error == "" && other.Error == "" && o.hasResult() == other.hasResult() &&
 		page(o.Task.Seq) == page(other.Task.Seq) && (o.Task.Record == other.Task.Record || o.Task.Settings == other.Task.Settings)
-}
-
-func historyText(text string) string {
-	text = strings.ReplaceAll(strings.ToValidUTF8(text, "\uFFFD"), historySep, "\uFFFD")
-	// The cut may split a character.
-	return strings.ToValidUTF8(text[:min(len(text), maxErrorBytes)], "")
 }
 
 // Finish stores one batch of outcomes of one partition, and returns the tasks' new states.

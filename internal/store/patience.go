@@ -76,7 +76,7 @@ func Acquire[T any](ctx context.Context, s *Store, get func() (T, error), undo f
 		return value, s.Err()
 	}
 	s.reroute(ctx, err)
-	return value, err
+	return value, explainFull(err)
 }
 
 // patiently calls wait, which must return when its context ends. That context also ends when the

@@ -112,8 +112,9 @@ func (w *twin) registerSome() (answer string) {
 			Settings: Settings{
 				Type: oneOf(w.random, "a", "b"), Executor: oneOf(w.random, "", "", "", "x"), URL: w.random.IntN(20) == 0,
 				Priority: oneOf(w.random, 0, 0, 2, -1), Generated: w.random.IntN(2) == 0,
-				Retention:   oneOf(w.random, 0, 0, Discard, Forever, time.Second),
-				IgnoreAfter: oneOf(w.random, 0, 0, 0, 0, 0, 0, 0, time.Hour),
+				Retention:       oneOf(w.random, 0, 0, Discard, Forever, time.Second),
+				FailedRetention: oneOf(w.random, 0, 0, Discard, Forever, time.Second),
+				IgnoreAfter:     oneOf(w.random, 0, 0, 0, 0, 0, 0, 0, time.Hour),
 			},
 			Delay: oneOf(w.random, 0, 0, 0, 500*time.Millisecond, 2*time.Second),
 			RunAt: oneOf(w.random, time.Time{}, time.Time{}, time.Time{}, w.now.Add(-time.Minute)),

@@ -135,7 +135,7 @@ func (s *Store) complete(ctx context.Context, c call) (*reply, error) {
 	if err == nil && c.script.guarded {
 		s.follow(ctx, c, reply)
 	}
-	return reply, err
+	return reply, explainFull(err)
 }
 
 func (s *Store) resend(ctx context.Context, c call) (*reply, error) {

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"fmt"
 	"strconv"
 	"strings"
@@ -30,9 +31,11 @@ type Settings struct {
 	Type, Executor string
 	URL            bool
 	Priority       int
-	Retention      time.Duration // 0 is the default
-	Generated      bool          // its ID was generated
-	IgnoreAfter    time.Duration
+	// Generated says that the cap on generated IDs applies to it.
+	Generated   bool
+	IgnoreAfter time.Duration
+
+	Retention, FailedRetention time.Duration // 0 is the default
 
 	Lane   string // a digest; empty for none
 	Mode   ModeKind
@@ -59,6 +62,12 @@ func (s *Settings) SetMode(kind ModeKind, key, digest string) {
 	s.Mode, s.modeKey = kind, string(kind)+Ref{Type: s.Type, ID: key}.key()[:bucketWidth]+digest
 }
 
+// MayGoWithin reports whether a task's record can be trimmed sooner than span after its end.
+// The span is at most the default retention.
+func (s *Settings) MayGoWithin(span time.Duration) bool {
+	return s.Generated || cmp.Or(s.Retention, span) < span || cmp.Or(s.FailedRetention, span) < span
+}
+
 // encode writes only what is not default, since every task stores it.
 func (s *Settings) encode() string {
 	text := append(make([]byte, 0, 128), s.Type...)
@@ -67,14 +76,11 @@ func (s *Settings) encode() string {
 			text = append(append(append(text, sep...), letter...), value...)
 		}
 	}
-	retention := millis(s.Retention)
-	if s.Retention == Forever {
-		retention = -1
-	}
 	add(s.Executor != "", "e", s.Executor)
 	add(s.URL, "u", "")
 	add(s.Priority != 0, "p", strconv.Itoa(s.Priority))
-	add(s.Retention != 0, "r", strconv.FormatInt(retention, 10))
+	add(s.FailedRetention != 0, "f", formatMillis(s.FailedRetention))
+	add(s.Retention != 0, "r", formatMillis(s.Retention))
 	add(s.Generated, "g", "")
 	add(s.IgnoreAfter != 0, "i", strconv.FormatInt(millis(s.IgnoreAfter), 10))
 	add(s.Lane != "", "y", s.rule)
@@ -106,12 +112,20 @@ func parseSettings(text string) (s Settings) {
 				s.Mode = ModeKind(s.modeKey[0])
 			}
 		case 'r':
-			if s.Retention = parseMillis(value); s.Retention == 0 {
-				s.Retention = Discard
-			}
+			s.Retention = cmp.Or(parseMillis(value), Discard)
+		case 'f':
+			s.FailedRetention = cmp.Or(parseMillis(value), Discard)
 		}
 	}
 	return s
+}
+
+// formatMillis writes a duration as parseMillis reads it. Discard is 0.
+func formatMillis(d time.Duration) string {
+	if d == Forever {
+		return "-1"
+	}
+	return strconv.FormatInt(millis(d), 10)
 }
 
 // parseMillis reads a duration, of which a negative or an overflowing one is Forever.

@@ -59,27 +59,6 @@ const (
 // Part returns one of the task's parts, or "" if it has none or it was not read.
 func (t *Task) Part(part Part) string { return t.parts[part] }
 
-// Failure is a failed attempt.
-type Failure struct {
-	Attempt        int
-	Started, Ended time.Time
-	Error          string
-}
-
-// Failures returns the last failed attempts, oldest first.
-func (t *Task) Failures() []Failure {
-	var failures []Failure
-	for entry := range strings.SplitSeq(t.Part(History), historySep) {
-		if fields := strings.SplitN(entry, " ", 4); len(fields) == 4 {
-			r := reply{values: []any{fields[0], fields[1], fields[2]}}
-			failures = append(failures, Failure{int(r.number()), r.time(), r.time(), fields[3]})
-		}
-	}
-	return failures
-}
-
-const historySep = "\x1e"
-
 // tasks reads the time and the result of lua/lib/describe.lua.
 func (r *reply) tasks(partition int) []Task {
 	seen, batches := r.time(), r.list()

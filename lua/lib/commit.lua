@@ -201,7 +201,8 @@ local function write_changes()
       gone[#gone + 1] = task
     else
       if wrongly_capped(task) then
-        exempt_from_cap(task)
+        -- The settings change, since the first release works out a task's index from those too.
+        task.settings = settings_of[(string.gsub(task.settings.text, '\31g', ''))]
       end
       local record = encode(task)
       task.record = record

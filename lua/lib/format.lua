@@ -4,12 +4,12 @@
 
 local FENCED_SUFFIX = ':2'
 
--- A field for each of the fence's two stages.
-local fenced, registration_fenced = flags[2], flags[3]
+-- The second and third flags say whether it has the fence's two stages.
+local fenced = flags[2]
 local name_suffix = fenced and FENCED_SUFFIX or ''
 
 -- The field of the counters that counts registrations.
-local SEQ_FIELD = registration_fenced and 'seq' .. FENCED_SUFFIX or 'seq'
+local SEQ_FIELD = flags[3] and 'seq' .. FENCED_SUFFIX or 'seq'
 
 local function pauses_key()
   return PREFIX .. 'pauses' .. name_suffix

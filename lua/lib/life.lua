@@ -24,21 +24,42 @@ local function discard(task)
   end
 end
 
-local function discard_if_unwanted(task)
-  if task.settings.retention == DISCARD and task.state ~= FAILED and not marked(task, PINNED) then
+-- set_pin pins a task for span ms, or until further notice if that is -1. 0 takes the pin off.
+local function set_pin(task, span)
+  change(task)
+  set_mark(task, PINNED, span ~= 0)
+  set_mark(task, RETAINED, false)
+  set_timer('P' .. task.seq, span > 0 and now + span or nil)
+end
+
+-- apply_retention discards an ended task that is to be kept no longer. One with a FailedRetention
+-- is pinned for the rest of that, since the first release would trim it by its own rule otherwise.
+local function apply_retention(task)
+  if marked(task, PINNED) then
+    return
+  end
+  local retention = failed_retention_of(task)
+  if retention == FOREVER or retention and task.at + retention > now then
+    set_pin(task, retention == FOREVER and FOREVER or task.at + retention - now)
+    set_mark(task, RETAINED, true)
+  elseif retention or task.settings.retention == DISCARD and task.state ~= FAILED then
     discard(task)
   end
 end
 
+-- stop_retaining takes off the pin of apply_retention, once the task is no longer Failed.
+local function stop_retaining(task)
+  if marked(task, RETAINED) then
+    set_pin(task, 0)
+  end
+end
+
 -- pin keeps a task's record, whatever its retention, until those who are going to
--- depend on it have asked: for span ms at most, or until further notice if that is
--- -1. A span of 0 takes the pin off.
+-- depend on it have asked. The span is as for set_pin.
 local function pin(task, span)
-  change(task)
-  set_mark(task, PINNED, span ~= 0)
-  set_timer('P' .. task.seq, span > 0 and now + span or nil)
+  set_pin(task, span)
   if ENDED[task.state] then
-    discard_if_unwanted(task)
+    apply_retention(task)
   end
 end
 
@@ -65,11 +86,12 @@ local function finish(task, state, cause)
     end
     set_mark(task, WATCHED, false)
     set_mark(task, BEHIND, false)
+    stop_retaining(task)
   end
   if settings.mode then
     feature('modes').finish(task)
   end
-  discard_if_unwanted(task)
+  apply_retention(task)
 end
 
 -- admit lets a task run from due on, as its mode and its lane allow. cause says
@@ -81,6 +103,7 @@ local function admit(task, due, cause)
   end
   change(task)
   task.due, task.cause, task.token = due, cause, ''
+  stop_retaining(task)
   if settings.mode then
     set_mark(task, BEHIND, feature('modes').predecessor_runs(task))
   end

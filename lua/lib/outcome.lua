@@ -10,7 +10,10 @@
 --   n, seqs  the tasks that it is for: only one, if there is an error
 --   then their results, if they have any
 --use claim
+--use memory
 
+-- read_outcomes comes before the script's first write. If any has an error, it notes in
+-- the list whether Redis is short_of_memory.
 local function read_outcomes()
   local outcomes = {}
   for i = 1, argument() + 0 do
@@ -20,6 +23,9 @@ local function read_outcomes()
     local results = with_results == '1' and {unpack(ARGV, last + 1, last + n)}
     outcomes[i] = {token = token, verdict = verdict, cause = cause, delay = delay, error = text, results = results, seqs = seqs}
     arguments_read = results and last + n or last
+    if text ~= '' and outcomes.short_of_memory == nil then
+      outcomes.short_of_memory = is_short_of_memory()
+    end
   end
   return outcomes
 end

@@ -1,26 +1,16 @@
 -- Storing how attempts ended.
 --use outcome
 --use claiming
+--use history
 
-local HISTORY_LENGTH = 10
-
-local function add_history(task, text)
-  local entries = {}
-  for entry in string.gmatch(get_part(task, HISTORY) or '', '[^\30]+') do
-    entries[#entries + 1] = entry
-  end
-  entries[#entries + 1] = concat({digits[task.attempts], digits[task.started], digits[now], text}, ' ')
-  put_part(task, HISTORY, concat(entries, '\30', math.max(1, #entries - HISTORY_LENGTH + 1)))
-end
-
-local function apply_outcome(task, outcome, result)
+local function apply_outcome(task, outcome, result, short_of_memory)
   local verdict = outcome.verdict
   if task.settings.lane then
     feature('lanes').catch_up(task)
   end
   if outcome.error ~= '' then
     -- A history that cannot be written must not keep a lost task from being recovered.
-    pcall(add_history, task, outcome.error)
+    pcall(add_failure, task, outcome.error, short_of_memory)
   end
   if result then
     put_part(task, RESULT, result)
@@ -57,7 +47,7 @@ local function store_outcomes(outcomes, first, load)
     for j, task in ipairs(mended((results and load_tasks or load)(outcome.seqs))) do
       local owned = task and task.token == outcome.token
       if owned then
-        apply_outcome(task, outcome, results and results[j])
+        apply_outcome(task, outcome, results and results[j], outcomes.short_of_memory)
       end
       states[#states + 1] = string.rep(owned and task.state or '-', task and #task.seqs or 1)
     end

@@ -34,6 +34,8 @@ end
 -- plain_ending reads the options that end a plain task's settings. It returns the
 -- retention, which is '' by default, and whether the ID is generated; or nil.
 local function plain_ending(options)
+  -- The retention of a Failed task has no bearing on a start or a success.
+  options = match(options, '^\31f%-?%d+(.*)$') or options
   local retention, rest = match(options, '^\31r(%-?%d+)(.*)$')
   rest = rest or options
   if (rest == '' or rest == '\31g') and #(retention or '') <= LONGEST_TIME then

@@ -34,8 +34,10 @@ local common_settings = memo(function(text)
   for letter, value in string.gmatch(options or '', '\31(%a)([^\31]*)') do
     given[letter] = value
   end
-  local priority, retention, rule = not given.p and 0 or whole(given.p), whole(given.r), given.y and rules[given.y]
-  if not task_type or not priority or priority < -2 or priority > 2 or (given.r and not retention) or rule == false then
+  local priority, rule = not given.p and 0 or whole(given.p), given.y and rules[given.y]
+  local retention, failed_retention = whole(given.r), whole(given.f)
+  if not task_type or not priority or priority < -2 or priority > 2 or rule == false
+    or (given.r and not retention) or (given.f and not failed_retention) then
     return false
   end
   local band, pool = WAITING .. digits[2 - priority], (given.u and 'u' or 'e') .. (given.e or '')
@@ -46,6 +48,7 @@ local common_settings = memo(function(text)
     executor = given.e or '',
     url = given.u,
     retention = retention,
+    failed_retention = failed_retention,
     -- How an ended task is trimmed: by its own timer, by age and count, or by age.
     trim = retention and 't' or given.g and 'g' or 'a',
     route = band .. '0' .. pool,
@@ -101,6 +104,8 @@ end
 
 -- A mark is one character. Letters say which parts a task has.
 local WATCHED, HOLDER, BEHIND, SUPERSEDED, AWAITED, PINNED = '?', '=', '<', '>', '+', '#'
+-- With PINNED, this says that the pin is the one which keeps a task for its FailedRetention.
+local RETAINED = '!'
 
 local function marked(task, mark)
   return task.marks ~= '' and find(task.marks, mark, 1, true) ~= nil

@@ -9,10 +9,14 @@ local function wrongly_capped(task)
   return task.settings.trim == 'g' and marked(task, AWAITED)
 end
 
--- exempt_from_cap has a task kept like one whose ID was not generated. It changes the settings,
--- since the first release works out a task's index from those too.
-local function exempt_from_cap(task)
-  task.settings = settings_of[(string.gsub(task.settings.text, '\31g', ''))]
+-- failed_retention_of returns how long a Failed task is kept, or nil if it has no such setting.
+local function failed_retention_of(task)
+  local retention = task.state == FAILED and task.settings.failed_retention or nil
+  -- Damage is found by scripts that go on to use the task, and must not pass unseen.
+  if retention == DISCARD and task.cause == 'damaged' then
+    return nil
+  end
+  return retention
 end
 
 -- timer_of returns when the task's own timer fires, to trim it or to ignore it, or nil.

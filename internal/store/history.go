@@ -1,0 +1,56 @@
+package store
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+)
+
+// The format of a task's history, which lua/lib/history.lua describes.
+const (
+	historySep      = "\x1e"
+	repeatedMark    = "+"
+	referenceLayout = "(same as failure +%d)"
+
+	// maxErrorBytes is how much of an error's text the history keeps.
+	maxErrorBytes = 1024
+)
+
+// Failure is a failed attempt.
+type Failure struct {
+	Attempt        int
+	Started, Ended time.Time
+	Error          string
+}
+
+// Failures returns the last failed attempts, oldest first.
+func (t *Task) Failures() []Failure {
+	// An entry may refer to a later one for its error, so the newest is read first.
+	var failures []Failure
+	for _, entry := range slices.Backward(strings.Split(t.Part(History), historySep)) {
+		fields := strings.SplitN(entry, " ", 4)
+		if len(fields) < 4 {
+			continue
+		}
+		r := reply{values: []any{fields[0], fields[1], fields[2]}}
+		f := Failure{int(r.number()), r.time(), r.time(), fields[3]}
+		if strings.HasPrefix(entry, repeatedMark) {
+			var distance int
+			_, _ = fmt.Sscanf(f.Error, referenceLayout, &distance)
+			if distance > 0 && distance <= len(failures) {
+				f.Error = failures[len(failures)-distance].Error
+			}
+		}
+		failures = append(failures, f)
+	}
+	slices.Reverse(failures)
+	return failures
+}
+
+// historyText returns an error's text as the history can hold it.
+func historyText(text string) string {
+	text = strings.ReplaceAll(strings.ToValidUTF8(text, "\uFFFD"), historySep, "\uFFFD")
+	// The cut may split a character.
+	return strings.ToValidUTF8(text[:min(len(text), maxErrorBytes)], "")
+}

@@ -147,6 +147,20 @@ func TestALostPartitionIsLogged(t *testing.T) {
 	})
 }
 
+func TestAPartitionThatNeverHadAStampIsNoLoss(t *testing.T) {
+	eachWith(t, dueq.Config{Partitions: 4}, func(r *rig) {
+		// So the first release leaves them.
+		for _, key := range r.keysLike("*}:counters") {
+			r.ok(r.server.Universal(r.t).HDel(r.ctx, key, "stamp").Err())
+		}
+		replica, log := r.logged(dueq.Config{})
+		replica.check()
+		replica.check()
+		replica.compensateOnce()
+		expect.Equal(r.t, "the log", log.String(), "")
+	})
+}
+
 // cutOff registers a dependant for each of n targets, in many partitions, and loses their edges.
 func (r *rig) cutOff(n int, need dueq.Dependency) (targets, dependants []dueq.Ref) {
 	r.t.Helper()

@@ -6,4 +6,6 @@
 -- count    about how many keys to look at
 --
 -- Returns what SCAN does.
-return redis.call('SCAN', ARGV[1], 'MATCH', ARGV[2], 'COUNT', ARGV[3])
+--use start
+
+return call('SCAN', ARGV[1], 'MATCH', ARGV[2], 'COUNT', ARGV[3])

@@ -22,10 +22,9 @@ func (r *rig) lose(pattern string) {
 }
 
 // logged returns a replica of the rig that has written to a partition, and its log.
-func (r *rig) logged(cfg dueq.Config) (*rig, *logbook) {
+func (r *rig) logged() (*rig, *logbook) {
 	var log logbook
-	cfg.Logger = log.logger()
-	replica := r.replica(r.server.URL(), cfg)
+	replica := r.replica(r.server.URL(), dueq.Config{Logger: log.logger()})
 	replica.enqueue(dueq.Task{Type: "job"})
 	return replica, &log
 }
@@ -52,7 +51,7 @@ var sixteenPartitions = dueq.Config{Partitions: 16}
 
 func TestALostNamespaceIsCreatedAgainAsItWas(t *testing.T) {
 	eachWith(t, dueq.Config{Partitions: 5}, func(r *rig) {
-		producer, log := r.logged(dueq.Config{})
+		producer, log := r.logged()
 		r.lose("*")
 		ref := producer.enqueue(dueq.Task{Type: "job"})
 		log.mentions(r.t, "Redis had lost the namespace")
@@ -66,7 +65,7 @@ func TestALostNamespaceIsCreatedAgainAsItWas(t *testing.T) {
 
 func TestANamespaceThatReplacesTheLostOneIsAdopted(t *testing.T) {
 	eachWith(t, sixteenPartitions, func(r *rig) {
-		old, log := r.logged(dueq.Config{})
+		old, log := r.logged()
 		r.lose("*")
 		newcomer := r.replica(r.server.URL(), sixteenPartitions)
 		ref := newcomer.enqueue(dueq.Task{Type: "job"})
@@ -100,7 +99,7 @@ func TestEveryCallRefusesANamespaceWithOtherPartitions(t *testing.T) {
 		r.damaged = true // This Queue is one of the old ones.
 		old, logs := map[string]*rig{}, map[string]*logbook{}
 		for name := range calls {
-			old[name], logs[name] = r.logged(dueq.Config{})
+			old[name], logs[name] = r.logged()
 		}
 		r.lose("*")
 		newcomer := r.replica(r.server.URL(), onePartition)
@@ -131,7 +130,7 @@ func TestALostRecordIsRestoredFromThePartitions(t *testing.T) {
 		ref := r.enqueue(dueq.Task{Type: "job"})
 		key := r.idempotencyKeyOf(ref)
 		r.lose("*:meta")
-		newcomer, log := r.logged(dueq.Config{})
+		newcomer, log := r.logged()
 		log.mentions(r.t, "restores it from the partitions")
 		expect.Equal(r.t, "the IdempotencyKey", newcomer.idempotencyKeyOf(ref), key)
 	})
@@ -139,7 +138,7 @@ func TestALostRecordIsRestoredFromThePartitions(t *testing.T) {
 
 func TestALostPartitionIsLogged(t *testing.T) {
 	each(t, func(r *rig) {
-		producer, log := r.logged(dueq.Config{})
+		producer, log := r.logged()
 		expect.Equal(r.t, "the log so far", log.String(), "")
 		r.lose("*}:*")
 		r.runsThrough(producer.enqueue(dueq.Task{Type: "job"}))
@@ -153,7 +152,7 @@ func TestAPartitionThatNeverHadAStampIsNoLoss(t *testing.T) {
 		for _, key := range r.keysLike("*}:counters") {
 			r.ok(r.server.Universal(r.t).HDel(r.ctx, key, "stamp").Err())
 		}
-		replica, log := r.logged(dueq.Config{})
+		replica, log := r.logged()
 		replica.check()
 		replica.check()
 		replica.compensateOnce()

@@ -103,16 +103,25 @@ func (a *audit) findLost(ctx context.Context, needs []need) ([]LostNeed, error) 
 	return s.stillUnmet(ctx, needs)
 }
 
-func (s *Store) withoutEdges(ctx context.Context, needs []need) (lacking []need, err error) {
-	edges, err := readEach(ctx, s, needs, func(pipe redis.Pipeliner, n need) *redis.FloatCmd {
-		return pipe.ZScore(ctx, s.partitions[n.to].prefix+"edges:"+n.text, n.edge())
-	})
-	for i, edge := range edges {
-		if edge.Err() != nil {
-			lacking = append(lacking, needs[i])
+// withoutEdges returns the needs that have no edge. A bulk operation keeps in a job's set the edges
+// that it will release at its end.
+func (s *Store) withoutEdges(ctx context.Context, needs []need) ([]need, error) {
+	for _, stem := range []string{"edges:", "job:"} {
+		edges, err := readEach(ctx, s, needs, func(pipe redis.Pipeliner, n need) *redis.FloatCmd {
+			return pipe.ZScore(ctx, s.partitions[n.to].prefix+stem+n.text, n.edge())
+		})
+		if err != nil {
+			return nil, err
 		}
+		var lacking []need
+		for i, edge := range edges {
+			if edge.Err() != nil {
+				lacking = append(lacking, needs[i])
+			}
+		}
+		needs = lacking
 	}
-	return lacking, err
+	return needs, nil
 }
 
 // awaitDelivery reports whether the messages that a hop has now are delivered soon.

@@ -104,7 +104,9 @@ func (a *Attempt) encode(field string, v any) ([]byte, error) {
 	if a.execution == nil {
 		return nil, errNoWorker
 	}
-	return a.execution.queue().appendValue(nil, field, v)
+	q := a.execution.queue()
+	encoded, err := q.appendValue(nil, field, v)
+	return q.compatible(encoded), err
 }
 
 func (a *Attempt) save(ctx context.Context, part store.Part, encoded []byte) error {

@@ -64,11 +64,11 @@ func (q *Queue) encodeRows(ctx context.Context, tasks []Task) ([]bridge.EncodedT
 }
 
 func encodeRow(t *Task, r *store.Registration, callSize int) (bridge.EncodedTask, error) {
-	_, payload, err := codec.Split(r.Content)
+	_, payload, err := decodeEnvelope(string(r.Content))
 	if err != nil {
 		return bridge.EncodedTask{}, err
 	}
-	row := storedRow{Format: store.Format, Task: newStoredTask(t, payload), Pinned: r.Pin != 0, CallSize: callSize}
+	row := storedRow{Format: store.Format, Task: newStoredTask(t, []byte(payload)), Pinned: r.Pin != 0, CallSize: callSize}
 	ref := store.Ref(t.ref())
 	if t.ID == "" && t.Mode == (Mode{}) {
 		ref.ID, row.GeneratedID = r.Ref.ID, r.Ref.ID

@@ -1,9 +1,11 @@
 package dueq
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -28,6 +30,8 @@ type envelope struct {
 	Zone        string            `msgpack:"z,omitempty"`
 	// KeyStem begins the IdempotencyKey, in place of where and when the task was registered.
 	KeyStem string `msgpack:"i,omitempty"`
+	// Exact takes the place of the payload, which is then in a form for the first release.
+	Exact []byte `msgpack:"x,omitempty"`
 }
 
 // An origin is where a task comes from. It is zero for a call of Enqueue.
@@ -45,18 +49,47 @@ const emptyEnvelope = "\x80"
 // maxEnvelopeBytes is more than the limits on its fields allow.
 const maxEnvelopeBytes = 1 << 20
 
+// maxExactBytes leaves room for the other fields of an envelope.
+const maxExactBytes = maxEnvelopeBytes / 2
+
+// encodeContent returns a valid task's content, and its payload as this release will read it.
+func (q *Queue) encodeContent(t *Task, from origin) (content, payload []byte, err error) {
+	head, err := encodeEnvelope(t, from, nil)
+	if err == nil {
+		content, err = q.appendExactPayload(head, t)
+	}
+	if err != nil {
+		return nil, nil, err
+	}
+	payload = content[len(head):]
+	if !q.mayHaveFirstRelease() {
+		return content, payload, nil
+	}
+	plain := codec.Without(payload, codec.AllDetails)
+	switch {
+	case bytes.Equal(plain, payload):
+		return content, payload, nil
+	case t.Mode.kind == store.Collect || len(payload) > maxExactBytes: // MergeBy keeps only its first envelope
+		payload = q.compatible(payload)
+		return slices.Concat(head, payload), payload, nil
+	default:
+		head, err = encodeEnvelope(t, from, payload)
+		return append(head, plain...), payload, err
+	}
+}
+
 // encodeEnvelope returns the beginning of a valid task's content.
-func encodeEnvelope(t *Task, from origin) ([]byte, error) {
+func encodeEnvelope(t *Task, from origin, exact []byte) ([]byte, error) {
 	buffer := make([]byte, 0, 128)
 	if t.Timeout == 0 && t.MaxAttempts == 0 && len(t.Headers) == 0 && t.URL == "" && from == (origin{}) &&
-		t.Backoff == (policy.Backoff{}) && t.Mode == (Mode{}) && t.Policy == policy.Parallel() {
+		t.Backoff == (policy.Backoff{}) && t.Mode == (Mode{}) && t.Policy == policy.Parallel() && exact == nil {
 		return append(buffer, emptyEnvelope...), nil
 	}
 	backoff, _ := t.Backoff.MarshalText()
 	execution, _ := t.Policy.MarshalText()
 	env := &envelope{
 		Timeout: t.Timeout, MaxAttempts: t.MaxAttempts, Backoff: string(backoff), Headers: t.Headers,
-		URL: t.URL, Mode: t.Mode.String(), Policy: string(execution), KeyStem: from.keyStem,
+		URL: t.URL, Mode: t.Mode.String(), Policy: string(execution), KeyStem: from.keyStem, Exact: exact,
 	}
 	if !from.tick.IsZero() {
 		env.Tick, env.Zone = from.tick.Unix(), from.tick.Location().String()
@@ -93,7 +126,7 @@ func decodeEnvelope(stored string) (env envelope, payload string, err error) {
 	if err == nil {
 		err = codec.Decode(head, &env)
 	}
-	return env, stored[len(head):], err
+	return env, cmp.Or(string(env.Exact), stored[len(head):]), err
 }
 
 // backoff is the default if the stored one is unreadable.

@@ -3,6 +3,8 @@ package dueq
 import (
 	"context"
 	"slices"
+
+	"github.com/dueq/dueq/internal/codec"
 )
 
 // Definition gives a task type's producers and workers the same payload type and settings.
@@ -18,14 +20,25 @@ func Define[P any](defaults Task, shape ...func(P, *Task)) Definition[P] {
 }
 
 // Task returns a task to register. An empty id is generated at registration.
+//
+// If the payload would not decode into a P again, as when a field of an interface type holds
+// a value, registration fails with ErrInvalid. A task with a URL is not checked.
 func (d Definition[P]) Task(id string, payload P) Task {
 	t := d.defaults.clone()
 	t.ID, t.Payload = id, payload
 	for _, shape := range d.shape {
 		shape(payload, &t)
 	}
+	if payload, same := t.Payload.(P); same && t.URL == "" {
+		if err := codec.CheckDecodable(payload, largestMaxValue); err != nil {
+			t.Payload = undecodablePayload{invalid("Payload", "its handler could not decode it: %w", err)}
+		}
+	}
 	return t
 }
+
+// An undecodablePayload takes the place of a Task's Payload until registration reports its error.
+type undecodablePayload struct{ err error }
 
 // Ref names the task with an ID. It has the ShardKey of the defaults: where a
 // shape function sets another, use the Receipt's Ref.

@@ -130,7 +130,8 @@ func (seen targets) add(t *Task) error {
 
 // prepare returns the task as Config.Prepare leaves it, and does not change t.
 func (q *Queue) prepare(ctx context.Context, t *Task) *Task {
-	if q.cfg.Prepare == nil {
+	// Prepare may assert the type of the payload, which a task that will be refused has lost.
+	if _, refused := t.Payload.(undecodablePayload); refused || q.cfg.Prepare == nil {
 		return t
 	}
 	prepared := t.clone()
@@ -149,12 +150,9 @@ func (q *Queue) registration(t *Task, from origin) (store.Registration, error) {
 	}
 	r.Settings, r.DependsOn = t.settings(), t.storedDependencies()
 	r.Settings.Generated = t.ID == "" || !from.tick.IsZero()
-	envelope, err := encodeEnvelope(t, from)
-	if err == nil {
-		r.Content, err = q.appendPayload(envelope, t)
-	}
-	if err == nil {
-		err = q.applyMode(&r, t, r.Content[len(envelope):])
+	content, payload, err := q.encodeContent(t, from)
+	if r.Content = content; err == nil {
+		err = q.applyMode(&r, t, payload)
 	}
 	if err == nil && t.ID == "" {
 		r.Ref.ID = newID()

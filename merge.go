@@ -153,7 +153,7 @@ func (q *Queue) applyMode(r *store.Registration, t *Task, payload []byte) error 
 	if m.kind == store.Update {
 		r.Stamp = newStamp()
 	} else {
-		canonical, err := canonicalPayload(t, payload)
+		canonical, err := q.canonicalPayload(t, payload)
 		if err != nil {
 			return invalid("Payload", "%w", err)
 		}

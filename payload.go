@@ -14,6 +14,18 @@ import (
 // maxLengthHeader is how many bytes msgpack may put before bytes or text.
 const maxLengthHeader = 5
 
+// mayHaveFirstRelease reports whether the first release could read what this Queue stores.
+func (q *Queue) mayHaveFirstRelease() bool { return q.store != nil && q.store.KnownFormat() == 1 }
+
+// compatible returns an encoded value as it is stored where there is no room for a second form.
+// The first release would take the literal 19.90 for a string, so it gets the equal float.
+func (q *Queue) compatible(encoded []byte) []byte {
+	if q.mayHaveFirstRelease() {
+		return codec.Without(encoded, codec.Spelling)
+	}
+	return encoded
+}
+
 // appendValue encodes one of the application's values.
 func (q *Queue) appendValue(dst []byte, field string, v any) ([]byte, error) {
 	limit := q.cfg.MaxValueBytes
@@ -35,20 +47,30 @@ func (q *Queue) appendValue(dst []byte, field string, v any) ([]byte, error) {
 	return dst, nil
 }
 
-// appendPayload encodes a task's payload. That of a task with a URL is the JSON
-// that will be sent, as msgpack bytes.
+// appendPayload encodes the payload of a task that has no envelope yet, as in a schedule.
 func (q *Queue) appendPayload(dst []byte, t *Task) ([]byte, error) {
-	if encoded, ok := t.Payload.(encodedPayload); ok {
-		return append(dst, encoded...), nil
+	exact, err := q.appendExactPayload(nil, t)
+	return append(dst, q.compatible(exact)...), err
+}
+
+// appendExactPayload encodes a task's payload. That of a task with a URL is the JSON
+// that will be sent, as msgpack bytes.
+func (q *Queue) appendExactPayload(dst []byte, t *Task) ([]byte, error) {
+	switch payload := t.Payload.(type) {
+	case encodedPayload:
+		return append(dst, payload...), nil
+	case undecodablePayload:
+		return nil, payload.err
 	}
 	if t.URL == "" {
 		return q.appendValue(dst, "Payload", t.Payload)
 	}
-	text, err := json.Marshal(t.Payload)
-	if err != nil {
-		return nil, invalid("Payload", "a task with a URL needs JSON: %w", err)
-	}
+	text, err := codec.MarshalJSON(t.Payload, q.cfg.MaxValueBytes)
 	switch {
+	case errors.Is(err, codec.ErrTooLarge):
+		return nil, tooLarge("Payload", q.cfg.MaxValueBytes)
+	case err != nil:
+		return nil, invalid("Payload", "a task with a URL needs JSON: %w", err)
 	case !utf8.Valid(text):
 		return nil, invalid("Payload", "a task with a URL needs JSON, which is UTF-8")
 	case jsonDepth(text) > codec.MaxDepth:
@@ -77,8 +99,11 @@ func jsonDepth(text []byte) (deepest int) {
 }
 
 // canonicalPayload returns a form that is equal for payloads of equal content.
-func canonicalPayload(t *Task, encoded []byte) ([]byte, error) {
+func (q *Queue) canonicalPayload(t *Task, encoded []byte) ([]byte, error) {
 	if t.URL == "" {
+		if q.mayHaveFirstRelease() {
+			encoded = codec.Without(encoded, codec.Offsets) // that release compares times by their instants
+		}
 		return codec.Canonical(nil, encoded)
 	}
 	var text []byte
@@ -141,12 +166,7 @@ func (p payloads) decodeOne(v value, target any) error {
 	if err != nil {
 		return err
 	}
-	// Through msgpack, so that the rules of decoding are the same for all payloads.
-	encoded, err := codec.Append(nil, json.RawMessage(text), 2*largestMaxValue)
-	if err != nil {
-		return err
-	}
-	return codec.Decode(encoded, target)
+	return codec.DecodeJSON(text, target)
 }
 
 func (p payloads) jsonOf(v value) (text []byte, err error) {

@@ -44,6 +44,14 @@ func TestTheFormHasEverySetting(t *testing.T) {
 	})
 }
 
+func TestTheFormKeepsEveryDigit(t *testing.T) {
+	each(t, func(s *site) {
+		const payload = `[1.234567890123456789,19.90]`
+		s.get("enqueue").submit("Enqueue", "type", "pay", "id", "1", "payload", payload)
+		expect.Equal(s.t, "the payload", s.get("payload", "type", "pay", "id", "1").html, payload)
+	})
+}
+
 func TestABadTaskIsNamedAndStaysInTheForm(t *testing.T) {
 	each(t, func(s *site) {
 		form := s.get("enqueue")

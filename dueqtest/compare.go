@@ -123,6 +123,10 @@ func normalize(text []byte, err error) (jsonText, error) {
 	if err != nil {
 		return "", err
 	}
+	// 19.90 is equal to 19.9.
+	if encoded, err := codec.Append(nil, json.RawMessage(text), math.MaxInt32); err == nil {
+		text, _ = codec.JSON(codec.Without(encoded, codec.Spelling))
+	}
 	decoder := json.NewDecoder(bytes.NewReader(text))
 	decoder.UseNumber()
 	var content any

@@ -59,12 +59,12 @@ func TestWhatMatches(t *testing.T) {
 	enqueue(t, q,
 		dueq.Task{Type: "ship", Payload: order{Number: 1<<53 + 1}, Headers: map[string]string{"a": "1", "b": "2"}, Delay: time.Hour},
 		dueq.Task{Type: "digest", Payload: "x", Mode: digest}, dueq.Task{Type: "digest", Payload: "y", Mode: digest},
-		dueq.Task{Type: "list", Payload: []string{"z"}},
+		dueq.Task{Type: "list", Payload: []string{"z"}}, dueq.Task{Type: "price", Payload: json.RawMessage("19.90")},
 	)
 	for _, like := range []dueq.Task{
 		{Payload: &order{Number: 1<<53 + 1}}, {Payload: map[string]uint64{"number": 1<<53 + 1}},
 		{Headers: map[string]string{"a": "1"}}, {RunAt: q.Now().Add(time.Hour)},
-		{Payload: "y"}, {Payload: []string{"x", "y"}},
+		{Payload: "y"}, {Payload: []string{"x", "y"}}, {Payload: 19.9},
 	} {
 		q.ExpectTask(like)
 	}

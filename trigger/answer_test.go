@@ -46,12 +46,13 @@ func TestTheBodyIsTheResult(t *testing.T) {
 	each(t, func(r *rig) {
 		largest := strings.Repeat("x", 1<<20)
 		for body, want := range map[string]string{
-			"{\"id\": 9007199254740993}\n": `{"id":9007199254740993}`,
-			"thank you":                    `"thank you"`,
-			`{"cut":`:                      `"{\"cut\":"`,
-			"1e999":                        `"1e999"`,
-			"\xff\x00":                     `"/wA="`,
-			largest:                        `"` + largest + `"`,
+			"{\"id\": 9007199254740993}\n":  `{"id":9007199254740993}`,
+			"thank you":                     `"thank you"`,
+			`{"cut":`:                       `"{\"cut\":"`,
+			"1e999":                         `1e999`,
+			"[1.234567890123456789, 19.90]": `[1.234567890123456789,19.90]`,
+			"\xff\x00":                      `"/wA="`,
+			largest:                         `"` + largest + `"`,
 		} {
 			got, err := r.call(dueq.Task{}, answer(http.StatusOK, body)).ResultJSON()
 			if err != nil || string(got) != want {

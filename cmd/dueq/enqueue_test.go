@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"encoding/json"
 	"math"
 	"reflect"
 	"strings"
@@ -61,6 +62,16 @@ func TestIntegersReachTheHandlerExactly(t *testing.T) {
 			sh.attempt(q, "a", id, func(_ context.Context, a *dueq.Attempt) error { return a.Decode(&got) })
 			expect.Equal(t, "the payload", got, [3]int64{math.MaxInt64, math.MinInt64, 1<<53 + 1})
 		}
+	})
+}
+
+func TestDecimalsKeepEveryDigit(t *testing.T) {
+	each(t, func(t *testing.T, sh shell) {
+		const payload = `[1.234567890123456789,19.90,99999999999999999999999]`
+		sh.piping(`{"type": "a", "id": "1", "payload": ` + payload + `}`).ok("enqueue -f -")
+		var got [3]json.Number
+		sh.attempt(sh.queue(), "a", "1", func(_ context.Context, a *dueq.Attempt) error { return a.Decode(&got) })
+		expect.Equal(t, "the payload", got, [3]json.Number{"1.234567890123456789", "19.90", "99999999999999999999999"})
 	})
 }
 
@@ -136,7 +147,7 @@ func TestABadLineIsNamedAndNothingIsStored(t *testing.T) {
 		`{"type": "a", "depends_on": [{"if_exists": "no"}]}`:                 "line 3: depends_on: if_exists: want true or false",
 		`{"type": "a", "priority": 9}`:                                       "invalid Priority",
 		`{"id": "2"}`:                                                        "invalid Type",
-		`{"type": "a", "payload": 99999999999999999999999}`:                  "does not fit in 64 bits",
+		`{"type": "a", "payload": ` + strings.Repeat("9", 1<<16) + `}`:       "over 65535 digits",
 		`{"type": "a", "id": "2", "depends_on": [{"type": "a", "id": "2"}]}`: "line 3: ",
 		`{"type": "a", "payload": "` + strings.Repeat("x", 1<<20) + `"}`:     "too large",
 		"{\"type\": \"Zo\xeb\"}":                                             "line 3: the text is not UTF-8",

@@ -10,9 +10,9 @@ import (
 // Canonical appends a form of the one value in data that is the same for equal
 // content and different otherwise. It is meant for hashing and is not msgpack.
 //
-// The order of a map and the width of a number, length or time do not count.
-// The kind does: 1 differs from 1.0, a string from binary data, and nil from an
-// empty list. Processes compare these hashes, so the form must never change.
+// The order of a map, the width of a number, length or time, and JSON's spelling
+// do not count. The kind does: 1 differs from 1.0, a string from binary data, and nil
+// from an empty list. Processes compare these hashes, so the form must never change.
 func Canonical(dst, data []byte) ([]byte, error) {
 	if err := guard(data, 0); err != nil {
 		return dst, err
@@ -30,10 +30,10 @@ type canonicalizer struct {
 // value writes a kind, a number, and then whatever those two announce, so that
 // no form is a prefix of another.
 func (c *canonicalizer) value(dst []byte) []byte {
-	t := c.next()
+	t := c.next().unspelled()
 	dst = append(dst, byte(t.kind))
 	switch t.kind {
-	case kindString, kindBinary:
+	case kindString, kindBinary, kindNumber, kindZonedTime:
 		return appendSized(dst, t.body)
 	case kindExtension:
 		return appendSized(append(dst, byte(t.n)), t.body)

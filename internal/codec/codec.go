@@ -1,12 +1,15 @@
 // Package codec turns payloads, results and checkpoints into msgpack and back.
+// Whatever encoding/json round-trips comes back equal.
 //
 // Structs follow the rules of encoding/json for tags ("-", omitempty, omitzero,
 // string), embedded fields and letter case. A msgpack tag takes the place of a
-// json tag. A time.Time keeps its instant and comes back in UTC.
+// json tag. What msgpack cannot say, such as a time's offset, is in literal.go.
 //
-// A type may encode itself. The msgpack package's interfaces come first. After
-// them come the text, binary and JSON marshalers, in that order, each only if
-// the type can also read what it writes or has no fields to store otherwise.
+// A type may encode itself, in its usual form. The msgpack package's interfaces
+// come first. After them come the text, binary and JSON marshalers, in that order,
+// each only if the type can also read what it writes or has no fields to store
+// otherwise. Where that may keep less than encoding/json does, trial.go decodes the
+// value again, and picks a better form if there is one.
 //
 // The package walks values itself, because the msgpack package's own walk has
 // no depth limit, trusts the lengths it reads and truncates integers. Those
@@ -28,6 +31,15 @@ const MaxDepth = 100
 var ErrTooLarge = errors.New("too large")
 
 var errTooDeep = fmt.Errorf("nested more than %d deep, or cyclic", MaxDepth)
+
+func errOverLimit(limit int) error {
+	return fmt.Errorf("%w: over the limit of %d bytes", ErrTooLarge, limit)
+}
+
+func isOverLimit(err error) bool { return errors.Is(err, ErrTooLarge) || errors.Is(err, errTooDeep) }
+
+// roomFor limits another form of the content of data. The worst case is a list of JSON's 1.5.
+func roomFor(data []byte) int { return 4*len(data) + 1<<10 }
 
 // placeError says where in a value an error arose, as in "items[2].count".
 type placeError struct {

@@ -1,10 +1,9 @@
 package codec
 
 import (
-	"bytes"
+	"encoding/json"
 	"errors"
 	"fmt"
-	"math"
 	"reflect"
 )
 
@@ -27,12 +26,29 @@ var errBadKey = errors.New("a Go map cannot have this key")
 //
 // An empty interface receives nil, bool, int64 (uint64 above MaxInt64), float64,
 // string, []byte, time.Time, []any or map[string]any, and map[any]any if some key
-// is not a string.
+// is not a string. A number beyond every float and integer comes as a json.Number.
 //
-// Values that began as JSON decode as they would from JSON: a string can fill a
-// time, a numeric map key or, as base64, a []byte inside the value.
-func Decode(data []byte, v any) (err error) {
-	if err := guard(data, 0); err != nil {
+// Values that began as JSON decode as they would from JSON. From any origin, a string
+// can fill a time, a numeric map key or, as base64, a []byte inside the value.
+func Decode(data []byte, v any) error { return decode(decoder{reader: reader{data: data}}, v) }
+
+// DecodeExact is Decode, but gives an empty interface a json.Number wherever a float
+// would change the digits, so that the value can be encoded again.
+func DecodeExact(data []byte, v any) error {
+	return decode(decoder{reader: reader{data: data}, useNumber: true}, v)
+}
+
+// DecodeJSON is Decode for JSON text.
+func DecodeJSON(text []byte, v any) error {
+	data, err := Append(nil, json.RawMessage(text), roomFor(text))
+	if err != nil {
+		return err
+	}
+	return decode(decoder{reader: reader{data: data}, inJSON: true}, v)
+}
+
+func decode(d decoder, v any) (err error) {
+	if err := guard(d.data, 0); err != nil {
 		return err
 	}
 	target := reflect.ValueOf(v)
@@ -44,14 +60,16 @@ func Decode(data []byte, v any) (err error) {
 			err = fmt.Errorf("decoding into %T panicked: %v", v, r)
 		}
 	}()
-	d := decoder{reader: reader{data: data}, budget: baseBudget + budgetPerByte*uint64(len(data))}
+	d.budget = baseBudget + budgetPerByte*uint64(len(d.data))
 	return d.value(target.Elem(), planFor(target.Type()).elem, false)
 }
 
 // decoder reads guarded data.
 type decoder struct {
 	reader
-	budget uint64 // bytes left to allocate
+	budget    uint64 // bytes left to allocate
+	inJSON    bool   // the value began as JSON, or lies inside one that did
+	useNumber bool
 }
 
 func (d *decoder) spend(count uint64, t reflect.Type) error {
@@ -67,9 +85,14 @@ func (d *decoder) spend(count uint64, t reflect.Type) error {
 func (d *decoder) value(v reflect.Value, p *plan, quoted bool) error {
 	start := d.pos
 	t := d.next()
+	if t.origin == fromJSON && !d.inJSON {
+		d.pos, d.inJSON = start, true
+		err := d.value(v, p, quoted)
+		d.inJSON = false
+		return err
+	}
 	if t.kind == kindNil {
-		v.SetZero()
-		return nil
+		return d.null(v, p)
 	}
 
 	for hops := 0; p.kind == reflect.Pointer || holdsPointer(v); hops++ {
@@ -87,15 +110,15 @@ func (d *decoder) value(v reflect.Value, p *plan, quoted bool) error {
 		}
 	}
 
-	if h := p.hookFor(t.kind); h != 0 {
+	if p.usual.reads|p.json.reads != 0 {
 		d.pos = start
-		d.skip(0)
-		if err := unmarshal(d.data[start:d.pos], v.Addr().Interface(), h); err != nil {
-			return fmt.Errorf("unmarshaling %s: %w", p.typ, err)
-		}
-		return nil
+		return d.byMethod(v, p, t.kind, quoted)
 	}
+	return d.byKind(v, p, start, t, quoted)
+}
 
+// byKind decodes the value that begins with t, at start, without the methods of v.
+func (d *decoder) byKind(v reflect.Value, p *plan, start int, t token, quoted bool) error {
 	switch {
 	case p.kind == reflect.Interface && p.typ.NumMethod() == 0:
 		x, err := d.untyped(t)
@@ -109,8 +132,15 @@ func (d *decoder) value(v reflect.Value, p *plan, quoted bool) error {
 		return d.entries(v, p, t.n)
 	case t.kind == kindList && (p.kind == reflect.Slice || p.kind == reflect.Array):
 		return d.list(v, p, t.n)
-	case t.kind == kindString && p.isBytes && start > 0:
-		return setBase64(v, t.body)
+	case p.kind == reflect.Interface && p.typ != errorType:
+		return fmt.Errorf("cannot decode into the interface %s, since the concrete type is not stored", p.typ)
+	case t.kind == kindString && p.isBytes && (start > 0 || d.inJSON):
+		// A whole value that is text, and no base64, is its own bytes.
+		if err := setBase64(v, t.body); err == nil || start > 0 {
+			return err
+		}
+	case t.kind == kindFloat && p.kind == reflect.Float32 && d.inJSON:
+		t = token{kind: kindNumber, body: t.appendText(nil)} // so that it is not rounded twice
 	case t.kind == kindString && quoted && quotable(p.kind):
 		var err error
 		if t, err = unquote(t); err != nil {
@@ -180,7 +210,7 @@ func (d *decoder) entries(v reflect.Value, p *plan, count uint64) error {
 		key.SetZero()
 		elem.SetZero()
 		entry := d.data[d.pos:]
-		if err := d.value(key, p.key, true); err != nil {
+		if err := d.key(key, p.key); err != nil {
 			return atKey(entry, fmt.Errorf("key: %w", err))
 		}
 		if !quotable(p.key.kind) && p.key.kind != reflect.String && !key.Comparable() {
@@ -194,16 +224,35 @@ func (d *decoder) entries(v reflect.Value, p *plan, count uint64) error {
 	return nil
 }
 
+// key decodes a map's key. In JSON, a key is given to no type that lacks UnmarshalText.
+func (d *decoder) key(v reflect.Value, p *plan) error {
+	if start := d.pos; d.inJSON && p.json.reads == hookJSON {
+		if d.byKind(v, p, start, d.next(), true) == nil {
+			return nil
+		}
+		d.pos = start
+	}
+	return d.value(v, p, true)
+}
+
 func (d *decoder) fields(v reflect.Value, p *plan, count uint64) error {
+	// The two differ where a field has a msgpack tag.
+	names, otherNames := &p.usual.fields, &p.json.fields
+	if d.inJSON {
+		names, otherNames = otherNames, names
+	}
 	for i := range count {
 		name := d.next()
 		if name.kind != kindString {
 			return fmt.Errorf("cannot decode a map with %s as a key into %s", name.kind, p.typ)
 		}
 		var f *field
-		if i < uint64(len(p.fields)) && p.fields[i].name == string(name.body) {
-			f = &p.fields[i] // the usual case: the same type wrote the value
-		} else if f = p.fieldNamed(name.body); f == nil {
+		if i < uint64(len(names.list)) && names.list[i].name == string(name.body) {
+			f = &names.list[i] // the usual case: the same type wrote the value
+		} else if f = names.named(name.body); f == nil && d.inJSON {
+			f = otherNames.named(name.body)
+		}
+		if f == nil {
 			d.skip(0)
 			continue
 		}
@@ -224,37 +273,30 @@ func (d *decoder) field(v reflect.Value, f *field) error {
 		}
 		v = v.Field(i)
 	}
+	if start := d.pos; f.quoted && d.inJSON {
+		if t := d.next(); t.kind == kindString && DecodeJSON(t.body, v.Addr().Interface()) == nil {
+			return nil
+		}
+		d.pos = start
+	}
 	return d.value(v, f.plan, f.quoted)
 }
 
 // untyped decodes the value that begins with t for an empty interface.
 func (d *decoder) untyped(t token) (any, error) {
-	switch t.kind {
-	case kindNil:
-		return nil, nil
-	case kindBool:
-		return t.n == 1, nil
-	case kindUint, kindNegative:
-		if t.kind == kindUint && t.n > math.MaxInt64 {
-			return t.n, nil
-		}
-		return int64(t.n), nil
-	case kindFloat:
-		return t.float(), nil
-	case kindString:
-		return string(t.body), nil
-	case kindBinary:
-		return bytes.Clone(t.body), nil
-	case kindTime:
-		instant, _ := t.time()
-		return instant, nil
-	case kindList:
+	switch {
+	case t.kind == kindList:
 		return d.untypedList(t.n)
-	case kindMap:
+	case t.kind == kindMap:
 		return d.untypedMap(t.n)
-	default:
+	case t.kind == kindExtension:
 		return nil, fmt.Errorf("cannot decode msgpack extension %d without its type", int8(t.n))
+	case t.kind == kindNumber && d.useNumber:
+		if _, fit := nearest(string(t.body)); fit != sameText {
+			return json.Number(t.body), nil
+		}
 	}
+	return t.plain(), nil
 }
 
 func (d *decoder) untypedList(count uint64) (any, error) {

@@ -34,6 +34,9 @@ func TestDecodeRefuses(t *testing.T) {
 		{1.5, new(int), "1.5 does not fit"},
 		{float64(1 << 63), new(int64), "does not fit"},
 		{math.NaN(), new(uint), "NaN does not fit"},
+		{json.Number("18446744073709551617"), new(uint64), "18446744073709551617 does not fit"},
+		{json.Number("1.0000000000000000001"), new(int), "does not fit in int"},
+		{json.RawMessage("1e999"), new(float64), "1e999 does not fit"},
 		{1e300, new(float32), "does not fit in float32"},
 		{object{"small": 300}, new(order), "at small: 300"},
 		{object{"items": []object{{}, {"Count": 256}}}, new(order), "at items[1].Count: 256"},
@@ -73,12 +76,17 @@ func TestDecodeConverts(t *testing.T) {
 		{3, 3.0},
 		{"text", []byte("text")},
 		{[]byte("text"), "text"},
-		{when.In(time.FixedZone("", 3600)), when},
+		{when.In(time.FixedZone("", 3600)), "2030-01-02T04:04:05+01:00"},
+		{when.In(time.FixedZone("", 3601)), when}, // RFC 3339 has no such offset
 		{when, "2030-01-02T03:04:05Z"},
 		{nil, 0},
 		{json.Number("9007199254740993"), int64(1<<53 + 1)},
 		{json.RawMessage(`{"unknown":[{}],"userid":9007199254740993}`), named{1<<53 + 1}},
 		{json.RawMessage(`100000000000000000000`), 1e20},
+		{json.RawMessage(`[19.90, 0.10000000000000001]`), []float64{19.9, 0.1}},
+		{json.RawMessage(`12e45678`), "12e45678"},
+		{json.RawMessage(`[1.0, 1e3, -0]`), []int{1, 1000, 0}},
+		{json.RawMessage(`[19.90, 18446744073709551617]`), []any{19.9, json.Number("18446744073709551617")}},
 		{named{1}, json.RawMessage(`{"UserID":1}`)},
 	} {
 		got := reflect.New(reflect.TypeOf(tt.want))

@@ -1,8 +1,8 @@
 package codec
 
 import (
+	"cmp"
 	"encoding/binary"
-	"encoding/json"
 	"fmt"
 	"reflect"
 	"sync"
@@ -16,21 +16,25 @@ import (
 // than limit bytes, the error wraps ErrTooLarge. After any error the result is
 // dst at its old length. Split accepts whatever Append produces.
 //
-// A json.RawMessage or json.Number, at any depth, is stored as the value that it
-// denotes. An integer in it that neither 64 bits nor a float can keep is an error.
-func Append(dst []byte, v any, limit int) (out []byte, err error) {
+// A json.RawMessage or json.Number, at any depth, is stored as the value that it denotes.
+func Append(dst []byte, v any, limit int) ([]byte, error) {
+	return encode(dst, limit, func(e *encoder) error { return e.dynamic(v, 0) })
+}
+
+// encode appends what write writes.
+func encode(dst []byte, limit int, write func(*encoder) error) (out []byte, err error) {
 	e := encoders.Get().(*encoder)
 	e.output = output{buf: dst, start: len(dst), limit: limit}
 	defer func() {
 		if r := recover(); r != nil {
-			out, err = dst, fmt.Errorf("encoding %T panicked: %v", v, r)
+			out, err = dst, fmt.Errorf("encoding panicked: %v", r)
 			return // and drop e, whose state is unknown
 		}
-		e.output = output{}
+		e.output, e.noTrials = output{}, false
 		encoders.Put(e)
 	}()
 
-	err = e.dynamic(v, 0)
+	err = write(e)
 	if e.err != nil {
 		err = e.err // the size is the fault of the whole value, not of a place in it
 	}
@@ -43,6 +47,8 @@ func Append(dst []byte, v any, limit int) (out []byte, err error) {
 type encoder struct {
 	output
 	wire *msgpack.Encoder // writes to output
+	// noTrials has every type written in its usual form, so that the decoding in a trial may encode.
+	noTrials bool
 }
 
 var encoders = sync.Pool{New: func() any {
@@ -75,7 +81,7 @@ func (o *output) WriteByte(c byte) error {
 
 func (o *output) admit(size int) bool {
 	if o.err == nil && len(o.buf)-o.start+size > o.limit {
-		o.err = fmt.Errorf("%w: over the limit of %d bytes", ErrTooLarge, o.limit)
+		o.err = errOverLimit(o.limit)
 	}
 	return o.err == nil
 }
@@ -95,6 +101,7 @@ func (e *encoder) dynamic(v any, depth int) error {
 }
 
 func (e *encoder) value(v reflect.Value, p *plan, depth int) error {
+	from, behindPointer := fromGo, false
 	// Pointers and interfaces add no depth, yet they can form a cycle of their own.
 	for hops := 0; p.kind == reflect.Pointer || p.kind == reflect.Interface; hops++ {
 		switch {
@@ -105,19 +112,30 @@ func (e *encoder) value(v reflect.Value, p *plan, depth int) error {
 		case p.typ == errorType:
 			return e.wire.EncodeString(v.Interface().(error).Error())
 		case p.kind == reflect.Pointer:
-			v, p = v.Elem(), p.elem
+			v, p, behindPointer = v.Elem(), p.elem, true
 		default:
 			v = v.Elem()
 			p = planFor(v.Type())
+			from = fromJSON // a decoder has put a json.Number here, and a type of any kind may read it
 		}
 	}
-	if (p.kind == reflect.Slice || p.kind == reflect.Map) && v.IsNil() {
+	switch {
+	case p.isNilable() && v.IsNil() && (!behindPointer || p.usual.writes&jsonHooks == 0):
 		return e.wire.EncodeNil()
+	case p.kind == reflect.String && p.typ == numberType:
+		return e.number(cmp.Or(v.String(), "0"), from)
+	case p.onTrial && !e.noTrials:
+		return e.bestForm(v, p, behindPointer, depth)
+	default:
+		return e.usual(v, p, depth)
 	}
-	if p.writes != 0 {
+}
+
+// usual writes v by its own method, or else by its kind.
+func (e *encoder) usual(v reflect.Value, p *plan, depth int) error {
+	if p.usual.writes != 0 {
 		return e.hook(v, p, depth)
 	}
-
 	switch p.kind {
 	case reflect.Bool:
 		return e.wire.EncodeBool(v.Bool())
@@ -130,9 +148,6 @@ func (e *encoder) value(v reflect.Value, p *plan, depth int) error {
 	case reflect.Float64:
 		return e.wire.EncodeFloat64(v.Float())
 	case reflect.String:
-		if p.typ == numberType {
-			return e.checkedNumber(json.Number(v.String()))
-		}
 		return e.wire.EncodeString(v.String())
 	case reflect.Slice, reflect.Array:
 		if p.isBytes {
@@ -144,12 +159,22 @@ func (e *encoder) value(v reflect.Value, p *plan, depth int) error {
 	case reflect.Struct:
 		if p.typ == timeType {
 			t, _ := reflect.TypeAssert[time.Time](v)
-			return e.wire.EncodeTime(t)
+			return e.time(t)
 		}
 		return e.fields(v, p, depth+1)
 	default:
 		return fmt.Errorf("cannot encode a %s", p.typ)
 	}
+}
+
+// time writes a timestamp, or a literal if the time has an offset that RFC 3339 can express.
+func (e *encoder) time(t time.Time) error {
+	if _, offset := t.Zone(); offset != 0 && offset%60 == 0 {
+		if text, err := t.AppendText(make([]byte, 0, len(time.RFC3339Nano))); err == nil {
+			return e.literal(text, fromGo)
+		}
+	}
+	return e.wire.EncodeTime(t)
 }
 
 func (e *encoder) bytes(v reflect.Value) error {
@@ -200,15 +225,18 @@ func (e *encoder) fields(v reflect.Value, p *plan, depth int) error {
 	if depth > MaxDepth {
 		return errTooDeep
 	}
-	start := len(e.buf)
-	if err := e.wire.EncodeMapLen(len(p.fields)); err != nil {
+	start, fields := len(e.buf), p.usual.fields.list
+	if len(fields) == 0 {
+		return cmp.Or(p.usual.fields.refuseHollow(v), e.wire.EncodeMapLen(0))
+	}
+	if err := e.wire.EncodeMapLen(len(fields)); err != nil {
 		return err
 	}
 	written := 0
-	for i := range p.fields {
-		f := &p.fields[i]
-		fv, behindNil := v.FieldByIndexErr(f.index)
-		if behindNil != nil || f.omits(fv) {
+	for i := range fields {
+		f := &fields[i]
+		fv, present := f.in(v)
+		if !present {
 			continue
 		}
 		if err := e.field(fv, f, depth); err != nil {
@@ -228,7 +256,14 @@ func (e *encoder) field(v reflect.Value, f *field, depth int) error {
 	if err := e.value(v, f.plan, depth); err != nil || !f.quoted {
 		return err
 	}
-	return e.quote(start)
+	// Of a field with the "string" option, a number or a boolean is replaced with its text.
+	r := reader{data: e.buf[start:]}
+	if t := r.next(); quotable(pointedTo(f.typ).Kind()) && (kindBool <= t.kind && t.kind <= kindFloat || t.kind == kindNumber) {
+		text := t.text()
+		e.buf = e.buf[:start]
+		return e.wire.EncodeString(text)
+	}
+	return nil
 }
 
 // lowerMapLen corrects the count in a map's header without changing its width.

@@ -13,6 +13,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/google/uuid"
 	"github.com/vmihailenco/msgpack/v5"
 
 	"github.com/dueq/dueq/internal/codec"
@@ -80,6 +81,12 @@ func (o *optional) UnmarshalJSON(b []byte) error { return json.Unmarshal(b, &o.n
 type level int
 
 func (level) MarshalText() ([]byte, error) { return []byte("high"), nil }
+
+// timed has the methods of its Time, which know nothing of Count.
+type timed struct {
+	time.Time
+	Count int
+}
 
 type Inner struct {
 	Small          int8 `json:"small"`
@@ -151,6 +158,7 @@ func TestRoundTrip(t *testing.T) {
 		time.Time{}, time.Unix(1, 0).UTC(), time.Unix(1<<33, 5).UTC(), time.Unix(-1, 5).UTC(), time.Minute,
 		node{Next: &node{}}, self{self: nil, N: 1}, struct{ Err error }{errors.New("no")},
 		netip.MustParseAddr("192.0.2.1"), *new(big.Int).Lsh(big.NewInt(1), 100), url.URL{Scheme: "a", Host: "b"},
+		seconds(time.Minute), labeled{uuid.Max, 1}, struct{ labeled }{labeled{Count: 1}}, timed{Time: time.Unix(1, 0).UTC()}, struct{ id int }{},
 		optional{7}, level(3), streamed{map[string]any{"a": "b"}}, msgpack.RawMessage{0x91, 1},
 		json.Number("18446744073709551615"), struct{ Raw json.RawMessage }{json.RawMessage(`{"b":[],"a":1}`)},
 	} {
@@ -221,23 +229,30 @@ func TestAppendRefuses(t *testing.T) {
 		v    any
 		want string
 	}{
-		"struct cycle":     {ring, "cyclic"},
-		"map cycle":        {loop, "cyclic"},
-		"pointer cycle":    {pointer, "cyclic"},
-		"cycle in a hook":  {streamed{loop}, "cyclic"},
-		"chan":             {map[string]any{"c": []any{0, make(chan int)}}, `at ["c"][1]: cannot encode a chan int`},
-		"func":             {struct{ F func() }{}, "at F: cannot encode a func()"},
-		"complex":          {1i, "complex128"},
-		"panic":            {panicky{}, "panicked: boom"},
-		"truncated":        {verbatim("\x92\x01"), "codec_test.verbatim: invalid msgpack"},
-		"none, then two":   {[]verbatim{"", "\x01\x02"}, "at [0]"},
-		"two values":       {verbatim("\x01\x02"), "after 1 of 2 bytes"},
-		"bad JSON":         {json.RawMessage(`{"a":`), "invalid JSON"},
-		"two JSON values":  {json.RawMessage(`1 2`), "invalid JSON"},
-		"JSON not UTF-8":   {json.RawMessage("\"\xff\""), "not UTF-8"},
-		"bad number":       {json.Number("0x10"), "not a JSON number"},
-		"integer too long": {json.Number("18446744073709551617"), "does not fit"},
-		"float too large":  {json.RawMessage("1e999"), "does not fit"},
+		"struct cycle":    {ring, "cyclic"},
+		"map cycle":       {loop, "cyclic"},
+		"pointer cycle":   {pointer, "cyclic"},
+		"cycle in a hook": {streamed{loop}, "cyclic"},
+		"chan":            {map[string]any{"c": []any{0, make(chan int)}}, `at ["c"][1]: cannot encode a chan int`},
+		"func":            {struct{ F func() }{}, "at F: cannot encode a func()"},
+		"complex":         {1i, "complex128"},
+		"panic":           {panicky{}, "panicked: boom"},
+		"truncated":       {verbatim("\x92\x01"), "codec_test.verbatim: invalid msgpack"},
+		"none, then two":  {[]verbatim{"", "\x01\x02"}, "at [0]"},
+		"two values":      {verbatim("\x01\x02"), "after 1 of 2 bytes"},
+		"bad JSON":        {json.RawMessage(`{"a":`), "invalid JSON"},
+		"two JSON values": {json.RawMessage(`1 2`), "invalid JSON"},
+		"JSON not UTF-8":  {json.RawMessage("\"\xff\""), "not UTF-8"},
+		"bad number":      {json.Number("0x10"), "not a JSON number"},
+		"endless number":  {json.Number(strings.Repeat("1", 1<<16)), "over 65535 digits"},
+		"nothing stored":  {[]struct{ id int }{{}, {1}}, "at [1]: none of the fields of struct { id int } is stored"},
+		"promoted method": {timed{time.Now(), 1}, "would lose its field Count, since the embedded time.Time marshals it"},
+		"promoted twice":  {struct{ timed }{timed{Count: 1}}, "would lose its field Count"},
+		"promoted msgpack": {struct {
+			*streamed
+			Count int
+		}{&streamed{}, 1}, "would lose its field Count"},
+		"no whole form": {crawl{url.URL{User: url.User("ada")}, 1}, "would lose its field Depth"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			got, err := codec.Append([]byte("kept"), tt.v, math.MaxInt)

@@ -2,6 +2,7 @@ package codec
 
 import (
 	"cmp"
+	"fmt"
 	"reflect"
 	"slices"
 	"strings"
@@ -14,26 +15,42 @@ type field struct {
 	typ   reflect.Type
 	plan  *plan
 
-	tagged    bool // the name comes from a tag
-	omitEmpty bool
-	omitZero  bool
-	quoted    bool // a number or boolean that is stored as a string
+	tagged     bool // the name comes from a tag
+	omitEmpty  bool
+	omitZero   bool
+	quoted     bool // a boolean, number or string with the "string" option
+	unsettable bool // it lies behind an embedded pointer to an unexported type
 }
 
-// fieldsOf lists the stored fields of t in the order of their declaration.
-func fieldsOf(t reflect.Type) []field {
-	all := collectFields(t, nil, nil)
-	var visible []field
+// fieldSet is a struct's fields by one kind of tag, in the order of their declaration.
+type fieldSet struct {
+	list   []field
+	byName map[string]*field
+	tagOf  func(reflect.StructTag) string
+}
+
+func jsonTag(tag reflect.StructTag) string { return tag.Get("json") }
+
+func storedTag(tag reflect.StructTag) string { return cmp.Or(tag.Get("msgpack"), jsonTag(tag)) }
+
+func (begun planner) fieldsOf(t reflect.Type, tagOf func(reflect.StructTag) string) fieldSet {
+	s := fieldSet{byName: map[string]*field{}, tagOf: tagOf}
+	all := s.collect(t)
 	for i, f := range all {
 		hidden := false
 		for j, rival := range all {
 			hidden = hidden || i != j && rival.hides(f)
 		}
 		if !hidden {
-			visible = append(visible, f)
+			f.plan = begun.plan(f.typ)
+			s.list = append(s.list, f)
 		}
 	}
-	return visible
+	slices.SortFunc(s.list, func(a, b field) int { return slices.Compare(a.index, b.index) })
+	for i, f := range s.list {
+		s.byName[f.name] = &s.list[i]
+	}
+	return s
 }
 
 // hides settles a contest for a name: the shallower field wins, then the tagged
@@ -48,47 +65,82 @@ func (f field) hides(other field) bool {
 	return f.tagged || !other.tagged
 }
 
-func collectFields(t reflect.Type, index []int, enclosing []reflect.Type) []field {
-	if slices.Contains(enclosing, t) {
-		return nil
-	}
-	var fields []field
-	for sf := range t.Fields() {
-		base := sf.Type
-		if base.Kind() == reflect.Pointer {
-			base = base.Elem()
-		}
-		embedded := sf.Anonymous && base.Kind() == reflect.Struct
-		tag := cmp.Or(sf.Tag.Get("msgpack"), sf.Tag.Get("json"))
-		if tag == "-" || !sf.IsExported() && !embedded {
-			continue
-		}
+// collect goes breadth first. Like encoding/json, it follows what a struct embeds only
+// where it first meets that struct.
+func (s *fieldSet) collect(t reflect.Type) (fields []field) {
+	met := map[reflect.Type]bool{}
+	for queue := []field{{typ: t}}; len(queue) > 0; queue = queue[1:] {
+		parent := queue[0]
+		for sf := range parent.typ.Fields() {
+			base, tag := pointedTo(sf.Type), s.tagOf(sf.Tag)
+			embedded := sf.Anonymous && base.Kind() == reflect.Struct
+			if tag == "-" || !sf.IsExported() && !embedded {
+				continue
+			}
 
-		parts := strings.Split(tag, ",")
-		name, options := parts[0], parts[1:]
-		path := slices.Concat(index, sf.Index)
-		if embedded && name == "" {
-			fields = append(fields, collectFields(base, path, append(enclosing, t))...)
-			continue
+			parts := strings.Split(tag, ",")
+			name, options := parts[0], parts[1:]
+			f := field{
+				name:       cmp.Or(name, sf.Name),
+				index:      slices.Concat(parent.index, sf.Index),
+				typ:        sf.Type,
+				tagged:     name != "",
+				omitEmpty:  slices.Contains(options, "omitempty"),
+				omitZero:   slices.Contains(options, "omitzero"),
+				quoted:     slices.Contains(options, "string") && (quotable(base.Kind()) || base.Kind() == reflect.String),
+				unsettable: parent.unsettable || base != sf.Type && !sf.IsExported(),
+			}
+			if !embedded || f.tagged {
+				fields = append(fields, f)
+			} else if f.typ = base; !met[parent.typ] {
+				queue = append(queue, f)
+			}
 		}
-		fields = append(fields, field{
-			name:      cmp.Or(name, sf.Name),
-			index:     path,
-			typ:       sf.Type,
-			tagged:    name != "",
-			omitEmpty: slices.Contains(options, "omitempty"),
-			omitZero:  slices.Contains(options, "omitzero"),
-			quoted:    slices.Contains(options, "string") && quotable(base.Kind()),
-		})
+		met[parent.typ] = true
 	}
 	return fields
+}
+
+// pointedTo returns t, or what it points to if it is a pointer.
+func pointedTo(t reflect.Type) reflect.Type {
+	if t.Kind() == reflect.Pointer {
+		return t.Elem()
+	}
+	return t
+}
+
+// refuseHollow refuses a struct that holds data although it has no field to store.
+// It would come back as zero, and be equal to every other value of its type.
+func (s *fieldSet) refuseHollow(v reflect.Value) error {
+	for i := 0; len(s.list) == 0 && i < v.NumField(); i++ {
+		switch sf, fv := v.Type().Field(i), v.Field(i); {
+		case s.tagOf(sf.Tag) == "-" || fv.IsZero():
+		case sf.Anonymous && fv.Kind() == reflect.Struct && s.refuseHollow(fv) == nil:
+		default:
+			return fmt.Errorf(`none of the fields of %s is stored: export them, give it marshaling methods, or tag it json:"-"`, v.Type())
+		}
+	}
+	return nil
 }
 
 // quotable reports whether k is a boolean or a real number.
 func quotable(k reflect.Kind) bool { return reflect.Bool <= k && k <= reflect.Float64 }
 
-func (f *field) omits(v reflect.Value) bool {
-	return f.omitEmpty && isEmpty(v) || f.omitZero && isZero(v)
+// in returns the field of the struct v, and reports whether it is written.
+func (f *field) in(v reflect.Value) (reflect.Value, bool) {
+	fv, behindNil := v.FieldByIndexErr(f.index)
+	omitted := behindNil != nil || f.omitEmpty && isEmpty(fv) || f.omitZero && isZero(fv)
+	return fv, !omitted
+}
+
+func (f *field) isSetIn(v reflect.Value) bool {
+	fv, present := f.in(v)
+	return present && !fv.IsZero()
+}
+
+func (f *field) isWithin(embedded reflect.StructField) bool {
+	n := min(len(f.index), len(embedded.Index))
+	return slices.Equal(f.index[:n], embedded.Index[:n])
 }
 
 func isEmpty(v reflect.Value) bool {
@@ -107,7 +159,8 @@ func isZero(v reflect.Value) bool {
 	zeroerType := reflect.TypeFor[zeroer]()
 	switch k := v.Kind(); {
 	case k == reflect.Pointer || k == reflect.Interface:
-		return v.IsNil() || v.Type().Implements(zeroerType) && v.Interface().(zeroer).IsZero()
+		holdsNil := v.Elem().Kind() == reflect.Pointer && v.Elem().IsNil()
+		return v.IsNil() || v.Type().Implements(zeroerType) && (holdsNil || v.Interface().(zeroer).IsZero())
 	case reflect.PointerTo(v.Type()).Implements(zeroerType):
 		return pointerTo(v).(zeroer).IsZero()
 	default:
@@ -115,15 +168,15 @@ func isZero(v reflect.Value) bool {
 	}
 }
 
-// fieldNamed prefers an exact match to one that ignores letter case.
-func (p *plan) fieldNamed(name []byte) *field {
-	if f, ok := p.byName[string(name)]; ok {
+// named prefers an exact match to one that ignores letter case.
+func (s *fieldSet) named(name []byte) *field {
+	if f, ok := s.byName[string(name)]; ok {
 		return f
 	}
 	text := string(name)
-	for i := range p.fields {
-		if strings.EqualFold(p.fields[i].name, text) {
-			return &p.fields[i]
+	for i := range s.list {
+		if strings.EqualFold(s.list[i].name, text) {
+			return &s.list[i]
 		}
 	}
 	return nil

@@ -6,7 +6,7 @@ import "fmt"
 // that the value holds all that its lengths announce and is nested at most
 // MaxDepth deep. Both results alias data, and success allocates nothing.
 func Split(data []byte) (value, rest []byte, err error) {
-	r := reader{data: data}
+	r := reader{data: data, skimming: true}
 	if r.skip(0); r.err != nil {
 		return nil, nil, fmt.Errorf("invalid msgpack: %w", r.err)
 	}
@@ -16,7 +16,7 @@ func Split(data []byte) (value, rest []byte, err error) {
 // guard checks that data is exactly one value, fit to lie inside depth lists or
 // maps. A reader cannot fail on data that has passed.
 func guard(data []byte, depth int) error {
-	r := reader{data: data}
+	r := reader{data: data, skimming: true}
 	if r.skip(depth); r.err != nil {
 		return fmt.Errorf("invalid msgpack: %w", r.err)
 	}
@@ -24,6 +24,13 @@ func guard(data []byte, depth int) error {
 		return fmt.Errorf("invalid msgpack: the value ends after %d of %d bytes", r.pos, len(data))
 	}
 	return nil
+}
+
+// raw returns the next value of guarded data, whole.
+func (r *reader) raw() []byte {
+	start := r.pos
+	r.skip(0)
+	return r.data[start:r.pos]
 }
 
 // skip passes over one value that lies inside depth lists or maps.

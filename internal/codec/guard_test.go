@@ -52,7 +52,7 @@ func wantAllRefuse(t *testing.T, data []byte) {
 }
 
 func TestSplitReturnsTheFirstValueWithoutAllocating(t *testing.T) {
-	first := encode(t, object{"a": []any{1, "b", time.Unix(1, 1), make([]int, 70_000), make([]byte, 300)}})
+	first := encode(t, object{"a": []any{1, "b", time.Unix(1, 1), tokyo, make([]int, 70_000), make([]byte, 300)}})
 	data := append(bytes.Clone(first), "\xc1rest"...)
 	allocs := testing.AllocsPerRun(10, func() {
 		value, rest, err := codec.Split(data)
@@ -93,7 +93,7 @@ func FuzzGuard(f *testing.F) {
 	f.Add(encode(f, nest(codec.MaxDepth, -1.5)))
 	f.Add(encode(f, everything{
 		Inner: &Inner{}, A: []everything{{}}, B: map[int8]*everything{1: nil}, C: map[any][]byte{true: {1}},
-		F: json.RawMessage(`{"a":[1]}`), H: big.NewInt(1), I: streamed{object{"a": 1}},
+		F: json.RawMessage(`{"a":[1,1.0,"\u00e9"]}`), H: big.NewInt(1), I: streamed{object{"a": 1}},
 	}))
 
 	f.Fuzz(func(t *testing.T, data []byte) {
@@ -143,16 +143,18 @@ func FuzzRawJSON(f *testing.F) {
 	})
 }
 
-// normalize respells JSON the way encoding/json does, ignoring the sign of zero.
+// normalize respells JSON the way encoding/json does, but for its numbers.
 func normalize(t *testing.T, text string) string {
 	t.Helper()
 	var v any
-	if err := json.Unmarshal([]byte(text), &v); err != nil {
+	decoder := json.NewDecoder(strings.NewReader(text))
+	decoder.UseNumber()
+	if err := decoder.Decode(&v); err != nil {
 		t.Fatal(err)
 	}
 	out, err := json.Marshal(v)
 	if err != nil {
 		t.Fatal(err)
 	}
-	return strings.ReplaceAll(string(out), "-0", "0")
+	return string(out)
 }

@@ -9,11 +9,11 @@ import (
 	"unicode/utf8"
 )
 
-// JSON renders the one value in data as compact JSON, with integers exact and
+// JSON renders the one value in data as compact JSON, with numbers exact and
 // maps in their stored order.
 //
-// What JSON lacks becomes a string: binary data in base64, times in RFC 3339 and
-// UTC, "NaN", "+Inf", "-Inf", and map keys of any other kind. Bytes in a string
+// What JSON lacks becomes a string: binary data in base64, times in RFC 3339,
+// "NaN", "+Inf", "-Inf", and map keys of any other kind. Bytes in a string
 // that are not UTF-8 become U+FFFD. A msgpack extension becomes an object with
 // the fields "extension" and "data".
 func JSON(data []byte) ([]byte, error) {
@@ -27,7 +27,8 @@ func JSON(data []byte) ([]byte, error) {
 // jsonWriter renders guarded data.
 type jsonWriter struct {
 	reader
-	inKey bool
+	inKey       bool
+	keepEscapes bool // a literal string is written as it was spelled
 }
 
 func (w *jsonWriter) value(dst []byte, t token) []byte {
@@ -52,11 +53,14 @@ func (w *jsonWriter) value(dst []byte, t token) []byte {
 		}
 		return append(dst, '}')
 	case kindString:
+		if t.origin == fromJSON && w.keepEscapes {
+			return append(dst, w.data[w.pos-int(t.n):w.pos]...)
+		}
 		return appendQuoted(dst, t.body)
 	case kindExtension:
 		return fmt.Appendf(dst, `{"extension":%d,"data":"%s"}`, int8(t.n), t.text())
 	}
-	if t.kind == kindBinary || t.kind == kindTime || t.kind == kindFloat && !t.finite() {
+	if t.kind == kindBinary || t.kind == kindTime || t.kind == kindZonedTime || t.kind == kindFloat && !t.finite() {
 		return append(t.appendText(append(dst, '"')), '"')
 	}
 	return t.appendText(dst)
@@ -119,6 +123,8 @@ func (t token) appendText(dst []byte) []byte {
 			bits = 32
 		}
 		return strconv.AppendFloat(dst, t.float(), format, -1, bits)
+	case kindNumber, kindZonedTime:
+		return append(dst, t.body...)
 	case kindTime:
 		instant, _ := t.time()
 		return instant.AppendFormat(dst, time.RFC3339Nano)

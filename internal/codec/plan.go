@@ -1,9 +1,11 @@
 package codec
 
 import (
+	"cmp"
 	"encoding"
 	"encoding/json"
 	"reflect"
+	"slices"
 	"sync"
 	"time"
 
@@ -12,13 +14,26 @@ import (
 
 // plan is what encoding and decoding need to know about a type.
 type plan struct {
-	typ           reflect.Type
-	kind          reflect.Kind
-	key, elem     *plan
-	fields        []field
-	byName        map[string]*field
-	isBytes       bool  // a slice or array that is stored as binary data
-	writes, reads hooks // the type's own methods that are put to use
+	typ       reflect.Type
+	kind      reflect.Kind
+	key, elem *plan
+	isBytes   bool // a slice or array that is stored as binary data
+
+	// usual has the rules of the type's usual form, and json those of encoding/json.
+	usual, json rules
+	// promoters are the embedded fields that have the method which writes the usual form.
+	promoters []reflect.StructField
+	// onTrial says that the usual form may keep less of a value than another.
+	onTrial bool
+	// isPlain reports whether all that Append takes of the type is sure to decode into it.
+	isPlain func() bool
+}
+
+// rules say how a type is written and read.
+type rules struct {
+	fields fieldSet
+	writes hooks // one method at most
+	reads  hooks
 }
 
 // hooks is a set of ways in which a type encodes or decodes itself.
@@ -30,11 +45,15 @@ const (
 	hookText
 	hookBinary
 	hookJSON
+
+	msgpackHooks = hookStream | hookMsgpack
+	jsonHooks    = hookText | hookJSON
 )
 
 var (
 	timeType   = reflect.TypeFor[time.Time]()
 	numberType = reflect.TypeFor[json.Number]()
+	rawType    = reflect.TypeFor[json.RawMessage]()
 	errorType  = reflect.TypeFor[error]()
 
 	plans sync.Map // reflect.Type to *plan
@@ -61,51 +80,81 @@ func (begun planner) plan(t reflect.Type) *plan {
 
 	switch p.kind {
 	case reflect.Struct:
-		p.fields = fieldsOf(t)
-		p.byName = make(map[string]*field, len(p.fields))
-		for i := range p.fields {
-			f := &p.fields[i]
-			f.plan = begun.plan(f.typ)
-			p.byName[f.name] = f
-		}
+		p.usual.fields, p.json.fields = begun.fieldsOf(t, storedTag), begun.fieldsOf(t, jsonTag)
 	case reflect.Map:
 		p.key, p.elem = begun.plan(t.Key()), begun.plan(t.Elem())
 	case reflect.Slice, reflect.Array:
 		p.elem = begun.plan(t.Elem())
-		p.isBytes = p.elem.kind == reflect.Uint8 && p.elem.writes == 0
+		p.isBytes = p.elem.kind == reflect.Uint8 && p.elem.usual.writes == 0
 	case reflect.Pointer:
 		p.elem = begun.plan(t.Elem())
 	}
 	p.findHooks()
+	p.isPlain = sync.OnceValue(func() bool { return !p.mayNotDecode(map[*plan]bool{}) })
 	return p
 }
 
 func (p *plan) findHooks() {
 	if p.typ == timeType {
-		p.reads = hookText // for the RFC 3339 strings of JSON
+		p.usual.reads, p.json.writes = hookText, hookJSON // for the RFC 3339 strings of JSON
 		return
 	}
 	t := reflect.PointerTo(p.typ)
-	p.writes = hookIf[msgpack.CustomEncoder](t, hookStream) |
+	writers, readers := writersOf(t), readersOf(t)
+	p.json.writes, p.json.reads = cmp.Or(writers&hookJSON, writers&hookText), readers&jsonHooks
+
+	// Half of a pair would break the round trip that the plain encoding gives,
+	// unless that encoding would be empty.
+	opaque := p.kind == reflect.Struct && len(p.usual.fields.list) == 0
+	if paired := writers & (readers | msgpackHooks); paired != 0 || !opaque {
+		writers = paired
+	}
+	if writers&hookJSON == 0 && !opaque {
+		readers &^= hookJSON
+	}
+	p.usual.writes, p.usual.reads = writers&-writers, readers // the lowest bit comes first
+
+	if p.kind == reflect.Struct && !opaque {
+		p.promoters = slices.DeleteFunc(reflect.VisibleFields(p.typ), func(sf reflect.StructField) bool {
+			return !sf.Anonymous || writersOf(reflect.PointerTo(pointedTo(sf.Type)))&p.usual.writes == 0
+		})
+	}
+	if p.usual.writes == 0 {
+		p.onTrial = p.json.writes != 0 && p.json.reads != 0
+	} else {
+		p.onTrial = len(p.promoters) > 0 || p.usual.writes != p.json.writes && p.usual.writes&msgpackHooks == 0
+	}
+}
+
+func (p *plan) isNilable() bool { return p.kind == reflect.Slice || p.kind == reflect.Map }
+
+func (p *plan) mayNotDecode(seen map[*plan]bool) bool {
+	switch {
+	case p == nil || seen[p] || p.typ == timeType || p.typ == errorType:
+		return false
+	case p.kind == reflect.Interface || p.usual.writes|p.usual.reads|p.json.reads != 0:
+		return true
+	}
+	seen[p] = true
+	return p.key.mayNotDecode(seen) || p.elem.mayNotDecode(seen) || slices.ContainsFunc(p.usual.fields.list, func(f field) bool {
+		return f.unsettable || f.plan.mayNotDecode(seen)
+	})
+}
+
+func writersOf(t reflect.Type) hooks {
+	return hookIf[msgpack.CustomEncoder](t, hookStream) |
 		hookIf[msgpack.Marshaler](t, hookMsgpack) |
 		hookIf[encoding.TextMarshaler](t, hookText) |
 		hookIf[encoding.BinaryMarshaler](t, hookBinary) |
 		hookIf[json.Marshaler](t, hookJSON)
-	p.reads = hookIf[msgpack.CustomDecoder](t, hookStream) |
+}
+
+func readersOf(t reflect.Type) hooks {
+	return hookIf[msgpack.CustomDecoder](t, hookStream) |
 		hookIf[msgpack.Unmarshaler](t, hookMsgpack) |
 		hookIf[encoding.TextUnmarshaler](t, hookText) |
 		hookIf[encoding.BinaryUnmarshaler](t, hookBinary) |
 		hookIf[json.Unmarshaler](t, hookJSON)
-
-	// Half of a pair would break the round trip that the plain encoding gives,
-	// unless that encoding would be empty.
-	opaque := p.kind == reflect.Struct && len(p.fields) == 0
-	if paired := p.writes & (p.reads | hookStream | hookMsgpack); paired != 0 || !opaque {
-		p.writes = paired
-	}
-	if p.writes&hookJSON == 0 && !opaque {
-		p.reads &^= hookJSON
-	}
 }
 
 func hookIf[Interface any](t reflect.Type, h hooks) hooks {
@@ -121,6 +170,10 @@ func pointerTo(v reflect.Value) any {
 	if v.CanAddr() {
 		return v.Addr().Interface()
 	}
+	return pointerToCopy(v)
+}
+
+func pointerToCopy(v reflect.Value) any {
 	p := reflect.New(v.Type())
 	p.Elem().Set(v)
 	return p.Interface()

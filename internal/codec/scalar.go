@@ -3,10 +3,12 @@ package codec
 import (
 	"bytes"
 	"encoding/base64"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"math"
 	"reflect"
+	"strconv"
 	"time"
 )
 
@@ -18,11 +20,16 @@ func setScalar(v reflect.Value, p *plan, t token) error {
 			v.SetBool(t.n == 1)
 			return nil
 		}
-	case kindUint, kindNegative, kindFloat:
+	case kindUint, kindNegative, kindFloat, kindNumber:
 		if v.CanInt() || v.CanUint() || v.CanFloat() || p.typ == numberType {
 			if !setNumber(v, t) {
-				return fmt.Errorf("%s does not fit in %s", t.text(), p.typ)
+				return fmt.Errorf("%.64s does not fit in %s", t.text(), p.typ)
 			}
+			return nil
+		}
+		// An answer such as 12e45678 is more likely an ID than a number.
+		if huge, ok := t.plain().(json.Number); ok && p.kind == reflect.String {
+			v.SetString(string(huge))
 			return nil
 		}
 	case kindString, kindBinary:
@@ -36,7 +43,7 @@ func setScalar(v reflect.Value, p *plan, t token) error {
 			v.Set(reflect.ValueOf(errors.New(string(t.body))))
 			return nil
 		}
-	case kindTime:
+	case kindTime, kindZonedTime:
 		if p.typ == timeType {
 			*v.Addr().Interface().(*time.Time), _ = t.time()
 			return nil
@@ -47,6 +54,35 @@ func setScalar(v reflect.Value, p *plan, t token) error {
 		}
 	}
 	return fmt.Errorf("cannot decode %s into %s", t.kind, p.typ)
+}
+
+// plain returns the Go value of a scalar.
+func (t token) plain() any {
+	switch t.kind {
+	case kindBool:
+		return t.n == 1
+	case kindUint, kindNegative:
+		if t.kind == kindUint && t.n > math.MaxInt64 {
+			return t.n
+		}
+		return int64(t.n)
+	case kindFloat:
+		return t.float()
+	case kindNumber:
+		if near, fit := nearest(string(t.body)); fit > outOfRange {
+			return near.plain()
+		}
+		return json.Number(t.body)
+	case kindString:
+		return string(t.body)
+	case kindBinary:
+		return bytes.Clone(t.body)
+	case kindTime, kindZonedTime:
+		instant, _ := t.time()
+		return instant
+	default:
+		return nil
+	}
 }
 
 // setNumber reports whether t fits. A float target may round; an integer target
@@ -66,6 +102,12 @@ func setNumber(v reflect.Value, t token) bool {
 			return false
 		}
 		v.SetUint(t.n)
+	case v.CanFloat() && t.kind == kindNumber:
+		f, err := strconv.ParseFloat(string(t.body), v.Type().Bits())
+		if err != nil {
+			return false
+		}
+		v.SetFloat(f)
 	case v.CanFloat():
 		f := t.number()
 		if v.Kind() == reflect.Float32 && math.IsInf(float64(float32(f)), 0) && !math.IsInf(f, 0) {
@@ -73,7 +115,7 @@ func setNumber(v reflect.Value, t token) bool {
 		}
 		v.SetFloat(f)
 	default: // json.Number
-		if !t.finite() {
+		if t.kind == kindFloat && !t.finite() {
 			return false
 		}
 		v.SetString(t.text())
@@ -84,6 +126,7 @@ func setNumber(v reflect.Value, t token) bool {
 // whole turns a float without a fraction into the integer that it equals, since
 // numbers that passed through JSON and an interface are all floats.
 func (t token) whole() token {
+	t = t.unspelled()
 	switch f := t.float(); {
 	case t.kind != kindFloat || f != math.Trunc(f) || f < -(1<<63) || f >= 1<<64:
 		return t
@@ -94,7 +137,7 @@ func (t token) whole() token {
 	}
 }
 
-// number is the float nearest to a number of any kind.
+// number is the float nearest to an integer or a float.
 func (t token) number() float64 {
 	switch t.kind {
 	case kindUint:

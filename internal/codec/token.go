@@ -26,12 +26,14 @@ const (
 	kindMap
 	kindTime
 	kindExtension
+	kindNumber    // a literal
+	kindZonedTime // a literal
 )
 
 func (k kind) String() string {
 	return [...]string{
 		"nil", "a boolean", "an integer", "an integer", "a float", "a string",
-		"binary data", "a list", "a map", "a time", "a msgpack extension",
+		"binary data", "a list", "a map", "a time", "a msgpack extension", "a number", "a time",
 	}[k]
 }
 
@@ -43,9 +45,12 @@ var errTruncated = errors.New("the data ends before its value does")
 // token is a whole scalar, or the header of a list or map.
 type token struct {
 	kind   kind
-	single bool   // the float was written in 32 bits
-	n      uint64 // the bits of a boolean or number, a count of entries, or an extension's type
-	body   []byte // of a string, binary data, a time or an extension; aliases the input
+	single bool // the float was written in 32 bits
+	origin origin
+	// n is the bits of a boolean or number, a count of entries, an extension's type, or the
+	// length of a string's literal.
+	n    uint64
+	body []byte // of a string, binary data, a time, an extension or a literal; may alias the input
 }
 
 func (t token) float() float64 { return math.Float64frombits(t.n) }
@@ -62,8 +67,12 @@ func (t token) children() uint64 {
 	}
 }
 
-// time reads any of the three timestamp layouts.
-func (t token) time() (_ time.Time, ok bool) {
+// time reads a literal, or any of the three timestamp layouts.
+func (t token) time() (zoned time.Time, ok bool) {
+	if t.kind == kindZonedTime {
+		ok = zoned.UnmarshalText(t.body) == nil
+		return zoned, ok
+	}
 	var seconds, nanos uint64
 	switch len(t.body) {
 	case 4:
@@ -84,6 +93,8 @@ type reader struct {
 	data []byte
 	pos  int
 	err  error
+	// skimming leaves literals as strings, since reading them may allocate.
+	skimming bool
 }
 
 func (r *reader) next() token {
@@ -130,11 +141,11 @@ func (r *reader) next() token {
 	case c <= msgpcode.FixExt16:
 		return r.extension(1 << (c - msgpcode.FixExt1))
 	case c <= msgpcode.Str32:
-		return token{kind: kindString, body: r.take(r.uint(1 << (c - msgpcode.Str8)))}
+		return r.stringToken(c, r.take(r.uint(1<<(c-msgpcode.Str8))))
 	case c <= msgpcode.Array32:
-		return token{kind: kindList, n: r.uint(2 << (c - msgpcode.Array16))}
+		return containerToken(kindList, c == msgpcode.Array32, r.uint(2<<(c-msgpcode.Array16)))
 	case c <= msgpcode.Map32:
-		return token{kind: kindMap, n: r.uint(2 << (c - msgpcode.Map16))}
+		return containerToken(kindMap, c == msgpcode.Map32, r.uint(2<<(c-msgpcode.Map16)))
 	default:
 		return intToken(int64(int8(c)))
 	}

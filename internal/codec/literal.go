@@ -1,0 +1,127 @@
+package codec
+
+import (
+	"encoding/binary"
+	"encoding/json"
+	"math"
+	"time"
+
+	"github.com/vmihailenco/msgpack/v5"
+	"github.com/vmihailenco/msgpack/v5/msgpcode"
+)
+
+// JSON can say some things that msgpack cannot, and the first release refuses extension types.
+// So they are said by a header that is wider than its length needs. That release never writes
+// such a header, and reads it like any other.
+//
+//	map 32, array 32   The value began as JSON.
+//	str 32             A literal: a scalar as JSON spelled it, or a time with its offset.
+//	str 8              A literal number that its Go type needs as it is, as json.Number does.
+//
+// A length of over maxMarked needs the widest header, and so cannot be marked.
+const maxMarked = math.MaxUint16
+
+// origin is where a token comes from, if its header is marked.
+type origin uint8
+
+const (
+	fromJSON origin = iota + 1
+	fromGo
+)
+
+func (e *encoder) markedHeader(code byte, length int) error {
+	_, err := e.Write(binary.BigEndian.AppendUint32([]byte{code}, uint32(length)))
+	return err
+}
+
+func (e *encoder) literal(text []byte, from origin) (err error) {
+	if from == fromGo && len(text) <= int(msgpcode.FixedStrMask) && isNumber(text) {
+		_, err = e.Write([]byte{msgpcode.Str8, byte(len(text))})
+	} else {
+		err = e.markedHeader(msgpcode.Str32, len(text))
+	}
+	if err == nil {
+		_, err = e.Write(text)
+	}
+	return err
+}
+
+func containerToken(k kind, widest bool, count uint64) token {
+	if widest && count <= maxMarked {
+		return token{kind: k, n: count, origin: fromJSON}
+	}
+	return token{kind: k, n: count}
+}
+
+func (r *reader) stringToken(code byte, body []byte) token {
+	switch {
+	case r.skimming:
+	case code == msgpcode.Str8 && len(body) <= int(msgpcode.FixedStrMask) && isNumber(body):
+		return token{kind: kindNumber, body: body, origin: fromGo}
+	case code != msgpcode.Str32 || len(body) > maxMarked || len(body) == 0:
+	case isNumber(body):
+		return token{kind: kindNumber, body: body, origin: fromJSON}
+	case string(body) == "null":
+		return token{kind: kindNil, origin: fromJSON}
+	case body[0] == '"':
+		if text := ""; json.Unmarshal(body, &text) == nil {
+			return token{kind: kindString, body: []byte(text), n: uint64(len(body)), origin: fromJSON}
+		}
+	case new(time.Time).UnmarshalText(body) == nil:
+		return token{kind: kindZonedTime, body: body, origin: fromGo}
+	}
+	return token{kind: kindString, body: body}
+}
+
+// Details is a set of the things that literals keep.
+type Details uint8
+
+const (
+	// Spelling is how JSON wrote a scalar: 19.90 for 19.9, or "\u00e9" for "é".
+	Spelling Details = 1 << iota
+	// Digits are those of a number that a float would round, or that its Go type needs as they are.
+	Digits
+	// Offsets are the offsets of times from UTC.
+	Offsets
+
+	// AllDetails is what the first release does not keep.
+	AllDetails = Spelling | Digits | Offsets
+)
+
+// Without returns what Append has produced with some details left out. The first release, which
+// takes a literal for a string, reads the plain msgpack that takes its place. Only a number beyond
+// every float and integer has none. If nothing changes, the result is data itself.
+func Without(data []byte, details Details) []byte {
+	var out []byte
+	copied := 0
+	for r := (reader{data: data}); r.pos < len(data); {
+		start := r.pos
+		t := r.next()
+		if t.origin == 0 || t.detail()&details == 0 {
+			continue
+		}
+		plain, _ := msgpack.Marshal(t.plain())
+		out, copied = append(append(out, data[copied:start]...), plain...), r.pos
+	}
+	if copied == 0 {
+		return data
+	}
+	return append(out, data[copied:]...)
+}
+
+// detail is what a marked token keeps that plain msgpack would lose.
+func (t token) detail() Details {
+	switch t.kind {
+	case kindList, kindMap:
+		return 0
+	case kindZonedTime:
+		return Offsets
+	case kindNumber:
+		if _, fit := nearest(string(t.body)); fit == outOfRange {
+			return 0
+		} else if fit == rounded || t.origin == fromGo {
+			return Digits
+		}
+	}
+	return Spelling
+}

@@ -1,0 +1,71 @@
+package codec
+
+import (
+	"encoding"
+	"encoding/json"
+	"fmt"
+	"reflect"
+	"runtime"
+
+	"github.com/vmihailenco/msgpack/v5"
+)
+
+// hook has v encode itself.
+func (e *encoder) hook(v reflect.Value, p *plan, depth int) error {
+	if err := e.callHook(pointerTo(v), p, depth); err != nil {
+		return fmt.Errorf("marshaling %s: %w", p.typ, err)
+	}
+	return nil
+}
+
+func (e *encoder) callHook(v any, p *plan, depth int) error {
+	switch p.usual.writes {
+	case hookStream, hookMsgpack:
+		start := len(e.buf)
+		enc := msgpack.GetEncoder()
+		defer msgpack.PutEncoder(enc)
+		enc.Reset(&hookOutput{output: &e.output})
+		enc.SetCustomStructTag("json")
+		if err := enc.Encode(v); err != nil {
+			return err
+		}
+		return guard(e.buf[start:], depth)
+	case hookText:
+		text, err := v.(encoding.TextMarshaler).MarshalText()
+		if err != nil {
+			return err
+		}
+		return e.wire.EncodeString(string(text))
+	case hookBinary:
+		data, err := v.(encoding.BinaryMarshaler).MarshalBinary()
+		if err != nil {
+			return err
+		}
+		return e.wire.EncodeBytes(data)
+	default:
+		text, err := v.(json.Marshaler).MarshalJSON()
+		if err != nil {
+			return err
+		}
+		// The null of a slice or a map must differ from its nil.
+		return e.ownJSON(text, p, p.isNilable(), depth)
+	}
+}
+
+// hookOutput stops an EncodeMsgpack method that is following a cycle. Its
+// recursion is out of the encoder's sight, but each level writes a header.
+type hookOutput struct {
+	*output
+	headers int
+}
+
+func (o *hookOutput) WriteByte(c byte) error {
+	const checkEvery, maxFrames = 1024, 20_000
+	if o.headers++; o.headers%checkEvery == 0 {
+		var frame [1]uintptr
+		if runtime.Callers(maxFrames, frame[:]) > 0 {
+			o.err = errTooDeep
+		}
+	}
+	return o.output.WriteByte(c)
+}

@@ -1,0 +1,150 @@
+package codec
+
+import (
+	"bytes"
+	"cmp"
+	"encoding"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"reflect"
+
+	"github.com/vmihailenco/msgpack/v5"
+	"github.com/vmihailenco/msgpack/v5/msgpcode"
+)
+
+// hookFor picks the method with which the type reads a value of kind k, if any.
+func (r *rules) hookFor(k kind) hooks {
+	switch {
+	case r.reads&msgpackHooks != 0:
+		return hookMsgpack
+	case k == kindBinary && r.reads&hookBinary != 0:
+		return hookBinary
+	case k == kindString && r.reads&hookText != 0 && r.writes != hookJSON:
+		return hookText
+	default:
+		return r.reads & hookJSON
+	}
+}
+
+// byMethod decodes the next value, of kind k, into a type that has unmarshaling methods. It prefers
+// the method that suits the value's origin. If that fails it tries the other, since not all JSON is
+// marked as such, and since a usual form may have been shown as JSON and registered again.
+func (d *decoder) byMethod(v reflect.Value, p *plan, k kind, quoted bool) error {
+	usual, asJSON := p.usual.hookFor(k), p.json.hookFor(k)
+	if p.json.reads&hookJSON != 0 {
+		asJSON = hookJSON
+	}
+	first, second := usual, asJSON
+	switch {
+	case d.inJSON && (asJSON != 0 || usual == hookMsgpack && len(p.promoters) > 0):
+		first, second = asJSON, usual
+	case usual == 0 && asJSON != 0:
+		return d.byKindOrJSON(v, p, quoted)
+	}
+	if start := d.pos; first == 0 {
+		return d.byKind(v, p, start, d.next(), quoted)
+	}
+	data := d.raw()
+	err := d.unmarshal(data, v, first)
+	if err != nil && cmp.Or(second, first) != first {
+		if v.SetZero(); d.unmarshal(data, v, second) == nil {
+			return nil
+		}
+	}
+	return err
+}
+
+// byKindOrJSON decodes a value that did not begin as JSON into a type that is stored by its kind, yet
+// has UnmarshalJSON. The method is called, unless it would refuse or change what the type itself
+// has written: one that reads seconds must not be given its own nanoseconds.
+func (d *decoder) byKindOrJSON(v reflect.Value, p *plan, quoted bool) error {
+	start, again := d.pos, *d
+	data := d.raw()
+	byMethod := reflect.ValueOf(pointerToCopy(v)).Elem()
+	methodErr := d.unmarshal(data, byMethod, hookJSON)
+	if methodErr != nil || !encodesAs(byMethod, p, data) {
+		err := again.byKind(v, p, start, again.next(), quoted)
+		if d.budget = again.budget; err == nil && (methodErr != nil || encodesAs(v, p, data)) {
+			return nil
+		}
+	}
+	v.Set(byMethod)
+	return methodErr
+}
+
+// encodesAs reports whether the usual form of v has the content of data.
+func encodesAs(v reflect.Value, p *plan, data []byte) bool {
+	own, err := encode(nil, roomFor(data), func(e *encoder) error {
+		e.noTrials = true
+		return e.value(v, p, 0)
+	})
+	got, _ := Canonical(nil, own)
+	want, _ := Canonical(nil, data)
+	return err == nil && bytes.Equal(got, want)
+}
+
+// null zeroes v, and tells its UnmarshalJSON. Unless the null is from JSON, it may stand for a nil
+// slice or map, which stays nil, or come from a type that cannot read its own null.
+func (d *decoder) null(v reflect.Value, p *plan) error {
+	v.SetZero()
+	if p.json.reads&hookJSON == 0 || p.isNilable() && !d.inJSON {
+		return nil
+	}
+	err := d.unmarshal([]byte{msgpcode.Nil}, v, hookJSON)
+	if err != nil && !d.inJSON {
+		v.SetZero()
+		return nil
+	}
+	return err
+}
+
+// unmarshal has v decode itself from one guarded value. The method gets a copy,
+// which it may keep.
+func (d *decoder) unmarshal(data []byte, v reflect.Value, h hooks) (err error) {
+	defer func() {
+		if r := recover(); r != nil {
+			err = fmt.Errorf("panicked: %v", r)
+		}
+		if err != nil {
+			err = fmt.Errorf("unmarshaling %s: %w", v.Type(), err)
+		}
+	}()
+	r, target := reader{data: data}, v.Addr().Interface()
+	switch h {
+	case hookText:
+		return target.(encoding.TextUnmarshaler).UnmarshalText(bytes.Clone(r.next().body))
+	case hookBinary:
+		return target.(encoding.BinaryUnmarshaler).UnmarshalBinary(bytes.Clone(r.next().body))
+	case hookJSON:
+		w := jsonWriter{reader: r, keepEscapes: true}
+		return target.(json.Unmarshaler).UnmarshalJSON(w.value(nil, w.next()))
+	default:
+		if d.inJSON {
+			r.data = Without(data, AllDetails)
+		}
+		dec := msgpack.NewDecoder(&hookInput{Reader: bytes.NewReader(r.data), tokens: r})
+		dec.SetCustomStructTag("json")
+		return dec.Decode(target)
+	}
+}
+
+// hookInput keeps the msgpack package from taking an extension's body for a map,
+// which it does when it expects one. The guard has not checked lengths in there.
+type hookInput struct {
+	*bytes.Reader
+	tokens reader
+	last   token // the one that ends at tokens.pos
+}
+
+func (in *hookInput) ReadByte() (byte, error) {
+	pos := len(in.tokens.data) - in.Len()
+	for in.tokens.pos <= pos && in.Len() > 0 {
+		in.last = in.tokens.next()
+	}
+	isExtension := in.last.kind == kindExtension || in.last.kind == kindTime
+	if isExtension && in.Len() > 0 && pos == in.tokens.pos-len(in.last.body) {
+		return 0, errors.New("found " + in.last.kind.String() + " in place of a map")
+	}
+	return in.Reader.ReadByte()
+}

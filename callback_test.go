@@ -131,6 +131,24 @@ func TestLostTasksAreRecoveredWhateverObserveDoes(t *testing.T) {
 	})
 }
 
+func TestAWorkerOutlivesAnObserveThatEndsItsGoroutine(t *testing.T) {
+	each(t, func(r *rig) {
+		var log logbook
+		events := make(chan dueq.Event, 5)
+		faulty := r.replica(r.server.URL(), dueq.Config{Logger: log.logger(), Observe: func(e dueq.Event) {
+			events <- e
+			runtime.Goexit()
+		}})
+		refs := r.enqueueN(cap(events), dueq.Task{Type: "job"})
+		stop := faulty.work(dueq.WorkerConfig{Concurrency: 2}, succeed, "job")
+		for range refs {
+			r.completedOnce(receive(r.t, events).Ref)
+		}
+		r.ok(stop())
+		wantWords(r.t, log.String(), "Observe", "runtime.Goexit")
+	})
+}
+
 type writerFunc func([]byte) (int, error)
 
 func (f writerFunc) Write(p []byte) (int, error) { return f(p) }

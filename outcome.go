@@ -178,6 +178,19 @@ func (q *Queue) stored(e *ending, state store.State) {
 	q.cfg.Observe(event)
 }
 
+// storedAll calls stored for each ending, on a goroutine that Observe may end without ending the caller's.
+func (q *Queue) storedAll(endings []ending, states []store.State) {
+	for i := 0; i < len(states); i++ {
+		if err := <-isolate(func() {
+			for ; i < len(states); i++ {
+				q.stored(&endings[i], states[i])
+			}
+		}); err != nil {
+			q.log.Error("dueq: a call of Observe failed", append(logTask(endings[i].Task), "error", "it "+err.Error())...)
+		}
+	}
+}
+
 // observeGuarded calls Observe for an attempt that this process did not start, as the compensation loop does.
 func (q *Queue) observeGuarded(event Event) {
 	if err := q.observers.call(func() { q.cfg.Observe(event) }); err != nil {

@@ -163,9 +163,7 @@ func (p *pump) exchange(ctx context.Context, x *store.Exchange) {
 		begun := startLaunch(started, handlers)
 		defer func() { <-begun }()
 	}
-	for i, state := range answer.States {
-		p.queue.stored(&stored[i], state)
-	}
+	p.queue.storedAll(stored, answer.States)
 	clear(p.spare)
 	if err == nil {
 		return

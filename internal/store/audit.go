@@ -167,7 +167,7 @@ func (s *Store) stillUnmet(ctx context.Context, needs []need) (lost []LostNeed, 
 		seqs[i] = n.seq
 	}
 	// The token is read last. If it is the same, the need was of the same wait.
-	tasks, err := s.Read(ctx, partition, "unknown", seqs, "")
+	tasks, err := s.Read(ctx, partition, AnyType, seqs, "")
 	for i, task := range tasks {
 		if n := needs[i]; unmet[i].Err() == nil && task != nil && task.State == Blocked && task.Token == n.token {
 			target, _ := parseNeed(n.text)

@@ -97,19 +97,19 @@ func (q *Queue) List(ctx context.Context, f Filter) iter.Seq2[*Status, error] {
 // Count returns how many tasks match a filter. With only Type and State set, it
 // reads no task.
 func (q *Queue) Count(ctx context.Context, f Filter) (int, error) {
-	n, err := q.count(ctx, &f, nil)
+	n, err := q.count(ctx, &f)
 	return n, failure("count", err)
 }
 
-func (q *Queue) count(ctx context.Context, f *Filter, states []State) (n int, err error) {
+func (q *Queue) count(ctx context.Context, f *Filter) (n int, err error) {
 	if *f != (Filter{Type: f.Type, State: f.State}) {
-		err = q.scan(ctx, f, states, f.parts(), func(page []store.Listed) bool {
+		err = q.scan(ctx, f, nil, f.parts(), func(page []store.Listed) bool {
 			n += len(page)
 			return true
 		})
 		return n, err
 	}
-	groups, err := q.groups(ctx, f, states)
+	groups, err := q.groups(ctx, f, nil)
 	for _, g := range groups {
 		n += g.size
 	}
@@ -135,6 +135,7 @@ func (q *Queue) groups(ctx context.Context, f *Filter, states []State) ([]group,
 	stats, err := q.store.Stats(ctx, f.Type)
 	var groups []group
 	for _, t := range stats.Types {
+		first := len(groups)
 		for state := Waiting; state <= Ignored; state++ {
 			stored := storedStates[state]
 			order := cmp.Or(strings.Compare(t.Type, from.taskType), cmp.Compare(state, from.state))
@@ -155,8 +156,19 @@ func (q *Queue) groups(ctx context.Context, f *Filter, states []State) ([]group,
 			}
 			groups = append(groups, g)
 		}
+		if states != nil {
+			// A task that is released meanwhile must be met in one group or the other.
+			blockedFirst(groups[first:])
+		}
 	}
 	return groups, err
+}
+
+// blockedFirst lists a type's Blocked tasks before its Waiting ones.
+func blockedFirst(groups []group) {
+	if len(groups) > 1 && groups[1].State == store.Blocked {
+		groups[0], groups[1] = groups[1], groups[0]
+	}
 }
 
 // scan passes the tasks that match to visit, a page at a time, until it returns false.

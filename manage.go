@@ -38,7 +38,8 @@ func checkDue(at time.Time) error {
 type RerunOptions struct {
 	// At is when the task is due. The default is now.
 	At time.Time
-	// Over spreads the due times of RerunMany's tasks evenly over a period from At.
+	// Over spreads the due times of RerunMany's tasks evenly over a period from At,
+	// in order of registration.
 	Over time.Duration
 	// EvenIfComplete allows a Complete task to run again.
 	EvenIfComplete bool
@@ -60,7 +61,7 @@ func (o RerunOptions) validate() error {
 func (q *Queue) Rerun(ctx context.Context, ref Ref, opts RerunOptions) error {
 	err := opts.validate()
 	if err == nil {
-		err = q.act(ctx, store.Rerun(opts.At, 0, opts.EvenIfComplete, ""), ref)
+		err = q.act(ctx, store.Rerun(opts.EvenIfComplete, store.RerunPlan{Due: opts.At}), ref)
 	}
 	if errors.Is(err, ErrBusy) || errors.Is(err, ErrBlocked) {
 		err = fmt.Errorf("%w: %w", ErrWrongState, err)

@@ -303,11 +303,11 @@ func (m *model) delete(ref dueq.Ref) error {
 	return err
 }
 
-// many is the bulk form of an operation. It returns how many tasks that changed.
-func (m *model) many(f dueq.Filter, operation func(dueq.Ref) error) (changed int) {
+// many is the bulk form of an operation. It returns the tasks that it has changed.
+func (m *model) many(f dueq.Filter, operation func(dueq.Ref) error) (changed []dueq.Ref) {
 	for _, t := range m.list(f) {
 		if !t.stopping() && operation(t.Ref) == nil {
-			changed++
+			changed = append(changed, t.Ref)
 		}
 	}
 	return changed

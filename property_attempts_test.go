@@ -235,20 +235,26 @@ func (tr *trial) claimed(started <-chan *heldAttempt, types []string, n int) (be
 // drain runs a worker until nothing is due. Each task has a random outcome, and
 // succeeds if that makes it due again.
 func (tr *trial) drain() {
-	types, concurrency := tr.drawTypes(), tr.slots(drawOne(tr, "Concurrency", 1, 3))
+	tr.drainWith(tr.drawTypes(), tr.slots(drawOne(tr, "Concurrency", 1, 3)), func() {})
+}
+
+// drainWith is drain. It calls meanwhile once the worker has started all that it can at first.
+func (tr *trial) drainWith(types []string, concurrency int, meanwhile func()) {
 	// Drawn beforehand, since the order of the attempts is not the same each time.
 	outcomes := map[dueq.Ref]modelOutcome{}
 	for _, t := range tr.model.list(dueq.Filter{State: dueq.Waiting}) {
 		outcomes[t.Ref] = tr.drawOutcome()
 	}
 
-	stored := make(chan dueq.Event, 2*len(outcomes)+1)
+	stored := make(chan dueq.Event, 2*len(tr.model.tasks)+1)
 	cfg := tr.cfg
 	cfg.Observe = func(e dueq.Event) { stored <- e }
 	w, started := tr.worker(tr.open(cfg), concurrency, types)
 	stop := tr.run(w)
-	var running []*heldAttempt
-	for due := tr.model.due(types); len(due)+len(running) > 0; due = tr.model.due(types) {
+	due := tr.model.due(types)
+	running := tr.claimed(started, types, concurrency)
+	meanwhile()
+	for ; len(running)+len(tr.model.due(types)) > 0; due = tr.model.due(types) {
 		running = append(running, tr.claimed(started, types, concurrency-len(running))...)
 		h, t := running[0], tr.model.tasks[running[0].Ref]
 		running = running[1:]
@@ -258,6 +264,9 @@ func (tr *trial) drain() {
 		}
 		o := cmp.Or(outcomes[h.Ref], modelOutcome{Verdict: verdictSucceed})
 		delete(outcomes, h.Ref)
+		if t.stopping() {
+			receive(tr.test, h.ctx.Done())
+		}
 		h.outcome <- o
 		tr.model.end(t, o)
 		event := receive(tr.test, stored)

@@ -47,21 +47,21 @@ type graphTrial struct {
 func (tr *graphTrial) play() {
 	q, g, again := tr.queue, tr.graph, dueq.RerunOptions{EvenIfComplete: true}
 	rerun := func(ctx context.Context, ref dueq.Ref) error { return q.Rerun(ctx, ref, again) }
-	rerunMany := func(ctx context.Context, f dueq.Filter) (int, error) { return q.RerunMany(ctx, f, again) }
 	tr.Repeat(map[string]func(*rapid.T){
 		"":                  func(*rapid.T) { tr.compare() },
 		"Enqueue":           func(*rapid.T) { tr.enqueue() },
 		"EnqueueMany":       func(*rapid.T) { tr.enqueueMany() },
 		"EnqueueMany again": func(*rapid.T) { tr.enqueueMany() },
 		"Execute":           func(*rapid.T) { tr.execute() },
-		"drain":             func(*rapid.T) { tr.drain() },
+		"drain":             func(*rapid.T) { tr.drain(modelTypes, func() {}) },
 		"Cancel":            func(*rapid.T) { tr.apply(q.Cancel, g.cancel) },
 		"Delete":            func(*rapid.T) { tr.apply(q.Delete, g.delete) },
 		"MarkComplete":      func(*rapid.T) { tr.apply(q.MarkComplete, g.markComplete) },
 		"Rerun":             func(*rapid.T) { tr.apply(rerun, g.rerun) },
-		"RerunMany":         func(*rapid.T) { tr.applyMany(rerunMany, g.rerun) },
-		"CancelMany":        func(*rapid.T) { tr.applyMany(q.CancelMany, g.cancel) },
-		"DeleteMany":        func(*rapid.T) { tr.applyMany(q.DeleteMany, g.delete) },
+		"bulk":              func(*rapid.T) { tr.bulk(tr.ctx) },
+		"bulk again":        func(*rapid.T) { tr.bulk(tr.ctx) },
+		"drain, bulk":       func(*rapid.T) { tr.drainAroundBulk() },
+		"drain, bulk again": func(*rapid.T) { tr.drainAroundBulk() },
 	})
 	problems, err := q.Check(tr.ctx)
 	tr.is(err, nil)
@@ -115,27 +115,62 @@ func (tr *graphTrial) apply(onQueue func(context.Context, dueq.Ref) error, onMod
 	tr.is(onQueue(tr.ctx, ref), onModel(ref))
 }
 
-func (tr *graphTrial) applyMany(onQueue func(context.Context, dueq.Filter) (int, error), onModel func(dueq.Ref) error) {
-	f, want := dueq.Filter{Type: drawOne(tr.trial, "Type", "a", "a:b", "")}, 0
+// drawBulk returns a bulk operation, and what the model does to each task.
+func (tr *graphTrial) drawBulk() (onQueue bulkOperation, onModel func(dueq.Ref) error) {
+	q, g := tr.queue, tr.graph
+	switch drawOne(tr.trial, "operation", "Cancel", "Delete", "Rerun", "MarkComplete") {
+	case "Cancel":
+		return q.CancelMany, g.cancel
+	case "Delete":
+		return q.DeleteMany, g.delete
+	case "MarkComplete":
+		return q.MarkCompleteMany, func(ref dueq.Ref) error {
+			if g[ref].state == dueq.Complete {
+				return dueq.ErrWrongState
+			}
+			return g.markComplete(ref)
+		}
+	}
+	return func(ctx context.Context, f dueq.Filter) (int, error) {
+		return q.RerunMany(ctx, f, dueq.RerunOptions{EvenIfComplete: true})
+	}, g.rerun
+}
+
+func (tr *graphTrial) bulk(ctx context.Context) {
+	onQueue, onModel := tr.drawBulk()
+	f, want := dueq.Filter{
+		Type:  drawOne(tr.trial, "Type", "", "a", "a:b"),
+		State: drawOne(tr.trial, "State", 0, 0, 0, dueq.Waiting, dueq.Blocked),
+	}, 0
 	for _, ref := range tr.graph.refs(f) {
 		if onModel(ref) == nil {
 			want++
 		}
 	}
-	got, err := onQueue(tr.ctx, f)
+	tr.graph.release()
+	got, err := onQueue(ctx, f)
 	tr.is(err, nil)
 	tr.same("tasks changed", got, want)
 }
 
+// drainAroundBulk runs a bulk operation beside a worker for one type, so that tasks of the other still wait.
+func (tr *graphTrial) drainAroundBulk() {
+	handled := drawOne(tr.trial, "handled", modelTypes...)
+	tr.drain([]string{handled}, func() {
+		tr.compare()
+		tr.bulk(tr.lettingTheWorkerIn(func(stats *dueq.Stats) bool { return stats.Type(handled).Due == 0 }))
+	})
+}
+
 // worker returns one whose handlers report to started, and fail for the tasks that it has drawn.
-func (tr *graphTrial) worker() (w *dueq.Worker, fails map[dueq.Ref]bool, started <-chan dueq.Ref) {
+func (tr *graphTrial) worker(types []string) (w *dueq.Worker, fails map[dueq.Ref]bool, started <-chan dueq.Ref) {
 	w, err := dueq.NewWorker(tr.replica, dueq.WorkerConfig{Concurrency: 3, Lease: modelLease})
 	tr.is(err, nil)
 	fails, starts := map[dueq.Ref]bool{}, make(chan dueq.Ref, len(graphRefs))
 	for _, ref := range graphRefs {
 		fails[ref] = tr.drawRare("fails")
 	}
-	for _, taskType := range modelTypes {
+	for _, taskType := range types {
 		w.Handle(taskType, func(_ context.Context, a *dueq.Attempt) error {
 			if starts <- a.Ref; fails[a.Ref] {
 				return dueq.Permanent(errOnPurpose)
@@ -147,21 +182,32 @@ func (tr *graphTrial) worker() (w *dueq.Worker, fails map[dueq.Ref]bool, started
 }
 
 func (tr *graphTrial) execute() {
-	w, fails, _ := tr.worker()
+	w, fails, _ := tr.worker(modelTypes)
 	ref := tr.drawRef()
 	tr.is(errOf(w.Execute(tr.ctx, ref)), tr.graph.execute(ref, fails[ref]))
 }
 
-// drain runs a worker until nothing is left to run. No task may start before the model frees it.
-func (tr *graphTrial) drain() {
-	w, fails, started := tr.worker()
+// drain runs a worker until nothing is left for it, calls meanwhile, and does so again.
+func (tr *graphTrial) drain(types []string, meanwhile func()) {
+	w, fails, started := tr.worker(types)
 	ctx, stop := context.WithCancel(tr.ctx)
 	var call sync.WaitGroup
 	call.Go(func() { _ = w.Run(ctx) })
 	defer call.Wait()
 	defer stop()
 
-	for len(tr.graph.refs(dueq.Filter{State: dueq.Waiting})) > 0 {
+	tr.follow(types, started, fails)
+	meanwhile()
+	tr.follow(types, started, fails)
+	if len(started) > 0 {
+		tr.Fatalf("%v has started, and not in the model", <-started)
+	}
+}
+
+// follow runs in the model what a worker does. No task may start before the model frees it.
+func (tr *graphTrial) follow(types []string, started <-chan dueq.Ref, fails map[dueq.Ref]bool) {
+	handled := func(ref dueq.Ref) bool { return slices.Contains(types, ref.Type) }
+	for slices.ContainsFunc(tr.graph.refs(dueq.Filter{State: dueq.Waiting}), handled) {
 		ref := receive(tr.test, started)
 		if n := tr.graph[ref]; n == nil || n.state != dueq.Waiting {
 			tr.Fatalf("%v has started, and in the model is %+v", ref, n)

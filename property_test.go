@@ -124,6 +124,7 @@ func (tr *trial) actions() map[string]func(*rapid.T) {
 		"hold":        func() { tr.hold(tr.drawRef(dueq.Waiting)) },
 		"release":     tr.releaseAny,
 		"drain":       tr.drain,
+		"drain, bulk": tr.drainAroundBulk,
 		"shutdown":    tr.shutdown,
 		"outage":      tr.outage,
 
@@ -133,9 +134,7 @@ func (tr *trial) actions() map[string]func(*rapid.T) {
 		"Cancel":       func() { tr.apply(q.Cancel, m.cancel, dueq.Running) },
 		"MarkComplete": func() { tr.apply(q.MarkComplete, m.markComplete) },
 		"Delete":       func() { tr.apply(q.Delete, m.delete) },
-		"RerunMany":    tr.rerunMany,
-		"CancelMany":   func() { tr.applyMany(tr.drawFilter(), q.CancelMany, m.cancel) },
-		"DeleteMany":   func() { tr.applyMany(tr.drawFilter(), q.DeleteMany, m.delete) },
+		"bulk":         func() { tr.bulk(tr.ctx); tr.compareStats() },
 		"Pause":        func() { tr.applyScope(q.Pause, m.pause, "a", "a:b", "") },
 		"Resume":       func() { tr.applyScope(q.Resume, m.resume, "", "a", "a:b") },
 		"Compensate":   func() { tr.same("Report", tr.compensate(), dueq.Report{}) },
@@ -150,7 +149,7 @@ func (tr *trial) actions() map[string]func(*rapid.T) {
 		}
 	}
 	// Rapid draws names evenly, and the other actions need tasks in every state.
-	for _, name := range []string{"EnqueueMany", "Execute", "hold", "release", "drain", "Rerun", "Resume"} {
+	for _, name := range []string{"EnqueueMany", "Execute", "hold", "release", "drain", "Rerun", "Resume", "bulk", "drain, bulk"} {
 		wrapped[name+" again"] = wrapped[name]
 	}
 	return wrapped
@@ -237,14 +236,6 @@ func (tr *trial) apply(onQueue func(context.Context, dueq.Ref) error, onModel fu
 	tr.compareTask(ref)
 }
 
-func (tr *trial) applyMany(f dueq.Filter, onQueue func(context.Context, dueq.Filter) (int, error), onModel func(dueq.Ref) error) {
-	changed, err := onQueue(tr.ctx, f)
-	tr.is(err, nil)
-	tr.same("tasks changed", changed, tr.model.many(f, onModel))
-	tr.settle()
-	tr.compareStats()
-}
-
 func (tr *trial) applyScope(onQueue func(context.Context, dueq.Scope) error, onModel func(dueq.Scope), types ...string) {
 	scope := dueq.Scope{Type: drawOne(tr, "Type", types...)}
 	tr.is(onQueue(tr.ctx, scope), nil)
@@ -275,13 +266,6 @@ func (tr *trial) rerun() {
 	opts, onModel := tr.drawRerun(tr.drawLater())
 	onQueue := func(ctx context.Context, ref dueq.Ref) error { return tr.queue.Rerun(ctx, ref, opts) }
 	tr.apply(onQueue, onModel, dueq.Complete, dueq.Failed, dueq.Canceled, dueq.Ignored)
-}
-
-func (tr *trial) rerunMany() {
-	f := tr.drawFilter()
-	// The order of a bulk operation is not promised, and in a lane it would matter.
-	opts, onModel := tr.drawRerun(tr.drawLater() || slices.ContainsFunc(tr.model.list(f), (*modelTask).inLane))
-	tr.applyMany(f, func(ctx context.Context, f dueq.Filter) (int, error) { return tr.queue.RerunMany(ctx, f, opts) }, onModel)
 }
 
 func (tr *trial) compensate() dueq.Report {

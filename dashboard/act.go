@@ -1,13 +1,11 @@
 package dashboard
 
 import (
-	"cmp"
 	"context"
 	"net/http"
 	"net/url"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/dueq/dueq"
 	"github.com/dueq/dueq/internal/operate"
@@ -136,26 +134,18 @@ func (h *Handler) act(w http.ResponseWriter, r *http.Request) error {
 	})
 }
 
-func (h *Handler) actOnNamed(w http.ResponseWriter, r *http.Request, o order, opts dueq.RerunOptions) error {
-	if o.Verb.Name == "rerun" {
-		found, err := h.reader(r).get(r.Context(), o.Refs)
-		if err != nil {
-			return err
-		}
-		o.Refs = needsFirst(found)
+func (h *Handler) actOnNamed(w http.ResponseWriter, r *http.Request, o order, opts dueq.RerunOptions) (err error) {
+	action, changed := o.Verb.action(opts), 1
+	if len(o.Refs) == 1 {
+		// The refusal of a single task is an error that says why.
+		err = action.One(r.Context(), h.queue, o.Refs[0])
+	} else {
+		changed, err = action.Named(r.Context(), h.queue, o.Refs)
 	}
-	changed, start := 0, cmp.Or(opts.At, time.Now())
-	for i, ref := range o.Refs {
-		if opts.Over > 0 {
-			opts.At = start.Add(opts.Over / time.Duration(len(o.Refs)) * time.Duration(i))
-		}
-		if err := o.Verb.action(opts).One(r.Context(), h.queue, ref); err == nil {
-			changed++
-		} else if len(o.Refs) == 1 || !operate.Refused(err) {
-			return err
-		}
+	if err != nil {
+		return err
 	}
-	notice := operate.Counted(changed, "task") + " " + o.Verb.action(opts).Done + "."
+	notice := operate.Counted(changed, "task") + " " + action.Done + "."
 	if left := len(o.Refs) - changed; left > 0 {
 		notice += " " + operate.Number(left) + " passed over: gone, or in a state that does not allow it."
 	}
@@ -165,27 +155,4 @@ func (h *Handler) actOnNamed(w http.ResponseWriter, r *http.Request, o order, op
 	}
 	redirect(w, back.String(), notice)
 	return nil
-}
-
-// needsFirst puts each task after those that it needs. One that was rerun before them
-// would find them complete, and start at once.
-func needsFirst(tasks []sighting) (refs []dueq.Ref) {
-	unplaced := map[dueq.Ref]sighting{}
-	for _, s := range tasks {
-		unplaced[s.Ref] = s
-	}
-	var place func(dueq.Ref)
-	place = func(ref dueq.Ref) {
-		if s, found := unplaced[ref]; found {
-			delete(unplaced, ref)
-			for _, d := range s.dependencies() {
-				place(targetOf(d))
-			}
-			refs = append(refs, ref)
-		}
-	}
-	for _, s := range tasks {
-		place(s.Ref)
-	}
-	return refs
 }

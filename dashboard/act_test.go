@@ -13,6 +13,7 @@ import (
 	"github.com/dueq/dueq"
 	"github.com/dueq/dueq/internal/expect"
 	"github.com/dueq/dueq/internal/redistest"
+	"github.com/dueq/dueq/policy"
 )
 
 // standing says how a task is, in a word.
@@ -137,6 +138,24 @@ func TestSelectedTasksThatNeedEachOtherAreRerunInOrder(t *testing.T) {
 	})
 }
 
+func TestSelectedTasksAreRerunInOrderOfRegistration(t *testing.T) {
+	each(t, func(s *site) {
+		// They are listed newest first.
+		refs := s.enqueueN(3, dueq.Task{Type: "job", Policy: policy.Queue()})
+		for _, ref := range refs {
+			s.ok(s.Cancel(s.ctx, ref))
+		}
+		list := s.get("tasks")
+		unselected := s.enqueue(dueq.Task{Type: "job"})
+		s.ok(s.Cancel(s.ctx, unselected))
+		list.submit("Rerun…", list.boxes()...).submit("Rerun", "over", "3h").says("3 tasks rerun.")
+		for i, ref := range refs {
+			expect.Equal(s.t, "the offset of "+ref.ID, s.stored(ref).Due.Sub(s.stored(refs[0]).Due), time.Duration(i)*time.Hour)
+		}
+		expect.Equal(s.t, "the task that was not selected", s.stored(unselected).State, dueq.Canceled)
+	})
+}
+
 func TestABadOrderChangesNothing(t *testing.T) {
 	each(t, func(s *site) {
 		ref := s.enqueue(dueq.Task{Type: "job", ID: "7", Delay: time.Hour})
@@ -173,9 +192,9 @@ func TestABulkActionOutlivesItsRequestUntilItIsStopped(t *testing.T) {
 	t.Parallel()
 	server := redistest.Target(t)
 	direct, proxy := newSite(t, server.URL()), server.Proxy(t)
-	// A step of a bulk action takes tasks of one type.
-	direct.enqueueN(10, dueq.Task{Type: "first", Delay: time.Hour})
-	later := direct.enqueueN(90, dueq.Task{Type: "later", Delay: time.Hour})
+	// A step of a bulk action takes 200 tasks.
+	direct.enqueueN(200, dueq.Task{Type: "first", Delay: time.Hour})
+	later := direct.enqueueN(90, dueq.Task{Type: "first", ID: "later-", Delay: time.Hour})
 	// Redis is slow to answer the call that follows the first step.
 	var held atomic.Bool
 	reached, release := make(chan struct{}), make(chan struct{})
@@ -191,7 +210,7 @@ func TestABulkActionOutlivesItsRequestUntilItIsStopped(t *testing.T) {
 	})
 	s.post("act", "verb", "run-now", "scope", "all").says("Run now: under way")
 	<-reached
-	progress := s.get("").says("A bulk action is under way: 10 tasks made due so far.").follow("See its progress").says("10 tasks made due, of 100.")
+	progress := s.get("").says("A bulk action is under way: 200 tasks made due so far.").follow("See its progress").says("200 tasks made due, of 290.")
 	progress = progress.submit("Stop")
 	close(release)
 	progress.settled().says("Run now: stopped")

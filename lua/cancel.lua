@@ -2,11 +2,13 @@
 --
 -- (guard)
 -- (act)
---use act
+--use stages
 
 return act(function(task)
   if ENDED[task.state] then
     return task.state
+  elseif comes_later(task) then
+    return 'later'
   end
   cancel(task, 'canceled')
   return 'ok'

@@ -3,7 +3,7 @@
 --
 -- (guard)
 -- (act)
---use act
+--use stages
 --use create
 
 -- An empty envelope and a payload of nil, in msgpack.
@@ -25,6 +25,8 @@ end
 return act(function(task)
   if task.state == RUNNING then
     return task.state
+  elseif comes_later(task) then
+    return 'later'
   elseif task.state ~= COMPLETE then
     finish(task, COMPLETE, 'marked')
   end

@@ -2,15 +2,15 @@
 --
 -- (guard)
 -- even if complete  1 or 0
--- due               a time, or '' for now
--- step              the ms by which each target is due later than the one before
--- batch             '', or a name under which to put off asking for their dependencies
+-- plans             a word for each target: + if its dependencies are known to be met, else -,
+--                   and then its due time, or nothing for now
 -- (act)
 --use act
 
-local even_if_complete, due, step = argument() == '1', argument(), argument() + 0
-local batch = argument()
-due = due == '' and now or due + 0
+local even_if_complete, plans = argument() == '1', {}
+for met, due in string.gmatch(argument(), '([+-])(%d*)') do
+  plans[#plans + 1] = {met = met == '+', due = whole(due) or now}
+end
 
 return act(function(task, position)
   if not ENDED[task.state] or (task.state == COMPLETE and not even_if_complete) then
@@ -24,11 +24,11 @@ return act(function(task, position)
   end
   drop_parts(task, RESULT)
   task.attempts, task.started, task.since = 0, 0, now
-  local its_due = due + math.floor(step * (position - 1))
-  if marked(task, DEPENDENCIES) or marked(task, string.upper(DEPENDENCIES)) then
-    feature('dependencies').block(task, its_due, true, batch)
+  local plan = plans[position]
+  if not plan.met and (marked(task, DEPENDENCIES) or marked(task, string.upper(DEPENDENCIES))) then
+    feature('dependencies').block(task, plan.due, true, step.batch)
   else
-    admit(task, its_due, '')
+    admit(task, plan.due, '')
   end
   return 'ok'
 end)

@@ -94,6 +94,16 @@ func TestBulkActionsKeepToTheirFilters(t *testing.T) {
 	})
 }
 
+func TestRerunSpreadsTasksInOrderOfRegistration(t *testing.T) {
+	each(t, func(t *testing.T, sh shell) {
+		sh.queue(numbered("a", 3)...)
+		sh.ok("cancel -y --all")
+		sh.ok("rerun -y --all --at 2099-01-01T00:00:00Z --over 3h")
+		expect.Equal(t, "the tasks by due time", sh.listed(""), "1 2 3")
+		sh.ok("show a 3 --json").has("due_at", `"2099-01-01T02:00:00Z"`)
+	})
+}
+
 func TestABulkActionSaysWhenTasksRefuse(t *testing.T) {
 	each(t, func(_ *testing.T, sh shell) {
 		sh.queue(dueq.Task{Type: "a", Delay: time.Hour}, dueq.Task{Type: "b", Delay: time.Hour})

@@ -1,5 +1,5 @@
-// Package operate has what the command and the dashboard share. It uses only
-// dueq's public API.
+// Package operate has what the command and the dashboard share. But for
+// Action.Named, it uses only dueq's public API.
 package operate
 
 import (
@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/dueq/dueq"
+	"github.com/dueq/dueq/internal/bridge"
+	"github.com/dueq/dueq/internal/store"
 )
 
 // An Action is something that an operator does to one task, or to all that match a filter.
@@ -106,6 +108,12 @@ func (a Action) Count(ctx context.Context, q *dueq.Queue, f dueq.Filter) (total 
 // report how many it has changed so far, and returns that number, also after an error.
 func (a Action) Many(ctx context.Context, q *dueq.Queue, f dueq.Filter, report func(changed int)) (changed int, err error) {
 	return a.many(q, dueq.WithBulkReport(ctx, report), f)
+}
+
+// Named is Many for the tasks that refs name.
+func (a Action) Named(ctx context.Context, q *dueq.Queue, refs []dueq.Ref) (changed int, err error) {
+	named := Mapped(refs, func(ref dueq.Ref) store.Ref { return store.Ref(ref) })
+	return a.many(q, bridge.WithNamedTasks(ctx, named), dueq.Filter{})
 }
 
 // Refused says whether an error is a task's own refusal: it has gone, or is in the wrong state.

@@ -2,6 +2,8 @@ package store
 
 import (
 	"context"
+	"slices"
+	"strings"
 	"time"
 )
 
@@ -23,6 +25,7 @@ const (
 	OK         Answer = "ok"
 	Missing    Answer = "missing"
 	Changed    Answer = "changed"
+	Later      Answer = "later" // it belongs to a later Stage
 	Paused     Answer = "paused"
 	Foreign    Answer = "foreign" // not for this worker
 	Taken      Answer = "taken"   // its lane is, or its predecessor runs
@@ -38,11 +41,26 @@ type Action struct {
 // Reschedule makes a waiting task due at a time, or for the zero time now at the latest.
 func Reschedule(at time.Time) Action { return Action{rescheduleScript, []any{timeArg(at)}} }
 
-// Rerun makes ended tasks wait again, the first due at a time, or now for the
-// zero time, and each further one a step later. If batch is not empty, those with
-// dependencies stay Blocked until StartBatch, or for a minute.
-func Rerun(at time.Time, step time.Duration, evenIfComplete bool, batch string) Action {
-	return Action{rerunScript, []any{flag(evenIfComplete), timeArg(at), float64(step) / float64(time.Millisecond), batch}}
+// RerunPlan is how one task is rerun.
+type RerunPlan struct {
+	// Due is when, or zero for now.
+	Due time.Time
+	// Met says that its dependencies are, so that it need not ask for them.
+	Met bool
+}
+
+// Rerun makes ended tasks wait again, each by its own plan. In a bulk operation, those
+// that must ask for their dependencies stay Blocked until its Batch is started.
+func Rerun(evenIfComplete bool, plans ...RerunPlan) Action {
+	words := make([]string, len(plans))
+	for i, plan := range plans {
+		sign := "-"
+		if plan.Met {
+			sign = "+"
+		}
+		words[i] = sign + timeArg(plan.Due)
+	}
+	return Action{rerunScript, []any{flag(evenIfComplete), strings.Join(words, " ")}}
 }
 
 // Cancel cancels a task.
@@ -56,35 +74,27 @@ func Delete() Action { return Action{script: deleteScript} }
 
 // Act applies an action to the task that ref names.
 func (s *Store) Act(ctx context.Context, a Action, ref Ref) (Answer, error) {
-	answers, err := s.act(ctx, a, s.PartitionOf(ref), []any{ref.key(), ""})
+	answers, _, err := s.act(ctx, a, s.PartitionOf(ref), Step{}, "", []any{ref.key(), ""})
 	if err != nil {
 		return "", err
 	}
 	return answers[0], nil
 }
 
-// ActOnUnchanged applies an action to a batch of one partition's tasks, but not
-// to those that have changed since they were read.
-func (s *Store) ActOnUnchanged(ctx context.Context, a Action, tasks []*Task) ([]Answer, error) {
-	var targets []any
-	for _, t := range tasks {
-		targets = append(targets, t.Seq, t.text)
-	}
-	return s.act(ctx, a, tasks[0].Partition, targets)
-}
-
-func (s *Store) act(ctx context.Context, a Action, partition int, targets []any) ([]Answer, error) {
+// act returns an answer for each target, and whether the batch has jobs in the partition.
+func (s *Store) act(ctx context.Context, a Action, partition int, step Step, batch string, targets []any) ([]Answer, bool, error) {
 	answers := make([]Answer, len(targets)/2)
-	args := append(append(append([]any{}, a.args...), len(answers)), targets...)
+	args := slices.Concat(a.args, []any{int(step.Stage), batch, flag(step.InOrder), len(answers)}, targets)
 	reply, err := s.send(ctx, call{script: a.script, partition: partition, args: args})
 	if err != nil {
-		return nil, err
+		return nil, false, err
 	}
 	words := reply.words()
+	hasJobs := words.number() == 1
 	for i := range answers {
 		answers[i] = Answer(words.text())
 	}
-	return answers, nil
+	return answers, hasJobs, nil
 }
 
 // Scope is the tasks that a pause covers. An empty field covers all.

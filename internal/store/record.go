@@ -45,6 +45,7 @@ type Record struct {
 	Cause      string
 	Token      string
 	Behind     bool // its predecessor is still running
+	Awaited    bool // other tasks depend on it, or have
 
 	text string
 }
@@ -72,7 +73,8 @@ func parseRecord(text string) *Record {
 	}
 	_ = field() // since
 	r.Generation, r.Cause = number(), field()
-	r.Behind = strings.Contains(field(), "<")
+	marks := field()
+	r.Behind, r.Awaited = strings.Contains(marks, "<"), strings.Contains(marks, "+")
 	r.Token = field()
 	return r
 }

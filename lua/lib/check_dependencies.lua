@@ -53,7 +53,9 @@ local function check_outbox()
 end
 
 local function check_job()
-  if call('EXISTS', PREFIX .. 'jobs') == 0 then
+  -- The last member of a job that has been put off is its batch's timer.
+  local timer = call('ZRANGE', PREFIX .. 'job:' .. suffix, '-1', '-1')[1]
+  if call('EXISTS', PREFIX .. 'jobs') == 0 and not (timer and call('ZSCORE', TIMERS, timer)) then
     report('outbox', nil, 'no job will drain job:' .. suffix)
   end
 end

@@ -124,7 +124,7 @@ function workers.a(job, limit)
   return #needs / 2
 end
 
--- The job that starts the jobs which a bulk rerun has put off.
+-- The job that starts the jobs which a bulk operation has put off.
 function workers.b(batch, limit)
   local jobs = call_mending('LPOP', PREFIX .. 'batch:' .. batch, digits[limit]) or {}
   for _, job in ipairs(jobs) do
@@ -222,7 +222,6 @@ local function block(task, due, rerun, batch)
     start_job(job)
   else
     call('RPUSH', PREFIX .. 'batch:' .. batch, job)
-    set_timer('B' .. batch, now + 60 * 1000)
   end
 end
 
@@ -236,6 +235,10 @@ end
 
 local function release(task, classes)
   for class in string.gmatch(stored_key(task) and classes or '', '.') do
+    -- A bulk operation takes the edges, to release them at its end: see stages.lua.
+    if task.put_off then
+      task.put_off(class .. task.key)
+    end
     local name = set_apart(edges_key(class .. task.key))
     if name then
       start_job('r' .. name .. '\n' .. class .. task.key)

@@ -1,7 +1,7 @@
 -- One sorted set holds whatever must happen at a time without a free slot.
 --
 --   <seq>     the task's own timer
---   B<batch>  a bulk rerun that put off its tasks' dependencies has been given up
+--   B<batch>  a bulk operation that put off work on dependencies has been given up
 --   C<token>  a claim's lease runs out
 --   L<lane>   a lane has an arrival to decide for
 --   O, O:2    the outbox has not been relayed by whoever wrote it

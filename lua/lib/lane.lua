@@ -30,7 +30,9 @@ end)
 local function holders_among(fields, n)
   local seqs = {}
   for i = 1, #fields, n do
-    seqs[#seqs + 1] = find(fields[i], '^%d') and fields[i] or nil
+    if find(fields[i], '^%d') then
+      seqs[#seqs + 1] = fields[i]
+    end
   end
   return seqs
 end

@@ -1,6 +1,7 @@
 package codec
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -110,11 +111,15 @@ func (d *decoder) value(v reflect.Value, p *plan, quoted bool) error {
 		}
 	}
 
-	if p.usual.reads|p.json.reads != 0 {
+	switch {
+	case p.usual.reads|p.json.reads != 0:
 		d.pos = start
 		return d.byMethod(v, p, t.kind, quoted)
+	case p.kind == reflect.String || quotable(p.kind) && t.kind <= kindNegative: // most fields
+		return setScalar(v, p, t)
+	default:
+		return d.byKind(v, p, start, t, quoted)
 	}
-	return d.byKind(v, p, start, t, quoted)
 }
 
 // byKind decodes the value that begins with t, at start, without the methods of v.
@@ -242,13 +247,12 @@ func (d *decoder) fields(v reflect.Value, p *plan, count uint64) error {
 		names, otherNames = otherNames, names
 	}
 	for i := range count {
-		name := d.next()
-		if name.kind != kindString {
-			return fmt.Errorf("cannot decode a map with %s as a key into %s", name.kind, p.typ)
-		}
 		var f *field
-		if i < uint64(len(names.list)) && names.list[i].name == string(name.body) {
+		if i < uint64(len(names.list)) && bytes.HasPrefix(d.data[d.pos:], names.list[i].key) {
 			f = &names.list[i] // the usual case: the same type wrote the value
+			d.pos += len(f.key)
+		} else if name := d.next(); name.kind != kindString {
+			return fmt.Errorf("cannot decode a map with %s as a key into %s", name.kind, p.typ)
 		} else if f = names.named(name.body); f == nil && d.inJSON {
 			f = otherNames.named(name.body)
 		}

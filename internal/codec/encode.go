@@ -249,7 +249,7 @@ func (e *encoder) fields(v reflect.Value, p *plan, depth int) error {
 }
 
 func (e *encoder) field(v reflect.Value, f *field, depth int) error {
-	if err := e.wire.EncodeString(f.name); err != nil {
+	if _, err := e.Write(f.key); err != nil {
 		return err
 	}
 	start := len(e.buf)

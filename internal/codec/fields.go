@@ -6,11 +6,14 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+
+	"github.com/vmihailenco/msgpack/v5"
 )
 
 // field is a struct field that is stored, possibly one of an embedded struct.
 type field struct {
 	name  string
+	key   []byte // the name in msgpack
 	index []int
 	typ   reflect.Type
 	plan  *plan
@@ -43,6 +46,7 @@ func (begun planner) fieldsOf(t reflect.Type, tagOf func(reflect.StructTag) stri
 		}
 		if !hidden {
 			f.plan = begun.plan(f.typ)
+			f.key, _ = msgpack.Marshal(f.name)
 			s.list = append(s.list, f)
 		}
 	}

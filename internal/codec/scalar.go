@@ -126,7 +126,9 @@ func setNumber(v reflect.Value, t token) bool {
 // whole turns a float without a fraction into the integer that it equals, since
 // numbers that passed through JSON and an interface are all floats.
 func (t token) whole() token {
-	t = t.unspelled()
+	if t.kind == kindNumber {
+		t = t.unspelled()
+	}
 	switch f := t.float(); {
 	case t.kind != kindFloat || f != math.Trunc(f) || f < -(1<<63) || f >= 1<<64:
 		return t

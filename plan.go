@@ -206,7 +206,7 @@ func (p *plan) shown() Schedule {
 		t := &s.Tasks[i]
 		encoded, _ := t.Payload.(encodedPayload)
 		t.Payload = nil
-		_ = value(encoded).decode(&t.Payload)
+		_ = codec.DecodeExact(encoded, &t.Payload)
 		if text, ok := t.Payload.([]byte); ok && t.URL != "" {
 			t.Payload = json.RawMessage(text)
 		}

@@ -2,6 +2,7 @@ package dueq_test
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"reflect"
 	"slices"
@@ -355,5 +356,16 @@ func TestQuartzsOwnSpellingsFire(t *testing.T) {
 			expect.Equal(r.t, "Next", status.Next, want)
 		}
 		r.firesAt(calendarStart.AddDate(0, 0, 29), 2)
+	})
+}
+
+func TestAListedScheduleKeepsEveryDigitOfItsPayloads(t *testing.T) {
+	each(t, func(r *rig) {
+		const amounts = `[1.234567890123456789,19.90]`
+		s := r.setSchedule(dueq.Schedule{Name: "fees", Cron: "@yearly", Tasks: []dueq.Task{{Type: "fee", Payload: json.RawMessage(amounts)}, {Type: "bare"}}})
+		r.setSchedule(r.scheduleStatus(s.Name).Schedule)
+		tasks := r.scheduleStatus(s.Name).Tasks
+		expect.Equal(r.t, "the payload", string(must(json.Marshal(tasks[0].Payload))), amounts)
+		expect.Equal(r.t, "no payload", tasks[1].Payload, nil)
 	})
 }

@@ -26,7 +26,10 @@ func (q *Queue) FireSchedule(ctx context.Context, name string, at time.Time) err
 		// A tick that is still owed becomes the last once the schedule has fired or skipped it.
 		owed := !state.Next.IsZero() && !at.Before(state.Next)
 		k := tick{at: p.local(at), previous: p.cron.Prev(p.local(at)), kept: state.Kept, backfill: true, old: owed || !at.After(state.Last)}
-		k.arrived = q.deliverTicks(ctx, p)
+		// The tasks that it looks for may still be in the outbox, if this tick has fired or needs the one before.
+		if !at.After(later(state.Last, state.Backfilled)) || len(p.previousTickTargets()) > 0 {
+			k.arrived = q.deliverTicks(ctx, p)
+		}
 		err := q.findUnkept(ctx, p, &k)
 		if err == nil {
 			k.stored, err = q.findTick(ctx, p, at, p.namedTasks())

@@ -120,14 +120,10 @@ func TestARepeatedMessageRegistersNothingAgain(t *testing.T) {
 		r.ok(r.SetSchedule(r.ctx, s))
 		for n, stopped := 1, true; stopped; n++ {
 			tr := &transcript{}
-			tick := time.Date(1980+n, 1, 1, 0, 0, 0, 0, time.UTC)
-			stopped = r.stopAtCall(n, tr, func(q *dueq.Queue) error { return q.FireSchedule(r.ctx, s.Name, tick) })
-			// FireSchedule also calls the outbox before it fires the tick, and may have stopped there.
-			want := 2
-			if stopped && !r.scheduleStatus(s.Name).Last.Equal(tick) {
-				want = 0
-			}
-			expect.Equal(r.t, "registered", r.deleteMany(dueq.Filter{}), want)
+			stopped = r.stopAtCall(n, tr, func(q *dueq.Queue) error {
+				return q.FireSchedule(r.ctx, s.Name, time.Date(1980+n, 1, 1, 0, 0, 0, 0, time.UTC))
+			})
+			expect.Equal(r.t, "registered", r.deleteMany(dueq.Filter{}), 2)
 			tr.replay(r)
 			expect.Equal(r.t, "registered again", r.count(dueq.Filter{}), 0)
 		}

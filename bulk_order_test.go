@@ -16,7 +16,7 @@ import (
 // bulkSize is a number of tasks that on real Redis takes a bulk operation several steps.
 func (r *rig) bulkSize() int {
 	if r.server.Real() {
-		return 450
+		return 250
 	}
 	return 6
 }

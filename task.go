@@ -48,7 +48,7 @@ type Task struct {
 	// the task's identity, and usually empty.
 	ShardKey string
 
-	// Payload is stored as msgpack, honouring json tags.
+	// Payload is stored as msgpack, with json tags. Whatever encoding/json round-trips comes back equal.
 	Payload any
 	// Headers reach the handler as they are, up to 16 KiB in all.
 	Headers map[string]string

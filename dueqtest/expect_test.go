@@ -28,7 +28,7 @@ func TestATaskIsLikeItself(t *testing.T) {
 			DependsOn: []dueq.Dependency{{Type: "z", ID: "1", IfExists: true}, {Type: "a", ID: "1", AnyOutcome: true}},
 		},
 		{Type: "url", URL: "https://example.com", Payload: json.RawMessage(`{"b": 1.50, "a": "<"}`), Policy: policy.Queue()},
-		{Type: "at", RunAt: time.Now().Add(time.Hour), Payload: []int{}, Retention: dueq.Discard, DependsOn: dueq.Needs()},
+		{Type: "at", RunAt: time.Now().Add(time.Hour), Payload: []int{}, Retention: dueq.Discard, FailedRetention: time.Hour, DependsOn: dueq.Needs()},
 		{Type: "merge", Mode: dueq.Merge(time.Second), Payload: map[string]int{"a": 1, "b": 2, "c": 3}, RunAt: q.Now().Add(time.Hour)},
 		{Type: "collect", Mode: dueq.MergeBy("key", time.Second), Payload: "<a>"},
 		{Type: "update", Mode: dueq.Update("key").Within(time.Hour), Delay: 1500 * time.Microsecond},

@@ -109,6 +109,11 @@ func workWarnings(ctx context.Context, q *dueq.Queue) (warnings []warningJSON, e
 	if len(workers) == 0 {
 		warnings = append(warnings, warningJSON{Kind: "workers", Detail: "no worker is running, so no task runs and no schedule fires"})
 	}
+	for _, w := range workers {
+		if w.Stalled {
+			warnings = append(warnings, warningJSON{Kind: "workers", Detail: stalledText(w)})
+		}
+	}
 	schedules, err := q.Schedules(ctx)
 	for _, s := range schedules {
 		details := slices.Concat(operate.ScheduleFaults(s, workers), operate.CronWarnings(s.Cron))

@@ -45,7 +45,7 @@ func TestEverySettingAsAFlagAndAsAField(t *testing.T) {
 		s, err := q.Get(t.Context(), dueq.Ref{Type: "hook", ID: "1"})
 		expect.Equal(t, "Get's error", err, nil)
 		expect.Equal(t, "the delay", s.Due.Sub(s.CreatedAt).Round(time.Second), 5*time.Minute)
-		sh.ok("show hook 1 --json").has("url", `"https://example.com/x"`).has("retention", `"discard"`).has("failed_retention", `"2d"`)
+		sh.ok("show hook 1 --json").has("url", `"https://example.com/x"`).has("retention", `"discard"`).has("failed_retention", `"48h"`)
 		sh.ok("enqueue m --mode merge(1h)").prints("was created")
 		sh.ok("enqueue m --mode merge(1h)").prints("was merged")
 	})

@@ -29,7 +29,8 @@ func TestAStalledWorkerIsListedAsSuch(t *testing.T) {
 			time.Sleep(50 * time.Millisecond)
 		}
 		sh.ok("workers --json").has("stalled", "true").has("abandoned", "2").has("running", "0")
-		sh.ok("workers").prints("0/1, 2 abandoned, stalled").notes("Restart it")
+		sh.ok("workers").prints("0/1, 2 abandoned, stalled").notes("restart it")
+		sh.ok("doctor").prints("its handlers hang")
 		sh.ok("explain a next").prints("No worker can run it")
 	})
 }

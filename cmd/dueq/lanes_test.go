@@ -10,7 +10,7 @@ import (
 )
 
 func TestLanesListsAllOrFindsOneByItsKey(t *testing.T) {
-	each(t, func(t *testing.T, sh shell) {
+	each(t, func(_ *testing.T, sh shell) {
 		var tasks []dueq.Task
 		for i := range 2 * 110 {
 			tasks = append(tasks, dueq.Task{Type: "export", ID: strconv.Itoa(i), Policy: policy.Queue().Per("c" + strconv.Itoa(i/2))})

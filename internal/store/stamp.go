@@ -57,7 +57,7 @@ func (s *Store) reloadMeta(ctx context.Context) (*meta, error) {
 		stored, err = s.restoreMeta(ctx, known)
 	}
 	if err == nil && stored.partitions != known.partitions {
-		err = fmt.Errorf("%w: it has %d partitions, and the lost one had %d", ErrConflict, stored.partitions, known.partitions)
+		err = fmt.Errorf("%w: its number of partitions is %d, and that of the lost one was %d", ErrConflict, stored.partitions, known.partitions)
 	}
 	if errors.Is(err, ErrConflict) {
 		s.log.Error("dueq: another namespace has replaced the one that was opened, so the queue is closed; restart this process", "error", err)

@@ -2,6 +2,7 @@ package dueq_test
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"flag"
 	"fmt"
@@ -152,7 +153,14 @@ func (r *rig) storeEveryKindOfTask() {
 		{Type: "load", DependsOn: []dueq.Dependency{{Type: "extract"}, {Type: "load", PreviousTick: true}}},
 	}}))
 	r.ok(r.PauseSchedule(r.ctx, "nightly"))
+	r.ok(r.SetSchedule(r.ctx, dueq.Schedule{Name: "payday", Cron: "0 0 9 L-1W * ? 2099", Tasks: []dueq.Task{{Type: "pay", FailedRetention: time.Hour}}}))
 	r.ok(r.Pause(r.ctx, dueq.Scope{Type: "paused"}))
+
+	exact := []any{json.Number("1.234567890123456789"), json.Number("19.90"), time.Date(2027, 1, 1, 0, 0, 0, 0, time.FixedZone("", 9*3600))}
+	failing := r.enqueue(dueq.Task{Type: "failing", ID: "1", Payload: exact, MaxAttempts: 3, FailedRetention: century})
+	for range 3 {
+		r.failWith(failing, "an error that is long enough to be stored only once")
+	}
 
 	second, next := storedMergeBy, storedHolder
 	second.Payload, next.ID = 2, "next"
@@ -197,6 +205,9 @@ func (r *rig) contents() string {
 	settings := func(t dueq.Task) string {
 		text := fmt.Sprintln(t.Type, t.ID, t.ShardKey, t.Headers, t.Timeout, t.MaxAttempts, t.Backoff, t.Priority,
 			t.Retention, t.Mode, t.Policy, t.Executor, t.IgnoreAfter, t.URL)
+		if t.FailedRetention != 0 {
+			text += fmt.Sprintln("\tif failed, kept", t.FailedRetention)
+		}
 		for _, d := range t.DependsOn {
 			text += fmt.Sprintln("\tneeds", d.Type, d.ID, d.ShardKey, d.IfExists, d.AnyOutcome, d.PreviousTick)
 		}

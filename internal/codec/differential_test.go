@@ -11,6 +11,7 @@ import (
 	"net/netip"
 	"net/url"
 	"reflect"
+	"slices"
 	"testing"
 	"time"
 
@@ -69,6 +70,7 @@ var (
 	keyTypes = []reflect.Type{
 		reflect.TypeFor[string](), reflect.TypeFor[int](), reflect.TypeFor[uuid.UUID](), reflect.TypeFor[time.Time](),
 		reflect.TypeFor[cents](), reflect.TypeFor[packed](), reflect.TypeFor[json.Number](),
+		reflect.TypeFor[numberJSONToText](), reflect.TypeFor[stringJSONToText](), reflect.TypeFor[numberTextToJSON](), reflect.TypeFor[hiddenTextToBoth](),
 	}
 	tagNames   = []string{"", "", "", "a", "A", "F0", "Tied", "-"}
 	tagOptions = []string{"", "", ",omitempty", ",omitzero", ",string", ",string,omitempty"}
@@ -80,6 +82,9 @@ func pick[T any](g generator, from []T) T { return from[g.IntN(len(from))] }
 
 func (g generator) typ(depth int) reflect.Type {
 	if depth == 0 {
+		if g.IntN(4) == 0 {
+			return reflect.TypeOf(pick(g, pairings)).Elem()
+		}
 		return reflect.TypeOf(pick(g, leaves)).Elem()
 	}
 	switch inner := g.IntN(depth); g.IntN(8) {
@@ -110,7 +115,7 @@ func (g generator) typ(depth int) reflect.Type {
 }
 
 func (g generator) value(t reflect.Type) reflect.Value {
-	for _, leaf := range leaves {
+	for _, leaf := range slices.Concat(leaves, pairings) {
 		if values := reflect.ValueOf(leaf); values.Type().Elem() == t {
 			return values.Index(g.IntN(values.Len()))
 		}
@@ -183,6 +188,27 @@ func TestWhatEncodingJSONRoundTripsComesBackEqual(t *testing.T) {
 	if compared < seeds*8/10 {
 		t.Errorf("only %d of %d values were compared", compared, seeds)
 	}
+}
+
+func TestEveryPairingOfMethodsComesBackEqual(t *testing.T) {
+	for _, values := range pairings {
+		byJSON, text, err := throughJSON(pointerTo(values))
+		if err != nil || !reflect.DeepEqual(byJSON, pointerTo(values)) {
+			t.Fatalf("encoding/json does not round-trip %T: %v", values, err)
+		}
+		for _, sent := range []any{values, json.RawMessage(text)} {
+			got := reflect.New(reflect.TypeOf(values)).Interface()
+			if err := codec.Decode(encode(t, sent), got); err != nil || !reflect.DeepEqual(got, byJSON) {
+				t.Errorf("%T sent as %T: got %v, %v", values, sent, got, err)
+			}
+		}
+	}
+}
+
+func pointerTo(v any) any {
+	p := reflect.New(reflect.TypeOf(v))
+	p.Elem().Set(reflect.ValueOf(v))
+	return p.Interface()
 }
 
 // differsInUntypedIntegers excuses JSON's 3, which reaches an empty interface as an int64.

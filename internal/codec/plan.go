@@ -122,7 +122,9 @@ func (p *plan) findHooks() {
 	if p.usual.writes == 0 {
 		p.onTrial = p.json.writes != 0 && p.json.reads != 0
 	} else {
-		p.onTrial = len(p.promoters) > 0 || p.usual.writes != p.json.writes && p.usual.writes&msgpackHooks == 0
+		// encoding/json gives even the text of MarshalText to UnmarshalJSON.
+		asJSON := p.usual.writes == p.json.writes && (p.usual.writes == hookJSON || p.json.reads&hookJSON == 0)
+		p.onTrial = len(p.promoters) > 0 || !asJSON && p.usual.writes&msgpackHooks == 0
 	}
 }
 

@@ -20,7 +20,7 @@ func (r *rules) hookFor(k kind) hooks {
 		return hookMsgpack
 	case k == kindBinary && r.reads&hookBinary != 0:
 		return hookBinary
-	case k == kindString && r.reads&hookText != 0 && r.writes != hookJSON:
+	case k == kindString && r.reads&hookText != 0 && r.writes&r.reads != hookJSON:
 		return hookText
 	default:
 		return r.reads & hookJSON

@@ -126,14 +126,19 @@ func TestMustExistDoesNotCreateALostNamespace(t *testing.T) {
 }
 
 func TestALostRecordIsRestoredFromThePartitions(t *testing.T) {
-	eachWith(t, sixteenPartitions, func(r *rig) {
-		ref := r.enqueue(dueq.Task{Type: "job"})
-		key := r.idempotencyKeyOf(ref)
-		r.lose("*:meta")
-		newcomer, log := r.logged()
-		log.mentions(r.t, "restores it from the partitions")
-		expect.Equal(r.t, "the IdempotencyKey", newcomer.idempotencyKeyOf(ref), key)
-	})
+	t.Parallel()
+	for _, partitions := range []int{1, 5, 16, 64} {
+		t.Run(fmt.Sprint(partitions, " partitions"), func(t *testing.T) {
+			eachWith(t, dueq.Config{Partitions: partitions}, func(r *rig) {
+				ref := r.enqueue(dueq.Task{Type: "job"})
+				key := r.idempotencyKeyOf(ref)
+				r.lose("*:meta")
+				newcomer, log := r.logged()
+				log.mentions(r.t, "restores it from the partitions")
+				expect.Equal(r.t, "the IdempotencyKey", newcomer.idempotencyKeyOf(ref), key)
+			})
+		})
+	}
 }
 
 func TestALostPartitionIsLogged(t *testing.T) {
@@ -217,6 +222,25 @@ func TestALostDependencyIsMetByAbsenceOnlyWithIfExists(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestARerunWhoseQuestionIsLostNeedsNoAbsentTask(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, redistest.Real(t), sixteenPartitions)
+	r.enqueueAll(needing(upstream), needing(downstream, upstream))
+	r.runsThrough(upstream)
+	r.released(downstream)
+	r.ok(r.Cancel(r.ctx, downstream))
+	r.ok(r.Delete(r.ctx, upstream))
+
+	remote, proxy := r.behindProxy(dueq.Config{})
+	byProxy("ERR no relay", callsScript("relay"))(r, proxy)
+	r.ok(remote.Rerun(r.ctx, downstream, dueq.RerunOptions{}))
+	r.ok(remote.Close())
+	r.lose("*:outbox*")
+	expect.Equal(t, "the state", r.get(downstream).State, dueq.Blocked)
+	r.compensateOnce()
+	r.released(downstream)
 }
 
 func TestCompensateMendsEveryNeedOfATaskWithMany(t *testing.T) {

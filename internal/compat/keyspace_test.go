@@ -53,7 +53,12 @@ func (n *namespace) read(key string) string {
 	case "string":
 		content, err = n.rdb.Get(ctx, key).Result()
 	case "hash":
-		content, err = n.rdb.HGetAll(ctx, key).Result()
+		var fields map[string]string
+		fields, err = n.rdb.HGetAll(ctx, key).Result()
+		// The current code stamps a partition at its first call there, whatever comes of that.
+		if content = fields; strings.HasSuffix(key, "}:counters") {
+			delete(fields, "stamp")
+		}
 	case "set":
 		content, err = n.rdb.SMembersMap(ctx, key).Result()
 	case "zset":

@@ -27,6 +27,8 @@ type LostNeed struct {
 	Task   Ref
 	Target Dependency
 	need   need
+	// metIfAbsent holds for IfExists, and for every dependency of a task that is rerun.
+	metIfAbsent bool
 }
 
 // Audited is the result of an audit.
@@ -171,7 +173,7 @@ func (s *Store) stillUnmet(ctx context.Context, needs []need) (lost []LostNeed, 
 	for i, task := range tasks {
 		if n := needs[i]; unmet[i].Err() == nil && task != nil && task.State == Blocked && task.Token == n.token {
 			target, _ := parseNeed(n.text)
-			lost = append(lost, LostNeed{task.Ref, target, n})
+			lost = append(lost, LostNeed{task.Ref, target, n, target.IfExists || task.Rerun})
 		}
 	}
 	return lost, err
@@ -182,7 +184,7 @@ func (s *Store) AskAgain(ctx context.Context, lost []LostNeed) error {
 	needs, questions := make([]need, len(lost)), make([]Message, len(lost))
 	for i, l := range lost {
 		absent := "-"
-		if l.Target.IfExists {
+		if l.metIfAbsent {
 			absent = "+"
 		}
 		needs[i], questions[i] = l.need, Message{l.need.to, "a" + absent + l.need.edge() + "\n" + l.need.text}

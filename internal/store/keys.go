@@ -76,9 +76,13 @@ func escape(name string) string {
 func partitionPrefixes(namespace string, count int) []string {
 	prefixes := make([]string, count)
 	for i := range prefixes {
-		prefixes[i] = namespace + "{" + tagOf(i, (2*i+1)*clusterSlots/(2*count)) + "}:"
+		prefixes[i] = partitionPrefix(namespace, i, count)
 	}
 	return prefixes
+}
+
+func partitionPrefix(namespace string, partition, count int) string {
+	return namespace + "{" + tagOf(partition, (2*partition+1)*clusterSlots/(2*count)) + "}:"
 }
 
 // tags spares each Open the search for salts, which takes milliseconds on a Cluster.

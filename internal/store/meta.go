@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strconv"
 
 	"github.com/redis/go-redis/v9"
@@ -80,14 +79,17 @@ func (s *Store) create(ctx context.Context, partitions int) (*meta, error) {
 		usual = clusterPartitions
 	}
 	partitions = cmp.Or(partitions, usual)
-	surviving, err := s.metaFromStamps(ctx, slices.Compact([]int{partitions, usual, clusterPartitions}))
+	surviving, err := s.metaFromStamps(ctx, partitions)
 	if err != nil {
 		return nil, err
 	}
 	mine := cmp.Or(surviving, newMeta(Format, partitions, RandomID(10)))
-	stored, _, err := s.writeMeta(ctx, mine)
+	stored, first, err := s.writeMeta(ctx, mine)
 	if err != nil || *stored != *mine {
 		return stored, err
+	}
+	if first && surviving != nil {
+		s.log.Error("dueq: Redis has lost the namespace's record, so this process restores it from the partitions")
 	}
 	// With the counters in place, an empty namespace always has the same keys.
 	_, err = s.shared.Pipelined(ctx, func(pipe redis.Pipeliner) error {

@@ -46,6 +46,7 @@ type Record struct {
 	Token      string
 	Behind     bool // its predecessor is still running
 	Awaited    bool // other tasks depend on it, or have
+	Rerun      bool // it is Blocked, and a rerun has made it so
 
 	text string
 }
@@ -71,7 +72,8 @@ func parseRecord(text string) *Record {
 	if started := number(); started != 0 {
 		r.Started = time.UnixMilli(started)
 	}
-	_ = field() // since
+	since := number()
+	r.Rerun = r.State == Blocked && since != 0
 	r.Generation, r.Cause = number(), field()
 	marks := field()
 	r.Behind, r.Awaited = strings.Contains(marks, "<"), strings.Contains(marks, "+")

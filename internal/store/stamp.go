@@ -89,24 +89,29 @@ func (s *Store) restoreMeta(ctx context.Context, lost *meta) (*meta, error) {
 	return stored, nil
 }
 
-// metaFromStamps returns the record of a namespace that has one of some numbers of partitions,
-// if any of those is left, as when one master of a Cluster has lost its data. Otherwise it returns nil.
-func (s *Store) metaFromStamps(ctx context.Context, counts []int) (*meta, error) {
-	for _, count := range counts {
-		replies, err := s.reader.Pipelined(ctx, func(pipe redis.Pipeliner) error {
-			for _, prefix := range partitionPrefixes(s.prefix, count) {
-				pipe.HMGet(ctx, prefix+"counters", "stamp")
-			}
-			return nil
-		})
-		if err != nil {
-			return nil, err
+// metaFromStamps returns the record of a namespace whose first or last partition is left, as
+// when one master of a Cluster has lost its data. Otherwise it returns nil. The names of the
+// partitions depend on their number, so it tries the one that is given and then the likely ones.
+func (s *Store) metaFromStamps(ctx context.Context, count int) (*meta, error) {
+	counts := []int{count}
+	for n := 1; n <= MaxPartitions; n++ {
+		if powerOfTwo := n&(n-1) == 0; n <= 32 || powerOfTwo {
+			counts = append(counts, n)
 		}
-		for _, fields := range replies {
-			if words := newReply(fields.(*redis.SliceCmd).Val()).words(); words.more() {
-				s.log.Error("dueq: Redis has lost the namespace's record, so this process restores it from the partitions")
-				return newMeta(int(words.number()), count, words.text()), nil
-			}
+	}
+	replies, err := s.reader.Pipelined(ctx, func(pipe redis.Pipeliner) error {
+		for _, n := range counts {
+			pipe.HMGet(ctx, partitionPrefix(s.prefix, 0, n)+"counters", "stamp")
+			pipe.HMGet(ctx, partitionPrefix(s.prefix, n-1, n)+"counters", "stamp")
+		}
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	for i, fields := range replies {
+		if words := newReply(fields.(*redis.SliceCmd).Val()).words(); words.more() {
+			return newMeta(int(words.number()), counts[i/2], words.text()), nil
 		}
 	}
 	return nil, nil

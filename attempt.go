@@ -49,7 +49,8 @@ func (a *Attempt) PayloadJSON() ([]byte, error) {
 }
 
 // Checkpoint stores v for later attempts to go on from. It returns ErrLeaseLost
-// if the task has passed to another owner.
+// if the task has passed to another owner. While Redis is down it waits, until ctx
+// ends or for a minute at most.
 func (a *Attempt) Checkpoint(ctx context.Context, v any) error {
 	encoded, err := a.encode("checkpoint", v)
 	if err == nil {
@@ -78,7 +79,7 @@ func (a *Attempt) LastCheckpoint(v any) (bool, error) {
 }
 
 // SetProgress stores how far the task has come, for its Status. A total of 0
-// means that it is unknown. Like Checkpoint, it may return ErrLeaseLost.
+// means that it is unknown. Like Checkpoint, it waits for Redis and may return ErrLeaseLost.
 func (a *Attempt) SetProgress(ctx context.Context, done, total int64) error {
 	var err error
 	if done < 0 || total < 0 {

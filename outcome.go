@@ -74,10 +74,9 @@ type ending struct {
 	err error
 	ran time.Duration
 	// execution is nil for an attempt that this process did not start.
-	execution *execution
-	place     int // in its claim
-	// rejections counts the calls with it that Redis has answered with an error.
-	rejections int
+	execution  *execution
+	place      int // in its claim
+	rejections rejections
 }
 
 // judge decides what an attempt's error means for its task.

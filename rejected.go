@@ -7,8 +7,30 @@ import (
 	"github.com/dueq/dueq/internal/store"
 )
 
-// maxRejections is how often a script may fail on an outcome's own data before the outcome is given up.
-const maxRejections = 5
+const (
+	// maxBadData is how often a script may fail on an outcome's own data before the outcome is given up.
+	maxBadData = 5
+	// maxRejectedLeases is for how many Leases an outcome is resent after any other error. Its lease
+	// is renewed meanwhile, so without a limit one that a proxy never passes would run for ever.
+	maxRejectedLeases = 10
+)
+
+// rejections is what an outcome has met when it was resent alone.
+type rejections struct {
+	first   time.Time
+	badData int
+}
+
+// add notes an error, and reports whether it is time to give the outcome up.
+func (r *rejections) add(err error, lease time.Duration) (giveUp bool) {
+	if r.first.IsZero() {
+		r.first = time.Now()
+	}
+	if store.IsBadData(err) {
+		r.badData++
+	}
+	return r.badData >= maxBadData || time.Since(r.first)/maxRejectedLeases >= lease
+}
 
 // rejectedOutcomes are the outcomes of calls that Redis has answered with an error other than
 // an outage. Any one of them may have caused it, so they are resent one at a time, between
@@ -34,9 +56,8 @@ func (p *pump) resendRejected(now time.Time) bool {
 	return r.resending
 }
 
-// reject sets aside the first n unstored outcomes, which Redis has answered with err. It gives
-// an outcome up only if scripts keep failing on its data. Its lease then runs out, and its
-// task is recovered.
+// reject sets aside the first n unstored outcomes, which Redis has answered with err. If it
+// gives one up, its lease runs out and its task is recovered.
 func (p *pump) reject(n int, err error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -45,12 +66,8 @@ func (p *pump) reject(n int, err error) {
 	p.unstored, p.claiming = p.unstored[n:], false
 	if r.resending {
 		r.resending, r.retryAt = false, time.Now().Add(store.PollInterval)
-		o := &outcomes[0]
-		if store.IsBadData(err) {
-			o.rejections++
-		}
-		if o.rejections >= maxRejections {
-			p.queue.log.Error("dueq: gave up an outcome on which Redis's script keeps failing", append(logTask(o.Task), "error", err)...)
+		if o := &outcomes[0]; o.rejections.add(err, p.cfg.Lease) {
+			p.queue.log.Error("dueq: gave up an outcome that Redis keeps rejecting", append(logTask(o.Task), "error", err)...)
 			if o.execution != nil {
 				o.execution.release()
 			}

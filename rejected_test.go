@@ -2,6 +2,8 @@ package dueq_test
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"net"
 	"os"
 	"strings"
@@ -185,20 +187,54 @@ func TestExecuteOutlastsARefusal(t *testing.T) {
 	})
 }
 
-func TestAnOutcomeThatRedisRejectsHoldsUpNoOtherTask(t *testing.T) {
+func TestACheckpointOutlastsARefusal(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, redistest.Real(t), onePartition)
+	ref := r.enqueue(dueq.Task{Type: "job", MaxAttempts: 1})
+	r.work(dueq.WorkerConfig{Lease: time.Minute}, func(ctx context.Context, a *dueq.Attempt) error {
+		r.command("config", "set", "min-replicas-to-write", 1)
+		saved := make(chan error, 2)
+		go func() { saved <- a.Checkpoint(ctx, "halfway") }()
+		go func() { saved <- a.SetProgress(ctx, 1, 2) }()
+		// These outlast the time for which another call is resent.
+		for range 2 {
+			wantWords(t, fmt.Sprint(errOf(r.Enqueue(ctx, dueq.Task{Type: "other"}))), "NOREPLICAS")
+		}
+		r.command("config", "set", "min-replicas-to-write", 0)
+		return errors.Join(<-saved, <-saved)
+	}, "job")
+	r.completedOnce(ref)
+}
+
+// dislikeOneResult runs a worker behind a proxy that rejects the result of one task, until end is called.
+func (r *rig) dislikeOneResult(disliked dueq.Ref, cfg dueq.WorkerConfig) (end func()) {
 	remote, proxy := r.behindProxy(dueq.Config{})
-	end := byProxy("ERR this proxy dislikes the request", func(args []string) bool {
+	end = byProxy("ERR this proxy dislikes the request", func(args []string) bool {
 		return strings.Contains(strings.Join(args, " "), "disliked")
 	})(r, proxy)
-	refs := r.enqueueN(20, dueq.Task{Type: "job"})
-	remote.work(dueq.WorkerConfig{Concurrency: 5}, func(_ context.Context, a *dueq.Attempt) error {
-		if a.Ref == refs[0] {
+	remote.work(cfg, func(_ context.Context, a *dueq.Attempt) error {
+		if a.Ref == disliked {
 			return a.SetResult("disliked")
 		}
 		return nil
 	}, "job")
+	return end
+}
+
+func TestAnOutcomeThatIsAlwaysRejectedEndsAsALostLease(t *testing.T) {
+	t.Parallel()
+	skipIfShort(t)
+	r := newRig(t, redistest.Real(t), onePartition)
+	ref := r.enqueue(dueq.Task{Type: "job", MaxAttempts: 1})
+	r.dislikeOneResult(ref, dueq.WorkerConfig{Lease: time.Second})
+	expect.Equal(t, "the cause", r.await(ref, dueq.Failed).Cause, dueq.CauseLost)
+}
+
+func TestAnOutcomeThatRedisRejectsHoldsUpNoOtherTask(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, redistest.Real(t), onePartition)
+	refs := r.enqueueN(20, dueq.Task{Type: "job"})
+	end := r.dislikeOneResult(refs[0], dueq.WorkerConfig{Concurrency: 5})
 	for _, ref := range refs[1:] {
 		r.completedOnce(ref)
 	}

@@ -138,7 +138,9 @@ func (s *Store) Renew(ctx context.Context, tasks []*Task, lease time.Duration) (
 
 // Save stores a part of a running task, and says whether the caller still owns it.
 func (s *Store) Save(ctx context.Context, t *Task, part Part, value []byte) (owned bool, err error) {
-	reply, err := s.send(ctx, call{script: saveScript, partition: t.Partition, args: []any{t.Token, t.Seq, string(part), value}})
+	// A handler would return the error, so an outage that its lease survives would cost the attempt.
+	insist := func(error) {}
+	reply, err := s.send(ctx, call{script: saveScript, partition: t.Partition, args: []any{t.Token, t.Seq, string(part), value}, insist: insist})
 	return err == nil && Answer(reply.text()) == OK, err
 }
 

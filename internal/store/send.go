@@ -95,7 +95,8 @@ type call struct {
 	inlineUntil time.Time
 	// insist resends it through an outage, and hears of each failure.
 	insist func(error)
-	// precious resends it after an unknown error too.
+	// precious resends it after any error but bad data, for as long as its context lasts. That
+	// may outlast the guard, so it is only for a script that a claim's token fences as well.
 	precious bool
 	// fragile keeps it from being resent through an outage, because its arguments came from
 	// Redis and a restart may have undone what they say.
@@ -169,6 +170,7 @@ func (s *Store) resend(ctx context.Context, c call) (*reply, error) {
 			return nil, ctx.Err()
 		case c.fragile && IsOutage(err) && !hasPrefix(err, slotMoving...):
 			return nil, fmt.Errorf("%w: %w", errInterrupted, err)
+		case c.precious && !IsBadData(err):
 		case time.Since(since) >= allowed || time.Since(began) >= resendWindow:
 			return nil, err
 		case c.insist != nil:
@@ -235,8 +237,6 @@ func (c call) resendFor(err error) time.Duration {
 		return resendWindow
 	case errors.Is(err, errNotReplicated):
 		return replicaPatience
-	case c.precious && !IsBadData(err):
-		return resendWindow
 	case !IsOutage(err):
 		return 0
 	case c.insist != nil:

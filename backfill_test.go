@@ -7,6 +7,7 @@ import (
 
 	"github.com/dueq/dueq"
 	"github.com/dueq/dueq/internal/expect"
+	"github.com/dueq/dueq/internal/redistest"
 )
 
 func (r *rig) backfill(s dueq.Schedule, ticks ...time.Time) {
@@ -67,6 +68,76 @@ func TestALiveTickWaitsForABackfilledOneThatItsScheduleSkipped(t *testing.T) {
 	}
 }
 
+func TestAnOverdueTickThatWasBackfilledFiresOnce(t *testing.T) {
+	t.Parallel()
+	for _, catchUp := range []dueq.CatchUp{dueq.CatchUpAll, dueq.CatchUpLatest, dueq.CatchUpNone} {
+		t.Run(catchUp.String(), func(t *testing.T) {
+			onCalendar(t, func(r *rig) {
+				s := r.setSchedule(dueq.Schedule{Name: "hourly", Cron: "@hourly", CatchUp: catchUp, Tasks: []dueq.Task{
+					{Type: "report", Retention: dueq.Discard, IgnoreAfter: time.Minute},
+					{Type: "merged", Mode: dueq.Update("key")},
+				}})
+				r.advanceTo(hourTick(3).Add(time.Second))
+				for n := 1; n <= 3; n++ {
+					r.backfill(s, hourTick(n))
+					r.hasTicks("report", hourTick(n))
+					r.completeTick(s, hourTick(n), "report")
+					expect.Equal(r.t, "the tasks with a Mode", must(r.DeleteMany(r.ctx, dueq.Filter{Type: "merged"})), 1)
+				}
+				r.firesAt(hourTick(3).Add(time.Minute/2), 0)
+				expect.Equal(r.t, "the tasks", r.count(dueq.Filter{}), 0)
+				r.firesAt(hourTick(4), 1)
+			})
+		})
+	}
+}
+
+func TestABackfillWaitsForTheOverdueTicksBeforeIt(t *testing.T) {
+	onCalendar(t, func(r *rig) {
+		s := r.setSchedule(chainedBatch("@hourly", 0))
+		r.advanceTo(hourTick(4).Add(time.Second))
+		r.backfill(s, hourTick(3))
+		r.hasTicks("prepare", hourTick(1), hourTick(2), hourTick(3))
+		r.firesAt(hourTick(5), 2)
+		for n := 1; n <= 4; n++ {
+			r.tickIs(s, "prepare", hourTick(n+1), dueq.Blocked)
+			r.completeTick(s, hourTick(n), "prepare")
+		}
+		r.tickIs(s, "prepare", hourTick(5), dueq.Waiting)
+	})
+}
+
+func TestABackfillSkipsMissedTicksAsCatchUpSaysAndKeepsTheChain(t *testing.T) {
+	onCalendar(t, func(r *rig) {
+		s := chainedBatch("@hourly", 0)
+		s.CatchUp = dueq.CatchUpLatest
+		r.setSchedule(s)
+		r.firesAt(hourTick(1), 1)
+		r.advanceTo(hourTick(5).Add(10 * time.Minute))
+		r.backfill(s, hourTick(3))
+		r.firesAt(hourTick(5).Add(11*time.Minute), 1)
+		r.hasTicks("prepare", hourTick(1), hourTick(3), hourTick(5))
+		for n := 1; n <= 3; n += 2 {
+			r.tickIs(s, "prepare", hourTick(n+2), dueq.Blocked)
+			r.completeTick(s, hourTick(n), "prepare")
+		}
+	})
+}
+
+func TestABackfillCatchesUpOnMoreTicksThanOneScriptTakes(t *testing.T) {
+	t.Parallel()
+	const ticks = 300
+	r := newRig(t, redistest.Mini(t), onePartition)
+	r.advanceTo(calendarStart.Add(10 * time.Minute))
+	s := hourlyReport()
+	s.CatchUp = dueq.CatchUpAll
+	r.setSchedule(s)
+	r.advanceTo(hourTick(ticks).Add(time.Second))
+	r.backfill(s, hourTick(ticks))
+	expect.Equal(t, "the tasks", r.count(dueq.Filter{}), ticks)
+	expect.Equal(t, "Next", r.scheduleStatus(s.Name).Next, hourTick(ticks+1))
+}
+
 func TestAChainHoldsWhenItsScheduleIsDeletedAndSetAgain(t *testing.T) {
 	onCalendar(t, func(r *rig) {
 		old := r.setSchedule(chainedBatch("@hourly", 0))
@@ -117,13 +188,13 @@ func TestABackfillInAnotherZoneJoinsTheTasksThatExist(t *testing.T) {
 	})
 }
 
-func TestAnOwedTickThatWasBackfilledDoesNotFireAgainInAnotherZone(t *testing.T) {
+func TestAnOverdueTickThatWasBackfilledDoesNotFireAgainInAnotherZone(t *testing.T) {
 	onCalendar(t, func(r *rig) {
 		old := r.setSchedule(chainedBatch("@hourly", 0))
 		r.advanceTo(hourTick(2).Add(time.Second))
 		r.backfill(old, hourTick(1), hourTick(2))
 		s := r.setSchedule(inZone(old, "Asia/Shanghai"))
-		r.firesAt(hourTick(3), 3)
+		r.firesAt(hourTick(3), 1)
 		r.hasTicks("prepare", hourTick(1), hourTick(2), hourTick(3))
 		r.tickIs(s, "prepare", hourTick(3), dueq.Blocked)
 		r.completeTick(old, hourTick(1), "prepare")

@@ -1,6 +1,7 @@
 package dueq
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -43,13 +44,23 @@ func isolate(f func()) <-chan error {
 
 // A watchdog limits the wait for an isolated call. The call arms it before the
 // application's code, and disarms it before work of its own, such as a call to Redis.
+// The zero value sets no limit.
 type watchdog struct {
 	timer    *time.Timer
 	patience time.Duration
 }
 
-func (w watchdog) arm()    { w.timer.Reset(w.patience) }
-func (w watchdog) disarm() { w.timer.Stop() }
+func (w watchdog) arm() {
+	if w.timer != nil {
+		w.timer.Reset(w.patience)
+	}
+}
+
+func (w watchdog) disarm() {
+	if w.timer != nil {
+		w.timer.Stop()
+	}
+}
 
 // A callGuard makes isolated calls, and leaves those that are overdue to finish in the
 // background. Its zero value is ready to use, and it is safe for concurrent use.
@@ -60,9 +71,9 @@ type callGuard struct {
 	total   int
 }
 
-// watch calls f, and waits until it ends or its watchdog runs out. After an error the caller
-// must not read what f writes, since f may still be running.
-func (g *callGuard) watch(key string, f func(watchdog)) error {
+// watch calls f, and waits until it ends, its watchdog runs out or ctx ends. After an error the
+// caller must not read what f writes, since f may still be running. If it is, late hears how it ends.
+func (g *callGuard) watch(ctx context.Context, key string, f func(watchdog), late func(fault error)) error {
 	g.mu.Lock()
 	// Code that hangs once often hangs every time. This keeps the wait for a thousand such calls to 15 seconds.
 	w := watchdog{time.NewTimer(Forever), callbackPatience / time.Duration(1+g.total)}
@@ -74,21 +85,23 @@ func (g *callGuard) watch(key string, f func(watchdog)) error {
 	case err := <-done:
 		return err
 	case <-w.timer.C:
+	case <-ctx.Done():
 	}
 	g.countOverdue(key, 1)
 	go func() {
-		<-done
+		fault := <-done
 		g.countOverdue(key, -1)
+		late(fault)
 	}()
-	return errCallbackOverdue
+	return cmp.Or(ctx.Err(), errCallbackOverdue)
 }
 
 // call is watch for a function that is all the application's code.
 func (g *callGuard) call(f func()) error {
-	return g.watch("", func(w watchdog) {
+	return g.watch(context.Background(), "", func(w watchdog) {
 		w.arm()
 		f()
-	})
+	}, func(error) {})
 }
 
 func (g *callGuard) countOverdue(key string, n int) {

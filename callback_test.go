@@ -54,7 +54,8 @@ func TestAPrepareThatHangsOrEndsItsGoroutineHoldsUpOnlyThatSchedule(t *testing.T
 	s := r.setSchedule(dueq.Schedule{Name: "hangs", Cron: "@hourly", Tasks: []dueq.Task{{Type: "hangs"}}})
 	var hung atomic.Int32
 	release := make(chan struct{})
-	faulty := r.replica(r.server.URL(), dueq.Config{Prepare: func(_ context.Context, task *dueq.Task) {
+	var log logbook
+	faulty := r.replica(r.server.URL(), dueq.Config{Logger: log.logger(), Prepare: func(_ context.Context, task *dueq.Task) {
 		switch task.Type {
 		case "exits":
 			runtime.Goexit()
@@ -64,11 +65,14 @@ func TestAPrepareThatHangsOrEndsItsGoroutineHoldsUpOnlyThatSchedule(t *testing.T
 			task.Headers["prepared"] = "late"
 		}
 	}})
+	faulty.work(dueq.WorkerConfig{}, succeed, "other")
 	for n := 1; n <= 2; n++ {
 		r.advanceTo(hourTick(n))
-		report, err := faulty.Compensate(r.ctx)
-		wantWords(t, fmt.Sprint(err), `"exits": preparing its tasks called runtime.Goexit`, `"hangs": preparing its tasks has not returned`)
-		expect.Equal(t, "the ticks that fired", report.Fired, 1)
+		r.until("the sound schedule has fired, and the others are reported", func() bool {
+			return r.count(dueq.Filter{Type: "sound"}) == n &&
+				strings.Count(log.String(), "preparing its tasks called runtime.Goexit") >= n &&
+				strings.Count(log.String(), "preparing its tasks has not returned") >= n
+		})
 	}
 	expect.Equal(t, "the calls that hang", hung.Load(), 1)
 	wantWords(t, fmt.Sprint(faulty.FireSchedule(r.ctx, "exits", hourTick(0))), "runtime.Goexit")
@@ -79,8 +83,71 @@ func TestAPrepareThatHangsOrEndsItsGoroutineHoldsUpOnlyThatSchedule(t *testing.T
 	expect.Equal(t, "its header", r.get(late).Task.Headers["prepared"], "late")
 	r.until("the schedule goes on", func() bool {
 		r.server.Advance(10 * time.Second)
-		_, _ = faulty.Compensate(r.ctx) // The other schedule still fails.
 		return r.isKept(s.Ref("hangs", hourTick(2)))
+	})
+}
+
+func TestAFiringThatFailsInTheBackgroundIsLogged(t *testing.T) {
+	t.Parallel()
+	for reported, fail := range map[string]func(*dueq.Task){
+		"panicked: on purpose": func(*dueq.Task) { panic("on purpose") },
+		"in Tasks[0]":          func(task *dueq.Task) { task.Payload = make(chan int) },
+	} {
+		t.Run(reported, func(t *testing.T) {
+			t.Parallel()
+			r := newRig(t, redistest.Mini(t), onePartition)
+			r.advanceTo(calendarStart.Add(10 * time.Minute))
+			r.setSchedule(hourlyReport())
+			r.advanceTo(hourTick(1))
+			var (
+				log   logbook
+				first sync.Once
+			)
+			release := make(chan struct{})
+			slow := r.replica(r.server.URL(), dueq.Config{Logger: log.logger(), Prepare: func(_ context.Context, task *dueq.Task) {
+				first.Do(func() {
+					<-release
+					fail(task)
+				})
+			}})
+			slow.work(dueq.WorkerConfig{}, succeed, "other")
+			r.until("the loop has gone on", func() bool { return strings.Contains(log.String(), "has not returned") })
+			close(release)
+			r.until("the failure is logged", func() bool { return strings.Contains(log.String(), reported) })
+		})
+	}
+}
+
+func TestCompensateWaitsForASlowPrepare(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, redistest.Mini(t), onePartition)
+	r.advanceTo(calendarStart.Add(10 * time.Minute))
+	r.setSchedule(hourlyReport())
+	// The loop in Run would wait for 2 seconds.
+	slow := r.replica(r.server.URL(), dueq.Config{Prepare: func(context.Context, *dueq.Task) { time.Sleep(2200 * time.Millisecond) }})
+	slow.firesAt(hourTick(1), 1)
+	r.hasTicks("report", hourTick(1))
+}
+
+func TestCompensateLeavesAPrepareThatHangsWhenItsContextEnds(t *testing.T) {
+	onCalendar(t, func(r *rig) {
+		r.setSchedule(hourlyReport())
+		ctx, cancel := context.WithCancel(r.ctx)
+		defer cancel()
+		stuck := r.replica(r.server.URL(), dueq.Config{Prepare: func(_ context.Context, task *dueq.Task) {
+			if task.Type == "report" {
+				cancel()
+				<-r.t.Context().Done()
+			}
+		}})
+		r.advanceTo(hourTick(1))
+		r.is(errOf(stuck.Compensate(ctx)), context.Canceled)
+
+		r.setSchedule(dueq.Schedule{Name: "sound", Cron: "@hourly", Tasks: []dueq.Task{{Type: "sound"}}})
+		r.advanceTo(hourTick(2))
+		report, err := stuck.Compensate(r.ctx)
+		wantWords(r.t, fmt.Sprint(err), `"hourly": preparing its tasks has not returned`)
+		expect.Equal(r.t, "the ticks that fired", report.Fired, 1)
 	})
 }
 

@@ -40,7 +40,8 @@ type Report struct {
 // it takes back the tasks whose leases have run out, fires timers and schedules,
 // relays the outbox and trims ended tasks. It also looks at every Blocked task, and
 // releases those that a failover or a restart has cut off from their dependencies.
-// It runs no handler. After an error, the Report says what was done.
+// It runs no handler, and waits for [Config.Prepare] until ctx ends. After an error,
+// the Report says what was done.
 func (q *Queue) Compensate(ctx context.Context) (*Report, error) {
 	var (
 		mu    sync.Mutex
@@ -63,7 +64,7 @@ func (q *Queue) Compensate(ctx context.Context) (*Report, error) {
 
 func (q *Queue) compensateShard(ctx context.Context, partitions []int, report *Report) error {
 	var errs []error
-	p := &pass{report: report, unfired: func(err error) { errs = append(errs, err) }, tidy: func(chore func()) { chore() }}
+	p := &pass{report: report, patient: true, unfired: func(err error) { errs = append(errs, err) }, tidy: func(chore func()) { chore() }}
 	for _, partition := range partitions {
 		for more := true; more; {
 			swept, err := q.sweep(ctx, partition, p)
@@ -85,6 +86,8 @@ func (q *Queue) compensateShard(ctx context.Context, partitions []int, report *R
 // A pass is who sweeps: the loop, or a call of Compensate.
 type pass struct {
 	report *Report
+	// patient waits for a slow Prepare, since the context may not outlive the pass.
+	patient bool
 	// unfired hears of a schedule that cannot fire. That is no reason to stop, and
 	// its timer brings it up again.
 	unfired func(error)
@@ -106,8 +109,8 @@ func (q *Queue) sweep(ctx context.Context, partition int, p *pass) (store.Swept,
 
 	recoverErr := q.recoverTasks(ctx, swept.Expired, report)
 	for _, name := range swept.Ticking {
-		f, fired, err := q.fireDue(ctx, name)
-		report.Fired += fired
+		f, err := q.fireDue(ctx, name, p.patient)
+		report.Fired += f.ticks
 		switch {
 		case err == nil:
 			if len(f.pinned) > 0 {

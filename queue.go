@@ -54,7 +54,7 @@ type Config struct {
 	//
 	// At a schedule's tick the Payload is already encoded, and has a private type: Prepare can
 	// replace it, but not read it. If Prepare panics there, the tick is logged and tried again.
-	// If it takes over 2 seconds, other schedules go on, and the tick fires once it has returned.
+	// If it takes over 2 seconds in Run, other schedules go on, and the tick fires once it has returned.
 	Prepare func(context.Context, *Task)
 
 	// Observe is called after each outcome that this process has stored. It may

@@ -131,7 +131,7 @@ func (q *Queue) setSchedule(ctx context.Context, s Schedule) error {
 			return nil, errNoTick
 		}
 		if !state.Paused {
-			state.setNext(next)
+			state.Next = next
 		}
 		return state.change(change)
 	})
@@ -196,8 +196,7 @@ func (q *Queue) DeleteSchedule(ctx context.Context, name string) error {
 // PauseSchedule stops a schedule's ticks until ResumeSchedule.
 func (q *Queue) PauseSchedule(ctx context.Context, name string) error {
 	return scheduleFailure("pause", name, q.editSchedule(ctx, name, func(_ *plan, state *tickState, _ time.Time) (*store.ScheduleChange, error) {
-		state.Paused = true
-		state.setNext(time.Time{})
+		state.Paused, state.Next = true, time.Time{}
 		return &store.ScheduleChange{}, nil
 	}))
 }
@@ -211,8 +210,7 @@ func (q *Queue) ResumeSchedule(ctx context.Context, name string) error {
 		if !state.Paused {
 			return change, nil
 		}
-		state.Paused = false
-		state.setNext(p.next(later(now, state.Last)))
+		state.Paused, state.Next = false, p.next(later(now, state.Last))
 		return cmp.Or(change, &store.ScheduleChange{}), nil
 	}))
 }
@@ -243,7 +241,7 @@ func (q *Queue) Schedules(ctx context.Context) ([]ScheduleStatus, error) {
 			continue
 		}
 		statuses[i] = ScheduleStatus{
-			Schedule: p.shown(), Paused: state.Paused, Last: p.local(later(state.Last, state.Backfilled)), Next: p.local(state.Next),
+			Schedule: p.shown(), Paused: state.Paused, Last: p.local(state.Last), Next: p.local(state.Next),
 			AheadOfClock: state.isAhead(p, all[i].Seen),
 		}
 	}

@@ -34,6 +34,7 @@ type tick struct {
 
 // A firing is what some ticks register.
 type firing struct {
+	ticks         int
 	registrations []store.Registration
 	// kept are pinned until the next tick has fired, and pinned until this one's edges are stored.
 	kept   []Ref
@@ -145,62 +146,78 @@ func (p *plan) skipMissed(next, now time.Time) time.Time {
 	return later(p.cron.Prev(now.In(p.Location)), next)
 }
 
-// fireDue is fireTicks for the compensation loop. If Prepare is slow it returns an error, and
-// the ticks fire in the background. Until then, this process leaves the schedule alone.
-func (q *Queue) fireDue(ctx context.Context, name string) (firing, int, error) {
+// fireDue is fireTicks for a sweep. It waits for Prepare until ctx ends or, unless it is patient,
+// for callbackPatience. The firing then goes on in the background, and until it has ended, this
+// process leaves the schedule alone.
+func (q *Queue) fireDue(ctx context.Context, name string, patient bool) (firing, error) {
+	if q.firings.isOverdue(name) {
+		return firing{}, scheduleFailure("fire", name, prepareFault(errCallbackOverdue))
+	}
 	var (
-		all   firing
-		fired int
-		err   error
+		f   firing
+		err error
 	)
-	fault := errCallbackOverdue
-	if !q.firings.isOverdue(name) {
-		fault = q.firings.watch(name, func(w watchdog) { all, fired, err = q.fireTicks(ctx, name, w) })
+	fire := func(w watchdog) {
+		if patient || q.cfg.Prepare == nil {
+			w = watchdog{}
+		}
+		f, err = q.fireTicks(ctx, name, w)
 	}
-	if fault != nil {
-		return firing{}, 0, scheduleFailure("fire", name, prepareFault(fault))
+	fault := q.firings.watch(ctx, name, fire, func(fault error) {
+		switch {
+		case fault != nil:
+			q.logUnfired(scheduleFailure("fire", name, prepareFault(fault)))
+		case err == nil:
+			q.unpinTick(ctx, name, &f)
+		case ctx.Err() == nil:
+			q.logUnfired(err)
+		}
+	})
+	switch {
+	case fault == nil:
+		return f, err
+	case !errors.Is(fault, ctx.Err()):
+		fault = prepareFault(fault)
 	}
-	return all, fired, err
+	return firing{}, scheduleFailure("fire", name, fault)
 }
 
 func prepareFault(err error) error { return fmt.Errorf("preparing its tasks %w", err) }
 
 // fireTicks fires as many of a schedule's due ticks as one script takes. If more
 // are due, its timer says so. The ticks and the move of its cursor are one write.
-func (q *Queue) fireTicks(ctx context.Context, name string, w watchdog) (all firing, fired int, err error) {
-	prepare := func(t *Task) *Task {
-		if q.cfg.Prepare != nil {
-			w.arm()
-		}
-		return q.prepare(ctx, t)
-	}
-	err = q.editSchedule(ctx, name, func(p *plan, state *tickState, now time.Time) (*store.ScheduleChange, error) {
+func (q *Queue) fireTicks(ctx context.Context, name string, w watchdog) (f firing, err error) {
+	err = q.editSchedule(ctx, name, func(p *plan, state *tickState, now time.Time) (_ *store.ScheduleChange, err error) {
 		change := &store.ScheduleChange{Repeatable: true}
-		all, fired = firing{}, 0
-		state.setNext(p.skipMissed(state.Next, now))
-		for ; !state.Next.IsZero() && !state.Next.After(now) && !change.Full(); fired++ {
-			k, err := q.nextTick(ctx, p, state, fired == 0)
-			if err != nil {
-				return nil, err
-			}
-			f, err := q.addTick(ctx, change, p, k, prepare)
-			w.disarm()
-			if err != nil {
-				return nil, err
-			}
-			q.advance(state, change, k.at, &f)
-			all.registrations, all.pinned = append(all.registrations, f.registrations...), append(all.pinned, f.pinned...)
-			state.setNext(p.next(state.Next))
-		}
-		return change, nil
+		state.Next = p.skipMissed(state.Next, now)
+		f, err = q.addTicksThrough(ctx, change, p, state, now, w)
+		return change, err
 	})
 	if errors.Is(err, ErrNotFound) {
-		return firing{}, 0, nil
+		return firing{}, nil
 	}
 	if err != nil {
-		return firing{}, 0, scheduleFailure("fire", name, err)
+		return firing{}, scheduleFailure("fire", name, err)
 	}
-	return all, fired, nil
+	return f, nil
+}
+
+// addTicksThrough adds the ticks from the schedule's next up to a time, until the change is full.
+func (q *Queue) addTicksThrough(ctx context.Context, change *store.ScheduleChange, p *plan, state *tickState, until time.Time, w watchdog) (all firing, _ error) {
+	for ; !state.Next.IsZero() && !state.Next.After(until) && !change.Full(); all.ticks++ {
+		k, err := q.nextTick(ctx, p, state, all.ticks == 0)
+		if err != nil {
+			return all, err
+		}
+		f, err := q.addTick(ctx, change, p, k, w)
+		if err != nil {
+			return all, err
+		}
+		q.advance(state, change, k.at, &f)
+		all.registrations, all.pinned = append(all.registrations, f.registrations...), append(all.pinned, f.pinned...)
+		state.Next = p.next(state.Next)
+	}
+	return all, nil
 }
 
 // nextTick returns the tick that the schedule is to fire next. first says that the caller
@@ -210,9 +227,6 @@ func (q *Queue) nextTick(ctx context.Context, p *plan, state *tickState, first b
 	if first {
 		k.arrived = p.hasDependency(func(d Dependency) bool { return d.PreviousTick && d.IfExists }) && q.deliverTicks(ctx, p)
 		err = q.findPrevious(ctx, p, &k)
-	}
-	if err == nil && !k.at.After(state.Backfilled) {
-		k.stored, err = q.findTick(ctx, p, k.at, p.namedTasks())
 	}
 	return k, err
 }
@@ -226,8 +240,12 @@ func (q *Queue) deliverTicks(ctx context.Context, p *plan) bool {
 }
 
 // addTick adds the registrations of a tick to a change.
-func (q *Queue) addTick(ctx context.Context, change *store.ScheduleChange, p *plan, k tick, prepare func(*Task) *Task) (firing, error) {
-	f, err := q.buildTick(p, k, prepare)
+func (q *Queue) addTick(ctx context.Context, change *store.ScheduleChange, p *plan, k tick, w watchdog) (firing, error) {
+	defer w.disarm()
+	f, err := q.buildTick(p, k, func(t *Task) *Task {
+		w.arm()
+		return q.prepare(ctx, t)
+	})
 	for i := range f.registrations {
 		change.Messages = append(change.Messages, q.store.RegisterMessage(&f.registrations[i]))
 	}

@@ -17,9 +17,6 @@ type tickState struct {
 	Last, Next time.Time
 	// Kept are the tasks of the last tick that are pinned for the next.
 	Kept []Ref
-	// Backfilled is the latest tick from Next on that FireSchedule has fired, or zero.
-	// The first release drops it.
-	Backfilled time.Time `msgpack:",omitzero"`
 }
 
 func decodeTickState(stored string) (state tickState, err error) {
@@ -32,19 +29,11 @@ func decodeTickState(stored string) (state tickState, err error) {
 // change adds the state, and the timer that goes with it, to a change. Nil is no change.
 func (s *tickState) change(c *store.ScheduleChange) (_ *store.ScheduleChange, err error) {
 	if c != nil {
-		s.Last, s.Next, s.Backfilled = s.Last.UTC(), s.Next.UTC(), s.Backfilled.UTC()
+		s.Last, s.Next = s.Last.UTC(), s.Next.UTC()
 		c.Timer = s.Next
 		c.State, err = codec.Append(nil, s, largestMaxValue)
 	}
 	return c, err
-}
-
-// setNext sets the next tick, which is zero for none. If that skips a tick that was
-// backfilled, it has fired all the same, and becomes the last.
-func (s *tickState) setNext(next time.Time) {
-	if s.Next = next; next.IsZero() || next.After(s.Backfilled) {
-		s.Last, s.Backfilled = later(s.Last, s.Backfilled), time.Time{}
-	}
 }
 
 // advance makes a tick the schedule's last, and lets go of what was kept for it.
@@ -66,7 +55,7 @@ func (q *Queue) unpinKept(state *tickState, change *store.ScheduleChange) {
 
 // lastIsAhead reports whether a tick has fired that is yet to come.
 func (s *tickState) lastIsAhead(now time.Time) bool {
-	return later(s.Last, s.Backfilled).After(now.Add(clockSlack))
+	return s.Last.After(now.Add(clockSlack))
 }
 
 // isAhead reports whether a tick has fired or been skipped that is yet to come.
@@ -99,11 +88,8 @@ func (q *Queue) rewind(p *plan, state *tickState, change *store.ScheduleChange, 
 		q.unpinKept(state, change)
 		state.Last = p.cron.Prev(p.local(now).Add(time.Nanosecond))
 	}
-	if state.Backfilled.After(now) {
-		state.Backfilled = time.Time{}
-	}
 	// A tick that is due is still owed.
 	if !state.Paused && (state.Next.IsZero() || state.Next.After(now)) {
-		state.setNext(p.next(now))
+		state.Next = p.next(now)
 	}
 }

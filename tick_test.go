@@ -529,7 +529,7 @@ func TestATickThatWasFiredAheadOfTheLoopIsStillKeptForTheNext(t *testing.T) {
 		r.advanceTo(february.Add(time.Second))
 		r.ok(r.FireSchedule(r.ctx, s.Name, february))
 		r.completeTick(s, february, "prepare", "load")
-		r.firesAt(february.Add(time.Hour), 1)
+		r.firesAt(february.Add(time.Hour), 0)
 		r.tickIs(s, "prepare", february, dueq.Complete)
 		r.trimAfter(20 * 24 * time.Hour)
 		r.firesAt(march, 1)

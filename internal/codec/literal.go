@@ -77,7 +77,8 @@ func (r *reader) stringToken(code byte, body []byte) token {
 type Details uint8
 
 const (
-	// Spelling is how JSON wrote a scalar: 19.90 for 19.9, or "\u00e9" for "é".
+	// Spelling is how JSON wrote a scalar: 19.90 for 19.9, 0.10000000000000001 for the float 0.1,
+	// or "\u00e9" for "é".
 	Spelling Details = 1 << iota
 	// Digits are those of a number that a float would round, or that its Go type needs as they are.
 	Digits
@@ -117,9 +118,9 @@ func (t token) detail() Details {
 	case kindZonedTime:
 		return Offsets
 	case kindNumber:
-		if _, fit := nearest(string(t.body)); fit == outOfRange {
+		if near, fit := nearest(string(t.body)); fit == outOfRange {
 			return 0
-		} else if fit == rounded || t.origin == fromGo {
+		} else if t.origin == fromGo || fit == rounded && !isPrintedFloat(string(t.body), near.float()) {
 			return Digits
 		}
 	}

@@ -3,8 +3,10 @@ package codec_test
 import (
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io"
 	"math"
+	"math/rand/v2"
 	"reflect"
 	"strings"
 	"testing"
@@ -15,16 +17,33 @@ import (
 )
 
 func TestWithoutLeavesOutOnlyItsDetails(t *testing.T) {
-	data := encode(t, []any{json.RawMessage(`[19.90,0.10000000000000001]`), struct{ N json.Number }{"1.50"}, cents(1990), tokyo})
+	data := encode(t, []any{json.RawMessage(`[19.90,0.10000000000000001,0.10000000000000002000001]`), struct{ N json.Number }{"1.50"}, cents(1990), tokyo})
 	for details, want := range map[codec.Details]string{
-		0:                `[[19.90,0.10000000000000001],{"N":1.50},19.90,"2027-01-01T00:00:00+09:00"]`,
-		codec.Spelling:   `[[19.9,0.10000000000000001],{"N":1.50},19.90,"2027-01-01T00:00:00+09:00"]`,
-		codec.Offsets:    `[[19.90,0.10000000000000001],{"N":1.50},19.90,"2026-12-31T15:00:00Z"]`,
-		codec.AllDetails: `[[19.9,0.1],{"N":1.5},19.9,"2026-12-31T15:00:00Z"]`,
+		0:                `[[19.90,0.10000000000000001,0.10000000000000002000001],{"N":1.50},19.90,"2027-01-01T00:00:00+09:00"]`,
+		codec.Spelling:   `[[19.9,0.1,0.10000000000000002000001],{"N":1.50},19.90,"2027-01-01T00:00:00+09:00"]`,
+		codec.Offsets:    `[[19.90,0.10000000000000001,0.10000000000000002000001],{"N":1.50},19.90,"2026-12-31T15:00:00Z"]`,
+		codec.AllDetails: `[[19.9,0.1,0.10000000000000002],{"N":1.5},19.9,"2026-12-31T15:00:00Z"]`,
 	} {
 		if got := render(t, codec.Without(data, details)); got != want {
 			t.Errorf("without %b:\ngot  %s\nwant %s", details, got, want)
 		}
+	}
+}
+
+func TestAFloatWith17DigitsIsASpellingUnlessItsTypeNeedsThem(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 0))
+	for range 1000 {
+		want := random.NormFloat64() * math.Pow10(random.IntN(60)-30)
+		text := fmt.Appendf(nil, "%.17g", want)
+		var got float64
+		if err := msgpack.Unmarshal(codec.Without(encode(t, json.RawMessage(text)), codec.Spelling), &got); err != nil || got != want {
+			t.Errorf("%s: got %v, %v", text, got, err)
+		}
+	}
+	const kept = `[0.10000000000000001,[0.10000000000000001],0.12345678901234567]`
+	data := encode(t, []any{decimal{"0.10000000000000001"}, []json.Number{"0.10000000000000001"}, json.RawMessage("0.12345678901234567")})
+	if got := render(t, codec.Without(data, codec.Spelling)); got != kept {
+		t.Errorf("got %s, want %s", got, kept)
 	}
 }
 

@@ -50,6 +50,11 @@ func nearest(text string) (t token, _ fit) {
 	}
 }
 
+// isPrintedFloat reports whether text is f with 17 digits, which is how many JSON writers print every float.
+func isPrintedFloat(text string, f float64) bool {
+	return significantDigits(text) == significantDigits(strconv.FormatFloat(f, 'e', 16, 64))
+}
+
 func significantDigits(number string) string {
 	mantissa, _, _ := strings.Cut(strings.ToLower(number), "e")
 	return strings.Trim(strings.Replace(mantissa, ".", "", 1), "+-0")

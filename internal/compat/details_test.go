@@ -61,13 +61,17 @@ func TestTheReleaseReadsResultsAndCollectedPayloadsWithTheirValues(t *testing.T)
 	t.Parallel()
 	n := newNamespace(t)
 	const typed = `{"Rate":19.90,"Day":"2027-01-01T00:00:00+09:00","Crawl":{"Depth":3},"Coupon":{"ID":null}}`
-	const raw, respelled = `{"Rate":1.234567890123456789,"Fee":19.90}`, `{"Rate":1.234567890123456789,"Fee":19.9}`
-	task := job("", func(t *dueq.Task) { t.Mode = dueq.MergeBy("key", time.Hour) })
-	ref := n.new.enqueueDetails(task, raw, true).Ref
-	n.new.enqueueDetails(task, typed, false)
-	n.new.do("ReturnDetails", ref, json.RawMessage(raw), true)
-	n.new.expectDetails(ref, respelled, typed, respelled)
-	n.old.expectDetails(ref, respelled, typed, respelled)
+	for raw, respelled := range map[string]string{
+		`{"Rate":1.234567890123456789,"Fee":19.90}`: `{"Rate":1.234567890123456789,"Fee":19.9}`,
+		`{"Fee":0.10000000000000001}`:               `{"Fee":0.1}`,
+	} {
+		task := job("", func(t *dueq.Task) { t.Mode = dueq.MergeBy(raw, time.Hour) })
+		ref := n.new.enqueueDetails(task, raw, true).Ref
+		n.new.enqueueDetails(task, typed, false)
+		n.new.do("ReturnDetails", ref, json.RawMessage(raw), true)
+		n.new.expectDetails(ref, respelled, typed, respelled)
+		n.old.expectDetails(ref, respelled, typed, respelled)
+	}
 }
 
 func TestDetailedPayloadsMergeWithTheOtherVersions(t *testing.T) {

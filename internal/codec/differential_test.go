@@ -205,6 +205,23 @@ func TestEveryPairingOfMethodsComesBackEqual(t *testing.T) {
 	}
 }
 
+func TestALoneMarshalerIsUsedOnlyThroughJSONOrWithoutFields(t *testing.T) {
+	sent := []any{price(1990), grade(1), card{"4111"}, sealedCard{"4111"}}
+	text, _ := json.Marshal(sent)
+	for want, v := range map[string]any{
+		`[1990,1,{"Number":"4111"},"****"]`: sent,
+		`[19.90,"grade 1","****","****"]`:   json.RawMessage(text),
+	} {
+		if got := render(t, encode(t, v)); got != want {
+			t.Errorf("got %s, want %s", got, want)
+		}
+	}
+	var back price
+	if err := codec.Decode(encode(t, price(1990)), &back); err != nil || back != 1990 {
+		t.Errorf("got %d, %v", back, err)
+	}
+}
+
 func pointerTo(v any) any {
 	p := reflect.New(reflect.TypeOf(v))
 	p.Elem().Set(reflect.ValueOf(v))

@@ -160,6 +160,19 @@ func (a annotated) MarshalJSON() ([]byte, error) {
 	return json.Marshal(object{"N": a.N, "kind": "annotated"})
 }
 
+// These have only a marshaler, from which the value cannot be read again.
+type (
+	price      uint64
+	grade      int
+	card       struct{ Number string }
+	sealedCard struct{ number string }
+)
+
+func (p price) MarshalJSON() ([]byte, error)      { return cents(p).MarshalJSON() }
+func (l grade) MarshalText() ([]byte, error)      { return fmt.Appendf(nil, "grade %d", l), nil }
+func (card) MarshalJSON() ([]byte, error)         { return []byte(`"****"`), nil }
+func (c sealedCard) MarshalJSON() ([]byte, error) { return card{c.number}.MarshalJSON() }
+
 // tags reads null as an empty list.
 type tags []string
 

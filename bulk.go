@@ -2,8 +2,6 @@ package dueq
 
 import (
 	"context"
-	"maps"
-	"slices"
 	"time"
 
 	"github.com/dueq/dueq/internal/store"
@@ -26,53 +24,20 @@ func (q *Queue) RerunMany(ctx context.Context, f Filter, opts RerunOptions) (int
 	}
 	// A task that another caller has rerun, and that has ended again, must not be rerun once more.
 	b.skip = func(t *store.Task) bool { return t.At.After(b.began) }
-	b.action = func(ctx context.Context, targets []target) (store.Action, error) {
-		if opts.Over > 0 && opts.At.IsZero() {
-			opts.At = targets[0].Seen
-		}
-		plans, err := b.planReruns(ctx, targets, opts)
-		return store.Rerun(opts.EvenIfComplete, plans...), err
-	}
+	b.action = (&rerunPlanner{bulk: b, opts: opts}).action
 	return b.run(ctx, "rerun tasks")
-}
-
-// planReruns gives each target its due time, and finds those whose dependencies are met and
-// are not being rerun. Blocking such a task, however briefly, would let later ones pass it.
-func (b *bulk) planReruns(ctx context.Context, targets []target, opts RerunOptions) ([]store.RerunPlan, error) {
-	needed := map[store.Ref]bool{}
-	for _, t := range targets {
-		for _, d := range t.DependsOn() {
-			needed[d.Ref] = true
-		}
-	}
-	found, err := b.queue.store.Locate(ctx, slices.Collect(maps.Keys(needed)))
-	if err != nil {
-		return nil, err
-	}
-	selected := b.selected(store.MainStage)
-	unmet := func(d store.Dependency) bool {
-		at := found[d.Ref]
-		met := at.State == store.Absent || at.State == store.Complete || d.AnyOutcome && at.State.Ended()
-		return !met || selected.Has(at.Partition, at.Seq)
-	}
-	gap := opts.Over / time.Duration(selected.Len())
-	plans := make([]store.RerunPlan, len(targets))
-	for i, t := range targets {
-		dependencies := t.DependsOn()
-		plans[i] = store.RerunPlan{
-			Due: opts.At.Add(gap * time.Duration(t.position)),
-			Met: len(dependencies) > 0 && t.DependsOnIsReadable() && !slices.ContainsFunc(dependencies, unmet),
-		}
-	}
-	return plans, nil
 }
 
 // CancelMany is Cancel for the tasks that match a filter. See RerunMany.
 //
 // It lets none of them start. So it cancels a task only after those that wait for it, for its lane
 // or for its slot. It releases the dependants that do not match at its end, in the order of the
-// tasks that they depend on; after an error or a crash, compensation does so a minute later.
-// A filter for Waiting tasks does not match a Blocked dependant, which therefore runs.
+// tasks that they depend on. A filter for Waiting tasks also takes the dependants that the call
+// would release, if they match otherwise.
+//
+// If ctx ends, it takes up to 2 seconds more to release dependants, unless a Blocked task still matches.
+// Then, and after another error or a crash, the same call does so when it is repeated, or else
+// compensation a minute later.
 func (q *Queue) CancelMany(ctx context.Context, f Filter) (int, error) {
 	b := &bulk{
 		queue: q, filter: &f, states: []State{Waiting, Blocked, Running},
@@ -93,7 +58,9 @@ func (q *Queue) DeleteMany(ctx context.Context, f Filter) (int, error) {
 	return b.run(ctx, "delete tasks")
 }
 
-// RunNowMany is RunNow for the tasks that match a filter, in order of registration. See RerunMany.
+// RunNowMany is RunNow for the tasks that match a filter. Those that are due already keep their
+// places, and are counted too. The others follow them, in order of registration. To put all in
+// that order, use RescheduleMany. See RerunMany.
 func (q *Queue) RunNowMany(ctx context.Context, f Filter) (int, error) {
 	b := &bulk{queue: q, filter: &f, states: []State{Waiting}, action: always(store.Reschedule(time.Time{}))}
 	return b.run(ctx, "run tasks")
@@ -110,7 +77,7 @@ func (q *Queue) RescheduleMany(ctx context.Context, f Filter, at time.Time) (int
 }
 
 // MarkCompleteMany is MarkComplete for the tasks that match a filter. Like CancelMany, it lets
-// none of them start.
+// none of them start. But a filter for Waiting tasks leaves the dependants that it releases, which run.
 func (q *Queue) MarkCompleteMany(ctx context.Context, f Filter) (int, error) {
 	b := &bulk{
 		queue: q, filter: &f, states: []State{Waiting, Blocked, Failed, Canceled, Ignored},

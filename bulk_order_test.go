@@ -115,6 +115,46 @@ func TestMakingManyDueKeepsTheOrderOfRegistration(t *testing.T) {
 	}
 }
 
+func TestRunNowManyLeavesDueTasksAheadOfTheRest(t *testing.T) {
+	each(t, func(r *rig) {
+		tasks := queued("job", 6)
+		for i := range 3 {
+			tasks[i].Delay = time.Duration(3-i) * time.Hour
+		}
+		r.enqueueAll(tasks...)
+		r.nextMillisecond()
+		changed, err := r.RunNowMany(r.ctx, dueq.Filter{})
+		r.ok(err)
+		expect.Equal(r.t, "counted", changed, len(tasks))
+		r.runsInTurn(slices.Concat(tasks[3:], tasks[:3]))()
+	})
+}
+
+func TestRepeatingAnInterruptedRerunManyKeepsTheOrderOfALane(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, redistest.Real(t), dueq.Config{})
+	tasks := queued("job", 450)
+	r.enqueueAll(tasks...)
+	for _, at := range []time.Time{{}, modelPast} {
+		r.cancelMany(dueq.Filter{})
+		opts := dueq.RerunOptions{At: at, Over: time.Hour}
+		for range 2 {
+			r.is(errOf(r.RerunMany(r.interrupting(), dueq.Filter{}, opts)), context.Canceled)
+		}
+		expect.Equal(t, "left for the third call", r.rerunMany(dueq.Filter{}, opts), 50)
+		first := r.get(refOf(tasks[0])).Due
+		previous := first
+		for _, task := range tasks {
+			due := r.get(refOf(task)).Due
+			if due.Before(previous) {
+				t.Fatalf("task %s is due %v before its predecessor", task.ID, previous.Sub(due))
+			}
+			previous = due
+		}
+		expect.Equal(t, "period", previous.Sub(first).Round(5*time.Minute), time.Hour)
+	}
+}
+
 func TestNoTaskOvertakesOneThatChangesUnderRerunMany(t *testing.T) {
 	each(t, func(r *rig) {
 		tasks := queued("job", 3)
@@ -228,17 +268,6 @@ func TestARunningWorkerGetsNoDependantThatABulkOperationMatches(t *testing.T) {
 	})
 }
 
-func TestABulkOperationLeavesDependantsThatMatchOnlyOnceReleased(t *testing.T) {
-	eachEnding(t, dueq.Config{}, func(r *rig, end bulkOperation) {
-		target := needing(upstream)
-		r.enqueueAll(target, dueq.Task{Type: downstream.Type, ID: downstream.ID, DependsOn: onAnyEnd(target)})
-		changed, err := end(r.ctx, dueq.Filter{State: dueq.Waiting})
-		r.ok(err)
-		expect.Equal(r.t, "changed", changed, 1)
-		r.shows(downstream, dueq.Waiting, dueq.CauseDue)
-	})
-}
-
 func TestABulkOperationGivesALaneToNoTaskThatItMatches(t *testing.T) {
 	test := func(r *rig, many bulkOperation) {
 		tasks := queued("job", r.bulkSize())
@@ -339,8 +368,9 @@ func TestReleasesWaitWhileABulkOperationGoesOnAndFollowIfItStops(t *testing.T) {
 	r := newRig(t, redistest.Mini(t), dueq.Config{Partitions: 8})
 	target := needing(upstream, midstream)
 	r.enqueueAll(target, dueq.Task{Type: downstream.Type, ID: downstream.ID, DependsOn: onAnyEnd(target)})
-	for i := range 8 {
-		r.enqueue(dueq.Task{Type: upstream.Type, ShardKey: strconv.Itoa(i), Policy: policy.Queue()})
+	r.nextMillisecond()
+	for i := range 24 {
+		r.enqueue(dueq.Task{Type: upstream.Type, ShardKey: strconv.Itoa(i), Policy: policy.Queue(), DependsOn: dueq.Needs(midstream)})
 	}
 	ctx, stop := context.WithCancel(r.ctx)
 	var slowSteps int

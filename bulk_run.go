@@ -50,7 +50,9 @@ func (b *bulk) selected(stage store.Stage) *store.Selection { return &b.stages[s
 
 // run returns how many tasks it has changed. An error is prefixed with the operation's name.
 func (b *bulk) run(ctx context.Context, name string) (done int, err error) {
-	b.batch = b.queue.store.NewBatch()
+	if err := b.openBatch(ctx, name); err != nil {
+		return 0, failure(name, err)
+	}
 	if b.began, err = b.queue.store.Now(ctx); err == nil {
 		err = b.round(ctx)
 	}
@@ -58,9 +60,11 @@ func (b *bulk) run(ctx context.Context, name string) (done int, err error) {
 		before = b.done
 		err = b.round(ctx)
 	}
-	// After an error the batch waits for its timer, so that the caller can try again first.
 	if err == nil {
 		err = b.batch.Start(ctx)
+	}
+	if err != nil && ctx.Err() != nil && b.ends && b.batch.HasJobs() {
+		b.releaseIfSafe(ctx)
 	}
 	return b.done, failure(name, err)
 }
@@ -70,6 +74,9 @@ func (b *bulk) round(ctx context.Context) error {
 	err := b.list(ctx)
 	for stage := store.BlockedStage; err == nil && stage <= store.LastStage; stage++ {
 		err = b.runStage(ctx, stage)
+	}
+	if err == nil && b.takesReleased() && b.batch.HasJobs() {
+		err = b.takeReleased(ctx)
 	}
 	return err
 }

@@ -39,7 +39,8 @@ type RerunOptions struct {
 	// At is when the task is due. The default is now.
 	At time.Time
 	// Over spreads the due times of RerunMany's tasks evenly over a period from At,
-	// in order of registration.
+	// in order of registration. If an earlier call, such as an interrupted one, has made older
+	// tasks of a lane due within that period, the lane's tasks get the part of it that follows those.
 	Over time.Duration
 	// EvenIfComplete allows a Complete task to run again.
 	EvenIfComplete bool

@@ -115,10 +115,10 @@ func (tr *graphTrial) apply(onQueue func(context.Context, dueq.Ref) error, onMod
 	tr.is(onQueue(tr.ctx, ref), onModel(ref))
 }
 
-// drawBulk returns a bulk operation, and what the model does to each task.
-func (tr *graphTrial) drawBulk() (onQueue bulkOperation, onModel func(dueq.Ref) error) {
+// bulkNamed returns a bulk operation, and what the model does to each task.
+func (tr *graphTrial) bulkNamed(operation string) (onQueue bulkOperation, onModel func(dueq.Ref) error) {
 	q, g := tr.queue, tr.graph
-	switch drawOne(tr.trial, "operation", "Cancel", "Delete", "Rerun", "MarkComplete") {
+	switch operation {
 	case "Cancel":
 		return q.CancelMany, g.cancel
 	case "Delete":
@@ -137,17 +137,23 @@ func (tr *graphTrial) drawBulk() (onQueue bulkOperation, onModel func(dueq.Ref) 
 }
 
 func (tr *graphTrial) bulk(ctx context.Context) {
-	onQueue, onModel := tr.drawBulk()
+	operation := drawOne(tr.trial, "operation", "Cancel", "Delete", "Rerun", "MarkComplete")
+	onQueue, onModel := tr.bulkNamed(operation)
 	f, want := dueq.Filter{
 		Type:  drawOne(tr.trial, "Type", "", "a", "a:b"),
 		State: drawOne(tr.trial, "State", 0, 0, 0, dueq.Waiting, dueq.Blocked),
 	}, 0
-	for _, ref := range tr.graph.refs(f) {
-		if onModel(ref) == nil {
-			want++
+	takesReleased := f.State == dueq.Waiting && (operation == "Cancel" || operation == "Delete")
+	for again := true; again; {
+		before := want
+		for _, ref := range tr.graph.refs(f) {
+			if onModel(ref) == nil {
+				want++
+			}
 		}
+		tr.graph.release()
+		again = takesReleased && want > before
 	}
-	tr.graph.release()
 	got, err := onQueue(ctx, f)
 	tr.is(err, nil)
 	tr.same("tasks changed", got, want)

@@ -2,9 +2,14 @@ package store
 
 import (
 	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
 	"maps"
 	"slices"
 	"time"
+
+	"github.com/redis/go-redis/v9"
 )
 
 // Stage is a pass of a bulk operation over its tasks. lua/lib/stages.lua decides in which one
@@ -41,8 +46,61 @@ type Batch struct {
 	renewed map[int]time.Time
 }
 
-// NewBatch returns an empty batch.
-func (s *Store) NewBatch() *Batch { return &Batch{s, RandomID(20), map[int]time.Time{}} }
+// OpenBatch returns the batch of an operation, with the jobs that earlier calls with the
+// same description have left.
+func (s *Store) OpenBatch(ctx context.Context, operation string) (*Batch, error) {
+	digest := sha256.Sum256([]byte(operation))
+	b := &Batch{s, hex.EncodeToString(digest[:10]), map[int]time.Time{}}
+	return direct(ctx, s, func() (*Batch, error) {
+		pipe, found := s.reader.Pipeline(), make([]*redis.IntCmd, len(s.partitions))
+		for i := range found {
+			found[i] = pipe.Exists(ctx, s.partitions[i].prefix+"batch:"+b.name)
+		}
+		_, err := pipe.Exec(ctx)
+		for i := range found {
+			if found[i].Val() > 0 {
+				b.renewed[i] = time.Time{}
+			}
+		}
+		return b, err
+	})
+}
+
+// HasJobs reports whether any work has been put off.
+func (b *Batch) HasJobs() bool { return len(b.renewed) > 0 }
+
+// WouldRelease returns those of some Blocked tasks whose unmet needs are all met once the batch starts.
+func (b *Batch) WouldRelease(ctx context.Context, tasks []*Task) ([]*Task, error) {
+	s := b.store
+	return direct(ctx, s, func() (released []*Task, err error) {
+		pipe, needs := s.reader.Pipeline(), make([]*redis.ZSliceCmd, len(tasks))
+		for i, t := range tasks {
+			needs[i] = pipe.ZRangeWithScores(ctx, s.partitions[t.Partition].prefix+"needs:"+t.Seq, 0, -1)
+		}
+		if _, err := pipe.Exec(ctx); err != nil {
+			return nil, err
+		}
+		// The set of a release that is put off has the name of its batch's timer: see lua/lib/stages.lua.
+		putOff, timer := map[any]*redis.IntCmd{}, "[B"+b.name
+		for _, unmet := range needs {
+			for _, need := range unmet.Val() {
+				if p := int(need.Score); p >= 0 && p < len(s.partitions) && putOff[need.Member] == nil {
+					putOff[need.Member] = pipe.ZLexCount(ctx, fmt.Sprint(s.partitions[p].prefix, "job:", need.Member), timer, timer)
+				}
+			}
+		}
+		if _, err := pipe.Exec(ctx); err != nil {
+			return nil, err
+		}
+		stays := func(need redis.Z) bool { return putOff[need.Member] == nil || putOff[need.Member].Val() == 0 }
+		for i, t := range tasks {
+			if unmet := needs[i].Val(); len(unmet) > 0 && !slices.ContainsFunc(unmet, stays) {
+				released = append(released, t)
+			}
+		}
+		return released, nil
+	})
+}
 
 // Act applies an action to some tasks of one partition, but not to those that have changed
 // since they were read.

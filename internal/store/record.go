@@ -47,6 +47,7 @@ type Record struct {
 	Behind     bool // its predecessor is still running
 	Awaited    bool // other tasks depend on it, or have
 	Rerun      bool // it is Blocked, and a rerun has made it so
+	Readmitted bool // it has been rerun, released by its dependencies, or updated under IgnoreAfter
 
 	text string
 }
@@ -72,8 +73,8 @@ func parseRecord(text string) *Record {
 	if started := number(); started != 0 {
 		r.Started = time.UnixMilli(started)
 	}
-	since := number()
-	r.Rerun = r.State == Blocked && since != 0
+	r.Readmitted = number() != 0 // since
+	r.Rerun = r.State == Blocked && r.Readmitted
 	r.Generation, r.Cause = number(), field()
 	marks := field()
 	r.Behind, r.Awaited = strings.Contains(marks, "<"), strings.Contains(marks, "+")

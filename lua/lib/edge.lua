@@ -3,8 +3,9 @@
 --
 --   needs:<seq>    in a Blocked task's partition: its unmet needs, scored by their
 --                  targets' partitions, and '' while more are still to be asked for,
---                  scored ASKING, or PUT_OFF if a bulk rerun has put that off
+--                  scored ASKING, or PUT_OFF if a bulk rerun left the asking to its batch
 --   edges:<need>   in the target's partition: who waits, as "partition seq token"
+--   job:<need>     the edges of a met need, while a bulk operation puts off their release
 --
 -- A Blocked task's token is new each time that it is blocked, so an edge names one
 -- wait of one registration. A target that has edges is marked AWAITED, and if it

@@ -62,10 +62,7 @@ func (q *Queue) encodeContent(t *Task, from origin) (content, payload []byte, er
 		return nil, nil, err
 	}
 	payload = content[len(head):]
-	if !q.mayHaveFirstRelease() {
-		return content, payload, nil
-	}
-	plain := codec.Without(payload, codec.AllDetails)
+	plain := q.forFirstRelease(payload)
 	switch {
 	case bytes.Equal(plain, payload):
 		return content, payload, nil

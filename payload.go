@@ -47,10 +47,12 @@ func (q *Queue) appendValue(dst []byte, field string, v any) ([]byte, error) {
 	return dst, nil
 }
 
-// appendPayload encodes the payload of a task that has no envelope yet, as in a schedule.
-func (q *Queue) appendPayload(dst []byte, t *Task) ([]byte, error) {
-	exact, err := q.appendExactPayload(nil, t)
-	return append(dst, q.compatible(exact)...), err
+// forFirstRelease returns an encoded payload as the first release would store it, while that may read it.
+func (q *Queue) forFirstRelease(exact []byte) []byte {
+	if q.mayHaveFirstRelease() {
+		return codec.Without(exact, codec.AllDetails)
+	}
+	return exact
 }
 
 // appendExactPayload encodes a task's payload. That of a task with a URL is the JSON

@@ -1,6 +1,7 @@
 package dueq
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/json"
 	"fmt"
@@ -40,6 +41,8 @@ type storedSchedule struct {
 	// Written is the expression as it was given, if the first release cannot read that.
 	// Cron then has the same ticks, in a spelling that it can.
 	Written string `msgpack:",omitempty"`
+	// Exact takes the place of Payloads, which are then in a form for the first release.
+	Exact [][]byte `msgpack:",omitempty"`
 }
 
 func checkScheduleName(name string) error { return checkRequired("Name", name, maxNameBytes) }
@@ -52,11 +55,12 @@ func (q *Queue) compile(s Schedule) (*plan, []byte, error) {
 	}
 	stored := storedSchedule{Cron: s.Cron, Zone: s.Location.String(), CatchUp: s.CatchUp, Tasks: slices.Clone(s.Tasks)}
 	for i := range stored.Tasks {
-		payload, err := q.appendPayload(nil, &stored.Tasks[i])
+		payload, err := q.appendExactPayload(nil, &stored.Tasks[i])
 		if err != nil {
 			return nil, nil, inTask(i, err)
 		}
-		stored.Tasks[i].Payload, stored.Payloads = nil, append(stored.Payloads, payload)
+		stored.Tasks[i].Payload, stored.Payloads = nil, append(stored.Payloads, q.forFirstRelease(payload))
+		stored.Exact = append(stored.Exact, payload)
 	}
 	p, err := newPlan(s.Name, stored)
 	if err != nil {
@@ -73,7 +77,13 @@ func (q *Queue) compile(s Schedule) (*plan, []byte, error) {
 	if _, err := q.buildTick(p, trial, func(t *Task) *Task { return t }); err != nil {
 		return nil, nil, err
 	}
+	exact := stored.Exact
+	stored.Exact = nil // a second form does not count toward the limit
 	definition, err := codec.Append(nil, &stored, q.cfg.MaxValueBytes+scheduleRoom)
+	if err == nil && !slices.EqualFunc(exact, stored.Payloads, bytes.Equal) {
+		stored.Exact = exact
+		definition, err = codec.Append(nil, &stored, 2*(q.cfg.MaxValueBytes+scheduleRoom))
+	}
 	if err != nil {
 		return nil, nil, tooLarge("Tasks", q.cfg.MaxValueBytes+scheduleRoom)
 	}
@@ -100,6 +110,9 @@ func checkZone(zone *time.Location) error {
 
 func newPlan(name string, stored storedSchedule) (*plan, error) {
 	p := &plan{Schedule: Schedule{Name: name, Cron: cmp.Or(stored.Written, stored.Cron), CatchUp: stored.CatchUp, Tasks: slices.Clone(stored.Tasks)}}
+	if stored.Exact != nil {
+		stored.Payloads = stored.Exact
+	}
 	var err error
 	if p.Location, err = time.LoadLocation(stored.Zone); err != nil {
 		return nil, invalid("Location", "%w", err)

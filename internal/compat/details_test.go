@@ -74,6 +74,20 @@ func TestTheReleaseReadsResultsAndCollectedPayloadsWithTheirValues(t *testing.T)
 	}
 }
 
+func TestASchedulesPayloadIsExactAndTheReleaseReadsItAsItsOwn(t *testing.T) {
+	t.Parallel()
+	const sent, rounded = `{"Rate":19.90,"Fee":1.234567890123456789}`, `{"Rate":19.9,"Fee":1.2345678901234567}`
+	for _, want := range []string{sent, rounded} {
+		n := newNamespace(t)
+		firing := map[string]*process{sent: n.new, rounded: n.old}[want]
+		n.new.do("ScheduleDetails", everySecond, job(""), json.RawMessage(sent), true)
+		until(t, "a tick has fired", func() bool { return ask[dueq.Report](firing, "Compensate").Fired > 0 })
+		ref := ask[[]replica.Status](firing, "List", dueq.Filter{State: dueq.Waiting})[0].Ref
+		n.old.expectDetails(ref, rounded)
+		n.new.expectDetails(ref, want)
+	}
+}
+
 func TestDetailedPayloadsMergeWithTheOtherVersions(t *testing.T) {
 	t.Parallel()
 	n := newNamespace(t)

@@ -47,6 +47,12 @@ func (r *Replica) EnqueueDetails(ctx context.Context, t dueq.Task, text json.Raw
 	return r.queue.Load().Enqueue(ctx, t)
 }
 
+// ScheduleDetails sets a schedule of one task, whose payload is as in EnqueueDetails.
+func (r *Replica) ScheduleDetails(ctx context.Context, cron string, t dueq.Task, text json.RawMessage, raw bool) error {
+	t.Payload = valueOf(text, raw)
+	return r.queue.Load().SetSchedule(ctx, dueq.Schedule{Name: t.Type, Cron: cron, Tasks: []dueq.Task{t}})
+}
+
 // ReturnDetails runs a task, and sets its result as EnqueueDetails sets a payload.
 func (r *Replica) ReturnDetails(ctx context.Context, ref dueq.Ref, text json.RawMessage, raw bool) error {
 	w, err := dueq.NewWorker(r.queue.Load(), dueq.WorkerConfig{})

@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	"errors"
 	"runtime"
 	"slices"
 	"sync"
@@ -20,6 +21,22 @@ type batcher struct {
 	// failure is the error of the last call, if it was resent in vain. The callers behind it
 	// each give up in their own time, instead of waiting for every batch ahead to do the same.
 	failure error
+	// slow is closed once the call in flight has taken a checkInterval. Only then do the callers
+	// behind it watch Redis's health, which would cost each of them a timer.
+	slow      chan struct{}
+	slowTimer *time.Timer
+}
+
+var errSlow = errors.New("the call in flight is slow")
+
+// beginCall starts the timer that closes slow. The caller holds the mutex.
+func (b *batcher) beginCall() {
+	if b.slowTimer != nil && b.slowTimer.Stop() {
+		b.slowTimer.Reset(checkInterval)
+		return
+	}
+	slow := make(chan struct{})
+	b.slow, b.slowTimer = slow, time.AfterFunc(checkInterval, func() { close(slow) })
 }
 
 // A rider is a registration whose caller waits for a shared call.
@@ -30,10 +47,13 @@ type rider struct {
 	trip *trip // nil until it is sent
 }
 
-func (r *rider) wait(ctx context.Context) error {
+// wait returns once the rider's call has ended, ctx has, or until is closed.
+func (r *rider) wait(ctx context.Context, until <-chan struct{}) error {
 	select {
 	case <-r.done:
 		return nil
+	case <-until:
+		return errSlow
 	case <-ctx.Done():
 		return ctx.Err()
 	}
@@ -56,6 +76,7 @@ func (s *Store) Register(ctx context.Context, r *Registration) error {
 	b.mu.Lock()
 	if !b.busy {
 		b.busy = true
+		b.beginCall()
 		b.mu.Unlock()
 		hops, err := s.registerAlone(ctx, partition, r)
 		s.relayBriefly(ctx, hops)
@@ -63,9 +84,14 @@ func (s *Store) Register(ctx context.Context, r *Registration) error {
 	}
 	me := &rider{Registration: *r, done: make(chan struct{})}
 	b.waiting = append(b.waiting, me)
+	slow, arrived := b.slow, time.Now()
 	b.mu.Unlock()
 
-	if err := s.patiently(ctx, s.serverOf(partition), b.overdue, me.wait); err != nil {
+	err := me.wait(ctx, slow)
+	if errors.Is(err, errSlow) {
+		err = s.patiently(ctx, arrived, s.serverOf(partition), b.overdue, func(ctx context.Context) error { return me.wait(ctx, nil) })
+	}
+	if err != nil {
 		b.leave(me)
 		return err
 	}
@@ -147,6 +173,7 @@ func (b *batcher) board() (context.Context, []*rider) {
 		b.busy, b.waiting, b.failure = false, nil, nil
 		return nil, nil
 	}
+	b.beginCall()
 	riders := b.waiting[:n:n]
 	b.waiting = b.waiting[n:]
 	ctx, cancel := context.WithCancel(context.Background())

@@ -68,7 +68,7 @@ func Acquire[T any](ctx context.Context, s *Store, get func() (T, error), undo f
 	if s.life.Err() != nil {
 		return value, s.Err()
 	}
-	err = s.patiently(ctx, s.servers(), nil, func(ctx context.Context) (err error) {
+	err = s.patiently(ctx, time.Now(), s.servers(), nil, func(ctx context.Context) (err error) {
 		value, err = detach(ctx, get, undo)
 		return err
 	})
@@ -79,15 +79,16 @@ func Acquire[T any](ctx context.Context, s *Store, get func() (T, error), undo f
 	return value, explainFull(err)
 }
 
-// patiently calls wait, which must return when its context ends. That context also ends when the
-// caller should give up, and patiently then returns the reason: one of servers is down, the store
-// is closed, or overdue, which may be nil, has returned an error.
-func (s *Store) patiently(ctx context.Context, servers []*partition, overdue func(began time.Time) error, wait func(context.Context) error) error {
+// patiently calls wait for a caller that began at a time. wait must return when its context ends.
+// That context also ends when the caller should give up, and patiently then returns the reason: one
+// of servers is down, the store is closed, or overdue, which may be nil, has returned an error.
+func (s *Store) patiently(
+	ctx context.Context, began time.Time, servers []*partition, overdue func(began time.Time) error, wait func(context.Context) error,
+) error {
 	watched, giveUp := context.WithCancelCause(ctx)
 	defer giveUp(nil)
-	began := time.Now()
 	// Most calls are over before the first check, and so need no goroutine.
-	defer time.AfterFunc(checkInterval, func() { giveUp(s.watch(watched, servers, overdue, began)) }).Stop()
+	defer time.AfterFunc(checkInterval-time.Since(began), func() { giveUp(s.watch(watched, servers, overdue, began)) }).Stop()
 
 	err := wait(watched)
 	if err != nil && ctx.Err() == nil && watched.Err() != nil && errors.Is(err, context.Canceled) {

@@ -120,7 +120,7 @@ func (s *Store) send(ctx context.Context, c call) (*reply, error) {
 		return Detach(ctx, func() (*reply, error) { return s.complete(ctx, c) })
 	}
 	var answer *reply
-	err := s.patiently(ctx, s.serverOf(c.partition), nil, func(ctx context.Context) (err error) {
+	err := s.patiently(ctx, time.Now(), s.serverOf(c.partition), nil, func(ctx context.Context) (err error) {
 		if c.inlineUntil.IsZero() {
 			answer, err = Detach(ctx, func() (*reply, error) { return s.complete(ctx, c) })
 		} else {

@@ -88,7 +88,8 @@ func (s *Store) patiently(
 	watched, giveUp := context.WithCancelCause(ctx)
 	defer giveUp(nil)
 	// Most calls are over before the first check, and so need no goroutine.
-	defer time.AfterFunc(checkInterval-time.Since(began), func() { giveUp(s.watch(watched, servers, overdue, began)) }).Stop()
+	firstCheck := time.AfterFunc(checkInterval-time.Since(began), func() { giveUp(s.watch(watched, servers, overdue, began)) })
+	defer firstCheck.Stop()
 
 	err := wait(watched)
 	if err != nil && ctx.Err() == nil && watched.Err() != nil && errors.Is(err, context.Canceled) {

@@ -27,7 +27,7 @@ func everySetting() []dueq.Task {
 		{Type: "later", ID: "1", RunAt: time.Date(2200, 1, 2, 3, 4, 5, 6e6, time.FixedZone("", 3600)), Retention: dueq.Forever},
 		{
 			Type: "settings", ID: "1", Headers: map[string]string{"k": "v\x00\xff"}, Timeout: dueq.Forever, MaxAttempts: 3,
-			Backoff: policy.Steps(time.Second, time.Hour), Priority: -1, Retention: dueq.Discard,
+			Backoff: policy.Steps(time.Second, time.Hour), Priority: -1, Retention: dueq.Discard, FailedRetention: 2 * time.Hour,
 			Policy: policy.Limit(2).Rate(5, time.Second).Per("k"), Executor: "billing", IgnoreAfter: time.Hour,
 		},
 		{Type: "blocked", ID: "1", DependsOn: []dueq.Dependency{

@@ -45,7 +45,9 @@ func (d *rawData) memoryUsed() int {
 
 func (d *rawData) limitMemory(bytes int) {
 	d.rig.t.Helper()
-	d.rig.ok(d.rdb.ConfigSet(d.rig.ctx, "maxmemory", strconv.Itoa(bytes)).Err())
+	for _, master := range d.rig.server.Masters() {
+		d.rig.ok(master.Client(d.rig.t).ConfigSet(d.rig.ctx, "maxmemory", strconv.Itoa(bytes)).Err())
+	}
 }
 
 // newLimitedRig has a Redis of its own, whose maxmemory a test may change.

@@ -155,8 +155,12 @@ func TestARefusalThatIsNotAboutTheOutcomeCostsNoAttempt(t *testing.T) {
 		remote.work(dueq.WorkerConfig{Lease: time.Minute}, handler, "job")
 		first, second := receive(r.t, started), receive(r.t, started)
 		awaitRefusals := r.refusals(proxy, carriesOutcomes(), refusal.words)
-		end := refusal.begin(r, proxy)
+		// Otherwise a poll could meet the refusal first, and be resent in place of the outcome.
+		sent, pass := holdCommand(r.t, proxy, carriesOutcomes())
 		first.finish <- nil
+		receive(r.t, sent)
+		end := refusal.begin(r, proxy)
+		pass()
 		awaitRefusals(rejections)
 		second.finish <- nil
 		end()

@@ -5,6 +5,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/dueq/dueq/internal/errs"
 	"github.com/dueq/dueq/internal/store"
 )
 
@@ -42,11 +43,11 @@ type Activity struct {
 // when it closes its Queue, so a crash or an outage loses some.
 func (q *Queue) Activity(ctx context.Context, span time.Duration) (*Activity, error) {
 	if span <= 0 || span > store.LongestActivity {
-		return nil, failure("activity", invalid("span", "%v is not above 0 and at most %v", span, store.LongestActivity))
+		return nil, errs.Wrap("activity", errs.Invalid("span", "%v is not above 0 and at most %v", span, store.LongestActivity))
 	}
 	stored, err := q.store.Activity(ctx, span)
 	if err != nil {
-		return nil, failure("activity", err)
+		return nil, errs.Wrap("activity", err)
 	}
 	steps := len(stored.Steps)
 	a := &Activity{Start: stored.Start, Step: stored.Step, Total: make([]Tally, steps), Types: map[string][]Tally{}}
@@ -102,7 +103,7 @@ func (r *reporter) report() {
 	}
 	r.mu.Unlock()
 
-	ctx, cancel := context.WithTimeout(r.store.Life(), reportSpan)
+	ctx, cancel := context.WithTimeout(r.store.Lifetime(), reportSpan)
 	defer cancel()
 	// Whatever keeps this from Redis, the worker's own calls meet it too, and log it.
 	_ = r.store.AddActivity(ctx, tallies)

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/dueq/dueq/internal/errs"
 	"github.com/dueq/dueq/internal/store"
 )
 
@@ -32,20 +33,20 @@ type Attempt struct {
 // Decode decodes the payload into v, which must be a pointer. Its error is
 // Permanent, since no retry would fare better. Several collected payloads are an error.
 func (a *Attempt) Decode(v any) error {
-	return Permanent(taskFailure("decode the payload of", a.Ref, a.payloads.decode(v)))
+	return Permanent(errs.WrapTask("decode the payload of", a.Ref, a.payloads.decode(v)))
 }
 
 // DecodeAll decodes the payloads that MergeBy has collected, in order, into the
 // slice that slicePtr points to. Any other task has one. Its error is Permanent.
 func (a *Attempt) DecodeAll(slicePtr any) error {
-	return Permanent(taskFailure("decode the payloads of", a.Ref, a.payloads.decodeAll(slicePtr)))
+	return Permanent(errs.WrapTask("decode the payloads of", a.Ref, a.payloads.decodeAll(slicePtr)))
 }
 
 // PayloadJSON returns the payload as JSON: for a task with a URL, the very bytes
 // that were registered. With MergeBy it is an array, even of one. Its error is Permanent.
 func (a *Attempt) PayloadJSON() ([]byte, error) {
 	text, err := a.payloads.json()
-	return text, Permanent(taskFailure("decode the payload of", a.Ref, err))
+	return text, Permanent(errs.WrapTask("decode the payload of", a.Ref, err))
 }
 
 // Checkpoint stores v for later attempts to go on from. It returns ErrLeaseLost
@@ -60,7 +61,7 @@ func (a *Attempt) Checkpoint(ctx context.Context, v any) error {
 		saved := value(encoded)
 		a.execution.checkpoint.Store(&saved)
 	}
-	return taskFailure("checkpoint", a.Ref, err)
+	return errs.WrapTask("checkpoint", a.Ref, err)
 }
 
 // LastCheckpoint decodes the task's latest checkpoint into v, and says whether there is one.
@@ -68,14 +69,14 @@ func (a *Attempt) LastCheckpoint(v any) (bool, error) {
 	if a.execution == nil {
 		return false, nil
 	}
-	last := value(a.execution.task.Part(store.Checkpoint))
+	last := value(a.execution.task.Attachment(store.Checkpoint))
 	if saved := a.execution.checkpoint.Load(); saved != nil {
 		last = *saved
 	}
 	if last == "" {
 		return false, nil
 	}
-	return true, taskFailure("decode the checkpoint of", a.Ref, last.decode(v))
+	return true, errs.WrapTask("decode the checkpoint of", a.Ref, last.decode(v))
 }
 
 // SetProgress stores how far the task has come, for its Status. A total of 0
@@ -83,11 +84,11 @@ func (a *Attempt) LastCheckpoint(v any) (bool, error) {
 func (a *Attempt) SetProgress(ctx context.Context, done, total int64) error {
 	var err error
 	if done < 0 || total < 0 {
-		err = invalid("progress", "%d of %d is negative", done, total)
+		err = errs.Invalid("progress", "%d of %d is negative", done, total)
 	} else {
 		err = a.save(ctx, store.Progress, fmt.Appendf(nil, progressLayout, done, total))
 	}
-	return taskFailure("set the progress of", a.Ref, err)
+	return errs.WrapTask("set the progress of", a.Ref, err)
 }
 
 // SetResult sets what is stored with the attempt's outcome as the task's result.
@@ -96,10 +97,10 @@ func (a *Attempt) SetResult(v any) error {
 	if err == nil {
 		a.execution.result.Store(&encoded)
 	}
-	return taskFailure("set the result of", a.Ref, err)
+	return errs.WrapTask("set the result of", a.Ref, err)
 }
 
-var errNoWorker = invalid("Attempt", "it did not come from a Worker")
+var errNoWorker = errs.Invalid("Attempt", "it did not come from a Worker")
 
 func (a *Attempt) encode(field string, v any) ([]byte, error) {
 	if a.execution == nil {
@@ -110,7 +111,7 @@ func (a *Attempt) encode(field string, v any) ([]byte, error) {
 	return q.compatible(encoded), err
 }
 
-func (a *Attempt) save(ctx context.Context, part store.Part, encoded []byte) error {
+func (a *Attempt) save(ctx context.Context, part store.Attachment, encoded []byte) error {
 	e := a.execution
 	if e == nil {
 		return errNoWorker

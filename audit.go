@@ -19,7 +19,7 @@ const (
 )
 
 // audit mends the dependencies of some partitions' Blocked tasks, where Redis has lost a message about them.
-func (q *Queue) audit(ctx context.Context, partitions []int) (store.Audited, error) {
+func (q *Queue) audit(ctx context.Context, partitions []int) (store.AuditResult, error) {
 	mended := 0
 	audited, err := q.store.Audit(ctx, partitions, func(lost []store.LostNeed) error {
 		mended += len(lost)

@@ -4,7 +4,9 @@ import (
 	"context"
 	"time"
 
+	"github.com/dueq/dueq/internal/errs"
 	"github.com/dueq/dueq/internal/store"
+	"github.com/dueq/dueq/internal/validate"
 )
 
 // FireSchedule registers the tasks of a past tick of a schedule now, to fill a gap.
@@ -24,7 +26,7 @@ func (q *Queue) FireSchedule(ctx context.Context, name string, at time.Time) err
 	if fault := <-isolate(func() { err = q.backfill(ctx, name, at) }); fault != nil {
 		err = prepareFault(fault)
 	}
-	return scheduleFailure("fire", name, err)
+	return errs.WrapSchedule("fire", name, err)
 }
 
 // backfill fires the overdue ticks before at, a script's worth at a time, and then at itself.
@@ -79,13 +81,13 @@ func (q *Queue) addPastTick(ctx context.Context, change *store.ScheduleChange, p
 }
 
 func (p *plan) checkPastTick(at, now time.Time) error {
-	switch err := checkTime("tick", at); {
+	switch err := validate.Time("tick", at); {
 	case err != nil:
 		return err
 	case !p.hasTick(at):
-		return invalid("tick", "%s is no tick of %q in %v", at.Format(time.RFC3339Nano), p.Cron, p.Location)
+		return errs.Invalid("tick", "%s is no tick of %q in %v", at.Format(time.RFC3339Nano), p.Cron, p.Location)
 	case at.After(now):
-		return invalid("tick", "%s is yet to come", at.Format(time.RFC3339))
+		return errs.Invalid("tick", "%s is yet to come", at.Format(time.RFC3339))
 	}
 	return nil
 }

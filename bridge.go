@@ -6,7 +6,9 @@ import (
 
 	"github.com/dueq/dueq/internal/bridge"
 	"github.com/dueq/dueq/internal/codec"
+	"github.com/dueq/dueq/internal/errs"
 	"github.com/dueq/dueq/internal/store"
+	"github.com/dueq/dueq/internal/validate"
 )
 
 // sealedBridge is what package sqloutbox needs of a Queue.
@@ -14,8 +16,8 @@ type sealedBridge = bridge.Sealed[Task]
 
 func (q *Queue) newBridge() sealedBridge {
 	return bridge.Seal(&bridge.Queue[Task]{
-		Store: q.store, Log: q.log, RequireUpgrade: q.requireUpgrade, Encode: q.encodeRows, Decode: q.decodeRow,
-		CheckKey: func(field, key string) error { return checkRequired(field, key, maxKeyBytes) },
+		Store: q.store, Log: q.log, RequireUpgrade: q.store.RequireUpgrade, Encode: q.encodeRows, Decode: q.decodeRow,
+		CheckKey: func(field, key string) error { return validate.RequiredKey(field, key) },
 	})
 }
 
@@ -57,7 +59,7 @@ func (q *Queue) encodeRows(ctx context.Context, tasks []Task) ([]bridge.EncodedT
 	encoded := make([]bridge.EncodedTask, len(tasks))
 	for i, t := range prepared {
 		if encoded[i], err = encodeRow(t, &registrations[i], callSize); err != nil {
-			return nil, taskFailure("enqueue", t.ref(), err)
+			return nil, errs.WrapTask("enqueue", t.ref(), err)
 		}
 	}
 	return encoded, nil
@@ -86,21 +88,21 @@ func encodeRow(t *Task, r *store.Registration, callSize int) (bridge.EncodedTask
 func (q *Queue) decodeRow(data []byte, token string) (bridge.DecodedTask, error) {
 	var row storedRow
 	if err := codec.Decode(data, &row); err != nil {
-		return bridge.DecodedTask{}, invalid("row", "its task is unreadable: %w", err)
+		return bridge.DecodedTask{}, errs.Invalid("row", "its task is unreadable: %w", err)
 	}
 	if row.Format != store.Format {
-		return bridge.DecodedTask{}, invalid("row", "its format is %d, and this version of dueq reads format %d", row.Format, store.Format)
+		return bridge.DecodedTask{}, errs.Invalid("row", "its format is %d, and this version of dueq reads format %d", row.Format, store.Format)
 	}
 	r, err := q.rowRegistration(&row, token)
 	if err != nil {
-		err = fmt.Errorf("%s: %w", label(Ref{row.Task.Type, row.Task.ID, row.Task.ShardKey}), err)
+		err = fmt.Errorf("%s: %w", errs.Label(Ref{row.Task.Type, row.Task.ID, row.Task.ShardKey}), err)
 	}
 	return bridge.DecodedTask{Registration: r, CallSize: row.CallSize}, err
 }
 
 func (q *Queue) rowRegistration(row *storedRow, token string) (r store.Registration, err error) {
 	if len(row.Task.Payload) > q.cfg.MaxValueBytes+maxLengthHeader {
-		return r, tooLarge("Payload", q.cfg.MaxValueBytes)
+		return r, errs.TooLarge("Payload", q.cfg.MaxValueBytes)
 	}
 	t, err := row.Task.task()
 	if err != nil {
@@ -117,17 +119,17 @@ func (q *Queue) rowRegistration(row *storedRow, token string) (r store.Registrat
 	if row.GeneratedID != "" {
 		r.Ref.ID = row.GeneratedID
 	}
-	if r.Stamp != "" {
-		r.Stamp = rowStamp
+	if r.UpdateOrder != "" {
+		r.UpdateOrder = rowStamp
 	}
 	if row.Pinned {
 		r.Pin = store.PinSpan
 	}
 	for _, i := range row.Expected {
 		if i < 0 || i >= len(r.DependsOn) {
-			return r, invalid("DependsOn", "%w", errDamaged)
+			return r, errs.Invalid("DependsOn", "%w", errs.ErrDamaged)
 		}
 		r.DependsOn[i].Expected = true
 	}
-	return r, checkRef(Ref(r.Ref))
+	return r, validate.Ref(Ref(r.Ref))
 }

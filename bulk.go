@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/dueq/dueq/internal/errs"
 	"github.com/dueq/dueq/internal/store"
 )
 
@@ -16,7 +17,7 @@ import (
 // and returns how many it has changed, also after an error.
 func (q *Queue) RerunMany(ctx context.Context, f Filter, opts RerunOptions) (int, error) {
 	if err := opts.validate(); err != nil {
-		return 0, failure("rerun tasks", err)
+		return 0, errs.Wrap("rerun tasks", err)
 	}
 	b := &bulk{queue: q, filter: &f, states: []State{Failed, Canceled, Ignored}, parts: store.Dependencies}
 	if opts.EvenIfComplete {
@@ -70,7 +71,7 @@ func (q *Queue) RunNowMany(ctx context.Context, f Filter) (int, error) {
 // registration. Postponing the tasks of a lane lets none of them start. See RerunMany.
 func (q *Queue) RescheduleMany(ctx context.Context, f Filter, at time.Time) (int, error) {
 	if err := checkDue(at); err != nil {
-		return 0, failure("reschedule tasks", err)
+		return 0, errs.Wrap("reschedule tasks", err)
 	}
 	b := &bulk{queue: q, filter: &f, states: []State{Waiting, Blocked}, action: always(store.Reschedule(at)), due: at}
 	return b.run(ctx, "reschedule tasks")

@@ -31,7 +31,7 @@ type dueTask struct {
 
 func (p *rerunPlanner) action(ctx context.Context, targets []target) (store.Action, error) {
 	if p.opts.Over > 0 && p.opts.At.IsZero() {
-		p.opts.At = targets[0].Seen
+		p.opts.At = targets[0].ReadAt
 	}
 	if p.opts.Over > 0 && p.lastRerun == nil && slices.ContainsFunc(targets, func(t target) bool { return t.Lane != "" }) {
 		if err := p.findEarlierReruns(ctx); err != nil {

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/dueq/dueq/internal/errs"
 	"github.com/dueq/dueq/internal/store"
 )
 
@@ -18,7 +19,7 @@ type bulk struct {
 	skip   func(*store.Task) bool
 	// action returns what to do to some targets, of which it may read parts.
 	action func(context.Context, []target) (store.Action, error)
-	parts  store.Part
+	parts  store.Attachment
 	// ends is set if the action ends or deletes tasks, and so releases their dependants.
 	ends bool
 	// eager acts already during the listing on the tasks that hold no other back, so that a long
@@ -51,7 +52,7 @@ func (b *bulk) selected(stage store.Stage) *store.Selection { return &b.stages[s
 // run returns how many tasks it has changed. An error is prefixed with the operation's name.
 func (b *bulk) run(ctx context.Context, name string) (done int, err error) {
 	if err := b.openBatch(ctx, name); err != nil {
-		return 0, failure(name, err)
+		return 0, errs.Wrap(name, err)
 	}
 	if b.began, err = b.queue.store.Now(ctx); err == nil {
 		err = b.round(ctx)
@@ -66,7 +67,7 @@ func (b *bulk) run(ctx context.Context, name string) (done int, err error) {
 	if err != nil && ctx.Err() != nil && b.ends && b.batch.HasJobs() {
 		b.releaseIfSafe(ctx)
 	}
-	return b.done, failure(name, err)
+	return b.done, errs.Wrap(name, err)
 }
 
 func (b *bulk) round(ctx context.Context) error {

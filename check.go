@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/dueq/dueq/internal/errs"
 	"github.com/dueq/dueq/internal/store"
 )
 
@@ -24,7 +25,7 @@ func (p Problem) String() string {
 	if p.Type == "" {
 		return fmt.Sprintf("%s: %q", p.Kind, p.Detail)
 	}
-	return fmt.Sprintf("%s of %s: %q", p.Kind, label(p.Ref), p.Detail)
+	return fmt.Sprintf("%s of %s: %q", p.Kind, errs.Label(p.Ref), p.Detail)
 }
 
 // Check reads the whole namespace, in small steps, and returns what is wrong with
@@ -57,7 +58,7 @@ func (q *Queue) Check(ctx context.Context) ([]Problem, error) {
 	if err == nil {
 		err = cmp.Or(q.checkCycles(ctx, blocked, report), q.checkNeeds(ctx, report), q.checkSchedules(ctx, report))
 	}
-	return problems, failure("check", err)
+	return problems, errs.Wrap("check", err)
 }
 
 func refsOf(dependencies []store.Dependency) (refs []store.Ref) {
@@ -100,7 +101,7 @@ func (q *Queue) checkCycles(ctx context.Context, needs map[store.Ref][]store.Ref
 func (q *Queue) checkNeeds(ctx context.Context, report func(store.Problem)) error {
 	_, err := q.store.Audit(ctx, q.store.AllPartitions(), func(lost []store.LostNeed) error {
 		for _, l := range lost {
-			text := fmt.Sprintf("Redis has lost its wait for %s; a worker or Compensate restores that", label(Ref(l.Target.Ref)))
+			text := fmt.Sprintf("Redis has lost its wait for %s; a worker or Compensate restores that", errs.Label(l.Target.Ref))
 			report(store.Problem{Kind: "dependency", Ref: l.Task, Text: text})
 		}
 		return nil

@@ -7,6 +7,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/dueq/dueq/internal/async"
+	"github.com/dueq/dueq/internal/errs"
 	"github.com/dueq/dueq/internal/store"
 )
 
@@ -59,28 +61,28 @@ func (q *Queue) Compensate(ctx context.Context) (*Report, error) {
 		total.Fired += r.Fired
 		return err
 	})
-	return &total, failure("compensate", err)
+	return &total, errs.Wrap("compensate", err)
 }
 
 func (q *Queue) compensateShard(ctx context.Context, partitions []int, report *Report) error {
-	var errs []error
-	p := &pass{report: report, patient: true, unfired: func(err error) { errs = append(errs, err) }, tidy: func(chore func()) { chore() }}
+	var failures []error
+	p := &pass{report: report, patient: true, unfired: func(err error) { failures = append(failures, err) }, tidy: func(chore func()) { chore() }}
 	for _, partition := range partitions {
 		for more := true; more; {
 			swept, err := q.sweep(ctx, partition, p)
 			// A schedule may have more ticks to catch up on.
-			more = err == nil && (swept.More || len(swept.Ticking) > 0)
-			if errs = append(errs, err); store.IsOutage(err) {
+			more = err == nil && (swept.More || len(swept.DueSchedules) > 0)
+			if failures = append(failures, err); store.IsOutage(err) {
 				// The other partitions are on the same server, and each would wait for it in turn.
-				return errors.Join(errs...)
+				return errors.Join(failures...)
 			}
 		}
 	}
 	for _, partition := range partitions {
-		errs = append(errs, q.store.Drain(ctx, partition))
+		failures = append(failures, q.store.DrainMailbox(ctx, partition))
 	}
 	_, err := q.audit(ctx, partitions)
-	return errors.Join(append(errs, err)...)
+	return errors.Join(append(failures, err)...)
 }
 
 // A pass is who sweeps: the loop, or a call of Compensate.
@@ -96,7 +98,7 @@ type pass struct {
 }
 
 // sweep is one bounded step in one partition.
-func (q *Queue) sweep(ctx context.Context, partition int, p *pass) (store.Swept, error) {
+func (q *Queue) sweep(ctx context.Context, partition int, p *pass) (store.SweepResult, error) {
 	report := p.report
 	swept, err := q.store.Sweep(ctx, partition, takeoverLease)
 	if err != nil {
@@ -108,7 +110,7 @@ func (q *Queue) sweep(ctx context.Context, partition int, p *pass) (store.Swept,
 	q.logDamaged(swept.Damaged)
 
 	recoverErr := q.recoverTasks(ctx, swept.Expired, report)
-	for _, name := range swept.Ticking {
+	for _, name := range swept.DueSchedules {
 		f, err := q.fireDue(ctx, name, p.patient)
 		report.Fired += f.ticks
 		switch {
@@ -134,7 +136,7 @@ func (q *Queue) recoverTasks(ctx context.Context, expired []store.Task, report *
 		if endings[i] = judge(t, &c, errWorkerLost); err != nil {
 			endings[i] = judge(t, &c, err)
 		}
-		endings[i].ran = t.Seen.Sub(t.Started)
+		endings[i].ran = t.ReadAt.Sub(t.Started)
 	}
 	for len(endings) > 0 {
 		outcomes := outcomesOf(endings[:batchLength(endings)])
@@ -186,7 +188,7 @@ func (q *Queue) compensate(ctx, stop context.Context, partition int, timers *ala
 		}
 	}}
 
-	for store.Sleep(stop, sweepPause) == nil {
+	for async.Sleep(stop, sweepPause) == nil {
 		select {
 		case <-timers.rung:
 		case <-stop.Done():
@@ -195,7 +197,7 @@ func (q *Queue) compensate(ctx, stop context.Context, partition int, timers *ala
 		next, err := q.sweepInTurn(ctx, stop, partition, p)
 		if err != nil && stop.Err() == nil {
 			q.log.Warn("dueq: the compensation loop failed, and will try again", "partition", partition, "error", err)
-			_ = store.Sleep(stop, store.PollInterval)
+			_ = async.Sleep(stop, store.PollInterval)
 		}
 		timers.set(next)
 	}
@@ -217,7 +219,7 @@ func (q *Queue) sweepInTurn(ctx, stop context.Context, partition int, p *pass) (
 		if err != nil {
 			return Forever, err
 		}
-		if !swept.More && len(swept.Ticking) == 0 || stop.Err() != nil || time.Since(began) > sweepLockTTL/2 {
+		if !swept.More && len(swept.DueSchedules) == 0 || stop.Err() != nil || time.Since(began) > sweepLockTTL/2 {
 			return swept.NextTimer, nil
 		}
 	}

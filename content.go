@@ -3,7 +3,6 @@ package dueq
 import (
 	"bytes"
 	"cmp"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -11,6 +10,7 @@ import (
 	"time"
 
 	"github.com/dueq/dueq/internal/codec"
+	"github.com/dueq/dueq/internal/errs"
 	"github.com/dueq/dueq/internal/store"
 	"github.com/dueq/dueq/policy"
 )
@@ -100,21 +100,19 @@ type content struct {
 	payloads payloads
 }
 
-var errDamaged = errors.New("its stored data is damaged")
-
 func parseContent(t *store.Task) (c content, err error) {
 	payload, plain := strings.CutPrefix(t.Content, emptyEnvelope)
 	if !plain {
 		if c.envelope, payload, err = decodeEnvelope(t.Content); err != nil {
-			return content{}, fmt.Errorf("%w: %w", errDamaged, err)
+			return content{}, fmt.Errorf("%w: %w", errs.ErrDamaged, err)
 		}
 	}
 	if payload == "" || c.Timeout < 0 || c.MaxAttempts < 0 {
-		return content{}, errDamaged
+		return content{}, errs.ErrDamaged
 	}
 	c.Timeout = cmp.Or(c.Timeout, defaultTimeout)
 	c.MaxAttempts = cmp.Or(c.MaxAttempts, defaultMaxAttempts)
-	c.payloads = payloads{payload + t.Part(store.Collected), c.URL != "", t.Mode == store.Collect}
+	c.payloads = payloads{payload + t.Attachment(store.Collected), c.URL != "", t.Mode == store.Collect}
 	return c, nil
 }
 

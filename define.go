@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/dueq/dueq/internal/codec"
+	"github.com/dueq/dueq/internal/errs"
 )
 
 // Definition gives a task type's producers and workers the same payload type and settings.
@@ -31,7 +32,7 @@ func (d Definition[P]) Task(id string, payload P) Task {
 	}
 	if payload, same := t.Payload.(P); same && t.URL == "" {
 		if err := codec.CheckDecodable(payload, largestMaxValue); err != nil {
-			t.Payload = undecodablePayload{invalid("Payload", "its handler could not decode it: %w", err)}
+			t.Payload = undecodablePayload{errs.Invalid("Payload", "its handler could not decode it: %w", err)}
 		}
 	}
 	return t

@@ -6,7 +6,9 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/dueq/dueq/internal/errs"
 	"github.com/dueq/dueq/internal/store"
+	"github.com/dueq/dueq/internal/validate"
 )
 
 const maxDependencies = 10_000
@@ -47,14 +49,14 @@ func (t *Task) checkDependencies() error {
 	case len(t.DependsOn) > maxDependencies:
 		return fmt.Errorf("DependsOn is %w: the limit is %d dependencies", ErrTooLarge, maxDependencies)
 	case len(t.DependsOn) > 0 && t.Mode != Mode{}:
-		return invalid("DependsOn", "a task with a Mode can have none")
+		return errs.Invalid("DependsOn", "a task with a Mode can have none")
 	}
 	for i, d := range t.DependsOn {
-		err := checkRef(d.ref())
+		err := validate.Ref(d.ref())
 		if d.PreviousTick {
-			err = invalid("PreviousTick", "only a Schedule has ticks, and only for its own tasks")
+			err = errs.Invalid("PreviousTick", "only a Schedule has ticks, and only for its own tasks")
 		} else if d.ref() == t.ref() {
-			err = invalid("cycle", "the task depends on itself")
+			err = errs.Invalid("cycle", "the task depends on itself")
 		}
 		if err != nil {
 			return fmt.Errorf("DependsOn[%d]: %w", i, err)
@@ -88,7 +90,7 @@ func refuseCycles(registrations []store.Registration) (index int, err error) {
 		return -1, nil
 	}
 	index = slices.IndexFunc(registrations, func(r store.Registration) bool { return r.Ref == cycles[0][0] })
-	return index, invalid("DependsOn", "%s", describeCycle(cycles[0]))
+	return index, errs.Invalid("DependsOn", "%s", describeCycle(cycles[0]))
 }
 
 // link looks at the dependencies among registrations that are made together, and pins
@@ -161,10 +163,10 @@ func describeCycle(cycle []store.Ref) string {
 	const shown = 5
 	text := "a cycle: "
 	for _, ref := range cycle[:min(len(cycle), shown)] {
-		text += label(Ref(ref)) + " needs "
+		text += errs.Label(ref) + " needs "
 	}
 	if len(cycle) > shown {
 		text += fmt.Sprintf("%d more, the last of which needs ", len(cycle)-shown)
 	}
-	return text + label(Ref(cycle[0]))
+	return text + errs.Label(cycle[0])
 }

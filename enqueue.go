@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/dueq/dueq/internal/errs"
 	"github.com/dueq/dueq/internal/store"
 )
 
@@ -55,7 +56,7 @@ func (q *Queue) Enqueue(ctx context.Context, t Task) (Receipt, error) {
 	if r.Outcome == store.Duplicate {
 		err = ErrDuplicate
 	}
-	return receiptOf(&r), taskFailure("enqueue", Ref(r.Ref), err)
+	return receiptOf(&r), errs.WrapTask("enqueue", Ref(r.Ref), err)
 }
 
 // EnqueueMany registers any number of tasks, those of a type in order, and returns a
@@ -78,7 +79,7 @@ func (q *Queue) EnqueueMany(ctx context.Context, tasks []Task) ([]Receipt, error
 	for i := range registrations {
 		receipts[i] = receiptOf(&registrations[i])
 	}
-	return receipts, failure("enqueue", err)
+	return receipts, errs.Wrap("enqueue", err)
 }
 
 // Validate returns the error with which EnqueueMany would refuse tasks under cfg, and the
@@ -87,7 +88,7 @@ func (q *Queue) EnqueueMany(ctx context.Context, tasks []Task) ([]Receipt, error
 func Validate(tasks []Task, cfg Config) (index int, err error) {
 	cfg.fillDefaults()
 	if err := cfg.validate(); err != nil {
-		return -1, failure("validate", err)
+		return -1, errs.Wrap("validate", err)
 	}
 	_, index, err = (&Queue{cfg: cfg}).registrations(tasks, func(t *Task) *Task { return t })
 	return index, err
@@ -104,11 +105,11 @@ func (q *Queue) registrations(tasks []Task, prepare func(*Task) *Task) (all []st
 			err = targets.add(t)
 		}
 		if err != nil {
-			return nil, i, taskFailure(fmt.Sprintf("enqueue tasks[%d],", i), t.ref(), err)
+			return nil, i, errs.WrapTask(fmt.Sprintf("enqueue tasks[%d],", i), t.ref(), err)
 		}
 	}
 	index, err = refuseCycles(all)
-	return all, index, failure("enqueue", err)
+	return all, index, errs.Wrap("enqueue", err)
 }
 
 // targets has the task that first named each Ref in one call.
@@ -121,9 +122,9 @@ func (seen targets) add(t *Task) error {
 	case first == nil:
 		seen[t.ref()] = t
 	case first.Executor != t.Executor:
-		return invalid("Executor", "an earlier task has the same ID and another Executor")
+		return errs.Invalid("Executor", "an earlier task has the same ID and another Executor")
 	case first.URL != t.URL:
-		return invalid("URL", "an earlier task has the same ID and another URL")
+		return errs.Invalid("URL", "an earlier task has the same ID and another URL")
 	}
 	return nil
 }

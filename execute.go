@@ -6,7 +6,9 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/dueq/dueq/internal/errs"
 	"github.com/dueq/dueq/internal/store"
+	"github.com/dueq/dueq/internal/validate"
 )
 
 // Execute claims one task now, whatever its due time, and runs it in the caller's
@@ -20,18 +22,18 @@ import (
 // ErrBlocked, ErrWrongState if it has ended or is paused, and ErrInvalid if it is not one
 // that the worker handles.
 func (w *Worker) Execute(ctx context.Context, ref Ref) (*Status, error) {
-	what := "execute " + label(ref)
-	if err := checkRef(ref); err != nil {
-		return nil, failure(what, err)
+	what := "execute " + errs.Label(ref)
+	if err := validate.Ref(ref); err != nil {
+		return nil, errs.Wrap(what, err)
 	}
 	return w.execute(ctx, what, func(handlers *handlerSet) (*store.Task, error) {
-		task, answer, err := w.queue.store.Claim(w.queue.store.Life(), store.Ref(ref), store.Claimant{
+		task, answer, err := w.queue.store.Claim(w.queue.store.Lifetime(), store.Ref(ref), store.Claimant{
 			Lease: w.cfg.Lease, Executor: w.cfg.Executor, HandlesType: handlers.byType[ref.Type] != nil, URLs: handlers.urls != nil,
 		})
 		if err != nil {
 			return nil, err
 		}
-		return task, refusal(answer)
+		return task, answer.Err()
 	})
 }
 
@@ -53,10 +55,10 @@ func (w *Worker) claimNext(ctx context.Context, handlers *handlerSet) (*store.Ta
 	for i := range s.Partitions() {
 		x := &store.Exchange{
 			Partition: (first + i) % s.Partitions(), Slots: 1, RetrySlots: 1, Lease: w.cfg.Lease,
-			Executor: w.cfg.Executor, URLs: handlers.urls != nil, Handles: handlers.digest, Types: handlers.types,
+			Executor: w.cfg.Executor, URLs: handlers.urls != nil, TypesDigest: handlers.digest, Types: handlers.types,
 		}
 		for more := true; more && ctx.Err() == nil; {
-			answer, err := s.Exchange(s.Life(), x)
+			answer, err := s.Exchange(s.Lifetime(), x)
 			if err != nil {
 				return nil, err
 			}
@@ -77,13 +79,13 @@ func (w *Worker) execute(ctx context.Context, what string, claim func(*handlerSe
 	defer w.queue.store.OnWake(w.keeper.hear).Close(linger)
 
 	asked := time.Now()
-	task, err := store.Acquire(ctx, w.queue.store, func() (*store.Task, error) { return claim(handlers) }, w.handBack)
+	task, err := store.Call(ctx, w.queue.store, func() (*store.Task, error) { return claim(handlers) }, w.handBack)
 	if err != nil {
-		return nil, failure(what, err)
+		return nil, errs.Wrap(what, err)
 	}
 	if !w.keeper.fresh(asked) {
 		w.handBack(task)
-		return nil, failure(what, fmt.Errorf("%w: Redis took too long to answer the claim", ErrLeaseLost))
+		return nil, errs.Wrap(what, fmt.Errorf("%w: Redis took too long to answer the claim", ErrLeaseLost))
 	}
 	c := &caller{worker: w, done: make(chan struct{})}
 	w.keeper.hold(ctx, c, []store.Task{*task}, asked)[0].run(handlers.of(task))
@@ -93,7 +95,7 @@ func (w *Worker) execute(ctx context.Context, what string, claim func(*handlerSe
 
 // handBack returns a task that has not been started. If it cannot, the lease runs out.
 func (w *Worker) handBack(task *store.Task) {
-	_, _ = w.queue.store.Finish(w.queue.store.Life(), []store.Outcome{{Task: task, Verdict: store.HandBack}})
+	_, _ = w.queue.store.Finish(w.queue.store.Lifetime(), []store.Outcome{{Task: task, Verdict: store.HandBack}})
 }
 
 // A caller hosts the one execution of an Execute.
@@ -121,19 +123,19 @@ func (c *caller) finish(outcome ending) {
 	defer close(c.done)
 	e := outcome.execution
 	q, ref := c.worker.queue, Ref(e.task.Ref)
-	ctx, cancel := context.WithTimeout(q.store.Life(), c.worker.cfg.Lease)
+	ctx, cancel := context.WithTimeout(q.store.Lifetime(), c.worker.cfg.Lease)
 	defer cancel()
 	state, task, err := q.store.FinishOne(ctx, outcome.Outcome)
 	if err != nil {
 		e.release()
-		c.err = taskFailure("store the outcome of", ref, cmp.Or(context.Cause(q.store.Life()), err))
+		c.err = errs.WrapTask("store the outcome of", ref, cmp.Or(context.Cause(q.store.Lifetime()), err))
 		return
 	}
 	q.stored(&outcome, state)
 
 	c.err = outcome.err
 	if state == store.Refused {
-		c.err = taskFailure("store the outcome of", ref, ErrLeaseLost)
+		c.err = errs.WrapTask("store the outcome of", ref, ErrLeaseLost)
 	}
 	if task != nil {
 		task.Ref = e.task.Ref

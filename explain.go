@@ -7,7 +7,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/dueq/dueq/internal/errs"
 	"github.com/dueq/dueq/internal/store"
+	"github.com/dueq/dueq/internal/validate"
 )
 
 // Explanation says why a task has not started.
@@ -32,14 +34,14 @@ type Root struct {
 
 // String has a line for the task, and one for each root cause.
 func (e *Explanation) String() string {
-	lines := []string{label(e.Status.Ref) + " " + standing(e.Status)}
+	lines := []string{errs.Label(e.Status.Ref) + " " + standing(e.Status)}
 	for _, root := range e.Roots {
-		line := "  " + label(root.Ref) + " " + standing(root.Status)
+		line := "  " + errs.Label(root.Ref) + " " + standing(root.Status)
 		if root.Cycle {
-			line = "  " + label(root.Ref) + " closes a cycle"
+			line = "  " + errs.Label(root.Ref) + " closes a cycle"
 		}
 		if last := len(root.Path) - 1; last > 0 {
-			line += "; " + label(root.Path[last]) + " waits for it"
+			line += "; " + errs.Label(root.Path[last]) + " waits for it"
 		}
 		lines = append(lines, line)
 	}
@@ -61,15 +63,15 @@ func standing(s *Status) string {
 func (q *Queue) Explain(ctx context.Context, ref Ref) (*Explanation, error) {
 	t, err := q.load(ctx, ref)
 	if err != nil {
-		return nil, taskFailure("explain", ref, err)
+		return nil, errs.WrapTask("explain", ref, err)
 	}
 	w := &walk{queue: q, onPath: map[Ref]bool{}}
 	if err := w.follow(ctx, t); err != nil {
-		return nil, taskFailure("explain", ref, err)
+		return nil, errs.WrapTask("explain", ref, err)
 	}
 	status, err := q.describe(ctx, t)
 	if err != nil {
-		return nil, taskFailure("explain", ref, err)
+		return nil, errs.WrapTask("explain", ref, err)
 	}
 	return &Explanation{status, w.roots}, nil
 }
@@ -79,12 +81,12 @@ func (q *Queue) Explain(ctx context.Context, ref Ref) (*Explanation, error) {
 // It ends after an error.
 func (q *Queue) Dependants(ctx context.Context, ref Ref) iter.Seq2[*Status, error] {
 	return func(yield func(*Status, error) bool) {
-		err := checkRef(ref)
+		err := validate.Ref(ref)
 		if err == nil {
 			err = q.store.Dependants(ctx, store.Ref(ref), statusParts, func(t *store.Task) bool { return yield(statusOf(t), nil) })
 		}
 		if err != nil {
-			yield(nil, taskFailure("list the dependants of", ref, err))
+			yield(nil, errs.WrapTask("list the dependants of", ref, err))
 		}
 	}
 }
@@ -158,7 +160,7 @@ func (q *Queue) describe(ctx context.Context, t *store.Task) (*Status, error) {
 	if states[worst] != store.Absent {
 		how = stateOf(states[worst]).String()
 	}
-	status.Reason = waitingFor(label(Ref(unmet[worst].Ref))+", which is "+how, len(unmet))
+	status.Reason = waitingFor(errs.Label(unmet[worst].Ref)+", which is "+how, len(unmet))
 	return status, nil
 }
 

@@ -3,13 +3,15 @@ package dueq
 import (
 	"context"
 
+	"github.com/dueq/dueq/internal/errs"
 	"github.com/dueq/dueq/internal/store"
+	"github.com/dueq/dueq/internal/validate"
 )
 
 // Get returns a task's Status, or ErrNotFound.
 func (q *Queue) Get(ctx context.Context, ref Ref) (*Status, error) {
 	status, err := q.get(ctx, ref)
-	return status, taskFailure("get", ref, err)
+	return status, errs.WrapTask("get", ref, err)
 }
 
 func (q *Queue) get(ctx context.Context, ref Ref) (*Status, error) {
@@ -21,7 +23,7 @@ func (q *Queue) get(ctx context.Context, ref Ref) (*Status, error) {
 }
 
 func (q *Queue) load(ctx context.Context, ref Ref) (*store.Task, error) {
-	if err := checkRef(ref); err != nil {
+	if err := validate.Ref(ref); err != nil {
 		return nil, err
 	}
 	t, err := q.store.Get(ctx, store.Ref(ref))

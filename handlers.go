@@ -7,6 +7,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/dueq/dueq/internal/errs"
 	"github.com/dueq/dueq/internal/store"
 )
 
@@ -67,9 +68,9 @@ func (h *handlers) add(taskType string, handler Handler) error {
 	defer h.mu.Unlock()
 	switch {
 	case handler == nil:
-		return invalid("Handler", "it is nil")
+		return errs.Invalid("Handler", "it is nil")
 	case h.byType[taskType] != nil:
-		return invalid("Type", "it has a handler already")
+		return errs.Invalid("Type", "it has a handler already")
 	case h.byType == nil:
 		h.byType = map[string]*chain{}
 	}
@@ -80,7 +81,7 @@ func (h *handlers) add(taskType string, handler Handler) error {
 
 func (h *handlers) use(middleware []func(Handler) Handler) {
 	if slices.ContainsFunc(middleware, func(m func(Handler) Handler) bool { return m == nil }) {
-		panic(failure("use", invalid("middleware", "it is nil")))
+		panic(errs.Wrap("use", errs.Invalid("middleware", "it is nil")))
 	}
 	h.mu.Lock()
 	defer h.mu.Unlock()

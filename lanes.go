@@ -7,7 +7,9 @@ import (
 	"iter"
 	"slices"
 
+	"github.com/dueq/dueq/internal/errs"
 	"github.com/dueq/dueq/internal/store"
+	"github.com/dueq/dueq/internal/validate"
 	"github.com/dueq/dueq/policy"
 )
 
@@ -51,7 +53,7 @@ func (f *LaneFilter) matches(t *store.Task) bool {
 // lines, and may miss a short one. [Queue.ListLanes] misses none.
 func (q *Queue) Lanes(ctx context.Context) ([]LaneStatus, error) {
 	lanes, err := q.longestLanes(ctx)
-	return lanes, failure("lanes", err)
+	return lanes, errs.Wrap("lanes", err)
 }
 
 func (q *Queue) longestLanes(ctx context.Context) (lanes []LaneStatus, err error) {
@@ -106,7 +108,7 @@ func (q *Queue) sampleLanes(ctx context.Context) (map[int][]string, error) {
 			if scanned[partition] {
 				continue
 			}
-			drawn, err := q.store.DrawLanes(ctx, partition, t.Type)
+			drawn, err := q.store.SampleLanes(ctx, partition, t.Type)
 			if err != nil {
 				return nil, err
 			}
@@ -131,14 +133,14 @@ func partitionsWith(stats store.Stats, state store.State) (partitions []int) {
 func (q *Queue) ListLanes(ctx context.Context, f LaneFilter) iter.Seq2[LaneStatus, error] {
 	return func(yield func(LaneStatus, error) bool) {
 		if err := q.listLanes(ctx, &f, func(lane LaneStatus) bool { return yield(lane, nil) }); err != nil {
-			yield(LaneStatus{}, failure("list lanes", err))
+			yield(LaneStatus{}, errs.Wrap("list lanes", err))
 		}
 	}
 }
 
 func (q *Queue) listLanes(ctx context.Context, f *LaneFilter, visit func(LaneStatus) bool) error {
 	after, err := parseLaneCursor(f.Cursor)
-	if err := cmp.Or(checkName("Type", f.Type, maxNameBytes), err); err != nil {
+	if err := cmp.Or(validate.Name("Type", f.Type), err); err != nil {
 		return err
 	}
 	stats, err := q.store.Stats(ctx, f.Type)
@@ -214,7 +216,7 @@ func (q *Queue) matchingLanes(ctx context.Context, f *LaneFilter, partition int,
 }
 
 // nextTasks reads each lane's next task, which is nil if it has gone.
-func (q *Queue) nextTasks(ctx context.Context, lanes []store.BusyLane, parts store.Part) ([]*store.Task, error) {
+func (q *Queue) nextTasks(ctx context.Context, lanes []store.BusyLane, parts store.Attachment) ([]*store.Task, error) {
 	seqs := map[int][]string{}
 	for _, lane := range lanes {
 		seqs[lane.Partition] = append(seqs[lane.Partition], lane.Next)
@@ -257,7 +259,7 @@ func parseLaneCursor(text string) (c laneCursor, err error) {
 		return c, nil
 	}
 	if _, err := fmt.Sscanf(text, laneCursorLayout, &c.partition, &c.name); err != nil || c.String() != text {
-		return c, invalid("Cursor", "%.40q did not come from ListLanes", text)
+		return c, errs.Invalid("Cursor", "%.40q did not come from ListLanes", text)
 	}
 	return c, nil
 }

@@ -189,7 +189,7 @@ func (k *keeper) renew(executions []*execution) {
 		tasks[i] = e.task
 	}
 	asked := time.Now()
-	ctx, cancel := context.WithTimeout(k.queue.store.Life(), min(k.span, 5*time.Second))
+	ctx, cancel := context.WithTimeout(k.queue.store.Lifetime(), min(k.span, 5*time.Second))
 	defer cancel()
 	// A failure needs no report: the next round tries again, and a lease that runs out is logged.
 	standings, _ := k.queue.store.Renew(ctx, tasks, k.span)

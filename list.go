@@ -11,7 +11,9 @@ import (
 	"strings"
 	"time"
 
+	"github.com/dueq/dueq/internal/errs"
 	"github.com/dueq/dueq/internal/store"
+	"github.com/dueq/dueq/internal/validate"
 )
 
 // Filter selects tasks. An empty field matches all.
@@ -33,12 +35,12 @@ type Filter struct {
 
 func (f *Filter) validate() error {
 	if int(f.State) >= len(stateNames) {
-		return invalid("State", "there is no %v", f.State)
+		return errs.Invalid("State", "there is no %v", f.State)
 	}
 	return cmp.Or(
-		checkName("Type", f.Type, maxNameBytes), checkName("Executor", f.Executor, maxNameBytes),
-		checkName("IDPrefix", f.IDPrefix, maxKeyBytes),
-		checkTime("EndedAfter", f.EndedAfter), checkTime("EndedBefore", f.EndedBefore),
+		validate.Name("Type", f.Type), validate.Name("Executor", f.Executor),
+		validate.Key("IDPrefix", f.IDPrefix),
+		validate.Time("EndedAfter", f.EndedAfter), validate.Time("EndedBefore", f.EndedBefore),
 	)
 }
 
@@ -61,7 +63,7 @@ func (f *Filter) matches(t *store.Task) bool {
 }
 
 // parts returns those that matches needs.
-func (f *Filter) parts() store.Part {
+func (f *Filter) parts() store.Attachment {
 	if f.ErrorContains != "" {
 		return store.History
 	}
@@ -81,7 +83,7 @@ func (q *Queue) List(ctx context.Context, f Filter) iter.Seq2[*Status, error] {
 		err := q.scan(ctx, &f, nil, statusParts, func(page []store.Listed) bool {
 			for _, t := range page {
 				status := statusOf(t.Task)
-				status.Cursor = cursor{t.Type, status.State, t.Place}.String()
+				status.Cursor = cursor{t.Type, status.State, t.Position}.String()
 				if !yield(status, nil) {
 					return false
 				}
@@ -89,7 +91,7 @@ func (q *Queue) List(ctx context.Context, f Filter) iter.Seq2[*Status, error] {
 			return true
 		})
 		if err != nil {
-			yield(nil, failure("list", err))
+			yield(nil, errs.Wrap("list", err))
 		}
 	}
 }
@@ -98,7 +100,7 @@ func (q *Queue) List(ctx context.Context, f Filter) iter.Seq2[*Status, error] {
 // reads no task.
 func (q *Queue) Count(ctx context.Context, f Filter) (int, error) {
 	n, err := q.count(ctx, &f)
-	return n, failure("count", err)
+	return n, errs.Wrap("count", err)
 }
 
 func (q *Queue) count(ctx context.Context, f *Filter) (n int, err error) {
@@ -152,7 +154,7 @@ func (q *Queue) groups(ctx context.Context, f *Filter, states []State) ([]group,
 			if order == 0 {
 				g.After = &from.place
 			} else if !f.EndedBefore.IsZero() {
-				g.After = &store.Place{Score: float64(f.EndedBefore.UnixMilli() + 1)}
+				g.After = &store.Position{Score: float64(f.EndedBefore.UnixMilli() + 1)}
 			}
 			groups = append(groups, g)
 		}
@@ -172,18 +174,18 @@ func blockedFirst(groups []group) {
 }
 
 // scan passes the tasks that match to visit, a page at a time, until it returns false.
-func (q *Queue) scan(ctx context.Context, f *Filter, states []State, parts store.Part, visit func([]store.Listed) bool) error {
+func (q *Queue) scan(ctx context.Context, f *Filter, states []State, parts store.Attachment, visit func([]store.Listed) bool) error {
 	groups, err := q.groups(ctx, f, states)
 	if err != nil {
 		return err
 	}
 	for _, g := range groups {
-		g.Parts = parts
+		g.Attachments = parts
 		for page, err := range q.store.List(ctx, g.Listing) {
 			if err != nil {
 				return err
 			}
-			tooOld := len(page) > 0 && !f.EndedAfter.IsZero() && page[len(page)-1].Place.Score < float64(f.EndedAfter.UnixMilli())
+			tooOld := len(page) > 0 && !f.EndedAfter.IsZero() && page[len(page)-1].Position.Score < float64(f.EndedAfter.UnixMilli())
 			if !visit(slices.DeleteFunc(page, func(t store.Listed) bool { return !f.matches(t.Task) })) {
 				return nil
 			}
@@ -199,7 +201,7 @@ func (q *Queue) scan(ctx context.Context, f *Filter, states []State, parts store
 type cursor struct {
 	taskType string
 	state    State
-	place    store.Place
+	place    store.Position
 }
 
 const cursorLayout = "%d %g %d %q %q"
@@ -218,7 +220,7 @@ func parseCursor(encoded string) (c cursor, err error) {
 		_, err = fmt.Sscanf(string(text), cursorLayout, &c.state, &c.place.Score, &c.place.Partition, &c.place.Seq, &c.taskType)
 	}
 	if err != nil || math.IsNaN(c.place.Score) {
-		return c, invalid("Cursor", "%.40q did not come from List", encoded)
+		return c, errs.Invalid("Cursor", "%.40q did not come from List", encoded)
 	}
 	return c, nil
 }

@@ -7,7 +7,10 @@ import (
 	"math/rand/v2"
 	"time"
 
+	"github.com/dueq/dueq/internal/async"
+	"github.com/dueq/dueq/internal/errs"
 	"github.com/dueq/dueq/internal/store"
+	"github.com/dueq/dueq/internal/validate"
 )
 
 const (
@@ -38,12 +41,12 @@ func (q *Queue) TryWithLock(ctx context.Context, name string, fn func(context.Co
 type heldLock struct{ namespace, name string }
 
 func (q *Queue) withLock(ctx context.Context, name string, wait bool, fn func(context.Context) error) error {
-	fail := func(err error) error { return failure(fmt.Sprintf("lock %.128q", name), err) }
-	switch err := checkRequired("name", name, maxKeyBytes); {
+	fail := func(err error) error { return errs.Wrap(fmt.Sprintf("lock %.128q", name), err) }
+	switch err := validate.RequiredKey("name", name); {
 	case err != nil:
 		return fail(err)
 	case fn == nil:
-		return fail(invalid("fn", "it is nil"))
+		return fail(errs.Invalid("fn", "it is nil"))
 	}
 	key := heldLock{q.store.ID(), name}
 	if holding, ok := ctx.Value(key).(context.Context); ok && holding.Err() == nil {
@@ -55,7 +58,7 @@ func (q *Queue) withLock(ctx context.Context, name string, wait bool, fn func(co
 		return fail(err)
 	}
 	// The lock is kept until fn returns, even if ctx ends before.
-	holding, lose := context.WithCancelCause(q.store.Life())
+	holding, lose := context.WithCancelCause(q.store.Lifetime())
 	ctx, cancel := context.WithCancelCause(context.WithValue(ctx, key, holding))
 	defer context.AfterFunc(holding, func() { cancel(ErrLeaseLost) })()
 	kept := make(chan struct{})
@@ -84,7 +87,7 @@ func (q *Queue) withLock(ctx context.Context, name string, wait bool, fn func(co
 func (q *Queue) obtain(ctx context.Context, name string, wait bool) (*store.Lock, time.Time, error) {
 	for pause := 2 * time.Millisecond; ; pause = min(2*pause, 100*time.Millisecond) {
 		asked := time.Now()
-		lock, err := store.Acquire(ctx, q.store, func() (*store.Lock, error) { return q.store.Lock(ctx, name, lockTTL) }, q.release)
+		lock, err := store.Call(ctx, q.store, func() (*store.Lock, error) { return q.store.Lock(ctx, name, lockTTL) }, q.release)
 		switch {
 		case err == nil:
 			return lock, asked, nil
@@ -93,7 +96,7 @@ func (q *Queue) obtain(ctx context.Context, name string, wait bool) (*store.Lock
 		case !wait:
 			return nil, asked, ErrLocked
 		}
-		if err := store.Sleep(ctx, pause/2+rand.N(pause)); err != nil {
+		if err := async.Sleep(ctx, pause/2+rand.N(pause)); err != nil {
 			return nil, asked, fmt.Errorf("%w: %w", ErrLocked, err)
 		}
 	}
@@ -103,7 +106,7 @@ func (q *Queue) obtain(ctx context.Context, name string, wait bool) (*store.Lock
 func keepLock(holding context.Context, lock *store.Lock, asked time.Time, lose context.CancelCauseFunc) {
 	expiry := time.AfterFunc(safeSpan(lockTTL, asked), func() { lose(ErrLeaseLost) })
 	defer expiry.Stop()
-	for store.Sleep(holding, store.PollInterval) == nil {
+	for async.Sleep(holding, store.PollInterval) == nil {
 		asked = time.Now()
 		ctx, cancel := context.WithTimeout(holding, lockCall)
 		err := lock.Refresh(ctx)
@@ -118,7 +121,7 @@ func keepLock(holding context.Context, lock *store.Lock, asked time.Time, lose c
 
 func (q *Queue) release(lock *store.Lock) {
 	try := func(release func(context.Context) bool) bool {
-		ctx, cancel := context.WithTimeout(q.store.Life(), lockCall)
+		ctx, cancel := context.WithTimeout(q.store.Lifetime(), lockCall)
 		defer cancel()
 		return release(ctx)
 	}

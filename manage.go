@@ -7,14 +7,16 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/dueq/dueq/internal/errs"
 	"github.com/dueq/dueq/internal/store"
+	"github.com/dueq/dueq/internal/validate"
 )
 
 // RunNow makes a waiting task due now. It is the asynchronous twin of
 // [Worker.Execute], and refuses likewise: ErrBusy if the task is running,
 // ErrBlocked, and ErrWrongState if it has ended or is paused.
 func (q *Queue) RunNow(ctx context.Context, ref Ref) error {
-	return taskFailure("run", ref, q.act(ctx, store.Reschedule(time.Time{}), ref))
+	return errs.WrapTask("run", ref, q.act(ctx, store.Reschedule(time.Time{}), ref))
 }
 
 // Reschedule sets when a Waiting or Blocked task is due. It returns ErrBusy if the task is
@@ -24,14 +26,14 @@ func (q *Queue) Reschedule(ctx context.Context, ref Ref, at time.Time) error {
 	if err == nil {
 		err = q.act(ctx, store.Reschedule(at), ref)
 	}
-	return taskFailure("reschedule", ref, err)
+	return errs.WrapTask("reschedule", ref, err)
 }
 
 func checkDue(at time.Time) error {
 	if at.IsZero() {
-		return invalid("time", "it is zero")
+		return errs.Invalid("time", "it is zero")
 	}
-	return checkTime("time", at)
+	return validate.Time("time", at)
 }
 
 // RerunOptions are the options of Rerun and RerunMany.
@@ -48,9 +50,9 @@ type RerunOptions struct {
 
 func (o RerunOptions) validate() error {
 	if o.Over < 0 {
-		return invalid("Over", "%v is negative", o.Over)
+		return errs.Invalid("Over", "%v is negative", o.Over)
 	}
-	return checkTime("At", o.At)
+	return validate.Time("At", o.At)
 }
 
 // Rerun makes an ended task wait again, with all its attempts. It keeps its
@@ -67,7 +69,7 @@ func (q *Queue) Rerun(ctx context.Context, ref Ref, opts RerunOptions) error {
 	if errors.Is(err, ErrBusy) || errors.Is(err, ErrBlocked) {
 		err = fmt.Errorf("%w: %w", ErrWrongState, err)
 	}
-	return taskFailure("rerun", ref, err)
+	return errs.WrapTask("rerun", ref, err)
 }
 
 // Cancel ends a task as Canceled, or gives ErrWrongState if it has ended.
@@ -77,31 +79,31 @@ func (q *Queue) Rerun(ctx context.Context, ref Ref, opts RerunOptions) error {
 // ends, and is never retried. If the handler returns nil, the work was done, and
 // the task is Complete.
 func (q *Queue) Cancel(ctx context.Context, ref Ref) error {
-	return taskFailure("cancel", ref, q.act(ctx, store.Cancel(), ref))
+	return errs.WrapTask("cancel", ref, q.act(ctx, store.Cancel(), ref))
 }
 
 // MarkComplete ends a task as Complete without running it, also one that has
 // ended otherwise, or that is not registered while another waits for it.
 // It returns ErrBusy if the task is running.
 func (q *Queue) MarkComplete(ctx context.Context, ref Ref) error {
-	return taskFailure("complete", ref, q.act(ctx, store.MarkComplete(), ref))
+	return errs.WrapTask("complete", ref, q.act(ctx, store.MarkComplete(), ref))
 }
 
 // Delete removes a task and its record, which frees its Ref. It returns ErrBusy
 // if the task is running.
 func (q *Queue) Delete(ctx context.Context, ref Ref) error {
-	return taskFailure("delete", ref, q.act(ctx, store.Delete(), ref))
+	return errs.WrapTask("delete", ref, q.act(ctx, store.Delete(), ref))
 }
 
 func (q *Queue) act(ctx context.Context, action store.Action, ref Ref) error {
-	if err := checkRef(ref); err != nil {
+	if err := validate.Ref(ref); err != nil {
 		return err
 	}
 	answer, err := q.store.Act(ctx, action, store.Ref(ref))
 	if err != nil {
 		return err
 	}
-	return refusal(answer)
+	return answer.Err()
 }
 
 // Scope is a set of tasks to pause. An empty field matches all.
@@ -110,17 +112,17 @@ type Scope struct{ Type, Executor string }
 // Pause keeps the tasks in a scope from starting, on every replica, until
 // Resume. They can still be registered, and those that are running go on.
 func (q *Queue) Pause(ctx context.Context, scope Scope) error {
-	return failure("pause", q.setPaused(ctx, scope, true))
+	return errs.Wrap("pause", q.setPaused(ctx, scope, true))
 }
 
 // Resume lifts every pause that lies within a scope, so the empty Scope lifts
 // all. A wider pause stays in force.
 func (q *Queue) Resume(ctx context.Context, scope Scope) error {
-	return failure("resume", q.setPaused(ctx, scope, false))
+	return errs.Wrap("resume", q.setPaused(ctx, scope, false))
 }
 
 func (q *Queue) setPaused(ctx context.Context, scope Scope, paused bool) error {
-	if err := cmp.Or(checkName("Type", scope.Type, maxNameBytes), checkName("Executor", scope.Executor, maxNameBytes)); err != nil {
+	if err := cmp.Or(validate.Name("Type", scope.Type), validate.Name("Executor", scope.Executor)); err != nil {
 		return err
 	}
 	return q.store.SetPaused(ctx, store.Scope(scope), paused)

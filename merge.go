@@ -8,8 +8,10 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/dueq/dueq/internal/errs"
 	"github.com/dueq/dueq/internal/notation"
 	"github.com/dueq/dueq/internal/store"
+	"github.com/dueq/dueq/internal/validate"
 )
 
 // Mode says how a registration joins an earlier one that is the same: one with
@@ -88,7 +90,7 @@ func (m Mode) String() string {
 // MarshalText returns what String does. A Mode that is not valid is an error.
 func (m Mode) MarshalText() ([]byte, error) {
 	if err := m.validate(); err != nil {
-		return nil, fmt.Errorf("dueq: %w", invalid("Mode", "%w", err))
+		return nil, fmt.Errorf("dueq: %w", errs.Invalid("Mode", "%w", err))
 	}
 	return []byte(m.String()), nil
 }
@@ -101,7 +103,7 @@ func (m *Mode) UnmarshalText(text []byte) error {
 		err = parsed.validate()
 	}
 	if err != nil {
-		return fmt.Errorf("dueq: %w", invalid("Mode", "%.80q: %w", text, err))
+		return fmt.Errorf("dueq: %w", errs.Invalid("Mode", "%.80q: %w", text, err))
 	}
 	*m = parsed
 	return nil
@@ -130,17 +132,17 @@ func parseMode(text string) (m Mode, err error) {
 func (t *Task) checkMode() error {
 	m := t.Mode
 	if err := m.validate(); err != nil {
-		return invalid("Mode", "%w", err)
+		return errs.Invalid("Mode", "%w", err)
 	}
 	switch {
 	case m.kind == 0:
 		return nil
 	case t.ID != "":
-		return invalid("ID", "with a Mode, the ID is generated")
+		return errs.Invalid("ID", "with a Mode, the ID is generated")
 	case t.Delay != 0 && m.kind != store.Update:
-		return invalid("Delay", "a merging Mode has its window instead")
+		return errs.Invalid("Delay", "a merging Mode has its window instead")
 	}
-	return checkName("Mode's key", m.key, maxKeyBytes)
+	return validate.Key("Mode's key", m.key)
 }
 
 // applyMode tells the store which earlier registration is the same as this one.
@@ -151,17 +153,17 @@ func (q *Queue) applyMode(r *store.Registration, t *Task, payload []byte) error 
 	}
 	key, runAt := m.key, ""
 	if m.kind == store.Update {
-		r.Stamp = newStamp()
+		r.UpdateOrder = newStamp()
 	} else {
 		canonical, err := q.canonicalPayload(t, payload)
 		if err != nil {
-			return invalid("Payload", "%w", err)
+			return errs.Invalid("Payload", "%w", err)
 		}
 		content := digest(string(canonical))
 		if m.kind == store.Merge {
 			key = content
 		} else {
-			r.Item = store.Item{Digest: content, Bytes: len(payload), Limit: q.cfg.MaxValueBytes}
+			r.CollectedPayload = store.CollectedPayload{Digest: content, Bytes: len(payload), Limit: q.cfg.MaxValueBytes}
 		}
 		if r.Delay = m.window; !t.RunAt.IsZero() {
 			runAt = t.RunAt.UTC().Format(time.RFC3339Nano)

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/dueq/dueq/internal/errs"
 	"github.com/dueq/dueq/internal/store"
 )
 
@@ -98,7 +99,7 @@ func judge(t *store.Task, c *content, err error) ending {
 	_, permanent := errors.AsType[permanentError](err)
 	retry, timed := errors.AsType[retryError](err)
 	switch {
-	case errors.Is(err, errDamaged):
+	case errors.Is(err, errs.ErrDamaged):
 		fail(CauseDamaged)
 	case permanent:
 		fail(CausePermanent)

@@ -9,6 +9,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/dueq/dueq/internal/codec"
+	"github.com/dueq/dueq/internal/errs"
 )
 
 // maxLengthHeader is how many bytes msgpack may put before bytes or text.
@@ -40,9 +41,9 @@ func (q *Queue) appendValue(dst []byte, field string, v any) ([]byte, error) {
 	dst, err := codec.Append(dst, v, room)
 	switch {
 	case length > limit || errors.Is(err, codec.ErrTooLarge):
-		return nil, tooLarge(field, limit)
+		return nil, errs.TooLarge(field, limit)
 	case err != nil:
-		return nil, invalid(field, "%w", err)
+		return nil, errs.Invalid(field, "%w", err)
 	}
 	return dst, nil
 }
@@ -70,13 +71,13 @@ func (q *Queue) appendExactPayload(dst []byte, t *Task) ([]byte, error) {
 	text, err := codec.MarshalJSON(t.Payload, q.cfg.MaxValueBytes)
 	switch {
 	case errors.Is(err, codec.ErrTooLarge):
-		return nil, tooLarge("Payload", q.cfg.MaxValueBytes)
+		return nil, errs.TooLarge("Payload", q.cfg.MaxValueBytes)
 	case err != nil:
-		return nil, invalid("Payload", "a task with a URL needs JSON: %w", err)
+		return nil, errs.Invalid("Payload", "a task with a URL needs JSON: %w", err)
 	case !utf8.Valid(text):
-		return nil, invalid("Payload", "a task with a URL needs JSON, which is UTF-8")
+		return nil, errs.Invalid("Payload", "a task with a URL needs JSON, which is UTF-8")
 	case jsonDepth(text) > codec.MaxDepth:
-		return nil, invalid("Payload", "it is nested more than %d deep", codec.MaxDepth)
+		return nil, errs.Invalid("Payload", "it is nested more than %d deep", codec.MaxDepth)
 	}
 	return q.appendValue(dst, "Payload", text)
 }
@@ -151,7 +152,7 @@ func (p payloads) split() ([]value, error) {
 	for rest := []byte(p.encoded); len(rest) > 0 || values == nil; {
 		first, after, err := codec.Split(rest)
 		if err != nil || len(values) == maxCollected || !p.collected && len(after) > 0 {
-			return nil, errDamaged
+			return nil, errs.ErrDamaged
 		}
 		values, rest = append(values, value(first)), after
 	}
@@ -196,7 +197,7 @@ func (p payloads) decode(target any) error {
 func (p payloads) decodeAll(slicePtr any) error {
 	target := reflect.ValueOf(slicePtr)
 	if target.Kind() != reflect.Pointer || target.IsNil() || target.Elem().Kind() != reflect.Slice {
-		return invalid("target", "%T is no pointer to a slice", slicePtr)
+		return errs.Invalid("target", "%T is no pointer to a slice", slicePtr)
 	}
 	values, err := p.split()
 	if err != nil {

@@ -10,13 +10,15 @@ import (
 
 	"github.com/dueq/dueq/internal/codec"
 	"github.com/dueq/dueq/internal/cron"
+	"github.com/dueq/dueq/internal/errs"
 	"github.com/dueq/dueq/internal/store"
+	"github.com/dueq/dueq/internal/validate"
 )
 
 const (
 	maxScheduleTasks = 1000
 	// maxOwnIDBytes leaves room for a tick with an offset, which London has only in summer.
-	maxOwnIDBytes = maxKeyBytes - len("@2006-01-02T15:04:05+07:00")
+	maxOwnIDBytes = validate.MaxKeyBytes - len("@2006-01-02T15:04:05+07:00")
 	// scheduleRoom is what a schedule may take beyond one payload of the largest size.
 	scheduleRoom = 1 << 20
 )
@@ -45,7 +47,7 @@ type storedSchedule struct {
 	Exact [][]byte `msgpack:",omitempty"`
 }
 
-func checkScheduleName(name string) error { return checkRequired("Name", name, maxNameBytes) }
+func checkScheduleName(name string) error { return validate.RequiredName("Name", name) }
 
 // compile validates a schedule, and returns it with its stored definition.
 func (q *Queue) compile(s Schedule) (*plan, []byte, error) {
@@ -68,7 +70,7 @@ func (q *Queue) compile(s Schedule) (*plan, []byte, error) {
 	}
 	if text, replaced := p.cron.WithoutAliases(); replaced {
 		if _, err := cron.Parse(text); err != nil {
-			return nil, nil, invalid("Cron", "%w", err)
+			return nil, nil, errs.Invalid("Cron", "%w", err)
 		}
 		stored.Cron, stored.Written = text, s.Cron
 	}
@@ -85,7 +87,7 @@ func (q *Queue) compile(s Schedule) (*plan, []byte, error) {
 		definition, err = codec.Append(nil, &stored, 2*(q.cfg.MaxValueBytes+scheduleRoom))
 	}
 	if err != nil {
-		return nil, nil, tooLarge("Tasks", q.cfg.MaxValueBytes+scheduleRoom)
+		return nil, nil, errs.TooLarge("Tasks", q.cfg.MaxValueBytes+scheduleRoom)
 	}
 	return p, definition, nil
 }
@@ -98,11 +100,11 @@ func checkZone(zone *time.Location) error {
 	name := zone.String()
 	named, err := time.LoadLocation(name)
 	if err != nil || name == "" || name == "Local" {
-		return invalid("Location", "%.80q is no named zone; use time.LoadLocation", name)
+		return errs.Invalid("Location", "%.80q is no named zone; use time.LoadLocation", name)
 	}
 	for _, t := range []time.Time{time.Now(), time.Now().AddDate(0, 6, 0)} {
 		if t.In(zone).Format(time.RFC3339) != t.In(named).Format(time.RFC3339) {
-			return invalid("Location", "%.80q is not the zone of that name; use time.LoadLocation", name)
+			return errs.Invalid("Location", "%.80q is not the zone of that name; use time.LoadLocation", name)
 		}
 	}
 	return nil
@@ -115,16 +117,16 @@ func newPlan(name string, stored storedSchedule) (*plan, error) {
 	}
 	var err error
 	if p.Location, err = time.LoadLocation(stored.Zone); err != nil {
-		return nil, invalid("Location", "%w", err)
+		return nil, errs.Invalid("Location", "%w", err)
 	}
 	if p.cron, err = cron.Parse(p.Cron); err != nil {
-		return nil, invalid("Cron", "%w", err)
+		return nil, errs.Invalid("Cron", "%w", err)
 	}
 	switch {
 	case int(p.CatchUp) >= len(catchUpNames):
-		return nil, invalid("CatchUp", "there is no %v", p.CatchUp)
+		return nil, errs.Invalid("CatchUp", "there is no %v", p.CatchUp)
 	case len(p.Tasks) == 0 || len(p.Tasks) != len(stored.Payloads):
-		return nil, invalid("Tasks", "there are none")
+		return nil, errs.Invalid("Tasks", "there are none")
 	case len(p.Tasks) > maxScheduleTasks:
 		return nil, fmt.Errorf("the list of Tasks is %w: the limit is %d", ErrTooLarge, maxScheduleTasks)
 	}
@@ -136,13 +138,13 @@ func newPlan(name string, stored storedSchedule) (*plan, error) {
 		ref := p.ownRef(t.ref())
 		switch other := p.own[ref]; {
 		case !t.RunAt.IsZero():
-			return nil, inTask(i, invalid("RunAt", "a Schedule's task is due at its tick, or a Delay after it"))
+			return nil, inTask(i, errs.Invalid("RunAt", "a Schedule's task is due at its tick, or a Delay after it"))
 		case len(t.ID) > maxOwnIDBytes:
-			return nil, inTask(i, tooLarge("ID", maxOwnIDBytes))
+			return nil, inTask(i, errs.TooLarge("ID", maxOwnIDBytes))
 		case other == nil || other.Mode != Mode{}:
 			p.own[ref] = t
 		case t.Mode == Mode{}:
-			return nil, inTask(i, invalid("ID", "an earlier task has the same Type and ID"))
+			return nil, inTask(i, errs.Invalid("ID", "an earlier task has the same Type and ID"))
 		}
 	}
 	return p, nil
@@ -158,7 +160,7 @@ func decodeSchedule(stored *store.Schedule) (*plan, tickState, error) {
 	var definition storedSchedule
 	state, err := decodeTickState(stored.State)
 	if err = cmp.Or(err, value(stored.Definition).decode(&definition)); err != nil {
-		return nil, state, fmt.Errorf("%w: %v", errDamaged, err) //nolint:errorlint // A missing value must not read as ErrNotFound.
+		return nil, state, fmt.Errorf("%w: %v", errs.ErrDamaged, err) //nolint:errorlint // A missing value must not read as ErrNotFound.
 	}
 	p, err := newPlan(stored.Name, definition)
 	return p, state, err

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/dueq/dueq/internal/async"
 	"github.com/dueq/dueq/internal/store"
 )
 
@@ -123,8 +124,8 @@ func (p *pump) plan() (*store.Exchange, time.Duration) {
 	p.claiming = p.share.tasks > 0
 	p.slots.offer()
 	x := &store.Exchange{
-		Partition: p.partition, Outcomes: outcomes, Slots: p.share.tasks, RetrySlots: p.share.retries, Brief: p.brief.names(),
-		Lease: p.cfg.Lease, Worker: p.id, Executor: p.cfg.Executor, OnFailure: p.complain,
+		Partition: p.partition, Outcomes: outcomes, Slots: p.share.tasks, RetrySlots: p.share.retries, FastTypes: p.brief.names(),
+		Lease: p.cfg.Lease, Worker: p.id, Executor: p.cfg.Executor, OnRetry: p.complain,
 	}
 	running, age := p.slots.running.tasks, now.Sub(p.shown)
 	if p.partition == 0 && (age > presenceSpan || age >= store.PollInterval && running != p.shownCount) {
@@ -137,7 +138,7 @@ func (p *pump) plan() (*store.Exchange, time.Duration) {
 func (p *pump) exchange(ctx context.Context, x *store.Exchange) {
 	handlers := p.handlers.current()
 	x.URLs = handlers.urls != nil
-	if x.Handles = handlers.digest; p.taught != handlers.digest {
+	if x.TypesDigest = handlers.digest; p.taught != handlers.digest {
 		x.Types = handlers.types
 	}
 	if len(p.pumps) > 1 {
@@ -175,12 +176,12 @@ func (p *pump) exchange(ctx context.Context, x *store.Exchange) {
 			return // The fault may be theirs, and then other calls can go on.
 		}
 	}
-	_ = store.Sleep(ctx, store.PollInterval)
+	_ = async.Sleep(ctx, store.PollInterval)
 }
 
 // settle ends a call. It returns the endings that Redis has answered, and the
 // claimed tasks that are to run. It hands back the others.
-func (p *pump) settle(answer *store.Exchanged, asked time.Time, answered bool) ([]ending, []*execution) {
+func (p *pump) settle(answer *store.ExchangeResult, asked time.Time, answered bool) ([]ending, []*execution) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	stored := p.unstored[:len(answer.States)]

@@ -13,7 +13,9 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/dueq/dueq/internal/connect"
+	"github.com/dueq/dueq/internal/errs"
 	"github.com/dueq/dueq/internal/store"
+	"github.com/dueq/dueq/internal/validate"
 )
 
 const (
@@ -71,13 +73,13 @@ func (c *Config) fillDefaults() {
 func (c *Config) validate() error {
 	switch {
 	case c.Partitions < 0 || c.Partitions > store.MaxPartitions:
-		return invalid("Partitions", "%d is not between 0 and %d", c.Partitions, store.MaxPartitions)
+		return errs.Invalid("Partitions", "%d is not between 0 and %d", c.Partitions, store.MaxPartitions)
 	case c.WaitReplicas < 0:
-		return invalid("WaitReplicas", "%d is negative", c.WaitReplicas)
+		return errs.Invalid("WaitReplicas", "%d is negative", c.WaitReplicas)
 	case c.MaxValueBytes < 0 || c.MaxValueBytes > largestMaxValue:
-		return invalid("MaxValueBytes", "%d is not between 0 and %d", c.MaxValueBytes, largestMaxValue)
+		return errs.Invalid("MaxValueBytes", "%d is not between 0 and %d", c.MaxValueBytes, largestMaxValue)
 	}
-	return checkName("Namespace", c.Namespace, maxNameBytes)
+	return validate.Name("Namespace", c.Namespace)
 }
 
 // Queue is a namespace of tasks in Redis. It is safe for concurrent use.
@@ -99,7 +101,7 @@ type Queue struct {
 func Open(ctx context.Context, url string, cfg Config) (*Queue, error) {
 	rdb, err := connect.Dial(url)
 	if err != nil {
-		return nil, failure("open", invalid("URL", "%w", err))
+		return nil, errs.Wrap("open", errs.Invalid("URL", "%w", err))
 	}
 	q, err := open(ctx, rdb, cfg, rdb)
 	if err != nil {
@@ -113,10 +115,10 @@ func Open(ctx context.Context, url string, cfg Config) (*Queue, error) {
 // on when its pool is exhausted. Close ends those.
 func New(ctx context.Context, rdb redis.UniversalClient, cfg Config) (*Queue, error) {
 	if client := reflect.ValueOf(rdb); rdb == nil || client.Kind() == reflect.Pointer && client.IsNil() {
-		return nil, failure("open", invalid("client", "it is nil"))
+		return nil, errs.Wrap("open", errs.Invalid("client", "it is nil"))
 	}
 	if _, ok := rdb.(*redis.Ring); ok {
-		return nil, failure("open", invalid("client", "a Ring moves keys when a shard is down; use a Cluster"))
+		return nil, errs.Wrap("open", errs.Invalid("client", "a Ring moves keys when a shard is down; use a Cluster"))
 	}
 	return open(ctx, rdb, cfg, nil)
 }
@@ -125,7 +127,7 @@ func open(ctx context.Context, rdb redis.UniversalClient, cfg Config, owned io.C
 	cfg.fillDefaults()
 	what := fmt.Sprintf("open namespace %.128q", cfg.Namespace)
 	if err := cfg.validate(); err != nil {
-		return nil, failure(what, err)
+		return nil, errs.Wrap(what, err)
 	}
 
 	log := guardLogger(cmp.Or(cfg.Logger, slog.Default())).With("namespace", cfg.Namespace)
@@ -140,11 +142,11 @@ func open(ctx context.Context, rdb redis.UniversalClient, cfg Config, owned io.C
 	})
 	switch {
 	case errors.Is(err, store.ErrNoNamespace):
-		return nil, failure(what, fmt.Errorf("%w: %w", ErrNotFound, err))
+		return nil, errs.Wrap(what, fmt.Errorf("%w: %w", ErrNotFound, err))
 	case errors.Is(err, store.ErrConflict):
-		return nil, failure(what, fmt.Errorf("%w: %w", ErrInvalid, err))
+		return nil, errs.Wrap(what, fmt.Errorf("%w: %w", ErrInvalid, err))
 	case err != nil:
-		return nil, failure(what, connect.Advise(err))
+		return nil, errs.Wrap(what, connect.Advise(err))
 	}
 
 	q := &Queue{cfg: cfg, store: s, log: log, reporter: reporter{store: s}}
@@ -155,7 +157,7 @@ func open(ctx context.Context, rdb redis.UniversalClient, cfg Config, owned io.C
 		if owned != nil {
 			err = errors.Join(err, owned.Close())
 		}
-		return failure("close", err)
+		return errs.Wrap("close", err)
 	})
 	return q, nil
 }

@@ -4,11 +4,11 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"strings"
 	"time"
 
 	"github.com/dueq/dueq/internal/cron"
+	"github.com/dueq/dueq/internal/errs"
 	"github.com/dueq/dueq/internal/store"
 )
 
@@ -83,23 +83,23 @@ func (s *Schedule) tickRef(own Ref, tick time.Time) Ref {
 func CronID(expr string, t time.Time) (string, error) {
 	parsed, err := cron.Parse(expr)
 	if err != nil {
-		return "", failure("cron ID", invalid("Cron", "%w", err))
+		return "", errs.Wrap("cron ID", errs.Invalid("Cron", "%w", err))
 	}
 	tick := parsed.Next(t)
 	if tick.IsZero() {
-		return "", failure("cron ID", errNoTick)
+		return "", errs.Wrap("cron ID", errNoTick)
 	}
 	return tick.Format(time.RFC3339), nil
 }
 
-var errNoTick = invalid("Cron", "it has no tick to come")
+var errNoTick = errs.Invalid("Cron", "it has no tick to come")
 
 // SetSchedule stores a schedule, or replaces that of the same Name. Every replica
 // may call it at start-up: no tick fires twice, and a paused schedule stays paused.
 // A new schedule's first tick is the next one. So is that of a schedule which is
 // [ScheduleStatus.AheadOfClock].
 func (q *Queue) SetSchedule(ctx context.Context, s Schedule) error {
-	return scheduleFailure("set", s.Name, q.setSchedule(ctx, s))
+	return errs.WrapSchedule("set", s.Name, q.setSchedule(ctx, s))
 }
 
 func (q *Queue) setSchedule(ctx context.Context, s Schedule) error {
@@ -112,7 +112,7 @@ func (q *Queue) setSchedule(ctx context.Context, s Schedule) error {
 	}
 	var now time.Time
 	err = q.changeSchedule(ctx, s.Name, func(stored *store.Schedule) (*store.ScheduleChange, error) {
-		now = stored.Seen
+		now = stored.ReadAt
 		state, err := decodeTickState(stored.State)
 		if err == nil && stored.Definition == string(definition) {
 			return state.change(q.mendClock(p, &state, now))
@@ -147,9 +147,9 @@ func (q *Queue) checkCronFormat(ctx context.Context, p *plan) error {
 	if !p.cron.HasWeekdayNearLastDay() {
 		return nil
 	}
-	err := q.requireUpgrade(ctx)
+	err := q.store.RequireUpgrade(ctx)
 	if errors.Is(err, ErrWrongState) {
-		return invalid("Cron", "the first release cannot read a day such as L-1W; write L-1 for that day on any weekday, or LW for the last weekday (%w)", err)
+		return errs.Invalid("Cron", "the first release cannot read a day such as L-1W; write L-1 for that day on any weekday, or LW for the last weekday (%w)", err)
 	}
 	return err
 }
@@ -181,7 +181,7 @@ func later(a, b time.Time) time.Time {
 
 // DeleteSchedule removes a schedule. The tasks that it has registered stay.
 func (q *Queue) DeleteSchedule(ctx context.Context, name string) error {
-	return scheduleFailure("delete", name, q.changeSchedule(ctx, name, func(stored *store.Schedule) (*store.ScheduleChange, error) {
+	return errs.WrapSchedule("delete", name, q.changeSchedule(ctx, name, func(stored *store.Schedule) (*store.ScheduleChange, error) {
 		if stored.Revision == "" {
 			return nil, ErrNotFound
 		}
@@ -195,7 +195,7 @@ func (q *Queue) DeleteSchedule(ctx context.Context, name string) error {
 
 // PauseSchedule stops a schedule's ticks until ResumeSchedule.
 func (q *Queue) PauseSchedule(ctx context.Context, name string) error {
-	return scheduleFailure("pause", name, q.editSchedule(ctx, name, func(_ *plan, state *tickState, _ time.Time) (*store.ScheduleChange, error) {
+	return errs.WrapSchedule("pause", name, q.editSchedule(ctx, name, func(_ *plan, state *tickState, _ time.Time) (*store.ScheduleChange, error) {
 		state.Paused, state.Next = true, time.Time{}
 		return &store.ScheduleChange{}, nil
 	}))
@@ -205,7 +205,7 @@ func (q *Queue) PauseSchedule(ctx context.Context, name string) error {
 // not fire, unless by FireSchedule. It also mends a schedule that is
 // [ScheduleStatus.AheadOfClock], paused or not.
 func (q *Queue) ResumeSchedule(ctx context.Context, name string) error {
-	return scheduleFailure("resume", name, q.editSchedule(ctx, name, func(p *plan, state *tickState, now time.Time) (*store.ScheduleChange, error) {
+	return errs.WrapSchedule("resume", name, q.editSchedule(ctx, name, func(p *plan, state *tickState, now time.Time) (*store.ScheduleChange, error) {
 		change := q.mendClock(p, state, now)
 		if !state.Paused {
 			return change, nil
@@ -242,10 +242,10 @@ func (q *Queue) Schedules(ctx context.Context) ([]ScheduleStatus, error) {
 		}
 		statuses[i] = ScheduleStatus{
 			Schedule: p.shown(), Paused: state.Paused, Last: p.local(state.Last), Next: p.local(state.Next),
-			AheadOfClock: state.isAhead(p, all[i].Seen),
+			AheadOfClock: state.isAhead(p, all[i].ReadAt),
 		}
 	}
-	return statuses, failure("schedules", err)
+	return statuses, errs.Wrap("schedules", err)
 }
 
 // changeSchedule applies what decide makes of a schedule, which may be nil for
@@ -279,14 +279,10 @@ func (q *Queue) editSchedule(ctx context.Context, name string, edit func(*plan, 
 		if err != nil {
 			return nil, err
 		}
-		change, err := edit(p, &state, stored.Seen)
+		change, err := edit(p, &state, stored.ReadAt)
 		if err != nil {
 			return nil, err
 		}
 		return state.change(change)
 	})
-}
-
-func scheduleFailure(verb, name string, err error) error {
-	return failure(fmt.Sprintf("%s schedule %.128q", verb, name), err)
 }

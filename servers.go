@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"context"
 	"strconv"
+
+	"github.com/dueq/dueq/internal/errs"
 )
 
 // ServerStatus is what a Redis master says of itself. What it does not tell is zero.
@@ -25,7 +27,7 @@ type ServerStatus struct {
 func (q *Queue) Servers(ctx context.Context) ([]ServerStatus, error) {
 	servers, err := q.store.Servers(ctx, "appendfsync", "save")
 	if err != nil {
-		return nil, failure("servers", err)
+		return nil, errs.Wrap("servers", err)
 	}
 	statuses := make([]ServerStatus, len(servers))
 	for i, s := range servers {

@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/dueq/dueq/internal/async"
 	"github.com/dueq/dueq/internal/store"
 )
 
@@ -46,7 +47,7 @@ func newShift(ctx context.Context, w *Worker) *shift {
 }
 
 func (s *shift) run(ctx context.Context) error {
-	life := s.queue.store.Life()
+	life := s.queue.store.Lifetime()
 	if life.Err() != nil || ctx.Err() != nil {
 		return context.Cause(life)
 	}
@@ -76,7 +77,7 @@ func (s *shift) run(ctx context.Context) error {
 	}
 	defer time.AfterFunc(patience, endCalls).Stop()
 	// A pump whose call is never answered is left to the client's read timeout.
-	_, _ = store.Detach(calls, func() (struct{}, error) { pumps.Wait(); return struct{}{}, nil })
+	_, _ = async.Detach(calls, func() (struct{}, error) { pumps.Wait(); return struct{}{}, nil }, nil)
 	loops.Wait()
 	leaving, cancel := context.WithTimeout(calls, lastCall)
 	defer cancel()
@@ -188,7 +189,7 @@ func (s *shift) hear(n store.Notice) {
 		s.queue.log.Warn("dueq: Redis's user may not use the namespace's channels, so tasks start up to a second late")
 	case store.Resumed:
 		p.lookIn(0)
-	case store.RouteDue:
+	case store.TaskDue:
 		if set := s.handlers.current(); n.URL && set.urls != nil || !n.URL && n.Executor == s.cfg.Executor && set.byType[n.Type] != nil {
 			p.lookIn(n.In)
 		}

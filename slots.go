@@ -69,7 +69,7 @@ func (s *slots) promise(p *pump, expects bool, limit int) load {
 
 	fair := (free.tasks + sharers - 1) / sharers
 	if len(p.brief.types) > 0 {
-		fair = max(fair, store.LongTurn)
+		fair = max(fair, store.BatchShare)
 	}
 	share := load{tasks: min(fair, free.tasks, limit)}
 	share.retries = min(share.tasks, free.retries)

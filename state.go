@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/dueq/dueq/internal/errs"
 	"github.com/dueq/dueq/internal/store"
 )
 
@@ -30,12 +31,21 @@ const (
 )
 
 var (
-	stateNames   = []string{"", "waiting", "blocked", "running", "complete", "failed", "canceled", "ignored"}
-	storedStates = []store.State{0, store.Waiting, store.Blocked, store.Running, store.Complete, store.Failed, store.Canceled, store.Ignored}
+	// storedStates and stateNames are indexed by State.
+	storedStates = append([]store.State{store.Absent}, store.PublicStates...)
+	stateNames   = namesOf(storedStates)
 )
 
+func namesOf(states []store.State) []string {
+	names := make([]string, len(states))
+	for i, state := range states {
+		names[i] = state.String()
+	}
+	return names
+}
+
 func stateOf(stored store.State) State {
-	return State(max(slices.Index(storedStates, stored.Shown()), 0))
+	return State(max(slices.Index(storedStates, stored.Public()), 0))
 }
 
 // Ended says whether a task in this state is over.
@@ -60,7 +70,7 @@ func nameOf[T ~uint8](names []string, v T) string {
 func parseName[T ~uint8](names []string, field string, text []byte, v *T) error {
 	i := slices.Index(names, strings.ToLower(strings.TrimSpace(string(text))))
 	if i < 0 {
-		return fmt.Errorf("dueq: %w", invalid(field, "%.40q is none of %s", text, strings.Join(names[1:], ", ")))
+		return fmt.Errorf("dueq: %w", errs.Invalid(field, "%.40q is none of %s", text, strings.Join(names[1:], ", ")))
 	}
 	*v = T(i)
 	return nil

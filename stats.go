@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/dueq/dueq/internal/errs"
 	"github.com/dueq/dueq/internal/store"
 )
 
@@ -61,7 +62,7 @@ func (c *Counts) add(t *store.TypeStats) {
 func (q *Queue) Stats(ctx context.Context) (*Stats, error) {
 	stored, err := q.store.Stats(ctx, "")
 	if err != nil {
-		return nil, failure("stats", err)
+		return nil, errs.Wrap("stats", err)
 	}
 	stats := &Stats{Types: make([]TypeStats, len(stored.Types))}
 	for i, t := range stored.Types {
@@ -114,7 +115,7 @@ func (q *Queue) Workers(ctx context.Context) ([]WorkerStatus, error) {
 	for _, presence := range presences {
 		workers = append(workers, presence.WorkerStatus)
 	}
-	return workers, failure("workers", err)
+	return workers, errs.Wrap("workers", err)
 }
 
 func (q *Queue) presences(ctx context.Context) ([]workerPresence, error) {
@@ -123,7 +124,7 @@ func (q *Queue) presences(ctx context.Context) ([]workerPresence, error) {
 	for _, presence := range stored {
 		var w workerPresence
 		if json.Unmarshal([]byte(presence.Text), &w) == nil {
-			w.SeenAt = presence.Seen
+			w.SeenAt = presence.ReadAt
 			presences = append(presences, w)
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/dueq/dueq/internal/errs"
 	"github.com/dueq/dueq/internal/store"
 )
 
@@ -56,30 +57,30 @@ type Failure struct {
 
 // DecodePayload decodes the task's payload into v, which must be a pointer.
 func (s *Status) DecodePayload(v any) error {
-	return taskFailure("decode the payload of", s.Ref, s.payloads.decode(v))
+	return errs.WrapTask("decode the payload of", s.Ref, s.payloads.decode(v))
 }
 
 // DecodeAll is [Attempt.DecodeAll].
 func (s *Status) DecodeAll(slicePtr any) error {
-	return taskFailure("decode the payloads of", s.Ref, s.payloads.decodeAll(slicePtr))
+	return errs.WrapTask("decode the payloads of", s.Ref, s.payloads.decodeAll(slicePtr))
 }
 
 // PayloadJSON is [Attempt.PayloadJSON].
 func (s *Status) PayloadJSON() ([]byte, error) {
 	text, err := s.payloads.json()
-	return text, taskFailure("decode the payload of", s.Ref, err)
+	return text, errs.WrapTask("decode the payload of", s.Ref, err)
 }
 
 // DecodeResult decodes what the handler gave to SetResult into v, which must be
 // a pointer. It returns ErrNotFound if there is no result.
 func (s *Status) DecodeResult(v any) error {
-	return taskFailure("decode the result of", s.Ref, s.result.decode(v))
+	return errs.WrapTask("decode the result of", s.Ref, s.result.decode(v))
 }
 
 // ResultJSON returns the task's result as JSON, or ErrNotFound if there is none.
 func (s *Status) ResultJSON() ([]byte, error) {
 	text, err := s.result.json()
-	return text, taskFailure("decode the result of", s.Ref, err)
+	return text, errs.WrapTask("decode the result of", s.Ref, err)
 }
 
 const progressLayout = "%d %d"
@@ -97,14 +98,14 @@ func statusOf(t *store.Task) *Status {
 		},
 		State: stateOf(t.State), Cause: causeOf(t), Attempts: t.Attempts,
 		CreatedAt: t.Created, Due: t.Due, Tick: c.tick(), StartedAt: t.Started,
-		payloads: c.payloads, result: value(t.Part(store.Result)),
+		payloads: c.payloads, result: value(t.Attachment(store.Result)),
 	}
 	_ = s.Task.Mode.UnmarshalText([]byte(c.Mode))
 	_ = s.Task.Policy.UnmarshalText([]byte(c.Policy))
 	if s.State.Ended() {
 		s.EndedAt = t.At
 	}
-	if progress := t.Part(store.Progress); progress != "" {
+	if progress := t.Attachment(store.Progress); progress != "" {
 		_, _ = fmt.Sscanf(progress, progressLayout, &s.Progress.Done, &s.Progress.Total)
 	}
 	for _, f := range t.Failures() {
@@ -118,14 +119,14 @@ func statusOf(t *store.Task) *Status {
 		s.Reason += blockerText(t.Blocker)
 	}
 	if unmet, total := t.FirstUnmet(); len(unmet) > 0 {
-		s.Reason = waitingFor(label(Ref(unmet[0].Ref)), total)
+		s.Reason = waitingFor(errs.Label(unmet[0].Ref), total)
 	}
 	return s
 }
 
 // blockerText returns the end of a held task's Reason, which names the task that it waits for.
 func blockerText(b store.Blocker) string {
-	name := ": " + label(Ref(b.Ref))
+	name := ": " + errs.Label(b.Ref)
 	switch {
 	case b.Count > 1:
 		return fmt.Sprintf("%s and %d more hold the lane", name, b.Count-1)
@@ -145,17 +146,17 @@ func causeOf(t *store.Task) Cause {
 	switch {
 	case t.State == store.Blocked:
 		return CauseDependency
-	case t.State.Shown() != store.Waiting:
+	case t.State.Public() != store.Waiting:
 		return Cause(t.Cause)
 	case t.Paused:
 		return CausePaused
 	case t.Behind:
 		return CausePredecessor
-	case !t.Due.After(t.Seen) && (t.State == store.Held || t.At.After(t.Seen)):
+	case !t.Due.After(t.ReadAt) && (t.State == store.Held || t.At.After(t.ReadAt)):
 		return CauseLane
 	case t.Cause == string(store.Retry):
 		return CauseRetrying
-	case !t.Due.After(t.Seen):
+	case !t.Due.After(t.ReadAt):
 		return CauseDue
 	case t.Cause == string(store.Snooze):
 		return CauseSnoozed
@@ -180,7 +181,7 @@ func (s *Status) reason() string {
 	case CausePermanent:
 		return "failed permanently" + lastError
 	case CauseDamaged:
-		return "set aside: " + errDamaged.Error()
+		return "set aside: " + errs.ErrDamaged.Error()
 	case CauseDependency:
 		return "waiting for its dependencies"
 	case CauseLane:

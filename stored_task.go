@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/dueq/dueq/internal/codec"
+	"github.com/dueq/dueq/internal/errs"
 )
 
 // A storedTask is a Task that is kept outside Redis until it is registered. It is a type of its
@@ -65,12 +66,12 @@ func (s *storedTask) task() (Task, error) {
 		t.DependsOn = append(t.DependsOn, Dependency{Type: d.Type, ID: d.ID, ShardKey: d.ShardKey, IfExists: d.IfExists, AnyOutcome: d.AnyOutcome})
 	}
 	if _, rest, err := codec.Split(s.Payload); err != nil || len(rest) > 0 {
-		return t, invalid("Payload", "%w", errDamaged)
+		return t, errs.Invalid("Payload", "%w", errs.ErrDamaged)
 	}
 	if err := cmp.Or(
 		t.Backoff.UnmarshalText([]byte(s.Backoff)), t.Mode.UnmarshalText([]byte(s.Mode)), t.Policy.UnmarshalText([]byte(s.Policy)),
 	); err != nil {
-		return t, invalid("settings", "%w", err)
+		return t, errs.Invalid("settings", "%w", err)
 	}
 	return t, nil
 }

@@ -4,13 +4,12 @@ import (
 	"cmp"
 	"maps"
 	"slices"
-	"strings"
 	"time"
-	"unicode"
-	"unicode/utf8"
 
+	"github.com/dueq/dueq/internal/errs"
 	"github.com/dueq/dueq/internal/lane"
 	"github.com/dueq/dueq/internal/store"
+	"github.com/dueq/dueq/internal/validate"
 	"github.com/dueq/dueq/policy"
 )
 
@@ -26,8 +25,6 @@ const (
 	defaultMaxAttempts = 20
 	maxPriority        = 2
 
-	maxNameBytes   = 128
-	maxKeyBytes    = 512
 	maxHeaderBytes = 16 << 10
 )
 
@@ -105,40 +102,40 @@ func (t *Task) clone() Task {
 
 func (t *Task) validate() error {
 	if err := cmp.Or(
-		checkNames(t.ref()), checkName("Executor", t.Executor, maxNameBytes), checkHeaders(t.Headers),
-		checkTime("RunAt", t.RunAt), t.checkMode(), t.checkPolicy(), t.checkURL(), t.checkDependencies(),
+		validate.NewRef(t.ref()), validate.Name("Executor", t.Executor), checkHeaders(t.Headers),
+		validate.Time("RunAt", t.RunAt), t.checkMode(), t.checkPolicy(), t.checkURL(), t.checkDependencies(),
 	); err != nil {
 		return err
 	}
 	switch {
 	case t.Delay != 0 && !t.RunAt.IsZero():
-		return invalid("Delay", "RunAt is set too")
+		return errs.Invalid("Delay", "RunAt is set too")
 	case t.Delay < 0:
-		return invalid("Delay", "%v is negative", t.Delay)
+		return errs.Invalid("Delay", "%v is negative", t.Delay)
 	case t.Timeout < 0:
-		return invalid("Timeout", "%v is negative", t.Timeout)
+		return errs.Invalid("Timeout", "%v is negative", t.Timeout)
 	case t.IgnoreAfter < 0:
-		return invalid("IgnoreAfter", "%v is negative", t.IgnoreAfter)
+		return errs.Invalid("IgnoreAfter", "%v is negative", t.IgnoreAfter)
 	case t.MaxAttempts < 0:
-		return invalid("MaxAttempts", "%d is negative", t.MaxAttempts)
+		return errs.Invalid("MaxAttempts", "%d is negative", t.MaxAttempts)
 	case t.Priority < -maxPriority || t.Priority > maxPriority:
-		return invalid("Priority", "%d is not between -2 and 2", t.Priority)
+		return errs.Invalid("Priority", "%d is not between -2 and 2", t.Priority)
 	case t.Retention < 0 && t.Retention != Discard:
-		return invalid("Retention", "%v is negative", t.Retention)
+		return errs.Invalid("Retention", "%v is negative", t.Retention)
 	case t.FailedRetention < 0 && t.FailedRetention != Discard:
-		return invalid("FailedRetention", "%v is negative", t.FailedRetention)
+		return errs.Invalid("FailedRetention", "%v is negative", t.FailedRetention)
 	}
 	if err := t.Backoff.Validate(); err != nil {
-		return invalid("Backoff", "%w", err)
+		return errs.Invalid("Backoff", "%w", err)
 	}
 	return nil
 }
 
 func (t *Task) checkPolicy() error {
 	if err := t.Policy.Validate(); err != nil {
-		return invalid("Policy", "%w", err)
+		return errs.Invalid("Policy", "%w", err)
 	}
-	return checkName("Policy's key", lane.Sealed(t.Policy).Open().Key, maxKeyBytes)
+	return validate.Key("Policy's key", lane.Sealed(t.Policy).Open().Key)
 }
 
 // settings returns those that scripts act on.
@@ -154,57 +151,16 @@ func (t *Task) settings() store.Settings {
 	return s
 }
 
-// checkRef checks a Ref that must name a task.
-func checkRef(ref Ref) error {
-	if err := checkNames(ref); err != nil || ref.ID != "" {
-		return err
-	}
-	return invalid("ID", "it is empty")
-}
-
-func checkNames(ref Ref) error {
-	return cmp.Or(checkType(ref.Type), checkName("ID", ref.ID, maxKeyBytes), checkName("ShardKey", ref.ShardKey, maxKeyBytes))
-}
-
-func checkType(taskType string) error { return checkRequired("Type", taskType, maxNameBytes) }
-
-// checkRequired is checkName for a name that must not be empty.
-func checkRequired(field, name string, limit int) error {
-	if name == "" {
-		return invalid(field, "it is empty")
-	}
-	return checkName(field, name, limit)
-}
-
-func checkName(field, name string, limit int) error {
-	switch {
-	case len(name) > limit:
-		return tooLarge(field, limit)
-	case !utf8.ValidString(name):
-		return invalid(field, "%q is not UTF-8", name)
-	case strings.ContainsFunc(name, unicode.IsControl):
-		return invalid(field, "%q has a control character", name)
-	}
-	return nil
-}
-
 func checkHeaders(headers map[string]string) error {
 	size := 0
 	for name, value := range headers {
 		if name == "" {
-			return invalid("Headers", "a name is empty")
+			return errs.Invalid("Headers", "a name is empty")
 		}
 		size += len(name) + len(value)
 	}
 	if size > maxHeaderBytes {
-		return tooLarge("Headers", maxHeaderBytes)
-	}
-	return nil
-}
-
-func checkTime(field string, t time.Time) error {
-	if !t.IsZero() && (t.Year() < 1 || t.Year() > 9999) {
-		return invalid(field, "the year %d is not between 1 and 9999", t.Year())
+		return errs.TooLarge("Headers", maxHeaderBytes)
 	}
 	return nil
 }

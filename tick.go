@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/dueq/dueq/internal/errs"
 	"github.com/dueq/dueq/internal/store"
 )
 
@@ -88,7 +89,7 @@ func (p *plan) taskAt(t Task, k tick) (_ Task, keeps []Ref, err error) {
 		switch target := p.own[p.ownRef(d.ref())]; {
 		case target == nil:
 		case target.Mode != Mode{}:
-			return t, nil, invalid(fmt.Sprintf("DependsOn[%d]", i), "it names a task with a Mode, whose ID is generated")
+			return t, nil, errs.Invalid(fmt.Sprintf("DependsOn[%d]", i), "it names a task with a Mode, whose ID is generated")
 		case !d.PreviousTick:
 			d.ID = p.refAt(d.ref(), k.at, k.stored).ID
 		default:
@@ -151,7 +152,7 @@ func (p *plan) skipMissed(next, now time.Time) time.Time {
 // process leaves the schedule alone.
 func (q *Queue) fireDue(ctx context.Context, name string, patient bool) (firing, error) {
 	if q.firings.isOverdue(name) {
-		return firing{}, scheduleFailure("fire", name, prepareFault(errCallbackOverdue))
+		return firing{}, errs.WrapSchedule("fire", name, prepareFault(errCallbackOverdue))
 	}
 	var (
 		f   firing
@@ -166,7 +167,7 @@ func (q *Queue) fireDue(ctx context.Context, name string, patient bool) (firing,
 	fault := q.firings.watch(ctx, name, fire, func(fault error) {
 		switch {
 		case fault != nil:
-			q.logUnfired(scheduleFailure("fire", name, prepareFault(fault)))
+			q.logUnfired(errs.WrapSchedule("fire", name, prepareFault(fault)))
 		case err == nil:
 			q.unpinTick(ctx, name, &f)
 		case ctx.Err() == nil:
@@ -179,7 +180,7 @@ func (q *Queue) fireDue(ctx context.Context, name string, patient bool) (firing,
 	case !errors.Is(fault, ctx.Err()):
 		fault = prepareFault(fault)
 	}
-	return firing{}, scheduleFailure("fire", name, fault)
+	return firing{}, errs.WrapSchedule("fire", name, fault)
 }
 
 func prepareFault(err error) error { return fmt.Errorf("preparing its tasks %w", err) }
@@ -197,7 +198,7 @@ func (q *Queue) fireTicks(ctx context.Context, name string, w watchdog) (f firin
 		return firing{}, nil
 	}
 	if err != nil {
-		return firing{}, scheduleFailure("fire", name, err)
+		return firing{}, errs.WrapSchedule("fire", name, err)
 	}
 	return f, nil
 }
@@ -236,7 +237,7 @@ func (q *Queue) nextTick(ctx context.Context, p *plan, state *tickState, first b
 func (q *Queue) deliverTicks(ctx context.Context, p *plan) bool {
 	ctx, cancel := context.WithTimeout(ctx, store.PollInterval)
 	defer cancel()
-	return q.store.Drain(ctx, q.store.SchedulePartition(p.Name)) == nil
+	return q.store.DrainMailbox(ctx, q.store.SchedulePartition(p.Name)) == nil
 }
 
 // addTick adds the registrations of a tick to a change.

@@ -84,7 +84,7 @@ func (q *Queue) findTick(ctx context.Context, p *plan, at time.Time, tasks []Ref
 func (q *Queue) usesInTime(ctx context.Context, refs []store.Ref) ([]store.RefUse, error) {
 	limited, cancel := context.WithTimeout(ctx, findTimeout)
 	defer cancel()
-	uses, err := q.store.Uses(limited, refs)
+	uses, err := q.store.RefUses(limited, refs)
 	if err != nil && ctx.Err() == nil && store.IsOutage(err) {
 		return nil, fmt.Errorf("looking for the tasks of a past tick: %v", err) //nolint:errorlint // See above.
 	}

@@ -7,6 +7,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/dueq/dueq/internal/async"
+	"github.com/dueq/dueq/internal/errs"
 	"github.com/dueq/dueq/internal/store"
 )
 
@@ -27,7 +29,7 @@ const (
 //
 // Processes of this release go on without a restart. The first release can no longer open
 // the namespace, and where it has it open, it can neither register nor claim.
-func (q *Queue) Upgrade(ctx context.Context) error { return failure("upgrade", q.upgrade(ctx)) }
+func (q *Queue) Upgrade(ctx context.Context) error { return errs.Wrap("upgrade", q.upgrade(ctx)) }
 
 func (q *Queue) upgrade(ctx context.Context) error {
 	for began := time.Now(); ; {
@@ -39,7 +41,7 @@ func (q *Queue) upgrade(ctx context.Context) error {
 			return fmt.Errorf("%w: a process of the first release still holds tasks; stop it, and let its leases run out", ErrWrongState)
 		}
 		// Their holder may be dead, with no worker to take them back.
-		if err := cmp.Or(q.recoverLostTasks(ctx), store.Sleep(ctx, oldClaimPoll)); err != nil {
+		if err := cmp.Or(q.recoverLostTasks(ctx), async.Sleep(ctx, oldClaimPoll)); err != nil {
 			return err
 		}
 	}
@@ -91,13 +93,4 @@ func (q *Queue) refuseOldWorkers(ctx context.Context) error {
 		old = append(old[:shown], fmt.Sprintf("and %d more", len(old)-shown))
 	}
 	return fmt.Errorf("%w: the first release still has workers, on %s; stop them first", ErrWrongState, strings.Join(old, ", "))
-}
-
-// requireUpgrade refuses what a process of the first release would mishandle, while one
-// could share the namespace.
-func (q *Queue) requireUpgrade(ctx context.Context) error {
-	if upgraded, err := q.store.Upgraded(ctx); upgraded || err != nil {
-		return err
-	}
-	return fmt.Errorf("%w: the namespace has format 1; upgrade it with `dueq upgrade` or Queue.Upgrade", ErrWrongState)
 }

@@ -6,6 +6,9 @@ import (
 	"strconv"
 	"strings"
 	"unicode"
+
+	"github.com/dueq/dueq/internal/errs"
+	"github.com/dueq/dueq/internal/validate"
 )
 
 const maxURLBytes = 2048
@@ -23,31 +26,31 @@ func (t *Task) checkURL() error {
 		return nil
 	}
 	if len(t.URL) > maxURLBytes {
-		return tooLarge("URL", maxURLBytes)
+		return errs.TooLarge("URL", maxURLBytes)
 	}
 	u, err := url.Parse(t.URL)
 	switch {
-	case err != nil || checkName("", t.URL, maxURLBytes) != nil || strings.ContainsFunc(t.URL, unicode.IsSpace):
-		return invalid("URL", "it is malformed")
+	case err != nil || validate.Text("", t.URL, maxURLBytes) != nil || strings.ContainsFunc(t.URL, unicode.IsSpace):
+		return errs.Invalid("URL", "it is malformed")
 	case u.Scheme != "http" && u.Scheme != "https":
-		return invalid("URL", "it does not begin with http:// or https://")
+		return errs.Invalid("URL", "it does not begin with http:// or https://")
 	case u.Hostname() == "":
-		return invalid("URL", "it has no host")
+		return errs.Invalid("URL", "it has no host")
 	case u.User != nil:
-		return invalid("URL", "it has a user name or password; send an Authorization header instead")
+		return errs.Invalid("URL", "it has a user name or password; send an Authorization header instead")
 	}
 	if port, err := strconv.ParseUint(u.Port(), 10, 16); u.Port() != "" && (err != nil || port == 0) {
-		return invalid("URL", "its port is not between 1 and 65535")
+		return errs.Invalid("URL", "its port is not between 1 and 65535")
 	}
 
 	for name, value := range t.Headers {
 		switch {
 		case strings.ContainsFunc(name, notInToken):
-			return invalid("Headers", "%.80q is no HTTP header name, and the task has a URL", name)
+			return errs.Invalid("Headers", "%.80q is no HTTP header name, and the task has a URL", name)
 		case slices.Contains(reservedHeaders, strings.ToLower(name)):
-			return invalid("Headers", "%s is set by the call to the task's URL", name)
+			return errs.Invalid("Headers", "%s is set by the call to the task's URL", name)
 		case strings.ContainsFunc(value, func(r rune) bool { return r < ' ' && r != '\t' || r == 0x7f }):
-			return invalid("Headers", "the value of %.80q has a control character, and the task has a URL", name)
+			return errs.Invalid("Headers", "the value of %.80q has a control character, and the task has a URL", name)
 		}
 	}
 	return nil

@@ -7,7 +7,9 @@ import (
 	"sync"
 	"time"
 
+	"github.com/dueq/dueq/internal/errs"
 	"github.com/dueq/dueq/internal/store"
+	"github.com/dueq/dueq/internal/validate"
 )
 
 // linger is how long a pub/sub connection outlives a Wait or an Execute, so that
@@ -18,11 +20,11 @@ const linger = 2 * time.Second
 // ErrNotFound if there is no such task, or once its record has gone.
 func (q *Queue) Wait(ctx context.Context, ref Ref) (*Status, error) {
 	status, err := q.wait(ctx, ref)
-	return status, taskFailure("wait for", ref, err)
+	return status, errs.WrapTask("wait for", ref, err)
 }
 
 func (q *Queue) wait(ctx context.Context, ref Ref) (*Status, error) {
-	if err := checkRef(ref); err != nil {
+	if err := validate.Ref(ref); err != nil {
 		return nil, err
 	}
 	w := q.waiters.add(q.store, ref)
@@ -45,7 +47,7 @@ func (q *Queue) wait(ctx context.Context, ref Ref) (*Status, error) {
 		case <-w.look:
 		case <-ctx.Done():
 			return nil, ctx.Err()
-		case <-q.store.Life().Done():
+		case <-q.store.Lifetime().Done():
 			return nil, q.store.Err()
 		}
 	}
@@ -70,7 +72,7 @@ func (ws *waiters) add(s *store.Store, ref Ref) *waiter {
 	defer ws.mu.Unlock()
 	if len(ws.byRef) == 0 {
 		ws.byRef = map[Ref][]*waiter{}
-		ctx, cancel := context.WithCancel(s.Life())
+		ctx, cancel := context.WithCancel(s.Lifetime())
 		connected := newSignal()
 		subscription := s.OnEnded(func(n store.Notice) {
 			if n.Kind == store.Connected {

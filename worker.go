@@ -6,6 +6,9 @@ import (
 	"fmt"
 	"sync/atomic"
 	"time"
+
+	"github.com/dueq/dueq/internal/errs"
+	"github.com/dueq/dueq/internal/validate"
 )
 
 const (
@@ -41,15 +44,15 @@ type WorkerConfig struct {
 func (c *WorkerConfig) validate() error {
 	switch {
 	case c.Concurrency < 0:
-		return invalid("Concurrency", "%d is negative", c.Concurrency)
+		return errs.Invalid("Concurrency", "%d is negative", c.Concurrency)
 	case c.RetryConcurrency < 0 || c.RetryConcurrency > c.Concurrency:
-		return invalid("RetryConcurrency", "%d is not between 0 and Concurrency, %d", c.RetryConcurrency, c.Concurrency)
+		return errs.Invalid("RetryConcurrency", "%d is not between 0 and Concurrency, %d", c.RetryConcurrency, c.Concurrency)
 	case c.Lease < shortestLease:
-		return invalid("Lease", "%v is less than %v", c.Lease, shortestLease)
+		return errs.Invalid("Lease", "%v is less than %v", c.Lease, shortestLease)
 	case c.ShutdownGrace < 0:
-		return invalid("ShutdownGrace", "%v is negative", c.ShutdownGrace)
+		return errs.Invalid("ShutdownGrace", "%v is negative", c.ShutdownGrace)
 	}
-	return checkName("Executor", c.Executor, maxNameBytes)
+	return validate.Name("Executor", c.Executor)
 }
 
 // Handler runs one attempt at a task. Returning nil completes the task. An error
@@ -81,10 +84,10 @@ func NewWorker(q *Queue, cfg WorkerConfig) (*Worker, error) {
 	cfg.ShutdownGrace = cmp.Or(cfg.ShutdownGrace, defaultShutdownGrace)
 	err := cfg.validate()
 	if q == nil {
-		err = invalid("Queue", "it is nil")
+		err = errs.Invalid("Queue", "it is nil")
 	}
 	if err != nil {
-		return nil, failure("new worker", err)
+		return nil, errs.Wrap("new worker", err)
 	}
 	return &Worker{queue: q, cfg: cfg, keeper: newKeeper(q, cfg.Lease)}, nil
 }
@@ -96,12 +99,12 @@ func (w *Worker) Queue() *Queue { return w.queue }
 // only the types that it handles. Handle panics if the type is invalid or has a
 // handler already, or h is nil: those are mistakes in the program.
 func (w *Worker) Handle(taskType string, h Handler) {
-	err := checkType(taskType)
+	err := validate.RequiredName("Type", taskType)
 	if err == nil {
 		err = w.handlers.add(taskType, h)
 	}
 	if err != nil {
-		panic(failure(fmt.Sprintf("handle %.128q", taskType), err))
+		panic(errs.Wrap(fmt.Sprintf("handle %.128q", taskType), err))
 	}
 }
 
@@ -109,7 +112,7 @@ func (w *Worker) Handle(taskType string, h Handler) {
 // and Executor. Package trigger has one that calls the URL. It panics as Handle does.
 func (w *Worker) HandleURLs(h Handler) {
 	if err := w.handlers.add(anyURL, h); err != nil {
-		panic(failure("handle URLs", err))
+		panic(errs.Wrap("handle URLs", err))
 	}
 }
 
@@ -128,10 +131,10 @@ func (w *Worker) Use(middleware ...func(Handler) Handler) { w.handlers.use(middl
 func (w *Worker) Run(ctx context.Context) error {
 	s := newShift(ctx, w)
 	if !w.running.CompareAndSwap(nil, s) {
-		return failure("run", fmt.Errorf("%w: the worker is running already", ErrWrongState))
+		return errs.Wrap("run", fmt.Errorf("%w: the worker is running already", ErrWrongState))
 	}
 	defer w.running.Store(nil)
-	return failure("run", s.run(ctx))
+	return errs.Wrap("run", s.run(ctx))
 }
 
 // Stalled reports whether Run has stopped claiming, because twice Concurrency of its handlers were

@@ -41,7 +41,7 @@ type pass struct {
 func runPass(ctx context.Context, r *relay, partitions partitionSet, timeout time.Duration) passResult {
 	p := &pass{relay: r, store: r.engine.Store, timeout: timeout, active: slices.Clone(partitions), pins: pins{}}
 	err := p.run(ctx)
-	p.result.err = cmp.Or(ctx.Err(), context.Cause(p.store.Life()))
+	p.result.err = cmp.Or(ctx.Err(), context.Cause(p.store.Lifetime()))
 	if p.result.err == nil {
 		p.result.err = r.tables.explain(ctx, err)
 	}

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/dueq/dueq"
+	"github.com/dueq/dueq/internal/async"
 	"github.com/dueq/dueq/internal/store"
 )
 
@@ -32,7 +33,7 @@ const (
 // Queue is closed. It logs and outlasts an outage of the database or Redis, and in a namespace
 // of format 1 it waits for [dueq.Queue.Upgrade].
 func (o *Outbox) Run(ctx context.Context) error {
-	life := o.engine.Store.Life()
+	life := o.engine.Store.Lifetime()
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	defer context.AfterFunc(life, stop)()
@@ -52,7 +53,7 @@ type runner struct {
 }
 
 func (r *runner) run(ctx context.Context) error {
-	for ; ctx.Err() == nil; _ = store.Sleep(ctx, retryInterval) {
+	for ; ctx.Err() == nil; _ = async.Sleep(ctx, retryInterval) {
 		switch err := r.prepare(ctx); {
 		case errors.Is(err, dueq.ErrInvalid):
 			return err
@@ -106,7 +107,7 @@ func (r *runner) lead(ctx context.Context) {
 		interval := max(min(cleanUpInterval, r.outbox.keyRetention), retryInterval)
 		r.repeat(term, interval, "dueq: cleaning up after the SQL outbox failed, and will be tried again", r.cleanUp)
 	})
-	for store.Sleep(term, retryInterval) == nil {
+	for async.Sleep(term, retryInterval) == nil {
 		if !r.mayPoll(term) {
 			break
 		}
@@ -131,7 +132,7 @@ func (r *runner) poll(ctx context.Context) error {
 		if result.err != nil {
 			return result.err
 		}
-		if err := store.Sleep(ctx, wait); err != nil {
+		if err := async.Sleep(ctx, wait); err != nil {
 			return err
 		}
 	}
@@ -173,7 +174,7 @@ func (r *runner) retireOrphans(ctx context.Context) error {
 
 // repeat calls step until ctx ends, and warns of its failures.
 func (r *runner) repeat(ctx context.Context, interval time.Duration, warning string, step func(context.Context) error) {
-	for ; ctx.Err() == nil; _ = store.Sleep(ctx, interval) {
+	for ; ctx.Err() == nil; _ = async.Sleep(ctx, interval) {
 		r.warn(ctx, warning, step(ctx))
 	}
 }

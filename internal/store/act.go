@@ -2,9 +2,12 @@ package store
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/dueq/dueq/internal/errs"
 )
 
 var (
@@ -31,6 +34,29 @@ const (
 	Taken      Answer = "taken"   // its lane is, or its predecessor runs
 	Superseded Answer = "superseded"
 )
+
+// Err returns the error that the API gives for an answer, or nil for OK.
+func (a Answer) Err() error {
+	switch a {
+	case OK:
+		return nil
+	case Missing:
+		return errs.ErrNotFound
+	case Paused:
+		return fmt.Errorf("%w: it is paused", errs.ErrWrongState)
+	case Foreign:
+		return errs.Invalid("worker", "it has no handler for the task's Type, Executor or URL")
+	case Taken:
+		return fmt.Errorf("%w: its lane is taken, or its predecessor is running", errs.ErrBusy)
+	case Superseded:
+		return fmt.Errorf("%w: a newer Update of its key has superseded it", errs.ErrWrongState)
+	case Answer(Blocked):
+		return errs.ErrBlocked
+	case Answer(Running):
+		return fmt.Errorf("%w: it is running", errs.ErrBusy)
+	}
+	return fmt.Errorf("%w: it is %s", errs.ErrWrongState, State(a[0]))
+}
 
 // Action is something that an operator does to tasks.
 type Action struct {

@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/redis/go-redis/v9"
+
+	"github.com/dueq/dueq/internal/async"
 )
 
 // A failover or a restart can lose a message between partitions. A Blocked task is then left with
@@ -31,8 +33,8 @@ type LostNeed struct {
 	metIfAbsent bool
 }
 
-// Audited is the result of an audit.
-type Audited struct {
+// AuditResult is the result of an audit.
+type AuditResult struct {
 	// Needs counts those that it has looked at.
 	Needs int
 	// Unsure says that it could not tell of some whether they are lost, because of work that was under way.
@@ -40,7 +42,7 @@ type Audited struct {
 }
 
 type audit struct {
-	Audited
+	AuditResult
 	store *Store
 	// stalled has the hops whose messages it has waited for in vain.
 	stalled map[hop]bool
@@ -48,7 +50,7 @@ type audit struct {
 
 // Audit passes the lost needs of some partitions' tasks to found, in batches. It writes nothing.
 // After an error it goes on with the needs of other partitions, and then returns the first.
-func (s *Store) Audit(ctx context.Context, partitions []int, found func([]LostNeed) error) (Audited, error) {
+func (s *Store) Audit(ctx context.Context, partitions []int, found func([]LostNeed) error) (AuditResult, error) {
 	a := &audit{store: s, stalled: map[hop]bool{}}
 	var first error
 	failed := map[int]bool{}
@@ -69,7 +71,7 @@ func (s *Store) Audit(ctx context.Context, partitions []int, found func([]LostNe
 		})
 		first = cmp.Or(first, err)
 	}
-	return a.Audited, first
+	return a.AuditResult, first
 }
 
 func byTarget(needs []need) map[int][]need {
@@ -147,7 +149,7 @@ func (a *audit) awaitDelivery(ctx context.Context, h hop) (bool, error) {
 			a.stalled[h], a.Unsure = true, true
 			return false, nil
 		}
-		err = Sleep(ctx, deliveryPoll)
+		err = async.Sleep(ctx, deliveryPoll)
 	}
 	if IsBadData(err) {
 		return false, nil // Check reports the key.

@@ -111,7 +111,7 @@ func (b *Batch) Act(ctx context.Context, a Action, step Step, tasks []*Task) ([]
 	}
 	answers, hasJobs, err := b.store.act(ctx, a, tasks[0].Partition, step, b.name, targets)
 	if hasJobs {
-		b.renewed[tasks[0].Partition] = tasks[0].Seen
+		b.renewed[tasks[0].Partition] = tasks[0].ReadAt
 	}
 	return answers, err
 }
@@ -146,7 +146,7 @@ func (b *Batch) Start(ctx context.Context) error {
 	}
 	for _, partition := range partitions {
 		// The work is stored by now, and compensation does what this cannot.
-		_ = b.store.Drain(ctx, partition)
+		_ = b.store.DrainMailbox(ctx, partition)
 	}
 	return nil
 }

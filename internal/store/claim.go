@@ -18,9 +18,9 @@ var (
 // MaxClaim is the most tasks that one call claims.
 const MaxClaim = batchTasks
 
-// LongTurn is how many tasks repay what Redis spends on a call, or on a type within
+// BatchShare is how many tasks repay what Redis spends on a call, or on a type within
 // one. lua/lib/claim.lua has the same number.
-const LongTurn = 32
+const BatchShare = 32
 
 // Names is a set of names, in a form in which a script finds one without parsing the others.
 type Names string
@@ -33,19 +33,19 @@ type Exchange struct {
 	Partition         int
 	Outcomes          []Outcome
 	Slots, RetrySlots int
-	Brief             Names // the types that get a LongTurn
+	FastTypes         Names // the types that get a BatchShare
 	Lease             time.Duration
 	Worker            string
 	Presence          string // what Workers shows of it, or "" to leave that as it is
 	Executor          string
 	URLs              bool     // it takes tasks with a URL
-	Handles           string   // names the set of types that it handles
+	TypesDigest       string   // names the set of types that it handles
 	Types             []string // that set, if Redis may not have it
-	OnFailure         func(error)
+	OnRetry           func(error)
 }
 
-// Exchanged is the answer to an Exchange.
-type Exchanged struct {
+// ExchangeResult is the answer to an Exchange.
+type ExchangeResult struct {
 	States    []State // after each outcome
 	Claimed   []Task
 	NextTask  time.Duration
@@ -56,21 +56,21 @@ type Exchanged struct {
 
 // Exchange stores outcomes and claims tasks, resending the call through an outage.
 // It may return as late as a read timeout after ctx has ended.
-func (s *Store) Exchange(ctx context.Context, x *Exchange) (Exchanged, error) {
+func (s *Store) Exchange(ctx context.Context, x *Exchange) (ExchangeResult, error) {
 	args := outcomeArgs(x.Outcomes, 9+len(x.Types))
-	args = append(args, x.Slots, x.RetrySlots, string(x.Brief), millis(x.Lease), x.Worker, x.Presence, x.Executor, flag(x.URLs), x.Handles)
+	args = append(args, x.Slots, x.RetrySlots, string(x.FastTypes), millis(x.Lease), x.Worker, x.Presence, x.Executor, flag(x.URLs), x.TypesDigest)
 	for _, name := range x.Types {
 		args = append(args, name)
 	}
 	reply, err := s.send(ctx, call{
-		script: exchangeScript, partition: x.Partition, args: args, reserved: true, attached: true, insist: x.OnFailure, relay: inBackground,
+		script: exchangeScript, partition: x.Partition, args: args, reserved: true, attached: true, insist: x.OnRetry, relay: inBackground,
 	})
 	if err != nil {
-		return Exchanged{}, err
+		return ExchangeResult{}, err
 	}
 	answer := reply.words()
 	states, _ := answer.text(), answer.text()
-	return Exchanged{
+	return ExchangeResult{
 		States:    []State(states[1:]),
 		NextTask:  answer.wait(),
 		NextTimer: answer.wait(),
@@ -108,20 +108,20 @@ func (s *Store) Claim(ctx context.Context, ref Ref, by Claimant) (*Task, Answer,
 	return nil, answer, nil
 }
 
-// Standing is what a renewal finds of a task that a worker runs.
-type Standing byte
+// LeaseStatus is what a renewal finds of a task that a worker runs.
+type LeaseStatus byte
 
 // What renew.lua answers.
 const (
-	Owned    Standing = '+'
-	Stopping Standing = '!' // owned, and told to stop
-	Lost     Standing = '-'
+	Owned    LeaseStatus = '+'
+	Stopping LeaseStatus = '!' // owned, and told to stop
+	Lost     LeaseStatus = '-'
 )
 
 // Renew renews the leases of tasks of one partition. After an error it returns
 // the standings of those that it got to.
-func (s *Store) Renew(ctx context.Context, tasks []*Task, lease time.Duration) ([]Standing, error) {
-	var standings []Standing
+func (s *Store) Renew(ctx context.Context, tasks []*Task, lease time.Duration) ([]LeaseStatus, error) {
+	var standings []LeaseStatus
 	for batch := range slices.Chunk(tasks, 2*batchTasks) {
 		args := []any{millis(lease)}
 		for _, t := range batch {
@@ -131,46 +131,46 @@ func (s *Store) Renew(ctx context.Context, tasks []*Task, lease time.Duration) (
 		if err != nil {
 			return standings, err
 		}
-		standings = append(standings, []Standing(reply.text())...)
+		standings = append(standings, []LeaseStatus(reply.text())...)
 	}
 	return standings, nil
 }
 
 // Save stores a part of a running task, and says whether the caller still owns it.
-func (s *Store) Save(ctx context.Context, t *Task, part Part, value []byte) (owned bool, err error) {
+func (s *Store) Save(ctx context.Context, t *Task, part Attachment, value []byte) (owned bool, err error) {
 	// A handler would return the error, so an outage that its lease survives would cost the attempt.
 	insist := func(error) {}
 	reply, err := s.send(ctx, call{script: saveScript, partition: t.Partition, args: []any{t.Token, t.Seq, string(part), value}, insist: insist})
 	return err == nil && Answer(reply.text()) == OK, err
 }
 
-// Swept is the result of one step of the compensation loop.
-type Swept struct {
+// SweepResult is the result of one step of the compensation loop.
+type SweepResult struct {
 	// Expired are the tasks whose leases had run out. The caller now owns them,
 	// and must store an outcome for each.
 	Expired                   []Task
-	Ticking                   []string // the schedules that have a tick, which the caller must fire
+	DueSchedules              []string // the schedules that have a tick, which the caller must fire
 	More                      bool     // it left due timers for another step
 	NextTimer                 time.Duration
 	Damaged, Trimmed, Ignored int
 }
 
 // Sweep fires some of a partition's due timers.
-func (s *Store) Sweep(ctx context.Context, partition int, lease time.Duration) (Swept, error) {
+func (s *Store) Sweep(ctx context.Context, partition int, lease time.Duration) (SweepResult, error) {
 	reply, err := s.send(ctx, call{script: sweepScript, partition: partition, args: []any{millis(lease)}, reserved: true, relay: inBackground})
 	if err != nil {
-		return Swept{}, err
+		return SweepResult{}, err
 	}
 	lines := strings.Split(reply.text(), "\n")
 	answer := wordsOf(lines[0])
 	_ = answer.text() // the token
-	return Swept{
-		Ticking:   lines[1:],
-		More:      answer.number() == 1,
-		NextTimer: answer.wait(),
-		Damaged:   int(answer.number()),
-		Trimmed:   int(answer.number()),
-		Ignored:   int(answer.number()),
-		Expired:   reply.tasks(partition),
+	return SweepResult{
+		DueSchedules: lines[1:],
+		More:         answer.number() == 1,
+		NextTimer:    answer.wait(),
+		Damaged:      int(answer.number()),
+		Trimmed:      int(answer.number()),
+		Ignored:      int(answer.number()),
+		Expired:      reply.tasks(partition),
 	}, nil
 }

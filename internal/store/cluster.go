@@ -8,6 +8,8 @@ import (
 	"sync"
 
 	"github.com/redis/go-redis/v9"
+
+	"github.com/dueq/dueq/internal/async"
 )
 
 // reroute has Cluster clients ask again who serves which slot, if err suggests
@@ -33,7 +35,7 @@ func (s *Store) shards(ctx context.Context) [][]int {
 	for i, p := range s.partitions {
 		var master *redis.Client // nil also for one that is down
 		if cluster != nil {
-			master, _ = Detach(ctx, func() (*redis.Client, error) { return cluster.MasterForKey(ctx, p.prefix) })
+			master, _ = async.Detach(ctx, func() (*redis.Client, error) { return cluster.MasterForKey(ctx, p.prefix) }, nil)
 		}
 		byMaster[master] = append(byMaster[master], i)
 	}

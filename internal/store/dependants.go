@@ -6,7 +6,7 @@ import (
 )
 
 // Dependants passes to visit the tasks that are blocked on a target, until it returns false.
-func (s *Store) Dependants(ctx context.Context, target Ref, parts Part, visit func(*Task) bool) error {
+func (s *Store) Dependants(ctx context.Context, target Ref, parts Attachment, visit func(*Task) bool) error {
 	prefix := s.partitions[s.PartitionOf(target)].prefix + "edges:"
 	for class := range (anyOutcomeBit | ifExistsBit) + 1 {
 		for first, more := int64(0), true; more; first += pageLength {
@@ -29,7 +29,7 @@ func (s *Store) Dependants(ctx context.Context, target Ref, parts Part, visit fu
 }
 
 // dependant returns the task that an edge names, or nil if that wait is over.
-func (s *Store) dependant(ctx context.Context, edge string, parts Part) (*Task, error) {
+func (s *Store) dependant(ctx context.Context, edge string, parts Attachment) (*Task, error) {
 	words := wordsOf(edge)
 	partition, seq, token := int(words.number()), words.text(), words.text()
 	if partition < 0 || partition >= len(s.partitions) {

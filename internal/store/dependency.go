@@ -68,7 +68,7 @@ func parseNeeds(needs []string) (dependencies []Dependency) {
 // DependsOn returns the dependencies with which the task was registered.
 func (t *Task) DependsOn() []Dependency {
 	var needs []string
-	for line := range strings.Lines(t.Part(Dependencies)) {
+	for line := range strings.Lines(t.Attachment(Dependencies)) {
 		if _, rest, _ := strings.Cut(strings.TrimSuffix(line, "\n"), " "); rest != "" {
 			needs = append(needs, rest[1:])
 		}
@@ -78,13 +78,13 @@ func (t *Task) DependsOn() []Dependency {
 
 // DependsOnIsReadable says whether DependsOn has left nothing out.
 func (t *Task) DependsOnIsReadable() bool {
-	list := t.Part(Dependencies)
+	list := t.Attachment(Dependencies)
 	return list == "" || strings.HasSuffix(list, "\n") && len(t.DependsOn()) == strings.Count(list, "\n")
 }
 
 // FirstUnmet returns the first few dependencies that block the task, and how many there are.
 func (t *Task) FirstUnmet() (first []Dependency, total int) {
-	lines := strings.Split(t.Part(Needs), "\n")
+	lines := strings.Split(t.Attachment(Needs), "\n")
 	total, _ = strconv.Atoi(lines[0])
 	return parseNeeds(lines[1:]), total
 }
@@ -165,7 +165,7 @@ func (s *Store) Unpin(ctx context.Context, targets []Ref, path []int) error {
 	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
 	defer cancel()
 	for _, partition := range path {
-		if err := s.Drain(ctx, partition); err != nil {
+		if err := s.DrainMailbox(ctx, partition); err != nil {
 			return err
 		}
 	}

@@ -12,6 +12,8 @@ import (
 	"time"
 
 	"github.com/redis/go-redis/v9"
+
+	"github.com/dueq/dueq/internal/async"
 )
 
 // PollInterval is how often anything that listens looks for itself. Pub/sub only
@@ -31,7 +33,7 @@ const (
 	Connected NoticeKind = "connected"
 	// Forbidden says that Redis's user may not subscribe.
 	Forbidden   NoticeKind = "forbidden"
-	RouteDue    NoticeKind = "route"
+	TaskDue     NoticeKind = "route"
 	TimerDue    NoticeKind = "timer"
 	Resumed     NoticeKind = "resume"
 	CancelAsked NoticeKind = "cancel"
@@ -42,9 +44,9 @@ const (
 type Notice struct {
 	Kind           NoticeKind
 	Partition      int
-	In             time.Duration // RouteDue and TimerDue
-	Type, Executor string        // RouteDue
-	URL            bool          // RouteDue
+	In             time.Duration // TaskDue and TimerDue
+	Type, Executor string        // TaskDue
+	URL            bool          // TaskDue
 	Seq, Token     string        // CancelAsked
 	Ref            Ref           // TaskEnded
 }
@@ -57,7 +59,7 @@ func (s *Store) parseNotice(message string) (n Notice, ok bool) {
 	}
 	n = Notice{Kind: NoticeKind(fields[1]), Partition: partition}
 	last := fields[len(fields)-1]
-	if n.Kind == RouteDue || n.Kind == TimerDue {
+	if n.Kind == TaskDue || n.Kind == TimerDue {
 		n.In, n.Type = min(newReply(fields[2]).wait(), 2*PollInterval), last
 		if len(fields) == 5 && len(fields[3]) >= 4 {
 			n.URL, n.Executor = fields[3][3] == 'u', fields[3][4:]
@@ -135,7 +137,7 @@ func (f *feed) stopIfIdle() {
 func (f *feed) run(ctx context.Context) {
 	for {
 		f.receive(ctx)
-		if Sleep(ctx, PollInterval/4) != nil {
+		if async.Sleep(ctx, PollInterval/4) != nil {
 			return
 		}
 	}
@@ -157,7 +159,7 @@ func (f *feed) receive(ctx context.Context) {
 		}
 		if hasPrefix(err, "NOPERM") {
 			f.deliver(Notice{Kind: Forbidden})
-			_ = Sleep(ctx, time.Minute)
+			_ = async.Sleep(ctx, time.Minute)
 		}
 		if err != nil {
 			return

@@ -28,7 +28,7 @@ type Failure struct {
 func (t *Task) Failures() []Failure {
 	// An entry may refer to a later one for its error, so the newest is read first.
 	var failures []Failure
-	for _, entry := range slices.Backward(strings.Split(t.Part(History), historySep)) {
+	for _, entry := range slices.Backward(strings.Split(t.Attachment(History), historySep)) {
 		fields := strings.SplitN(entry, " ", 4)
 		if len(fields) < 4 {
 			continue

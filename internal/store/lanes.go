@@ -26,8 +26,8 @@ func (s *Store) ScanLanes(ctx context.Context, partition int, cursor string) (na
 	return s.scanKeys(ctx, partition, "lane:", cursor, 4000)
 }
 
-// DrawLanes returns the names of the lanes of 200 held tasks of a type, drawn at random.
-func (s *Store) DrawLanes(ctx context.Context, partition int, taskType string) (names []string, err error) {
+// SampleLanes returns the names of the lanes of 200 held tasks of a type, drawn at random.
+func (s *Store) SampleLanes(ctx context.Context, partition int, taskType string) (names []string, err error) {
 	reply, err := s.send(ctx, call{script: drawLanesScript, partition: partition, args: []any{taskType, pageLength}})
 	if err != nil {
 		return nil, err

@@ -17,31 +17,31 @@ const (
 	lastSeq    = "last"
 )
 
-// Place is a task's position among those of its type and state.
-type Place struct {
+// Position is a task's position among those of its type and state.
+type Position struct {
 	Score     float64
 	Partition int
 	Seq       string
 }
 
-func (p Place) compare(other Place) int {
+func (p Position) compare(other Position) int {
 	return cmp.Or(cmp.Compare(p.Score, other.Score), cmp.Compare(p.Partition, other.Partition), cmp.Compare(p.Seq, other.Seq))
 }
 
 // Listed is a task and where it was listed.
 type Listed struct {
 	*Task
-	Place Place
+	Position Position
 }
 
 // Listing asks for the tasks of one type in one state: waiting ones by due time,
 // running ones by registration, and ended ones newest first.
 type Listing struct {
-	Type       string
-	State      State
-	Partitions []int  // those that have such tasks
-	After      *Place // nil for the beginning
-	Parts      Part
+	Type        string
+	State       State
+	Partitions  []int     // those that have such tasks
+	After       *Position // nil for the beginning
+	Attachments Attachment
 }
 
 // List yields pages of tasks. Each page is read at one instant, but not all at the same.
@@ -68,10 +68,10 @@ func (s *Store) List(ctx context.Context, l Listing) iter.Seq2[[]Listed, error] 
 	}
 }
 
-func (s *Store) nextPlaces(ctx context.Context, l Listing) ([]Place, error) {
-	after := Place{Score: math.Inf(-1)}
+func (s *Store) nextPlaces(ctx context.Context, l Listing) ([]Position, error) {
+	after := Position{Score: math.Inf(-1)}
 	if l.State.Ended() {
-		after = Place{Score: math.Inf(1), Partition: MaxPartitions}
+		after = Position{Score: math.Inf(1), Partition: MaxPartitions}
 	}
 	if l.After != nil {
 		after = *l.After
@@ -80,7 +80,7 @@ func (s *Store) nextPlaces(ctx context.Context, l Listing) ([]Place, error) {
 	if l.State == Running {
 		find = s.claimedPlaces
 	}
-	var places []Place
+	var places []Position
 	for _, p := range l.Partitions {
 		found, err := find(ctx, l, p, after)
 		if err != nil {
@@ -88,7 +88,7 @@ func (s *Store) nextPlaces(ctx context.Context, l Listing) ([]Place, error) {
 		}
 		places = append(places, found...)
 	}
-	slices.SortFunc(places, Place.compare)
+	slices.SortFunc(places, Position.compare)
 	if l.State.Ended() {
 		slices.Reverse(places)
 	}
@@ -99,7 +99,7 @@ func (s *Store) nextPlaces(ctx context.Context, l Listing) ([]Place, error) {
 	return slices.Compact(places), nil
 }
 
-func (s *Store) indexedPlaces(ctx context.Context, l Listing, partition int, after Place) ([]Place, error) {
+func (s *Store) indexedPlaces(ctx context.Context, l Listing, partition int, after Position) ([]Position, error) {
 	seq := after.Seq
 	if partition < after.Partition {
 		seq = lastSeq
@@ -115,18 +115,18 @@ func (s *Store) indexedPlaces(ctx context.Context, l Listing, partition int, aft
 	if err != nil {
 		return nil, err
 	}
-	var places []Place
+	var places []Position
 	for reply.more() {
-		places = append(places, Place{Partition: partition, Seq: reply.text(), Score: reply.score()})
+		places = append(places, Position{Partition: partition, Seq: reply.text(), Score: reply.score()})
 	}
 	return places, nil
 }
 
 // claimedPlaces returns all running tasks after a place, of any type. There are
 // only as many as there are slots.
-func (s *Store) claimedPlaces(ctx context.Context, _ Listing, partition int, after Place) ([]Place, error) {
-	return direct(ctx, s, func() ([]Place, error) {
-		var places []Place
+func (s *Store) claimedPlaces(ctx context.Context, _ Listing, partition int, after Position) ([]Position, error) {
+	return direct(ctx, s, func() ([]Position, error) {
+		var places []Position
 		scan := s.reader.HScan(ctx, s.partitions[partition].prefix+"claims", 0, "", 100).Iterator()
 		isToken := false
 		for text := range scan.Vals(ctx) {
@@ -134,7 +134,7 @@ func (s *Store) claimedPlaces(ctx context.Context, _ Listing, partition int, aft
 				continue
 			}
 			for seq := range strings.FieldsSeq(text) {
-				if place := (Place{Partition: partition, Seq: seq}); place.compare(after) > 0 {
+				if place := (Position{Partition: partition, Seq: seq}); place.compare(after) > 0 {
 					places = append(places, place)
 				}
 			}
@@ -144,20 +144,20 @@ func (s *Store) claimedPlaces(ctx context.Context, _ Listing, partition int, aft
 }
 
 // readPage reads the tasks at the first places, and returns the places that it did not get to.
-func (s *Store) readPage(ctx context.Context, l Listing, places []Place) (page []Listed, rest []Place, err error) {
+func (s *Store) readPage(ctx context.Context, l Listing, places []Position) (page []Listed, rest []Position, err error) {
 	seqs := map[int][]string{}
 	for _, place := range places[:min(len(places), pageLength)] {
 		seqs[place.Partition] = append(seqs[place.Partition], place.Seq)
 	}
 	tasks := map[int][]*Task{}
 	for p := range seqs {
-		if tasks[p], err = s.Read(ctx, p, l.Type, seqs[p], l.Parts); err != nil {
+		if tasks[p], err = s.Read(ctx, p, l.Type, seqs[p], l.Attachments); err != nil {
 			return nil, nil, err
 		}
 	}
 	for ; len(places) > 0 && len(tasks[places[0].Partition]) > 0; places = places[1:] {
 		p := places[0].Partition
-		if task := tasks[p][0]; task != nil && task.Type == l.Type && task.State.Shown() == l.State {
+		if task := tasks[p][0]; task != nil && task.Type == l.Type && task.State.Public() == l.State {
 			page = append(page, Listed{task, places[0]})
 		}
 		tasks[p] = tasks[p][1:]

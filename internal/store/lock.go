@@ -8,6 +8,8 @@ import (
 
 	"github.com/bsm/redislock"
 	"github.com/redis/go-redis/v9"
+
+	"github.com/dueq/dueq/internal/async"
 )
 
 // ErrNotHeld says that another holder has a lock.
@@ -22,12 +24,12 @@ type Lock struct {
 }
 
 // Lock takes one of the application's locks for a span. It waits for Redis's
-// answer even if ctx ends, so that [Acquire] can release a lock that comes late.
+// answer even if ctx ends, so that [Call] can release a lock that comes late.
 func (s *Store) Lock(ctx context.Context, name string, span time.Duration) (*Lock, error) {
 	// A later answer would leave too little of the span to rely on.
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), span/2)
 	defer cancel()
-	lock, err := Detach(ctx, func() (*Lock, error) { return s.lock(ctx, s.shared, s.prefix+"lock:"+escape(name), span) })
+	lock, err := async.Detach(ctx, func() (*Lock, error) { return s.lock(ctx, s.shared, s.prefix+"lock:"+escape(name), span) }, nil)
 	if err != nil && ctx.Err() != nil {
 		err = fmt.Errorf("no answer from Redis within %v", span/2)
 	}

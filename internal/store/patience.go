@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"github.com/redis/go-redis/v9"
+
+	"github.com/dueq/dueq/internal/async"
 )
 
 // This file limits how long a caller waits while Redis is down. The client's timeouts cannot:
@@ -61,15 +63,15 @@ func (s *Store) serverOf(partition int) []*partition {
 	return servers[partition%len(servers):][:1]
 }
 
-// Acquire returns what get does. It returns an error instead as soon as ctx ends, or once any
+// Call returns what get does. It returns an error instead as soon as ctx ends, or once any
 // of Redis's masters has been down for the caller's patience. If get succeeds after that, its value
 // is passed to undo, unless that is nil.
-func Acquire[T any](ctx context.Context, s *Store, get func() (T, error), undo func(T)) (value T, err error) {
+func Call[T any](ctx context.Context, s *Store, get func() (T, error), undo func(T)) (value T, err error) {
 	if s.life.Err() != nil {
 		return value, s.Err()
 	}
 	err = s.patiently(ctx, time.Now(), s.servers(), nil, func(ctx context.Context) (err error) {
-		value, err = detach(ctx, get, undo)
+		value, err = async.Detach(ctx, get, undo)
 		return err
 	})
 	if err != nil && s.life.Err() != nil {
@@ -115,7 +117,7 @@ func (s *Store) watch(ctx context.Context, servers []*partition, overdue func(ti
 		} else if silences++; silences == checksPerPatience {
 			return fmt.Errorf("no answer from Redis within %v: %w", patience, err)
 		}
-		if Sleep(ctx, checkInterval) != nil {
+		if async.Sleep(ctx, checkInterval) != nil {
 			return nil
 		}
 	}
@@ -144,7 +146,7 @@ func (s *Store) probeSilent(servers []*partition, since time.Time) (err error) {
 func (s *Store) probe(p *partition) {
 	ctx, cancel := context.WithTimeout(s.life, patience)
 	defer cancel()
-	_, err := Detach(ctx, func() (any, error) { return s.reserved.Eval(ctx, "return 1", []string{p.prefix}).Result() })
+	_, err := async.Detach(ctx, func() (any, error) { return s.reserved.Eval(ctx, "return 1", []string{p.prefix}).Result() }, nil)
 	s.reroute(s.life, err)
 
 	h := &p.health
@@ -156,7 +158,7 @@ func (s *Store) probe(p *partition) {
 	}
 	h.mu.Unlock()
 
-	_ = Sleep(s.life, probePause)
+	_ = async.Sleep(s.life, probePause)
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	h.probing = false

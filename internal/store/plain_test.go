@@ -141,8 +141,8 @@ func (w *twin) exchange() string {
 	if x.Slots = oneOf(w.random, 0, 1, 2, MaxClaim); len(x.Types) == 1 && x.Slots == 2 {
 		x.Slots = 7
 	}
-	x.Brief = JoinNames(oneOf(w.random, nil, []string{"a"}, []string{"a", "b"}))
-	x.RetrySlots, x.Handles = oneOf(w.random, 0, x.Slots), strings.Join(x.Types, "")
+	x.FastTypes = JoinNames(oneOf(w.random, nil, []string{"a"}, []string{"a", "b"}))
+	x.RetrySlots, x.TypesDigest = oneOf(w.random, 0, x.Slots), strings.Join(x.Types, "")
 	withResults := w.random.IntN(4) == 0
 	w.running = slices.DeleteFunc(w.running, func(t *Task) bool {
 		ends := w.random.IntN(5) > 0

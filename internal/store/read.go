@@ -32,7 +32,7 @@ func (s *Store) Get(ctx context.Context, ref Ref) (*Task, error) {
 
 // Read returns one partition's tasks by their seqs, with nil for those that are
 // gone. It stops short of the last when it has read enough bytes for one call.
-func (s *Store) Read(ctx context.Context, partition int, taskType string, seqs []string, parts Part) ([]*Task, error) {
+func (s *Store) Read(ctx context.Context, partition int, taskType string, seqs []string, parts Attachment) ([]*Task, error) {
 	args := append([]any{string(parts), taskType}, textArgs(seqs)...)
 	return s.show(ctx, call{script: readScript, partition: partition, args: args})
 }
@@ -42,7 +42,7 @@ func (s *Store) Read(ctx context.Context, partition int, taskType string, seqs [
 const AnyType = "unknown"
 
 // ReadAll is Read for tasks of any type, in as many calls as it takes.
-func (s *Store) ReadAll(ctx context.Context, partition int, seqs []string, parts Part) (tasks []*Task, err error) {
+func (s *Store) ReadAll(ctx context.Context, partition int, seqs []string, parts Attachment) (tasks []*Task, err error) {
 	for len(tasks) < len(seqs) {
 		more, err := s.Read(ctx, partition, AnyType, seqs[len(tasks):], parts)
 		if err != nil {

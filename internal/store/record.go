@@ -21,8 +21,8 @@ const (
 	Ignored  State = 'I'
 )
 
-// Shown returns the state that users know this one as.
-func (s State) Shown() State {
+// Public returns the state that users know this one as.
+func (s State) Public() State {
 	if s == Held {
 		return Waiting
 	}
@@ -81,3 +81,14 @@ func parseRecord(text string) *Record {
 	r.Token = field()
 	return r
 }
+
+// PublicStates are the states that the API shows, in the order of dueq.State.
+var PublicStates = []State{Waiting, Blocked, Running, Complete, Failed, Canceled, Ignored}
+
+var stateNames = map[State]string{
+	Waiting: "waiting", Blocked: "blocked", Running: "running",
+	Complete: "complete", Failed: "failed", Canceled: "canceled", Ignored: "ignored",
+}
+
+// String returns the name that the API has for the state, or "" if it has none.
+func (s State) String() string { return stateNames[s.Public()] }

@@ -23,15 +23,15 @@ const (
 
 // Registration is a task to store, and afterwards what became of it.
 type Registration struct {
-	Ref      Ref
-	Settings Settings
-	RunAt    time.Time
-	Delay    time.Duration
-	Content  []byte
-	Item     Item
-	// Stamp orders the Updates of one process.
-	Stamp     string
-	DependsOn []Dependency
+	Ref              Ref
+	Settings         Settings
+	RunAt            time.Time
+	Delay            time.Duration
+	Content          []byte
+	CollectedPayload CollectedPayload
+	// UpdateOrder orders the Updates of one process.
+	UpdateOrder string
+	DependsOn   []Dependency
 	// Pin keeps its record, whatever its retention, until Unpin or for that long.
 	Pin time.Duration
 	// Row names the row of a SQL outbox that it comes from, if it does.
@@ -43,8 +43,8 @@ type Registration struct {
 	Outcome Registered
 }
 
-// Item is the payload at the end of a registration's content, for MergeBy to collect.
-type Item struct {
+// CollectedPayload is the payload at the end of a registration's content, for MergeBy to collect.
+type CollectedPayload struct {
 	Digest string
 	Bytes  int
 	Limit  int // on the bytes of all that one task collects
@@ -53,18 +53,18 @@ type Item struct {
 // terms is described in lua/lib/registration.lua.
 func (s *Store) terms(r *Registration) string {
 	switch {
-	case r.Item.Digest != "":
-		return r.Item.Digest + " " + strconv.Itoa(r.Item.Bytes) + " " + strconv.Itoa(r.Item.Limit)
+	case r.CollectedPayload.Digest != "":
+		return r.CollectedPayload.Digest + " " + strconv.Itoa(r.CollectedPayload.Bytes) + " " + strconv.Itoa(r.CollectedPayload.Limit)
 	case r.Pin != 0 || len(r.DependsOn) > 0:
 		return pinSpan(r.Pin) + "\n" + s.encodeDependencies(r.DependsOn)
 	}
-	return r.Stamp
+	return r.UpdateOrder
 }
 
 // like says whether another registration can be in a group with one that has no terms.
 func (r *Registration) like(other *Registration) bool {
 	return r.Settings == other.Settings && r.Delay == other.Delay && r.DelayStart == other.DelayStart && r.RunAt.Equal(other.RunAt) &&
-		other.Item.Digest == "" && other.Stamp == "" && other.Pin == 0 && len(other.DependsOn) == 0
+		other.CollectedPayload.Digest == "" && other.UpdateOrder == "" && other.Pin == 0 && len(other.DependsOn) == 0
 }
 
 // size is about how many bytes the registration sends.

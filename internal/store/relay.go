@@ -183,8 +183,8 @@ func (r *relays) take(h hop) bool {
 	return true
 }
 
-// Drain relays a partition's outbox, and whatever that leads to, until nothing is left.
-func (s *Store) Drain(ctx context.Context, partition int) error {
+// DrainMailbox relays a partition's outbox, and whatever that leads to, until nothing is left.
+func (s *Store) DrainMailbox(ctx context.Context, partition int) error {
 	var (
 		failed []hop
 		errs   []error

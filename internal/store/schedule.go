@@ -18,7 +18,7 @@ type Schedule struct {
 	Name              string
 	Revision          string // empty if there is no such schedule
 	State, Definition string
-	Seen              time.Time // by Redis's clock
+	ReadAt            time.Time // by Redis's clock
 }
 
 // SchedulePartition returns the partition that holds a schedule.
@@ -28,7 +28,7 @@ func (s *Store) SchedulePartition(name string) int { return s.PartitionOf(Ref{Ty
 func (s *Store) Schedule(ctx context.Context, name string) (Schedule, error) {
 	found, now, err := s.readSchedules(ctx, s.SchedulePartition(name), "["+name, "["+name)
 	if len(found) == 0 {
-		return Schedule{Name: name, Seen: now}, err
+		return Schedule{Name: name, ReadAt: now}, err
 	}
 	return found[0], nil
 }
@@ -74,8 +74,8 @@ const (
 	RefRegistered        // the task's record is kept
 )
 
-// Uses returns the use of each Ref, in one round trip.
-func (s *Store) Uses(ctx context.Context, refs []Ref) ([]RefUse, error) {
+// RefUses returns the use of each Ref, in one round trip.
+func (s *Store) RefUses(ctx context.Context, refs []Ref) ([]RefUse, error) {
 	keys := make([]string, len(refs))
 	for i, ref := range refs {
 		keys[i] = ref.key()

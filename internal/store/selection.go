@@ -73,7 +73,7 @@ type SelectionReader struct {
 func (r *SelectionReader) More() bool { return len(r.order)+len(r.seqs) > 0 }
 
 // Read returns the next tasks, at most n, with nil for those that have gone.
-func (r *SelectionReader) Read(ctx context.Context, s *Store, n int, parts Part) ([]*Task, error) {
+func (r *SelectionReader) Read(ctx context.Context, s *Store, n int, parts Attachment) ([]*Task, error) {
 	for ; len(r.seqs) < n && len(r.order) > 0; r.order = r.order[1:] {
 		unpacked := len(r.seqs)
 		for rest := r.words[r.order[0]]; rest != 0; rest &= rest - 1 {

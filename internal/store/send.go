@@ -10,6 +10,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/dueq/dueq/internal/async"
 	"github.com/dueq/dueq/lua"
 )
 
@@ -117,12 +118,12 @@ func (s *Store) send(ctx context.Context, c call) (*reply, error) {
 	case c.attached:
 		return s.complete(ctx, c)
 	case c.insist != nil || c.precious:
-		return Detach(ctx, func() (*reply, error) { return s.complete(ctx, c) })
+		return async.Detach(ctx, func() (*reply, error) { return s.complete(ctx, c) }, nil)
 	}
 	var answer *reply
 	err := s.patiently(ctx, time.Now(), s.serverOf(c.partition), nil, func(ctx context.Context) (err error) {
 		if c.inlineUntil.IsZero() {
-			answer, err = Detach(ctx, func() (*reply, error) { return s.complete(ctx, c) })
+			answer, err = async.Detach(ctx, func() (*reply, error) { return s.complete(ctx, c) }, nil)
 		} else {
 			answer, err = s.complete(ctx, c)
 		}
@@ -176,7 +177,7 @@ func (s *Store) resend(ctx context.Context, c call) (*reply, error) {
 		case c.insist != nil:
 			c.insist(err)
 		}
-		if err := Sleep(ctx, pause); err != nil {
+		if err := async.Sleep(ctx, pause); err != nil {
 			return nil, err
 		}
 	}
@@ -210,7 +211,7 @@ func (s *Store) process(ctx context.Context, c call, command []any) (any, error)
 		return value, err
 	}
 	// Redis may be only slow, so the call goes on for as long as ctx allows.
-	return Detach(ctx, func() (any, error) { return s.roundTrip(ctx, c, command) })
+	return async.Detach(ctx, func() (any, error) { return s.roundTrip(ctx, c, command) }, nil)
 }
 
 func (s *Store) roundTrip(ctx context.Context, c call, command []any) (value any, err error) {
@@ -247,17 +248,5 @@ func (c call) resendFor(err error) time.Duration {
 
 // direct runs plain commands, which need no script.
 func direct[T any](ctx context.Context, s *Store, commands func() (T, error)) (T, error) {
-	return Acquire(ctx, s, commands, nil)
-}
-
-// Sleep waits for d, or returns ctx's error if ctx ends first.
-func Sleep(ctx context.Context, d time.Duration) error {
-	timer := time.NewTimer(d)
-	defer timer.Stop()
-	select {
-	case <-timer.C:
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
+	return Call(ctx, s, commands, nil)
 }

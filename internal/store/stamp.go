@@ -6,6 +6,8 @@ import (
 	"fmt"
 
 	"github.com/redis/go-redis/v9"
+
+	"github.com/dueq/dueq/internal/errs"
 )
 
 // Redis can lose a namespace while processes have it open, and another process can then create
@@ -61,7 +63,7 @@ func (s *Store) reloadMeta(ctx context.Context) (*meta, error) {
 	}
 	if errors.Is(err, ErrConflict) {
 		s.log.Error("dueq: another namespace has replaced the one that was opened, so the queue is closed; restart this process", "error", err)
-		s.end(fmt.Errorf("%w, since its namespace was replaced by another: %w", ErrClosed, err))
+		s.end(fmt.Errorf("%w, since its namespace was replaced by another: %w", errs.ErrClosed, err))
 		return nil, s.Err()
 	}
 	if err != nil {

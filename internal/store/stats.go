@@ -79,8 +79,8 @@ func (t *TypeStats) add(partition int, row *reply) {
 			continue
 		}
 		stored := State(name[0])
-		t.Counts[stored.Shown()] += size
-		for _, state := range []State{stored, stored.Shown()} {
+		t.Counts[stored.Public()] += size
+		for _, state := range []State{stored, stored.Public()} {
 			if !slices.Contains(t.Partitions[state], partition) {
 				t.Partitions[state] = append(t.Partitions[state], partition)
 			}
@@ -90,8 +90,8 @@ func (t *TypeStats) add(partition int, row *reply) {
 
 // Presence is what a worker last said of itself.
 type Presence struct {
-	Seen time.Time
-	Text string
+	ReadAt time.Time
+	Text   string
 }
 
 // Workers returns the presences that have not expired.

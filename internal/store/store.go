@@ -14,7 +14,9 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/dueq/dueq/internal/async"
 	"github.com/dueq/dueq/internal/connect"
+	"github.com/dueq/dueq/internal/errs"
 )
 
 // Format is the version of the stored data in a new namespace. This code also works on earlier ones.
@@ -26,8 +28,6 @@ const MaxPartitions = 1024
 const clusterPartitions = 16
 
 var (
-	// ErrClosed is the error of every call after Close.
-	ErrClosed = errors.New("the queue is closed")
 	// ErrNoNamespace says that a namespace which must exist does not.
 	ErrNoNamespace = errors.New("it does not exist, and MustExist is set")
 	// ErrConflict says that a namespace cannot be opened as configured.
@@ -93,7 +93,7 @@ func Open(ctx context.Context, rdb redis.UniversalClient, cfg Config) (*Store, e
 	if readsStaleData(rdb) {
 		s.reader = s.reserved
 	}
-	stored, err := Detach(ctx, func() (*meta, error) { return s.openMeta(ctx, cfg.Partitions) })
+	stored, err := async.Detach(ctx, func() (*meta, error) { return s.openMeta(ctx, cfg.Partitions) }, nil)
 	if err != nil {
 		_ = s.Close()
 		return nil, err
@@ -123,7 +123,7 @@ func readsStaleData(rdb redis.UniversalClient) bool {
 // Close ends the store's own connections. It leaves the application's client open.
 func (s *Store) Close() (err error) {
 	s.closing.Do(func() {
-		s.end(ErrClosed)
+		s.end(errs.ErrClosed)
 		if s.ownsReserved {
 			err = s.reserved.Close()
 		}
@@ -131,8 +131,8 @@ func (s *Store) Close() (err error) {
 	return err
 }
 
-// Life is a context that ends when the store is closed.
-func (s *Store) Life() context.Context { return s.life }
+// Lifetime is a context that ends when the store is closed.
+func (s *Store) Lifetime() context.Context { return s.life }
 
 // Err returns nil while the store is open, and then an error that matches ErrClosed and says why.
 func (s *Store) Err() error { return context.Cause(s.life) }

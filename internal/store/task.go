@@ -6,20 +6,20 @@ import (
 	"time"
 )
 
-// Part names one of the values that only some tasks have.
-type Part string
+// Attachment names one of the values that only some tasks have.
+type Attachment string
 
 // The parts, as lua/lib/parts.lua has them.
 const (
-	Content      Part = "c"
-	Collected    Part = "m"
-	Checkpoint   Part = "k"
-	Result       Part = "r"
-	History      Part = "h"
-	Progress     Part = "p"
-	Dependencies Part = "d"
+	Content      Attachment = "c"
+	Collected    Attachment = "m"
+	Checkpoint   Attachment = "k"
+	Result       Attachment = "r"
+	History      Attachment = "h"
+	Progress     Attachment = "p"
+	Dependencies Attachment = "d"
 	// Needs is not stored. It stands for a Blocked task's first unmet dependencies, and a held one's Blocker.
-	Needs Part = "n"
+	Needs Attachment = "n"
 )
 
 // Task is a stored task, as one script saw it.
@@ -31,10 +31,10 @@ type Task struct {
 	Created   time.Time
 	Content   string    // empty if the body is unreadable
 	Paused    bool      // known only to reads
-	Seen      time.Time // by Redis's clock
+	ReadAt    time.Time // by Redis's clock
 	Blocker   Blocker   // known only to reads of Needs
 
-	parts map[Part]string
+	parts map[Attachment]string
 }
 
 // Blocker is the task that a held one waits for. The zero value is none.
@@ -56,15 +56,15 @@ const (
 	Predecessor   Role = "predecessor"
 )
 
-// Part returns one of the task's parts, or "" if it has none or it was not read.
-func (t *Task) Part(part Part) string { return t.parts[part] }
+// Attachment returns one of the task's parts, or "" if it has none or it was not read.
+func (t *Task) Attachment(part Attachment) string { return t.parts[part] }
 
 // tasks reads the time and the result of lua/lib/describe.lua.
 func (r *reply) tasks(partition int) []Task {
 	seen, batches := r.time(), r.list()
 	var tasks []Task
 	for batches.more() {
-		tasks = batches.list().appendTasks(tasks, Task{Partition: partition, Seen: seen})
+		tasks = batches.list().appendTasks(tasks, Task{Partition: partition, ReadAt: seen})
 	}
 	return tasks
 }
@@ -85,11 +85,11 @@ func (r *reply) appendTasks(all []Task, blank Task) []Task {
 		tasks[i].readBody(bodies.text())
 	}
 	for parts.more() {
-		task, part, value := &tasks[parts.number()-1], Part(parts.text()), parts.text()
+		task, part, value := &tasks[parts.number()-1], Attachment(parts.text()), parts.text()
 		switch {
 		case part != Content:
 			if task.parts == nil {
-				task.parts = map[Part]string{}
+				task.parts = map[Attachment]string{}
 			}
 			task.parts[part] = value
 		case task.Ref.ID != "":

@@ -3,6 +3,8 @@ package store
 import (
 	"context"
 	"fmt"
+
+	"github.com/dueq/dueq/internal/errs"
 )
 
 var fenceScript = guarded("fence")
@@ -41,7 +43,7 @@ func (s *Store) Upgrade(ctx context.Context) (oldClaims int, err error) {
 		return oldClaims, err
 	}
 	for p := range s.partitions {
-		if err := s.Drain(ctx, p); err != nil {
+		if err := s.DrainMailbox(ctx, p); err != nil {
 			return 0, err
 		}
 	}
@@ -67,4 +69,13 @@ func (s *Store) fence(ctx context.Context, stage int, dryRun bool) (oldClaims in
 		oldClaims += int(reply.number())
 	}
 	return oldClaims, nil
+}
+
+// RequireUpgrade returns ErrWrongState unless the namespace has format 2. A feature calls it before
+// storing what the first release would mishandle, since in format 1 that may share the namespace.
+func (s *Store) RequireUpgrade(ctx context.Context) error {
+	if upgraded, err := s.Upgraded(ctx); upgraded || err != nil {
+		return err
+	}
+	return fmt.Errorf("%w: the namespace has format 1; upgrade it with `dueq upgrade` or Queue.Upgrade", errs.ErrWrongState)
 }

@@ -1,13 +1,13 @@
 package dashboard
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
 	"net/http"
 
 	"github.com/dueq/dueq"
+	"github.com/dueq/dueq/internal/codec"
 	"github.com/dueq/dueq/internal/operate"
 )
 
@@ -121,13 +121,7 @@ func keepPayloads(edited, stored []dueq.Task) {
 // It is empty for one that has no JSON.
 func plainJSON(payload any) string {
 	text, _ := json.Marshal(operate.JSONable(payload))
-	decoder := json.NewDecoder(bytes.NewReader(text))
-	decoder.UseNumber()
-	var plain any
-	if decoder.Decode(&plain) != nil {
-		return ""
-	}
-	text, _ = json.Marshal(plain)
+	text, _ = codec.CanonicalJSON(text)
 	return string(text)
 }
 

@@ -1,7 +1,6 @@
 package dueqtest
 
 import (
-	"bytes"
 	"encoding/json"
 	"fmt"
 	"iter"
@@ -127,18 +126,13 @@ func normalize(text []byte, err error) (jsonText, error) {
 	if encoded, err := codec.Append(nil, json.RawMessage(text), math.MaxInt32); err == nil {
 		text, _ = codec.JSON(codec.Without(encoded, codec.Spelling))
 	}
-	decoder := json.NewDecoder(bytes.NewReader(text))
-	decoder.UseNumber()
-	var content any
-	if err := decoder.Decode(&content); err != nil {
-		return "", err
-	}
-	var normal strings.Builder
-	encoder := json.NewEncoder(&normal)
-	encoder.SetEscapeHTML(false)
-	err = encoder.Encode(content)
-	return jsonText(strings.TrimSpace(normal.String())), err
+	text, err = codec.CanonicalJSON(text)
+	return jsonText(unescapeHTML.Replace(string(text))), err
 }
+
+// unescapeHTML undoes encoding/json's escapes for HTML, which make a failure hard to read.
+// The first pair skips an escaped backslash, which may be followed by the same letters.
+var unescapeHTML = strings.NewReplacer(`\\`, `\\`, `\u003c`, "<", `\u003e`, ">", `\u0026`, "&")
 
 // hasCollected says whether a task has MergeBy, and one payload is among all of its own.
 func hasCollected(s *dueq.Status, all, one jsonText) bool {

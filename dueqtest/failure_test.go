@@ -81,6 +81,10 @@ Stored:
 			},
 			`  task "job" "9", waiting: matches` + "\n  and 2 more",
 		},
+		"a payload with HTML's characters": {
+			func(_ *doomed, q *dueqtest.Queue) { q.ExpectTask(dueq.Task{Payload: `<a> & \u003c \<`}) },
+			`{Payload: "<a> & \\u003c \\<"}`,
+		},
 		"a payload that cannot be": {
 			func(_ *doomed, q *dueqtest.Queue) { q.ExpectTasks(0, dueq.Task{Payload: func() {}}) },
 			"the Payload to look for",

@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"github.com/dueq/dueq"
-	"github.com/dueq/dueq/internal/operate"
+	"github.com/dueq/dueq/internal/errs"
 )
 
 // mostShown is how many tasks a failure lists.
@@ -85,7 +85,7 @@ func list(candidates []candidate) string {
 	slices.SortStableFunc(candidates, func(a, b candidate) int { return a.distance() - b.distance() })
 	lines := []string{"Stored:"}
 	for _, c := range candidates[:min(len(candidates), mostShown)] {
-		line := fmt.Sprintf("  %s, %v", operate.Label(c.Ref), c.State)
+		line := fmt.Sprintf("  %s, %v", errs.Label(c.Ref), c.State)
 		switch {
 		case len(c.differences) == 0:
 			line += ": matches"

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/dueq/dueq"
-	"github.com/dueq/dueq/internal/operate"
+	"github.com/dueq/dueq/internal/errs"
 )
 
 const (
@@ -97,11 +97,11 @@ func (r *run) drain(w *dueq.Worker) {
 		r.attempts++
 		if r.starts[ref]++; r.starts[ref] == mostRepeats {
 			r.t.Fatalf("dueqtest: RunDue: %s has started %d times while the clock stood still; "+
-				"does it snooze or retry with no wait?", operate.Label(ref), mostRepeats)
+				"does it snooze or retry with no wait?", errs.Label(ref), mostRepeats)
 		}
 		if r.attempts > r.most {
 			r.t.Fatalf("dueqtest: RunDue: there is no end after %d attempts, the last at %s; "+
-				"do tasks register each other with no Delay?", r.attempts, operate.Label(ref))
+				"do tasks register each other with no Delay?", r.attempts, errs.Label(ref))
 		}
 	}
 }
@@ -124,7 +124,7 @@ func (r *run) executeNext(ctx context.Context, w *dueq.Worker) *dueq.Status {
 	case errors.Is(err, errExited):
 		culprit := "a task"
 		if events := r.takeEvents(); len(events) > 0 {
-			culprit = operate.Label(events[len(events)-1].Ref)
+			culprit = errs.Label(events[len(events)-1].Ref)
 		}
 		r.t.Fatalf("dueqtest: RunDue: %s: %v", culprit, err)
 	case status == nil && !errors.Is(err, dueq.ErrNotFound):
@@ -147,7 +147,7 @@ func (r *run) await(done <-chan struct{}) {
 		for s, err := range r.List(r.context(), dueq.Filter{State: dueq.Running}) {
 			r.must(err)
 			r.t.Fatalf("dueqtest: RunDue: %s: its handler has not returned after %v; tasks run one at a time, "+
-				"so it cannot wait for another", operate.Label(s.Ref), limit.Round(time.Millisecond))
+				"so it cannot wait for another", errs.Label(s.Ref), limit.Round(time.Millisecond))
 		}
 	}
 }

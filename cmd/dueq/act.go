@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/dueq/dueq"
+	"github.com/dueq/dueq/internal/errs"
 	"github.com/dueq/dueq/internal/operate"
 )
 
@@ -145,7 +146,7 @@ func (c *cli) actOnOne(ctx context.Context, q *dueq.Queue, a operate.Action, ref
 	if s != nil && s.Cause != dueq.CauseMarked && s.State != dueq.Canceled {
 		now = ", and is now " + standing(s)
 	}
-	return c.report(changeJSON{a.Name, 1, 1}, "%s was %s%s", operate.Label(ref), a.Done, now)
+	return c.report(changeJSON{a.Name, 1, 1}, "%s was %s%s", errs.Label(ref), a.Done, now)
 }
 
 func (c *cli) adviseOnRefusal(err error, a operate.Action, s *dueq.Status) error {

@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/dueq/dueq"
+	"github.com/dueq/dueq/internal/errs"
 	"github.com/dueq/dueq/internal/operate"
 )
 
@@ -87,10 +88,10 @@ func (c *cli) enqueue(ctx context.Context, source *taskSource) error {
 	case b.file != "":
 		c.summarize(b, receipts)
 	case err == nil && first.Outcome != dueq.Duplicate:
-		c.say("%s was %v", operate.Label(first.Ref), first.Outcome)
+		c.say("%s was %v", errs.Label(first.Ref), first.Outcome)
 	}
 	if b.file == "" && first.Outcome == dueq.Duplicate {
-		return advise(fmt.Errorf("%s is %w", operate.Label(first.Ref), dueq.ErrDuplicate), "Nothing has changed. See it with: %s", c.commandOn(first.Ref, "show"))
+		return advise(fmt.Errorf("%s is %w", errs.Label(first.Ref), dueq.ErrDuplicate), "Nothing has changed. See it with: %s", c.commandOn(first.Ref, "show"))
 	}
 	return advise(err, "An unconfirmed task may or may not be stored. It is safe to repeat the command for tasks that have IDs.")
 }
@@ -99,7 +100,7 @@ func (c *cli) summarize(b *batch, receipts []dueq.Receipt) {
 	counts := map[dueq.Outcome]int{}
 	for i, r := range receipts {
 		if counts[r.Outcome]++; r.Outcome == dueq.Duplicate && counts[r.Outcome] <= shownDuplicates {
-			c.note("%s, line %d: %s is %v", b.file, b.lines[i], operate.Label(r.Ref), dueq.ErrDuplicate)
+			c.note("%s, line %d: %s is %v", b.file, b.lines[i], errs.Label(r.Ref), dueq.ErrDuplicate)
 		}
 	}
 	var parts []string

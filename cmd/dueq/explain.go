@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/dueq/dueq"
+	"github.com/dueq/dueq/internal/errs"
 	"github.com/dueq/dueq/internal/operate"
 )
 
@@ -62,14 +63,14 @@ func (c *cli) explain(ctx context.Context, q *dueq.Queue, ref dueq.Ref) error {
 	if err != nil {
 		return err
 	}
-	c.say("%s is %s", operate.Label(ref), standing(e.Status))
+	c.say("%s is %s", errs.Label(ref), standing(e.Status))
 	c.sayRemedies(c.remedies(e.Status, workers))
 
 	slices.SortStableFunc(e.Roots, func(a, b dueq.Root) int { return urgency(b) - urgency(a) })
 	for _, root := range e.Roots[:min(len(e.Roots), shownRoots)] {
 		how, remedies := c.diagnose(root, workers)
 		c.say("")
-		c.say("Root cause: %s %s", operate.Label(root.Ref), how)
+		c.say("Root cause: %s %s", errs.Label(root.Ref), how)
 		if len(root.Path) > 1 {
 			c.say("  Chain: %s", describeChain(root))
 		}

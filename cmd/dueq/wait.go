@@ -7,6 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/dueq/dueq"
+	"github.com/dueq/dueq/internal/errs"
 	"github.com/dueq/dueq/internal/operate"
 )
 
@@ -44,17 +45,17 @@ func (c *cli) wait(ctx context.Context, q *dueq.Queue, ref dueq.Ref, timeout tim
 	if c.json {
 		err = c.printJSON(form)
 	} else if s.State == dueq.Complete {
-		c.say("%s is %s", operate.Label(ref), standing(s))
+		c.say("%s is %s", errs.Label(ref), standing(s))
 		if form.Result != nil {
 			c.say("%s", form.Result)
 		}
 	}
 	switch {
 	case !s.State.Ended():
-		return advise(exit(exitTimedOut, "after %v, %s is still %s", timeout, operate.Label(ref), standing(s)),
+		return advise(exit(exitTimedOut, "after %v, %s is still %s", timeout, errs.Label(ref), standing(s)),
 			"See why with: %s", c.commandOn(ref, "explain"))
 	case s.State != dueq.Complete:
-		return advise(exit(exitIncomplete, "%s is %s", operate.Label(ref), standing(s)), "See more with: %s", c.commandOn(ref, "show"))
+		return advise(exit(exitIncomplete, "%s is %s", errs.Label(ref), standing(s)), "See more with: %s", c.commandOn(ref, "show"))
 	}
 	return err
 }

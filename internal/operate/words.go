@@ -66,12 +66,3 @@ func Counted(n int, noun string) string {
 
 // Message returns an error's text without the library's name.
 func Message(err error) string { return strings.TrimPrefix(err.Error(), "dueq: ") }
-
-// Label names a task as the library's errors do.
-func Label(ref dueq.Ref) string {
-	text := fmt.Sprintf("task %q %q", ref.Type, ref.ID)
-	if ref.ShardKey != "" {
-		text += fmt.Sprintf(" (shard key %q)", ref.ShardKey)
-	}
-	return text
-}

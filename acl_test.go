@@ -20,7 +20,7 @@ func TestAUserWithoutChannelsEnqueuesRunsAndWaits(t *testing.T) {
 	limited := r.replica(strings.Replace(proxy.URL(), "://", "://app:secret@", 1), dueq.Config{})
 	// The task ends only once Wait listens, so that its end is published too.
 	r.loadScript("watch")
-	watched, isWatch := make(chan struct{}, 1), callsScript("watch")
+	watched, isWatch := make(chan struct{}, 1), redistest.CallsScript("watch")
 	proxy.WatchReplies(func(args, _ []string) {
 		if isWatch(args) && len(watched) == 0 {
 			watched <- struct{}{}

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -245,7 +244,7 @@ func TestBulkFormsLeaveTasksThatWereRegisteredSinceTheyBegan(t *testing.T) {
 		replica := r.replica(proxy.URL(), dueq.Config{})
 		var once sync.Once
 		proxy.Watch(func(args []string) {
-			if strings.HasPrefix(args[0], "eval") {
+			if redistest.CallsAnyScript(args) {
 				once.Do(func() {
 					r.nextMillisecond()
 					_, _ = r.Enqueue(r.ctx, dueq.Task{Type: "job", ID: "new"})

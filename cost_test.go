@@ -38,7 +38,7 @@ func TestIdleWaitsShareOnePoll(t *testing.T) {
 	r.loadScript("watch")
 	remote, proxy := r.behindProxy(dueq.Config{})
 	var watching, polled, scripts atomic.Int64
-	isWatch, isPoll := callsScript("watch"), callsScript("unwatched")
+	isWatch, isPoll := redistest.CallsScript("watch"), redistest.CallsScript("unwatched")
 	proxy.Watch(func(args []string) {
 		switch {
 		case isWatch(args):
@@ -46,7 +46,7 @@ func TestIdleWaitsShareOnePoll(t *testing.T) {
 		case isPoll(args):
 			polled.Add(1)
 		}
-		if args[0] == "evalsha" || args[0] == "eval" {
+		if redistest.CallsAnyScript(args) {
 			scripts.Add(1)
 		}
 	})

@@ -370,7 +370,7 @@ func TestATargetThatIsADuplicateDoesNotVanishEither(t *testing.T) {
 			target, dependant := discarded(needing(withID(pair[0], i))), withID(pair[1], i)
 			ref := r.enqueue(target)
 			remote, proxy := r.behindProxy(dueq.Config{})
-			calls, isRegister := 0, callsScript("register")
+			calls, isRegister := 0, redistest.CallsScript("register")
 			proxy.Watch(func(args []string) {
 				// A call may be repeated as eval, to load the script.
 				if args[0] != "evalsha" || !isRegister(args) {

@@ -229,7 +229,7 @@ func TestOneOfManyConcurrentRegistrationsWins(t *testing.T) {
 	})
 }
 
-// A turnstile holds each script call on its way to Redis until it is let through.
+// A turnstile holds each registration call on its way to Redis until it is let through.
 type turnstile struct {
 	arrived chan []string
 	pass    chan struct{}
@@ -241,8 +241,9 @@ func (r *rig) behindTurnstile(cfg dueq.Config) (*rig, *turnstile) {
 	replica := r.replica(proxy.URL(), cfg)
 	r.loadScript("register")
 	s := &turnstile{arrived: make(chan []string, 1000), pass: make(chan struct{})}
+	isRegister := redistest.CallsScript("register")
 	proxy.Watch(func(args []string) {
-		if strings.HasPrefix(args[0], "eval") {
+		if isRegister(args) {
 			s.arrived <- args
 			select {
 			case <-s.pass:

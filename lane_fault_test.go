@@ -244,7 +244,7 @@ func TestDroppedReplyToJoiningRegistrationsHasOneEffect(t *testing.T) {
 	each(t, func(r *rig) {
 		remote, proxy := r.behindProxy(dueq.Config{})
 		merge, collect := dueq.Task{Type: "job", Mode: dueq.Merge(time.Hour)}, dueq.Task{Type: "job", Mode: dueq.MergeBy("k", time.Hour)}
-		dropped := proxy.DropReply(callsScript("register"))
+		dropped := proxy.DropReply(redistest.CallsScript("register"))
 		receipts := remote.enqueueAll(merge, carrying(collect, 1), version(1), merge, carrying(collect, 2), version(2))
 		receive(r.t, dropped)
 		for i, how := range []dueq.Outcome{dueq.Merged, dueq.Merged, dueq.Updated} {
@@ -254,7 +254,7 @@ func TestDroppedReplyToJoiningRegistrationsHasOneEffect(t *testing.T) {
 		wantList(r.t, "collected", payloadsOf[int](r, r.get(receipts[1].Ref)), 1, 2)
 
 		// A newer Update gets in between a call and its resend.
-		ref, isRegister := receipts[2].Ref, callsScript("register")
+		ref, isRegister := receipts[2].Ref, redistest.CallsScript("register")
 		overtake := sync.OnceFunc(func() {
 			if _, err := r.Enqueue(r.ctx, version(4)); err != nil {
 				r.t.Error(err)
@@ -277,7 +277,7 @@ func TestDroppedReplyToAClaimCountsOneStart(t *testing.T) {
 	each(t, func(r *rig) {
 		remote, proxy := r.behindProxy(dueq.Config{})
 		refs := r.enqueueN(3, inLane(policy.Queue().Rate(2, time.Hour), ""))
-		dropped := proxy.DropReply(callsScript("exchange"))
+		dropped := proxy.DropReply(redistest.CallsScript("exchange"))
 		remote.work(dueq.WorkerConfig{}, succeed, "job")
 		receive(r.t, dropped)
 		r.completedOnce(refs[0])

@@ -81,7 +81,7 @@ func (r *rig) logSlowestCall() {
 	r.ok(err)
 	slowest := map[string]time.Duration{}
 	for _, name := range []string{"register", "exchange", "renew", "sweep", "finish", "list", "read", "delete", "check"} {
-		matches := callsScript(name)
+		matches := redistest.CallsScript(name)
 		for _, entry := range entries {
 			if matches(entry.Args) {
 				slowest[name] = max(slowest[name], entry.Duration)
@@ -228,7 +228,7 @@ func watchIdleWorker(t *testing.T, typeCount int) <-chan idleCost {
 		r.enqueue(dueq.Task{Type: types[i], Delay: time.Hour, Priority: i%5 - 2})
 	}
 	remote, proxy := r.behindProxy(dueq.Config{})
-	rdb, isExchange := r.rawData().rdb, callsScript("exchange")
+	rdb, isExchange := r.rawData().rdb, redistest.CallsScript("exchange")
 	costs := make(chan idleCost, 1024)
 	proxy.Watch(func(args []string) {
 		if isExchange(args) && args[0] == "evalsha" {

@@ -234,7 +234,7 @@ func TestARerunWhoseQuestionIsLostNeedsNoAbsentTask(t *testing.T) {
 	r.ok(r.Delete(r.ctx, upstream))
 
 	remote, proxy := r.behindProxy(dueq.Config{})
-	byProxy("ERR no relay", callsScript("relay"))(r, proxy)
+	byProxy("ERR no relay", redistest.CallsScript("relay"))(r, proxy)
 	r.ok(remote.Rerun(r.ctx, downstream, dueq.RerunOptions{}))
 	r.ok(remote.Close())
 	r.lose("*:outbox*")
@@ -284,7 +284,7 @@ func TestARelayDropsNoMessageWhoseDeliveryARestartHasUndone(t *testing.T) {
 	r.enqueueAll(needing(upstream), needing(downstream, upstream))
 	remote, proxy := r.behindProxy(dueq.Config{})
 	const appliedAt = 8
-	isRelay := callsScript("relay")
+	isRelay := redistest.CallsScript("relay")
 	delivering, deliver := holdScript(t, proxy, "deliver")
 	dropping, drop := holdCommand(t, proxy, func(args []string) bool { return isRelay(args) && args[appliedAt] != "0" })
 

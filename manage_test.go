@@ -11,6 +11,7 @@ import (
 
 	"github.com/dueq/dueq"
 	"github.com/dueq/dueq/internal/expect"
+	"github.com/dueq/dueq/internal/redistest"
 	"github.com/dueq/dueq/policy"
 )
 
@@ -238,14 +239,15 @@ func TestCancelReachesAnotherReplicaAndIsNeverFollowedByARetry(t *testing.T) {
 	}
 }
 
-// waitElsewhere returns once a Wait on another replica has sent a script to Redis.
+// waitElsewhere returns once a Wait on another replica has sent its watch call to Redis.
 func (r *rig) waitElsewhere(ref dueq.Ref, messagesLost bool) (result func() (*dueq.Status, error)) {
 	proxy := r.server.Proxy(r.t)
 	proxy.DropMessages(messagesLost)
 	replica, asked := r.replica(proxy.URL(), dueq.Config{}), make(chan struct{})
 	ask := sync.OnceFunc(func() { close(asked) })
+	isWatch := redistest.CallsScript("watch")
 	proxy.Watch(func(args []string) {
-		if strings.HasPrefix(args[0], "eval") {
+		if isWatch(args) {
 			ask()
 		}
 	})
@@ -354,7 +356,7 @@ func TestStatsShowAPauseThatAFailedResumeHasLeft(t *testing.T) {
 		cutOff := r.replica(proxy.URL(), dueq.Config{})
 		ctx, cancel := context.WithCancel(r.ctx)
 		defer cancel()
-		isPause := callsScript("pause")
+		isPause := redistest.CallsScript("pause")
 		proxy.Watch(func(args []string) {
 			if isPause(args) && strings.Contains(args[3], "{2.") {
 				proxy.Cut()

@@ -8,35 +8,18 @@ import (
 	"testing"
 	"time"
 
-	"github.com/redis/go-redis/v9"
 	"go.uber.org/goleak"
 
 	"github.com/dueq/dueq"
 	"github.com/dueq/dueq/internal/expect"
 	"github.com/dueq/dueq/internal/redistest"
-	"github.com/dueq/dueq/lua"
 )
-
-// sources remembers lua.Source by name, which builds its script at each call.
-var sources sync.Map
-
-func scriptSource(name string) string {
-	source, _ := sources.LoadOrStore(name, sync.OnceValue(func() string { return lua.Source(name) }))
-	return source.(func() string)()
-}
-
-// callsScript matches the commands that run lua/<name>.lua.
-func callsScript(name string) func(args []string) bool {
-	source := scriptSource(name)
-	sha := redis.NewScript(source).Hash()
-	return func(args []string) bool { return len(args) > 1 && (args[1] == sha || args[1] == source) }
-}
 
 // loadScript spares a script's first call on each master the NOSCRIPT and the resend.
 func (r *rig) loadScript(name string) {
 	r.t.Helper()
 	for _, master := range r.server.Masters() {
-		r.ok(master.Client(r.t).ScriptLoad(r.ctx, scriptSource(name)).Err())
+		r.ok(master.Client(r.t).ScriptLoad(r.ctx, redistest.ScriptSource(name)).Err())
 	}
 }
 
@@ -44,13 +27,13 @@ func (r *rig) loadScript(name string) {
 func carriesOutcomes() func(args []string) bool {
 	// It follows the command, the script, the keys with their number, and the guard.
 	const outcomeCount = 7
-	isExchange := callsScript("exchange")
+	isExchange := redistest.CallsScript("exchange")
 	return func(args []string) bool { return isExchange(args) && args[outcomeCount] != "0" }
 }
 
 // holdScript keeps calls of a script from Redis until release, or the test's end.
 func holdScript(t *testing.T, proxy *redistest.Proxy, name string) (reached <-chan struct{}, release func()) {
-	return holdCommand(t, proxy, callsScript(name))
+	return holdCommand(t, proxy, redistest.CallsScript(name))
 }
 
 // holdCommand is holdScript for the commands that match.
@@ -142,13 +125,13 @@ func TestOutageLongerThanALease(t *testing.T) {
 func TestDroppedReplyToARegistration(t *testing.T) {
 	each(t, func(r *rig) {
 		remote, proxy := r.behindProxy(dueq.Config{})
-		dropped := proxy.DropReply(callsScript("register"))
+		dropped := proxy.DropReply(redistest.CallsScript("register"))
 		receipt, err := remote.Enqueue(r.ctx, dueq.Task{Type: "job", ID: "a"})
 		r.ok(err)
 		receive(r.t, dropped)
 		expect.Equal(r.t, "outcome", receipt.Outcome, dueq.Created)
 
-		dropped = proxy.DropReply(callsScript("register"))
+		dropped = proxy.DropReply(redistest.CallsScript("register"))
 		receipts, err := remote.EnqueueMany(r.ctx, []dueq.Task{{Type: "job", ID: "b"}, {Type: "job", ID: "a"}, {Type: "job"}})
 		r.ok(err)
 		receive(r.t, dropped)
@@ -162,7 +145,7 @@ func TestDroppedReplyToARegistration(t *testing.T) {
 func TestLateCopyOfARegistrationHasNoEffect(t *testing.T) {
 	each(t, func(r *rig) {
 		remote, proxy := r.behindProxy(dueq.Config{})
-		sent, isRegister := make(chan []string, 8), callsScript("register")
+		sent, isRegister := make(chan []string, 8), redistest.CallsScript("register")
 		proxy.Watch(func(args []string) {
 			if isRegister(args) {
 				sent <- args
@@ -191,7 +174,7 @@ func TestDroppedRepliesToAWorker(t *testing.T) {
 		var runs, observed atomic.Int64
 		remote, proxy := r.behindProxy(dueq.Config{Observe: func(dueq.Event) { observed.Add(1) }})
 		refs := r.enqueueN(10, dueq.Task{Type: "job"})
-		claim, outcome := proxy.DropReply(callsScript("exchange")), proxy.DropReply(carriesOutcomes())
+		claim, outcome := proxy.DropReply(redistest.CallsScript("exchange")), proxy.DropReply(carriesOutcomes())
 
 		// A stranded claim would outlast the test.
 		stop := remote.work(dueq.WorkerConfig{Concurrency: 3, Lease: time.Hour}, func(context.Context, *dueq.Attempt) error {
@@ -216,7 +199,7 @@ func TestDroppedRepliesToExecute(t *testing.T) {
 		w := remote.worker(dueq.WorkerConfig{}, func(ctx context.Context, a *dueq.Attempt) error {
 			runs++
 			if a.Number == 1 {
-				dropped := proxy.DropReply(callsScript("save"))
+				dropped := proxy.DropReply(redistest.CallsScript("save"))
 				r.ok(a.Checkpoint(ctx, "halfway"))
 				receive(r.t, dropped)
 				return flaky
@@ -226,7 +209,7 @@ func TestDroppedRepliesToExecute(t *testing.T) {
 			return errors.Join(err, a.SetResult(checkpoint))
 		}, "job")
 		execute := func(ref dueq.Ref) (*dueq.Status, error) {
-			claim, outcome := proxy.DropReply(callsScript("claim")), proxy.DropReply(callsScript("finish"))
+			claim, outcome := proxy.DropReply(redistest.CallsScript("claim")), proxy.DropReply(redistest.CallsScript("finish"))
 			defer receive(r.t, claim)
 			defer receive(r.t, outcome)
 			return w.Execute(r.ctx, ref)
@@ -258,7 +241,7 @@ func TestDroppedRepliesToASweep(t *testing.T) {
 		r.strand(5, "job")
 		r.rawData().expireLeases()
 		remote, proxy := r.behindProxy(dueq.Config{})
-		sweep, finish := proxy.DropReply(callsScript("sweep")), proxy.DropReply(callsScript("finish"))
+		sweep, finish := proxy.DropReply(redistest.CallsScript("sweep")), proxy.DropReply(redistest.CallsScript("finish"))
 
 		expect.Equal(r.t, "report", remote.compensateOnce(), dueq.Report{Recovered: 5})
 		receive(r.t, sweep)
@@ -278,7 +261,7 @@ func TestDroppedRepliesToOperators(t *testing.T) {
 		// Before the resend, another operator undoes the action. A second effect would redo it.
 		despite := func(script string, act, undo func() error) {
 			r.t.Helper()
-			matches, undone := callsScript(script), make(chan error, 1)
+			matches, undone := redistest.CallsScript(script), make(chan error, 1)
 			undoOnce := sync.OnceFunc(func() { undone <- undo() })
 			proxy.WatchReplies(func(args, _ []string) {
 				if matches(args) {
@@ -331,7 +314,7 @@ func TestDroppedRepliesToBulkActions(t *testing.T) {
 		r.enqueueN(30, dueq.Task{Type: "job"})
 		despite := func(script string, act func(context.Context, dueq.Filter) (int, error)) {
 			r.t.Helper()
-			dropped := proxy.DropReply(callsScript(script))
+			dropped := proxy.DropReply(redistest.CallsScript(script))
 			n, err := act(r.ctx, dueq.Filter{})
 			r.ok(err)
 			expect.Equal(r.t, "tasks changed by "+script, n, 30)
@@ -348,7 +331,7 @@ func TestDroppedRepliesToBulkActions(t *testing.T) {
 func TestScriptFlushDuringBulkRegistration(t *testing.T) {
 	each(t, func(r *rig) {
 		remote, proxy := r.behindProxy(dueq.Config{})
-		rdb, isRegister := r.rawData().rdb, callsScript("register")
+		rdb, isRegister := r.rawData().rdb, redistest.CallsScript("register")
 		var flushes atomic.Int64
 		proxy.WatchReplies(func(args, _ []string) {
 			if isRegister(args) && rdb.ScriptFlush(r.ctx).Err() == nil {
@@ -395,7 +378,7 @@ func TestShutdownWhileRedisIsSilent(t *testing.T) {
 	receive(t, started)
 	proxy.Swallow()
 	var renewing atomic.Bool
-	isRenew := callsScript("renew")
+	isRenew := redistest.CallsScript("renew")
 	proxy.Watch(func(args []string) { renewing.CompareAndSwap(false, isRenew(args) || args[0] == "hello") })
 	r.until("a call is swallowed", renewing.Load)
 

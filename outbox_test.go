@@ -25,7 +25,7 @@ func (r *rig) enqueueDependants(n int) {
 }
 
 func callsOutbox() func(args []string) bool {
-	relays, delivers := callsScript("relay"), callsScript("deliver")
+	relays, delivers := redistest.CallsScript("relay"), redistest.CallsScript("deliver")
 	return func(args []string) bool { return args[0] == "evalsha" && (relays(args) || delivers(args)) }
 }
 

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"net"
 	"strconv"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -157,12 +156,12 @@ func TestWhatRedisGrantsAfterTheCallerHasGivenUpIsReturned(t *testing.T) {
 		thaw := sync.OnceFunc(func() { close(thawed) })
 		defer thaw()
 		proxy.Watch(func(args []string) {
-			if strings.HasPrefix(args[0], "eval") {
+			if redistest.IsEval(args) {
 				<-thawed
 			}
 		})
 		var handedBack atomic.Bool
-		isFinish := callsScript("finish")
+		isFinish := redistest.CallsScript("finish")
 		proxy.WatchReplies(func(args, _ []string) { handedBack.CompareAndSwap(false, isFinish(args)) })
 
 		_, err := w.Execute(r.ctx, ref)

@@ -89,8 +89,6 @@ func byProxy(text string, matches func([]string) bool) func(*rig, *redistest.Pro
 	}
 }
 
-func isScript(args []string) bool { return strings.HasPrefix(args[0], "eval") }
-
 func failingSnapshots(r *rig, _ *redistest.Proxy) func() {
 	admin := r.server.Client(r.t)
 	r.ok(os.RemoveAll(admin.ConfigGet(r.ctx, "dir").Val()["dir"]))
@@ -117,9 +115,9 @@ func eachRefusal(t *testing.T, test func(r, remote *rig, proxy *redistest.Proxy,
 		"too few replicas":                    {"NOREPLICAS", byCommands("config set min-replicas-to-write 1", "config set min-replicas-to-write 0")},
 		"a failed snapshot":                   {"MISCONF", failingSnapshots},
 		"a demoted master":                    {"READONLY", demotion},
-		"a killed script":                     {"killed", byProxy("ERR Script killed by user with SCRIPT KILL...", isScript)},
+		"a killed script":                     {"killed", byProxy("ERR Script killed by user with SCRIPT KILL...", redistest.IsEval)},
 		"no right to write":                   {"'del'", byCommands("acl setuser default -@write", "acl setuser default +@all")},
-		"an unknown error":                    {"QUOTA", byProxy("QUOTA this host's daily limit is reached", isScript)},
+		"an unknown error":                    {"QUOTA", byProxy("QUOTA this host's daily limit is reached", redistest.IsEval)},
 		"an unknown error for outcomes alone": {"busy", byProxy("ERR the proxy is busy", carriesOutcomes())},
 	} {
 		running.Go(func() {
@@ -172,7 +170,7 @@ func TestARefusalThatIsNotAboutTheOutcomeCostsNoAttempt(t *testing.T) {
 func TestExecuteOutlastsARefusal(t *testing.T) {
 	eachRefusal(t, func(r, remote *rig, proxy *redistest.Proxy, refusal serverRefusal) {
 		if refusal.words == "busy" {
-			refusal.begin = byProxy("ERR the proxy is busy", callsScript("finish"))
+			refusal.begin = byProxy("ERR the proxy is busy", redistest.CallsScript("finish"))
 		}
 		ref := r.enqueue(dueq.Task{Type: "job", MaxAttempts: 1})
 		handler, started := r.parking()
@@ -181,7 +179,7 @@ func TestExecuteOutlastsARefusal(t *testing.T) {
 			executed <- errOf(remote.worker(dueq.WorkerConfig{Lease: time.Minute}, handler, "job").Execute(r.ctx, ref))
 		}()
 		attempt := receive(r.t, started)
-		awaitRefusals := r.refusals(proxy, callsScript("finish"), refusal.words)
+		awaitRefusals := r.refusals(proxy, redistest.CallsScript("finish"), refusal.words)
 		end := refusal.begin(r, proxy)
 		attempt.finish <- nil
 		awaitRefusals(3)

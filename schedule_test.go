@@ -13,6 +13,7 @@ import (
 
 	"github.com/dueq/dueq"
 	"github.com/dueq/dueq/internal/expect"
+	"github.com/dueq/dueq/internal/redistest"
 	"github.com/dueq/dueq/policy"
 )
 
@@ -145,7 +146,7 @@ func TestIdleSchedulesAreListedInOrderAndCauseNoCalls(t *testing.T) {
 
 		idle, proxy := r.behindProxy(dueq.Config{})
 		var polls, others atomic.Int32
-		isPoll, isSweep, isRead := callsScript("exchange"), callsScript("sweep"), callsScript("schedules")
+		isPoll, isSweep, isRead := redistest.CallsScript("exchange"), redistest.CallsScript("sweep"), redistest.CallsScript("schedules")
 		proxy.Watch(func(args []string) {
 			if isPoll(args) && args[0] == "evalsha" && strings.Contains(args[3], "{0.") {
 				polls.Add(1)

@@ -144,7 +144,7 @@ func TestFiveReplicasFireEachTickOnceWhileTheySetTheSchedule(t *testing.T) {
 		for range 5 {
 			replica, proxy := r.behindProxy(dueq.Config{})
 			for _, script := range []string{"sweep", "schedule", "relay", "deliver"} {
-				proxy.DropReply(callsScript(script))
+				proxy.DropReply(redistest.CallsScript(script))
 			}
 			replica.work(dueq.WorkerConfig{}, func(_ context.Context, a *dueq.Attempt) error {
 				if log.note(a); a.Type == "kept" && a.Tick.Equal(third) {
@@ -236,7 +236,7 @@ func TestAReplicaThatIsCutOffWhileFiringLosesNothing(t *testing.T) {
 				lost, proxy := r.behindProxy(dueq.Config{})
 				ctx, die := context.WithCancel(r.ctx)
 				defer die()
-				matches := callsScript(script)
+				matches := redistest.CallsScript(script)
 				proxy.WatchReplies(func(args, reply []string) {
 					text := strings.Join(reply, " ")
 					if matches(args) && !strings.Contains(text, "NOSCRIPT") && (script != "sweep" || strings.Contains(text, s.Name)) {

@@ -195,11 +195,15 @@ func TestABulkActionOutlivesItsRequestUntilItIsStopped(t *testing.T) {
 	// A step of a bulk action takes 200 tasks.
 	direct.enqueueN(200, dueq.Task{Type: "first", Delay: time.Hour})
 	later := direct.enqueueN(90, dueq.Task{Type: "first", ID: "later-", Delay: time.Hour})
-	// Redis is slow to answer the call that follows the first step.
+	// Redis is slow to answer the action's read of the tasks for its second step.
 	var held atomic.Bool
 	reached, release := make(chan struct{}), make(chan struct{})
 	s := newSite(t, proxy.URL())
-	proxy.Watch(func([]string) {
+	isRead := redistest.CallsScript("read")
+	proxy.Watch(func(args []string) {
+		if !isRead(args) {
+			return
+		}
 		if stats, err := direct.Stats(s.ctx); err == nil && stats.Due > 0 && !held.Swap(true) {
 			close(reached)
 			select {

@@ -6,10 +6,7 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/redis/go-redis/v9"
-
 	"github.com/dueq/dueq/internal/redistest"
-	"github.com/dueq/dueq/lua"
 )
 
 // This file stops a process at a chosen command, by means of a proxy.
@@ -22,12 +19,6 @@ func hasArgument(some ...string) match {
 	return func(args []string) bool {
 		return slices.ContainsFunc(some, func(arg string) bool { return slices.Contains(args, arg) })
 	}
-}
-
-// runs matches the calls of one of the current scripts.
-func runs(script string) match {
-	source := lua.Source(script)
-	return hasArgument(source, redis.NewScript(source).Hash())
 }
 
 // hold keeps matching commands from Redis until resume is called. It closes arrived at the first.

@@ -61,7 +61,7 @@ func TestUpgradeRefusesWhileTheReleaseKeepsATask(t *testing.T) {
 func TestUpgradeWaitsForAnExecute(t *testing.T) {
 	t.Parallel()
 	// The Execute begins before Upgrade looks for claims, or just before it fences the first partition.
-	for name, begins := range map[string]match{"early": runs("fence"), "late": setsFence()} {
+	for name, begins := range map[string]match{"early": redistest.CallsScript("fence"), "late": setsFence()} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			n := newNamespace(t)
@@ -91,13 +91,13 @@ func TestUpgradeWaitsForAnExecute(t *testing.T) {
 
 // upgradeWaits returns a channel that is closed once Upgrade sweeps, as it does while it waits for claims.
 func upgradeWaits(proxy *redistest.Proxy) <-chan struct{} {
-	sweeps := runs("sweep")
+	sweeps := redistest.CallsScript("sweep")
 	return answered(proxy, func(args, _ []string) bool { return sweeps(args) })
 }
 
 // setsFence matches the calls of lua/fence.lua that are no dry run.
 func setsFence() match {
-	fences := runs("fence")
+	fences := redistest.CallsScript("fence")
 	// Only the namespace's stamp follows that argument.
 	return func(args []string) bool { return fences(args) && args[len(args)-2] == "0" }
 }

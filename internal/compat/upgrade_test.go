@@ -120,7 +120,7 @@ func TestUpgradeCanBeRepeatedAndRunTwiceAtOnce(t *testing.T) {
 	// This one has found the namespace at format 1, and goes on only after the others have finished.
 	proxy := n.server.Proxy(t)
 	slow := n.joinAt(proxy.URL(), current)
-	arrived, resume := hold(t, proxy, runs("fence"))
+	arrived, resume := hold(t, proxy, redistest.CallsScript("fence"))
 	overtaken := slow.send("Upgrade")
 	receive(t, "the first script of Upgrade", arrived)
 
@@ -179,7 +179,7 @@ func (n *namespace) upgradeUntilCut(commands int32) bool {
 	defer cancel()
 	var count atomic.Int32
 	proxy.WatchReplies(func(args, _ []string) {
-		if hasArgument("get", "set", "eval", "evalsha")(args[:1]) && count.Add(1) == commands {
+		if (args[0] == "get" || args[0] == "set" || redistest.CallsAnyScript(args)) && count.Add(1) == commands {
 			cancel()
 			proxy.Cut()
 		}

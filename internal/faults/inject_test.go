@@ -4,9 +4,10 @@ package faults
 
 import (
 	"slices"
-	"strings"
 	"syscall"
 	"time"
+
+	"github.com/dueq/dueq/internal/redistest"
 )
 
 // An injector causes one kind of fault. One of Redis is over when it returns. One of
@@ -112,7 +113,7 @@ func (s *suite) suspend(victim *process) injected {
 func (s *suite) dropReplies() injected {
 	for _, p := range s.processes() {
 		for range 1 + s.random.IntN(3) {
-			p.proxy.DropReply(func(args []string) bool { return strings.HasPrefix(args[0], "eval") })
+			p.proxy.DropReply(redistest.CallsAnyScript)
 		}
 	}
 	return injected{partitions: s.everyPartition()}

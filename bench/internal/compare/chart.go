@@ -47,7 +47,7 @@ type bar struct {
 	Name, Colour, Figure string
 }
 
-// WriteSVG draws the medians of each row that has a ratio for its target.
+// WriteSVG draws the medians of each row whose Display is WithChart.
 func (r *Report) WriteSVG(w io.Writer) error {
 	c := chart{Width: chartColumns * panelWidth, Machine: r.Machine}
 	for i, l := range r.hardestVariants() {
@@ -63,7 +63,7 @@ func (r *Report) WriteSVG(w io.Writer) error {
 func (r *Report) hardestVariants() []Line {
 	var lines []Line
 	for _, l := range r.Lines {
-		if l.Target == (Target{}) || len(l.ratios()) == 0 {
+		if l.Display != WithChart || len(l.ratios()) == 0 {
 			continue
 		}
 		i := slices.IndexFunc(lines, func(other Line) bool { return other.Title == l.Title })

@@ -139,7 +139,7 @@ func (c *comparison) lines() []Line {
 		for _, h := range c.heats(r.scenario) {
 			line := Line{
 				Title: r.title, Variant: h.variant(), Unit: r.unit,
-				MoreIsBetter: r.metric == rate, Rival: r.rival, Target: r.target,
+				MoreIsBetter: r.metric == rate, Rival: r.rival, Display: r.display,
 			}
 			for round := range c.Rounds {
 				values := Round{}

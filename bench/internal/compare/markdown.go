@@ -4,12 +4,11 @@ import (
 	"fmt"
 	"io"
 	"math"
-	"slices"
 
 	"github.com/dueq/dueq/bench/internal/table"
 )
 
-// WriteMarkdown writes the report as a table. That has columns for targets if any line has one.
+// WriteMarkdown writes the report as a table.
 func (r *Report) WriteMarkdown(w io.Writer) {
 	if len(r.Lines) == 0 {
 		r.writeMachine(w)
@@ -19,23 +18,18 @@ func (r *Report) WriteMarkdown(w io.Writer) {
 	for _, c := range r.Contenders {
 		titles = append(titles, string(c))
 	}
-	titles = append(titles, "Ratio")
-	rival := "peer's in the same round."
-	if slices.ContainsFunc(r.Lines, func(l Line) bool { return l.Target != Target{} }) {
-		titles, rival = append(titles, "Target", "Met"), "peer's in the same round, unless its target names the peer."
-	}
-	table.Head(w, titles...)
+	table.Head(w, append(titles, "Ratio")...)
 	for _, l := range r.Lines {
 		cells := []string{l.label(), l.Unit}
 		for _, c := range r.Contenders {
 			cells = append(cells, l.values(c).cell(""))
 		}
-		table.Row(w, append(cells, l.ratios().cell("x"), l.targetCell(), l.metCell())[:len(titles)]...)
+		table.Row(w, append(cells, l.ratioCell())...)
 	}
 	fmt.Fprintln(w)
 	r.writeMachine(w)
 	fmt.Fprintln(w, "Figures are medians, ± half the range of the rounds. A ratio is dueq's figure over the better")
-	fmt.Fprintln(w, rival)
+	fmt.Fprintln(w, "peer's in the same round, unless it names a peer.")
 }
 
 func (r *Report) writeMachine(w io.Writer) { fmt.Fprintf(w, "%s; scale %g.\n", r.Machine, r.Scale) }
@@ -64,20 +58,11 @@ func (s sample) cell(suffix string) string {
 	}
 }
 
-func (l Line) targetCell() string {
-	if l.Rival == "" {
-		return l.Target.String()
+// ratioCell formats the ratio, and names the peer if the row is always compared with the same one.
+func (l Line) ratioCell() string {
+	text := l.ratios().cell("x")
+	if text == "" || l.Rival == "" {
+		return text
 	}
-	return fmt.Sprintf("%s %s's", l.Target, l.Rival)
-}
-
-func (l Line) metCell() string {
-	switch met, known := l.met(); {
-	case !known:
-		return ""
-	case met:
-		return "yes"
-	default:
-		return "**no**"
-	}
+	return fmt.Sprintf("%s (%s)", text, l.Rival)
 }

@@ -20,11 +20,24 @@ type Line struct {
 	Variant      string `json:"variant,omitempty"`
 	Unit         string `json:"unit"`
 	MoreIsBetter bool   `json:"moreIsBetter"`
-	// Rival is whom the ratio is to. The default is the better peer of each round.
-	Rival  rig.Contender `json:"rival,omitempty"`
-	Target Target        `json:"target,omitzero"`
-	Rounds []Round       `json:"rounds"`
+	// Rival is the peer that dueq is compared with. The default is the better peer of each round.
+	Rival   rig.Contender `json:"rival,omitempty"`
+	Display Display       `json:"display"`
+	Rounds  []Round       `json:"rounds"`
 }
+
+// Display selects what a Report shows of a Line, besides each contender's figures.
+type Display string
+
+// The values of Display.
+const (
+	// FiguresOnly is for small counts, where a ratio would say little.
+	FiguresOnly Display = "figures"
+	// WithRatio adds dueq's figure divided by its rival's.
+	WithRatio Display = "ratio"
+	// WithChart adds the ratio, and a panel in the chart.
+	WithChart Display = "chart"
+)
 
 // A Round has the figure of each contender whose run counts.
 type Round map[rig.Contender]float64
@@ -51,7 +64,7 @@ func (l Line) ratios() sample {
 	var s sample
 	for _, round := range l.Rounds {
 		own, ok := round[rig.Dueq]
-		if rival := l.rivalIn(round); ok && rival > 0 && !l.Target.Absolute {
+		if rival := l.rivalIn(round); ok && rival > 0 && l.Display != FiguresOnly {
 			s = append(s, own/rival)
 		}
 	}
@@ -84,15 +97,4 @@ func (l Line) better(a, b float64) bool {
 		return a > b
 	}
 	return a < b
-}
-
-// met says whether the target is met, and whether that can be told.
-func (l Line) met() (met, known bool) {
-	if own := l.values(rig.Dueq); l.Target.Absolute && len(own) > 0 {
-		return l.Target.admits(slices.Max(own)), true
-	}
-	if ratios := l.ratios(); l.Target != (Target{}) && len(ratios) > 0 {
-		return l.Target.admits(ratios.median()), true
-	}
-	return false, false
 }

@@ -7,7 +7,7 @@ import (
 	"github.com/dueq/dueq/bench/internal/rig"
 )
 
-func TestMarkdownJudgesEachRoundByItself(t *testing.T) {
+func TestMarkdownTakesRatiosWithinEachRound(t *testing.T) {
 	// The better peer changes between rounds, and the ratio of the medians would differ.
 	rounds := []Round{
 		{rig.Dueq: 6000, rig.Asynq: 1000, rig.BullMQ: 2000},
@@ -19,28 +19,28 @@ func TestMarkdownJudgesEachRoundByItself(t *testing.T) {
 		want string
 	}{
 		"more is better": {
-			Line{MoreIsBetter: true, Target: ratio(AtLeast, 3), Rounds: rounds},
-			"| 6,000 ±33% | 3x ±33% | ≥ 3x | yes |",
+			Line{MoreIsBetter: true, Display: WithChart, Rounds: rounds},
+			"| 6,000 ±33% | 3x ±33% |\n",
 		},
 		"less is better": {
-			Line{Target: ratio(AtMost, 7), Rounds: rounds},
-			"| 8x ±12% | ≤ 7x | **no** |",
+			Line{Display: WithRatio, Rounds: rounds},
+			"| 8x ±12% |\n",
 		},
 		"a named rival": {
-			Line{MoreIsBetter: true, Rival: rig.Asynq, Target: ratio(AtLeast, 4), Rounds: rounds},
-			"| 4x ±50% | ≥ 4x asynq's | yes |",
+			Line{MoreIsBetter: true, Rival: rig.Asynq, Display: WithRatio, Rounds: rounds},
+			"| 4x ±50% (asynq) |\n",
 		},
-		"a ceiling holds in every round": {
-			Line{Target: ceiling(0), Rounds: []Round{{rig.Dueq: 0}, {rig.Dueq: 2}, {rig.Dueq: 0}}},
-			"| 0 ±1 |  | ≤ 0 | **no** |",
+		"figures only": {
+			Line{Display: FiguresOnly, Rounds: rounds},
+			"| 6,000 ±33% |  |\n",
 		},
-		"no columns for targets without one": {
-			Line{MoreIsBetter: true, Rounds: rounds},
-			"| 3x ±33% |\n",
+		"an absolute spread around a median of zero": {
+			Line{Display: FiguresOnly, Rounds: []Round{{rig.Dueq: 0}, {rig.Dueq: 2}, {rig.Dueq: 0}}},
+			"| 0 ±1 |  |\n",
 		},
-		"no verdict without a peer": {
-			Line{Target: ratio(AtLeast, 2), Rounds: []Round{{rig.Dueq: 5}}},
-			"| 5 |  | ≥ 2x |  |",
+		"no ratio without a peer": {
+			Line{Rival: rig.Asynq, Display: WithRatio, Rounds: []Round{{rig.Dueq: 5}}},
+			"| 5 |  |\n",
 		},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -44,7 +44,7 @@ func compareCommand(ctx context.Context, args []string) error {
 	return errors.Join(err, save(*jsonPath, report.WriteJSON), save(*svgPath, report.WriteSVG))
 }
 
-// save writes a file, if one is named.
+// save writes the file at path, unless path is empty.
 func save(path string, write func(io.Writer) error) error {
 	if path == "" {
 		return nil

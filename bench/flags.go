@@ -12,7 +12,8 @@ import (
 	"github.com/dueq/dueq/bench/internal/compare"
 )
 
-// choose defines a flag that picks some of a list, by default all, in any letter case.
+// choose defines a flag whose value is a comma-separated subset of all, in any letter case.
+// The default is the whole list.
 func choose[T ~string](flags *flag.FlagSet, chosen *[]T, name, what string, all ...T) {
 	*chosen = all
 	flags.Func(name, fmt.Sprintf("%s: a comma-separated `list` out of %v (default all)", what, all), func(list string) error {

@@ -1,4 +1,4 @@
-// The agent for BullMQ. internal/agent/protocol.go describes what it is asked and answers.
+// The agent for BullMQ. internal/agent/protocol.go describes its requests and replies.
 import { createInterface } from 'node:readline';
 import { Queue, Worker } from 'bullmq';
 import { now } from './clock.js';

@@ -1,5 +1,5 @@
-// Date.now() has only milliseconds, so the fine clock is set by it. The greatest
-// difference between the two is the one seen just as a millisecond begins.
+// Date.now() has only milliseconds, and performance.now() is finer but has another origin.
+// The difference between the two is greatest, and exact, just as a millisecond begins.
 let origin = -Infinity;
 for (const end = performance.now() + 5; performance.now() < end; ) {
   origin = Math.max(origin, Date.now() - performance.now());

@@ -10,7 +10,7 @@ export class Producer {
 
   constructor(spec) {
     this.spec = spec;
-    // Made beforehand, since they are no cost of the library's.
+    // Generated beforehand, so that the library is not charged for that time.
     if (spec.chosenIDs) this.ids = Array.from({ length: spec.tasks }, () => randomUUID());
     if (spec.timed) this.times = new Array(spec.tasks);
   }
@@ -26,7 +26,7 @@ export class Producer {
     const { tasks, gap, delay } = this.spec;
     while (this.#next < tasks) {
       const number = this.#next++;
-      const wait = gap && !delay ? this.#turn(number) - now() / 1000 : 0;
+      const wait = gap && !delay ? this.#scheduledAt(number) - now() / 1000 : 0;
       if (wait > 0) await sleep(wait);
       const { name, data, opts } = this.#job(number);
       await queue.add(name, data, opts);
@@ -41,8 +41,8 @@ export class Producer {
     }
   }
 
-  // #turn returns a task's place in the pace, in milliseconds since 1970.
-  #turn(number) {
+  // #scheduledAt returns a task's time when tasks are spaced by the gap, in milliseconds since 1970.
+  #scheduledAt(number) {
     return this.began / 1000 + (number * this.spec.gap) / millisecond;
   }
 
@@ -50,13 +50,13 @@ export class Producer {
     const { payloadBytes, delay } = this.spec;
     const opts = {};
     if (this.ids) opts.jobId = this.ids[number];
-    const due = delay ? Math.floor(this.#turn(number) + delay / millisecond) : 0;
+    const due = delay ? Math.floor(this.#scheduledAt(number) + delay / millisecond) : 0;
     if (due) {
       opts.timestamp = Date.now();
       opts.delay = Math.max(due - opts.timestamp, 0);
     }
     if (this.times) this.times[number] = Math.max(now(), due * 1000);
-    // The data is stored as JSON, whose quotes make up the size.
+    // The data is stored as JSON, whose two quotes count towards its size.
     return { name: 'bench0', data: String(number).padEnd(payloadBytes - 2, '.'), opts };
   }
 }

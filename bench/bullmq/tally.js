@@ -1,13 +1,13 @@
 import { now } from './clock.js';
 
-// A Tally is the handler of every task. It notes which have run.
+// A Tally is the handler of every task. It records which tasks have run.
 export class Tally {
   #ran = 0;
   #unexpected = 0;
   #onFirst;
   #onAll;
 
-  // These resolve when one task has started, and when each has.
+  // first resolves when the first task has started, and all when every task has.
   first = new Promise((resolve) => (this.#onFirst = resolve));
   all = new Promise((resolve) => (this.#onAll = resolve));
 

@@ -95,8 +95,8 @@ func (a *agent) useOutbox(ctx context.Context, step Step) error {
 	return nil
 }
 
-// awaitAll asks for the counts only once the last handler has run, so that
-// asking costs the run nothing.
+// awaitAll waits until the queue has no unfinished task. It polls the counts only after the
+// last handler has run, so that polling does not slow the run.
 func (a *agent) awaitAll(ctx context.Context) (Reply, error) {
 	<-a.tally.first
 	<-a.tally.all
@@ -122,7 +122,8 @@ func peakBytes() uint64 {
 	return memory.Sys
 }
 
-// inBackground calls run until stop ends its context. That returns run's error.
+// inBackground calls run in a goroutine. The returned function cancels run's context,
+// waits for run and returns its error.
 func inBackground(run func(context.Context) error) (stop func() error) {
 	ctx, cancel := context.WithCancel(context.Background())
 	stopped := make(chan error, 1)

@@ -27,7 +27,7 @@ func openAsynq(ctx context.Context, spec Spec) (library, error) {
 	if err != nil {
 		return nil, err
 	}
-	// No caller or slot waits for a connection, and each server subscribes on its own.
+	// The pool has a connection for each caller and slot, and for each server's subscription.
 	options.PoolSize = spec.Callers + spec.Slots + spec.Instances + 10
 	direct := redis.NewClient(options)
 	var rdb redis.UniversalClient = direct
@@ -93,7 +93,8 @@ func (l *asynqLibrary) work(handle func([]byte)) (func() error, error) {
 	}, nil
 }
 
-// delayedPoll spares asynq the cost of looking often for delayed tasks in a run without any.
+// delayedPoll returns how often asynq polls for delayed tasks. A run without any keeps
+// asynq's default, since frequent polls would only slow it.
 func (l *asynqLibrary) delayedPoll() time.Duration {
 	if l.spec.Delay == 0 {
 		return 0

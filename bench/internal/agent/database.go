@@ -45,7 +45,7 @@ func (d database) commitOrder(ctx context.Context, t task, register func(pgx.Tx)
 			return err
 		}
 		err := register(tx)
-		// The clock starts before the commit, since a handler may start before its answer is here.
+		// The clock starts before the commit, since a handler may start before the commit returns.
 		t.startClock()
 		return err
 	})

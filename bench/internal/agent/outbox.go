@@ -63,7 +63,7 @@ func (l *outboxLibrary) work(handle func([]byte)) (func() error, error) {
 	return func() error { return errors.Join(stopRelay(), stopWorker()) }, nil
 }
 
-// counts asks the table first, so that a task on its way to Redis is not missed.
+// counts reads the outbox's table before Redis, so that a task on its way to Redis is not missed.
 func (l *outboxLibrary) counts(ctx context.Context) (Counts, error) {
 	rows, err := l.outbox.Stats(ctx)
 	if err != nil {

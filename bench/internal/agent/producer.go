@@ -9,11 +9,12 @@ import (
 	"golang.org/x/sync/errgroup"
 )
 
-// A producer registers the tasks of a Spec.
+// A producer registers the tasks of a Spec. The agent owns it. Its concurrent callers take
+// task numbers from the atomic next, so each writes only its own elements of times.
 type producer struct {
 	Spec
 	types []string
-	ids   []string // Made beforehand, since they are no cost of the library's.
+	ids   []string // Generated beforehand, so that the library is not charged for that time.
 	times []int64
 	began time.Time
 	next  atomic.Int64
@@ -72,18 +73,18 @@ func (p *producer) inBatches(ctx context.Context, lib library) error {
 // take reserves n task numbers for a caller, and returns the first.
 func (p *producer) take(n int) int { return int(p.next.Add(int64(n))) - n }
 
-// task returns the task with a number, once it is time to register it.
+// task builds the task with the given number. If registrations are paced, it first sleeps until this one's time.
 func (p *producer) task(number int) task {
 	t := task{number: number, kind: p.types[number%len(p.types)], payload: newPayload(number, p.PayloadBytes)}
 	if p.ChosenIDs {
 		t.id = p.ids[number]
 	}
-	turn := p.began.Add(time.Duration(number) * p.Gap)
+	scheduled := p.began.Add(time.Duration(number) * p.Gap)
 	switch {
 	case p.Delay > 0:
-		t.due = turn.Add(p.Delay).Truncate(time.Millisecond) // BullMQ takes nothing finer.
+		t.due = scheduled.Add(p.Delay).Truncate(time.Millisecond) // BullMQ takes nothing finer.
 	case p.Gap > 0:
-		time.Sleep(time.Until(turn))
+		time.Sleep(time.Until(scheduled))
 	}
 	if p.Timed {
 		t.clock = &p.times[number]

@@ -1,6 +1,6 @@
 // Package agent is a child process that drives one queue library. It reads a
 // Request from each line of its input, and answers each with a Reply.
-// bullmq/agent.js is its twin for Node.
+// bullmq/agent.js implements the same protocol for Node.
 package agent
 
 import "time"
@@ -12,18 +12,18 @@ type Step string
 const (
 	// Open connects to the servers and prepares the Request's Spec.
 	Open Step = "open"
-	// Enqueue registers all tasks. The Reply spans the first call to the last answer.
+	// Enqueue registers all tasks. The Reply has the times of the first call and the last answer.
 	Enqueue Step = "enqueue"
 	// Work starts the worker, and does not wait for it.
 	Work Step = "work"
 	// AwaitFirst waits for a handler to start.
 	AwaitFirst Step = "awaitFirst"
-	// AwaitAll waits for every task to run and be acknowledged. The Reply spans
-	// the first handler's start to the moment when the queue has none unfinished.
+	// AwaitAll waits for every task to run and be acknowledged. The Reply has the times
+	// at which the first handler started and at which the queue had no unfinished task.
 	AwaitAll Step = "awaitAll"
-	// Close stops the worker and gives the Counts. It fails if a task ran twice.
+	// Close stops the worker and returns the Counts. It fails if a task ran twice.
 	Close Step = "close"
-	// Memory gives PeakBytes.
+	// Memory returns PeakBytes.
 	Memory Step = "memory"
 	// Relay starts the SQL outbox's relay without a worker, and does not wait for it.
 	Relay Step = "relay"
@@ -47,16 +47,16 @@ type Spec struct {
 	// Drop removes a task's record when it ends.
 	Drop bool `json:"drop"`
 
-	// Database is the URL of a Postgres database. With one, tasks are registered in its
-	// transactions, and Flush has dueq relay each task at once after its commit.
+	// Database is the URL of a Postgres database. If it is set, tasks are registered in its
+	// transactions. With Flush, dueq relays each task right after its commit.
 	Database string `json:"database"`
 	Flush    bool   `json:"flush"`
 
-	// Callers register tasks concurrently, Batch in a call. Without a Batch, they
-	// use the library's call for one task.
+	// Callers is how many goroutines register tasks, and Batch how many tasks each call carries.
+	// If Batch is 0, they use the library's call for a single task.
 	Callers int `json:"callers"`
 	Batch   int `json:"batch"`
-	// Gap spaces the tasks' registrations, or with a Delay their due times.
+	// Gap is the time between two registrations or, with a Delay, between two due times.
 	Gap time.Duration `json:"gap"`
 	// Delay is how far ahead the first task is due.
 	Delay time.Duration `json:"delay"`
@@ -82,12 +82,12 @@ type Spec struct {
 type Tuning struct {
 	// Instances is how many asynq servers, BullMQ workers or River clients share the slots.
 	Instances int `json:"instances"`
-	// Poll is how often an idle asynq server or River client looks for tasks, delayed ones included.
+	// Poll is how often an idle asynq server or River client polls for tasks, delayed ones included.
 	Poll time.Duration `json:"poll"`
-	// Pipeline has the Redis client send concurrent commands together.
+	// Pipeline makes the Redis client send concurrent commands together.
 	Pipeline bool `json:"pipeline"`
 	// Cooldown is the least time between two fetches of a River client, and NotifyCooldown
-	// that between two notifications by the client that inserts.
+	// is the least time between two notifications by the client that inserts.
 	Cooldown       time.Duration `json:"cooldown"`
 	NotifyCooldown time.Duration `json:"notifyCooldown"`
 }
@@ -106,15 +106,15 @@ type Reply struct {
 	Error string `json:"error,omitempty"`
 	Began int64  `json:"began"`
 	Ended int64  `json:"ended"`
-	// Times says of each task when it was registered or is due, after Enqueue, and
-	// when it started, after AwaitAll.
+	// Times has a time for each task. After Enqueue it is when the task was registered or
+	// is due, and after AwaitAll it is when the task started.
 	Times  []int64 `json:"times,omitempty"`
 	Counts Counts  `json:"counts"`
 	// PeakBytes is the most memory that the Go runtime has held, after Close and Memory.
 	PeakBytes uint64 `json:"peakBytes"`
 }
 
-// Counts are the numbers of tasks as the queue itself gives them.
+// Counts are the numbers of tasks as the queue itself reports them.
 type Counts struct {
 	Unfinished int `json:"unfinished"`
 	Complete   int `json:"complete"`

@@ -15,10 +15,10 @@ import (
 // riverSlots stands in for a default, since River requires a number.
 const riverSlots = 100
 
-// riverLog replaces River's own, which would write among the agent's replies.
+// riverLog replaces River's default logger, which would write to standard output among the agent's replies.
 var riverLog = slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelWarn}))
 
-// riverArgs has the payload as a string, which JSON does not lengthen as it would bytes.
+// riverArgs has the payload as a string, since JSON would lengthen a []byte by encoding it in base64.
 type riverArgs struct {
 	Payload string `json:"p"`
 }

@@ -6,11 +6,12 @@ import (
 	"sync/atomic"
 )
 
-// A tally is the handler of every task. It notes which have run, in a bit each,
-// so that it adds next to nothing to the worker's memory.
+// A tally is the handler of every task. It records which tasks have run in one bit each,
+// so that it adds almost nothing to the worker's memory. The agent owns it, and handlers call
+// it concurrently: the counters and bits are atomic, and each task writes only its own start.
 type tally struct {
 	Spec
-	// first and all are closed when one task has started, and when each has.
+	// first is closed when the first task has started, and all when every task has.
 	first, all chan struct{}
 	begin      sync.Once
 	began      int64
@@ -54,7 +55,7 @@ func (t *tally) handle(payload []byte) {
 	}
 }
 
-// mark notes a task, and says whether it is one of the run's that has not run before.
+// mark records that a task has run. It reports whether the task belongs to this run and had not run before.
 func (t *tally) mark(number int) bool {
 	if number < 0 || number >= t.Tasks {
 		return false

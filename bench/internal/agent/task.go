@@ -10,14 +10,14 @@ import (
 type task struct {
 	number  int
 	kind    string
-	id      string // Empty has the library generate one.
+	id      string // If empty, the library generates one.
 	payload []byte
-	due     time.Time // Zero is at once.
-	// clock is where a timed task notes from when its wait counts.
+	due     time.Time // If zero, the task is due at once.
+	// clock receives the time at which the task's wait begins. It is nil unless the Spec is Timed.
 	clock *int64
 }
 
-// startClock has the task's wait count from now, or from its due time if that is later.
+// startClock records that the task's wait begins now, or at its due time if that is later.
 func (t task) startClock() {
 	if t.clock != nil {
 		*t.clock = max(now(), t.due.UnixMicro())

@@ -16,7 +16,7 @@ var chartSource string
 
 var chartTemplate = template.Must(template.New("chart").Parse(chartSource))
 
-// The chart's measures, in pixels.
+// The chart's dimensions, in pixels.
 const (
 	chartColumns = 2
 	panelWidth   = 440
@@ -50,7 +50,7 @@ type bar struct {
 // WriteSVG draws the medians of each row whose Display is WithChart.
 func (r *Report) WriteSVG(w io.Writer) error {
 	c := chart{Width: chartColumns * panelWidth, Machine: r.Machine}
-	for i, l := range r.hardestVariants() {
+	for i, l := range r.worstVariants() {
 		p := r.panel(l)
 		p.X, p.Y = i%chartColumns*panelWidth, i/chartColumns*panelHeight
 		c.Panels, c.FooterY = append(c.Panels, p), p.Y+panelHeight
@@ -59,8 +59,8 @@ func (r *Report) WriteSVG(w io.Writer) error {
 	return chartTemplate.Execute(w, c)
 }
 
-// hardestVariants returns, for each row, the line in which dueq's ratio is worst.
-func (r *Report) hardestVariants() []Line {
+// worstVariants returns, for each row, the line in which dueq's ratio is worst.
+func (r *Report) worstVariants() []Line {
 	var lines []Line
 	for _, l := range r.Lines {
 		if l.Display != WithChart || len(l.ratios()) == 0 {

@@ -16,25 +16,26 @@ import (
 	"github.com/dueq/dueq/bench/internal/table"
 )
 
-// A start is one contender's run in a heat.
-type start struct {
-	heat      heat
+// A runKey identifies one run: one contender, in one round of one variant.
+type runKey struct {
+	variant   variant
 	round     int
 	contender rig.Contender
 }
 
-// A comparison collects the figures of the runs that count, and the errors of the others.
+// A comparison collects the figures of the successful runs, and the errors of the failed ones.
+// One call of Run owns it. Some runs are concurrent, so mu guards figures and errs.
 type comparison struct {
 	Options
 	began time.Time
 
 	mu      sync.Mutex
-	figures map[start]figures
+	figures map[runKey]figures
 	errs    []error
 }
 
-// Run runs the selected rows, and logs its progress. Its Report has the runs that
-// count, even if the error tells of others.
+// Run runs the selected rows, and logs its progress. If some runs fail, Run returns their
+// errors together with a Report of the others.
 func Run(ctx context.Context, o Options) (*Report, error) {
 	machine, err := rig.Machine(ctx, o.Redis)
 	if err != nil {
@@ -52,7 +53,7 @@ func Run(ctx context.Context, o Options) (*Report, error) {
 			return nil, err
 		}
 	}
-	c := &comparison{Options: o, began: time.Now(), figures: map[start]figures{}}
+	c := &comparison{Options: o, began: time.Now(), figures: map[runKey]figures{}}
 	for round := range o.Rounds {
 		c.inTurn(ctx, round)
 	}
@@ -61,44 +62,45 @@ func Run(ctx context.Context, o Options) (*Report, error) {
 		errors.Join(append(c.errs, ctx.Err())...)
 }
 
-// inTurn runs a round. A heat's contenders follow each other closely, so that they
-// meet the machine at the same speed, and each round another goes first.
+// inTurn runs a round. The contenders of a variant run back to back, so that the machine's
+// speed drifts little between them. A different contender goes first in each round.
 func (c *comparison) inTurn(ctx context.Context, round int) {
-	for _, h := range c.plan() {
-		if h.once {
+	for _, v := range c.plan() {
+		if v.once {
 			continue
 		}
-		field := c.field(h)
-		for i := range field {
-			c.run(ctx, start{h, round, field[(i+round)%len(field)]})
+		participants := c.participants(v)
+		for i := range participants {
+			c.run(ctx, runKey{v, round, participants[(i+round)%len(participants)]})
 		}
 	}
 }
 
-// sideBySide runs the heats that are needed only once. The kill -9 is nearly all
-// waiting, so the others pass meanwhile.
+// sideBySide runs the variants that are needed only once. The kill -9 scenario
+// mostly waits, so the other variants run during it.
 func (c *comparison) sideBySide(ctx context.Context) {
-	together := func(h heat) {
+	together := func(v variant) {
 		var runs sync.WaitGroup
-		for _, contender := range c.field(h) {
-			runs.Go(func() { c.run(ctx, start{h, 0, contender}) })
+		for _, contender := range c.participants(v) {
+			runs.Go(func() { c.run(ctx, runKey{v, 0, contender}) })
 		}
 		runs.Wait()
 	}
 	var waiting sync.WaitGroup
-	if h := (heat{scenario: crash}); slices.Contains(c.plan(), h) {
-		waiting.Go(func() { together(h) })
+	if v := (variant{scenario: crash}); slices.Contains(c.plan(), v) {
+		waiting.Go(func() { together(v) })
 	}
-	// In reverse, so that dueq's rerun falls among the idle workers and not the busy producers.
-	for _, h := range slices.Backward(c.plan()) {
-		if h.once && h.scenario != crash {
-			together(h)
+	// The order is reversed so that dueq reruns its killed task during the idle scenarios,
+	// and not while the memory scenario's producers keep the machine busy.
+	for _, v := range slices.Backward(c.plan()) {
+		if v.once && v.scenario != crash {
+			together(v)
 		}
 	}
 	waiting.Wait()
 }
 
-func (c *comparison) run(ctx context.Context, s start) {
+func (c *comparison) run(ctx context.Context, s runKey) {
 	if ctx.Err() != nil {
 		return
 	}
@@ -106,11 +108,11 @@ func (c *comparison) run(ctx context.Context, s start) {
 	defer cancel()
 	var measured figures
 	err := rig.Do(ctx, c.Redis, func(r *rig.Run) {
-		t := r.NewTrial(s.contender, r.StartServer(), c.spec(s.heat, s.contender))
+		t := r.NewTrial(s.contender, r.StartServer(), c.spec(s.variant, s.contender))
 		if c.Suite.sql {
-			t.Use(r.StartPostgres(s.heat.postgres...))
+			t.Use(r.StartPostgres(s.variant.postgres...))
 		}
-		measured = s.heat.measure(t)
+		measured = s.variant.measure(t)
 	})
 
 	c.mu.Lock()
@@ -118,11 +120,11 @@ func (c *comparison) run(ctx context.Context, s start) {
 	outcome := measured.String()
 	if err != nil {
 		outcome = "does not count: " + err.Error()
-		c.errs = append(c.errs, fmt.Errorf("%s, %s: %w", s.heat, s.contender, err))
+		c.errs = append(c.errs, fmt.Errorf("%s, %s: %w", s.variant, s.contender, err))
 	} else {
 		c.figures[s] = measured
 	}
-	log.Printf("%4.0fs  round %d  %-42s %-7s %s", time.Since(c.began).Seconds(), s.round+1, s.heat, s.contender, outcome)
+	log.Printf("%4.0fs  round %d  %-42s %-7s %s", time.Since(c.began).Seconds(), s.round+1, s.variant, s.contender, outcome)
 }
 
 func (f figures) String() string {
@@ -136,15 +138,15 @@ func (f figures) String() string {
 func (c *comparison) lines() []Line {
 	var lines []Line
 	for _, r := range c.rows() {
-		for _, h := range c.heats(r.scenario) {
+		for _, v := range c.variants(r.scenario) {
 			line := Line{
-				Title: r.title, Variant: h.variant(), Unit: r.unit,
+				Title: r.title, Variant: v.label(), Unit: r.unit,
 				MoreIsBetter: r.metric == rate, Rival: r.rival, Display: r.display,
 			}
 			for round := range c.Rounds {
 				values := Round{}
 				for _, contender := range c.Contenders {
-					if f, ok := c.figures[start{h, round, contender}]; ok {
+					if f, ok := c.figures[runKey{v, round, contender}]; ok {
 						values[contender] = f[r.metric]
 					}
 				}

@@ -41,7 +41,7 @@ func (l Line) label() string {
 	return l.Title + " (" + l.Variant + ")"
 }
 
-// cell gives the median and the spread.
+// cell formats the median, and half the range as its spread.
 func (s sample) cell(suffix string) string {
 	if len(s) == 0 {
 		return ""

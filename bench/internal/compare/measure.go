@@ -37,8 +37,8 @@ func backlog(t *rig.Trial) figures {
 	return figures{rate: drained.Rate, cpu: enqueued.CPU + drained.CPU}
 }
 
-// flow registers tasks while they are being run.
-func flow(t *rig.Trial) figures {
+// registerAndRun registers tasks while they are being run.
+func registerAndRun(t *rig.Trial) figures {
 	t.WarmUp()
 	t.Open()
 	p := t.EndToEnd()
@@ -55,7 +55,7 @@ func enqueue(t *rig.Trial) figures {
 	return figures{rate: p.Rate, size: p.Bytes}
 }
 
-// waits times each task from when it could start until it does.
+// waits measures each task's wait, from the moment when it could start to its handler's start.
 func waits(t *rig.Trial) figures {
 	t.WarmUp()
 	t.Open()
@@ -66,7 +66,7 @@ func waits(t *rig.Trial) figures {
 	return figures{p50: quantile(waits, 0.5), p99: quantile(waits, 0.99), early: float64(negative)}
 }
 
-// rerun kills a process in the middle of a task, beside a worker that goes on.
+// rerun kills a worker in the middle of a task, and measures how soon a second worker starts that task.
 func rerun(t *rig.Trial) figures {
 	victim, hanging := t.Producer, t.Spec
 	hanging.Hang = true
@@ -84,7 +84,7 @@ func rerun(t *rig.Trial) figures {
 	return figures{seconds: started.Sub(killed).Seconds()}
 }
 
-// idle counts what a worker without tasks asks of Redis, once it has started up.
+// idle counts the scripts and commands that a worker without tasks sends to Redis after its start-up.
 func idle(t *rig.Trial) figures {
 	t.Worker.Open(t.Spec)
 	t.Worker.Do(agent.Work)
@@ -96,7 +96,7 @@ func idle(t *rig.Trial) figures {
 	return figures{scripts: used.Scripts / idleWindow.Seconds(), commands: used.Commands / idleWindow.Seconds()}
 }
 
-// fleet counts what replicas without tasks ask of Postgres, once they have started up.
+// fleet counts the statements that replicas without tasks send to Postgres after their start-up.
 func fleet(t *rig.Trial) figures {
 	replicas := []*rig.Agent{t.Producer, t.Worker}
 	for len(replicas) < fleetSize {
@@ -114,7 +114,7 @@ func fleet(t *rig.Trial) figures {
 	return figures{statements: count / idleWindow.Seconds()}
 }
 
-// quantile interpolates between the two nearest of some sorted values.
+// quantile returns the q-quantile of sorted values, interpolating between the two nearest.
 func quantile(sorted []float64, q float64) float64 {
 	position := q * float64(len(sorted)-1)
 	below := int(position)

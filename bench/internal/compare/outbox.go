@@ -7,7 +7,7 @@ import (
 	"github.com/dueq/dueq/bench/internal/rig"
 )
 
-// Outbox has dueq's SQL outbox beside River.
+// Outbox is the suite that compares dueq's SQL outbox with River.
 var Outbox = Suite{
 	Contenders: []rig.Contender{rig.Dueq, rig.River},
 	sql:        true,
@@ -27,13 +27,13 @@ var Outbox = Suite{
 
 const (
 	fleetSize = 5
-	// outboxSlots is the number that River has in its own benchmark.
+	// outboxSlots is the number of slots that River uses in its own benchmark.
 	outboxSlots = 2000
 )
 
 var (
 	transactions = &scenario{
-		name: "transactions", measure: flow,
+		name: "transactions", measure: registerAndRun,
 		spec:    agent.Spec{Callers: 50, Slots: outboxSlots},
 		entries: entries{rig.Dueq: {tasks: 15_000}, rig.River: {tasks: 15_000, tuning: riverThroughput}},
 	}
@@ -50,7 +50,7 @@ var (
 		spec:    latency.spec,
 		entries: entries{rig.Dueq: {tasks: 500}, rig.River: {tasks: 500, tuning: riverLatency}},
 	}
-	// The gap lets the relay slow down to its longest poll, and is no multiple of that.
+	// The gap lets the relay slow down to its longest poll, and is not a multiple of that interval.
 	rareCommits = &scenario{
 		name: "rare commits", once: true, measure: waits,
 		spec:    agent.Spec{Callers: 1, Slots: 20, Gap: 470 * time.Millisecond, Timed: true},
@@ -68,7 +68,7 @@ var (
 )
 
 // flushed returns a scenario in which dueq calls Flush after each commit. River runs
-// as before, so that each ratio is of two runs that follow each other.
+// again unchanged, so that each ratio compares two consecutive runs.
 func flushed(s *scenario) *scenario {
 	variant := *s
 	variant.name, variant.spec.Flush = s.name+", with Flush", true

@@ -9,7 +9,7 @@ import (
 	"github.com/dueq/dueq/bench/internal/rig"
 )
 
-// The words for the variants, as Options and the table have them.
+// The kinds of ID and of record keeping, as they are spelled in Options and in the table.
 const (
 	Generated = "generated"
 	Chosen    = "chosen"
@@ -33,14 +33,15 @@ type Options struct {
 	Tune func(*agent.Spec)
 }
 
-// A heat is a scenario in one variant. A word is empty where it makes no difference.
-type heat struct {
+// A variant is a scenario with one kind of ID and one kind of record keeping.
+// Either field is empty if the scenario does not depend on it.
+type variant struct {
 	*scenario
 	ids, records string
 }
 
-// heats returns the selected variants of a scenario.
-func (o Options) heats(s *scenario) []heat {
+// variants returns the selected variants of a scenario.
+func (o Options) variants(s *scenario) []variant {
 	allIDs, allRecords := []string{""}, []string{""}
 	if s.byIDs {
 		allIDs = o.IDs
@@ -48,44 +49,44 @@ func (o Options) heats(s *scenario) []heat {
 	if s.byRecords {
 		allRecords = o.Records
 	}
-	var heats []heat
+	var variants []variant
 	for _, ids := range allIDs {
 		for _, records := range allRecords {
-			heats = append(heats, heat{s, ids, records})
+			variants = append(variants, variant{s, ids, records})
 		}
 	}
-	return heats
+	return variants
 }
 
 func (o Options) rows() []row {
 	return slices.DeleteFunc(slices.Clone(o.Suite.rows), func(r row) bool { return !slices.Contains(o.Rows, r.name) })
 }
 
-// plan returns the heats that the selected rows need, each once.
-func (o Options) plan() []heat {
-	var heats []heat
+// plan returns the variants that the selected rows need, each once.
+func (o Options) plan() []variant {
+	var variants []variant
 	for _, r := range o.rows() {
-		for _, h := range o.heats(r.scenario) {
-			if !slices.Contains(heats, h) {
-				heats = append(heats, h)
+		for _, v := range o.variants(r.scenario) {
+			if !slices.Contains(variants, v) {
+				variants = append(variants, v)
 			}
 		}
 	}
-	return heats
+	return variants
 }
 
-// field returns the selected contenders that take part in a heat.
-func (o Options) field(h heat) []rig.Contender {
+// participants returns the selected contenders that take part in a variant.
+func (o Options) participants(v variant) []rig.Contender {
 	return slices.DeleteFunc(slices.Clone(o.Contenders), func(c rig.Contender) bool {
-		_, entered := h.entries[c]
+		_, entered := v.entries[c]
 		return !entered
 	})
 }
 
-func (o Options) spec(h heat, c rig.Contender) agent.Spec {
-	spec, e := h.spec, h.entries[c]
+func (o Options) spec(v variant, c rig.Contender) agent.Spec {
+	spec, e := v.spec, v.entries[c]
 	spec.Tasks, spec.PayloadBytes = rig.Scaled(e.tasks, o.Scale), rig.PayloadBytes
-	spec.ChosenIDs, spec.Drop = h.ids == Chosen, h.records == Dropped
+	spec.ChosenIDs, spec.Drop = v.ids == Chosen, v.records == Dropped
 	spec.Callers, spec.Batch, spec.Tuning = cmp.Or(e.callers, spec.Callers), e.batch, e.tuning
 	if c != rig.Dueq && o.Tune != nil {
 		o.Tune(&spec)
@@ -93,15 +94,15 @@ func (o Options) spec(h heat, c rig.Contender) agent.Spec {
 	return spec
 }
 
-func (h heat) variant() string {
+func (v variant) label() string {
 	var words []string
-	if h.ids != "" {
-		words = append(words, h.ids+" IDs")
+	if v.ids != "" {
+		words = append(words, v.ids+" IDs")
 	}
-	if h.records != "" {
-		words = append(words, h.records)
+	if v.records != "" {
+		words = append(words, v.records)
 	}
 	return strings.Join(words, ", ")
 }
 
-func (h heat) String() string { return strings.TrimSuffix(h.name+", "+h.variant(), ", ") }
+func (v variant) String() string { return strings.TrimSuffix(v.name+", "+v.label(), ", ") }

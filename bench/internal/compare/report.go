@@ -39,10 +39,10 @@ const (
 	WithChart Display = "chart"
 )
 
-// A Round has the figure of each contender whose run counts.
+// A Round has the figure of each contender whose run succeeded.
 type Round map[rig.Contender]float64
 
-// A sample is sorted figures.
+// A sample is the figures of several rounds, in ascending order.
 type sample []float64
 
 func (s sample) median() float64 { return quantile(s, 0.5) }
@@ -59,7 +59,7 @@ func (l Line) values(c rig.Contender) sample {
 	return s
 }
 
-// ratios returns dueq's figure over its rival's, from each round that has both.
+// ratios returns dueq's figure divided by its rival's, for each round that has both.
 func (l Line) ratios() sample {
 	var s sample
 	for _, round := range l.Rounds {
@@ -77,7 +77,7 @@ func (l Line) rivalIn(round Round) float64 {
 	if l.Rival != "" {
 		return round[l.Rival]
 	}
-	// Where a peer's run has failed, the other must not stand in for it.
+	// If a peer's run failed in this round, the remaining peer may not be the better one.
 	for _, other := range l.Rounds {
 		if len(other) > len(round) {
 			return 0

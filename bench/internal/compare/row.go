@@ -18,15 +18,15 @@ type row struct {
 	display Display
 }
 
-// A Suite is rows that are measured for the same contenders.
+// A Suite is a set of rows that are measured for the same contenders.
 type Suite struct {
 	Contenders []rig.Contender
 	rows       []row
-	// sql has the tasks registered in transactions on Postgres.
+	// sql is set if tasks are registered in transactions on Postgres.
 	sql bool
 }
 
-// Queues has dueq beside asynq and BullMQ.
+// Queues is the suite that compares dueq with asynq and BullMQ.
 var Queues = Suite{Contenders: []rig.Contender{rig.Dueq, rig.Asynq, rig.BullMQ}, rows: queueRows}
 
 var queueRows = []row{

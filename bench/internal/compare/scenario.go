@@ -11,21 +11,21 @@ import (
 type scenario struct {
 	name string
 	spec agent.Spec
-	// entries has each contender's part in it. One without an entry sits it out.
+	// entries has each contender's settings. A contender without an entry does not take part.
 	entries entries
-	// byIDs and byRecords say which variants it has.
+	// byIDs and byRecords are set if the scenario has a variant for each kind of ID, or of record keeping.
 	byIDs, byRecords bool
-	// once is for a scenario that does not depend on the machine's speed.
+	// once is set if the scenario does not depend on the machine's speed, and so needs only one run.
 	once bool
-	// postgres has further settings for the server, in a suite that has one.
+	// postgres has further settings for Postgres, in a suite that uses it.
 	postgres []string
 	measure  func(*rig.Trial) figures
 }
 
 type entries map[rig.Contender]entry
 
-// An entry has as many tasks as keep a contender busy for a second or two, and its
-// best settings. README.md says what else was tried.
+// An entry is one contender's load and settings in a scenario: enough tasks to keep it busy
+// for a second or two, and its best tuning. README.md says what else was tried.
 type entry struct {
 	tasks int
 	// callers and batch replace those of the scenario's spec, if they are set.
@@ -33,7 +33,7 @@ type entry struct {
 	tuning         agent.Tuning
 }
 
-// An idle worker is watched for idleWindow, after idleSettle in which to start up.
+// An idle worker gets idleSettle to start up, and is then measured for idleWindow.
 const (
 	idleWindow = 20 * time.Second
 	idleSettle = idleWindow / 8
@@ -59,7 +59,7 @@ var (
 		},
 	}
 	endToEnd = &scenario{
-		name: "end to end", byIDs: true, byRecords: true, measure: flow,
+		name: "end to end", byIDs: true, byRecords: true, measure: registerAndRun,
 		spec: agent.Spec{Callers: 50, Slots: 200},
 		entries: entries{
 			rig.Dueq:   {tasks: 40_000},

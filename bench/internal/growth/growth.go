@@ -17,9 +17,9 @@ type Options struct {
 	// Redis is the server program.
 	Redis string
 	Parts []string
-	// Scale multiplies the numbers of tasks, but for the steady load's.
+	// Scale multiplies the numbers of tasks, except in the steady load.
 	Scale float64
-	// Limit cuts short each operation on a whole backlog.
+	// Limit is the timeout of each operation on a whole backlog.
 	Limit time.Duration
 	// Duration and Rate, in tasks a second, are those of the steady load.
 	Duration time.Duration
@@ -70,7 +70,7 @@ func Run(ctx context.Context, o Options, out io.Writer) error {
 	return nil
 }
 
-// plain is the Spec that the parts vary.
+// plain returns the baseline Spec, which each part then changes.
 func (s study) plain(tasks int) agent.Spec { return rig.Bulk(s.scaled(tasks)) }
 
 func (s study) scaled(n int) int { return rig.Scaled(n, s.Scale) }

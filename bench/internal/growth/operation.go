@@ -64,7 +64,8 @@ var changes = []operation{
 	}},
 }
 
-// measureOperation gives an operation's slowest script, and says how far it came.
+// measureOperation runs an operation and returns its table cell: the slowest script, the
+// number of tasks and the time taken.
 func (s study) measureOperation(t *rig.Trial, q *dueq.Queue, op operation) string {
 	var extent string
 	slowest := t.Server.Slowest(func() {

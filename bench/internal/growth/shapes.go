@@ -60,9 +60,9 @@ func (s study) measureShape(ctx context.Context, sh shape) error {
 		t.Check(server.FlushAll(ctx).Err())
 		t.Spec.Callers, t.Spec.Batch = 50, 0
 		t.Open()
-		flowed := t.EndToEnd()
+		endToEnd := t.EndToEnd()
 		t.Finish()
 		table.Row(s.out, sh.name, table.Figure(enqueued.Rate), table.Figure(drained.Rate),
-			table.Figure(enqueued.CPU+drained.CPU), table.Figure(enqueued.Bytes), table.Figure(flowed.Rate), slowText(slowest))
+			table.Figure(enqueued.CPU+drained.CPU), table.Figure(enqueued.Bytes), table.Figure(endToEnd.Rate), slowText(slowest))
 	})
 }

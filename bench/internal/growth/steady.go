@@ -12,7 +12,7 @@ import (
 
 const steadySamples = 20
 
-// steady registers tasks at a pace while a worker runs them, and samples what Redis holds.
+// steady registers tasks at a fixed rate while a worker runs them, and samples Redis's memory and the counts.
 func (s study) steady(ctx context.Context) error {
 	spec := s.plain(0)
 	spec.Tasks = max(int(float64(s.Rate)*s.Duration.Seconds()), 1)

@@ -7,12 +7,12 @@ import (
 	"github.com/dueq/dueq/bench/internal/rig"
 )
 
-// planTime is enough polls for Postgres to keep a plan, which it may after five.
+// planTime is long enough for Postgres to cache the plan of the relay's query, which it may do after five polls.
 const planTime = 4 * time.Second
 
-// A backlogCase is one way for a relay to meet a backlog.
+// A backlogCase is one situation in which a relay finds a backlog.
 type backlogCase struct {
-	// name selects it on the command line.
+	// name selects the case on the command line.
 	name, title string
 	rows        int
 	// prepare returns as soon as the rows are committed and the relay runs.
@@ -35,7 +35,7 @@ func CaseNames() []string {
 	return names
 }
 
-// waiting has the rows wait for a relay to start.
+// waiting commits the rows first, and then starts the relay.
 func waiting(t *rig.Trial, relay *rig.Agent) {
 	t.Fill()
 	relay.Do(agent.Relay)

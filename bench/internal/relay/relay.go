@@ -27,7 +27,7 @@ const (
 type Options struct {
 	// Redis is the server program.
 	Redis string
-	// Cases selects cases by their names, and may have other names too.
+	// Cases selects cases by name. Unknown names are ignored.
 	Cases []string
 	// Scale multiplies the numbers of rows.
 	Scale float64
@@ -37,7 +37,7 @@ type Options struct {
 type result struct {
 	title string
 	rows  int
-	// rate is in rows a second, and rates has that of each part.
+	// rate is the overall rate in rows a second, and rates has the rate of each part.
 	rate  float64
 	rates [parts]float64
 	// peakBytes is the relay's memory after each part.
@@ -46,7 +46,7 @@ type result struct {
 	flush time.Duration
 }
 
-// Run runs each selected case once, logs its progress, and writes a table of the runs that count.
+// Run runs each selected case once, logs its progress, and writes a table of the successful runs.
 func Run(ctx context.Context, o Options, out io.Writer) error {
 	var (
 		results []result
@@ -82,7 +82,7 @@ func (o Options) run(ctx context.Context, c backlogCase) (measured result, err e
 		relay.Open(t.Spec)
 
 		c.prepare(t, relay)
-		measured = follow(t, relay)
+		measured = timeArrival(t, relay)
 		measured.title, measured.flush = c.title, timeFlush(relay)
 
 		relay.Finish(agent.Counts{Unfinished: spec.Tasks})
@@ -92,8 +92,8 @@ func (o Options) run(ctx context.Context, c backlogCase) (measured result, err e
 	return measured, err
 }
 
-// follow times the arrival of a backlog in Redis, where no worker takes it away.
-func follow(t *rig.Trial, relay *rig.Agent) result {
+// timeArrival measures how fast a backlog arrives in Redis. No worker runs, so the count of waiting tasks shows the progress.
+func timeArrival(t *rig.Trial, relay *rig.Agent) result {
 	r := result{rows: t.Spec.Tasks}
 	began := time.Now()
 	q := t.Inspect()
@@ -102,7 +102,7 @@ func follow(t *rig.Trial, relay *rig.Agent) result {
 		t.Check(err)
 		return stats.Waiting
 	}
-	// A part ends with the first batch that completes it, so its rate is of the rows that really came.
+	// Rows arrive in batches, so a part may end past its boundary. Its rate counts the rows that actually arrived.
 	count, before, since := 0, 0, began
 	for part := range parts {
 		for count < r.rows*(part+1)/parts {
@@ -110,7 +110,7 @@ func follow(t *rig.Trial, relay *rig.Agent) result {
 			count = arrived()
 		}
 		if count == before {
-			r.rates[part] = r.rates[part-1] // One look has covered both parts.
+			r.rates[part] = r.rates[part-1] // One poll has covered both parts.
 		} else {
 			r.rates[part] = float64(count-before) / time.Since(since).Seconds()
 			before, since = count, time.Now()

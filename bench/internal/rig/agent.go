@@ -24,10 +24,10 @@ func (r *Run) StartAgent(c Contender) *Agent {
 // Open connects the agent, and gives it the Spec of the steps to come.
 func (a *Agent) Open(spec agent.Spec) { a.send(agent.Request{Step: agent.Open, Spec: spec})() }
 
-// Do has the agent take a step.
+// Do asks the agent for a step, and waits for its reply.
 func (a *Agent) Do(step agent.Step) agent.Reply { return a.Begin(step)() }
 
-// Begin is Do without the wait, which it returns.
+// Begin asks the agent for a step, and returns a function that waits for the reply.
 func (a *Agent) Begin(step agent.Step) (await func() agent.Reply) {
 	return a.send(agent.Request{Step: step})
 }
@@ -52,5 +52,5 @@ func (a *Agent) Finish(want agent.Counts) agent.Reply {
 	return reply
 }
 
-// Kill is kill -9.
+// Kill ends the agent's process with SIGKILL.
 func (a *Agent) Kill() { kill(a.child.cmd) }

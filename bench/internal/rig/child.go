@@ -28,7 +28,7 @@ const AgentCommand = "agent"
 
 const bullMQDir = "bullmq"
 
-// Install fetches what the contender needs, unless it is there.
+// Install fetches what the contender needs, unless that is installed already.
 func (c Contender) Install(ctx context.Context) error {
 	if c != BullMQ {
 		return nil
@@ -89,7 +89,7 @@ func (c *child) reply() (reply agent.Reply, err error) {
 	return reply, nil
 }
 
-// kill is kill -9. Its errors could only say that the process has ended.
+// kill sends SIGKILL and waits for the process. It ignores errors, which could only mean that the process has ended.
 func kill(cmd *exec.Cmd) {
 	_ = cmd.Process.Kill()
 	_ = cmd.Wait()

@@ -2,7 +2,7 @@ package rig
 
 import "github.com/dueq/dueq/bench/internal/agent"
 
-// PayloadBytes is the size of a task's payload, unless a run is about another.
+// PayloadBytes is the size of a task's payload, unless a run sets another size.
 const PayloadBytes = 100
 
 // Scaled multiplies a number of tasks, and leaves at least one.

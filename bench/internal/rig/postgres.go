@@ -18,8 +18,8 @@ type Postgres struct {
 	run    *Run
 }
 
-// StartPostgres starts a server on a free loopback port. It has its defaults, but for
-// room for more connections and any further settings.
+// StartPostgres starts a server on a free loopback port. It has Postgres's defaults,
+// except for a higher max_connections and the given settings.
 func (r *Run) StartPostgres(settings ...string) *Postgres {
 	server, err := sqltest.StartPostgres(append([]string{"max_connections=200"}, settings...)...)
 	r.Check(err)

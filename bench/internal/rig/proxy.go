@@ -10,8 +10,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// StartProxy returns the URL of a proxy to the server that holds back each request
-// for a delay, without limiting how many are on their way.
+// StartProxy starts a proxy to the server, and returns its URL. The proxy delays each request,
+// but does not limit how many are in flight.
 func (s *Server) StartProxy(delay time.Duration) string {
 	listener := s.run.listen()
 	s.run.Cleanup(func() { _ = listener.Close() })
@@ -27,35 +27,35 @@ func (s *Server) StartProxy(delay time.Duration) string {
 	return "redis://" + listener.Addr().String()
 }
 
-// A parcel is bytes on their way.
-type parcel struct {
+// A chunk is data from the client, with the time at which to pass it to the server.
+type chunk struct {
 	data    []byte
 	arrives time.Time
 }
 
-// relay serves a connection until either side closes it. An error only ends it,
-// which is how its client learns of it.
+// relay serves a connection until either side closes it. Errors are not reported:
+// the connection is closed, and the client sees that.
 func relay(client net.Conn, addr string, delay time.Duration) {
 	defer client.Close()
 	server, err := net.Dial("tcp", addr)
 	if err != nil {
 		return
 	}
-	parcels := make(chan parcel, 1024)
+	chunks := make(chan chunk, 1024)
 	go func() {
-		defer close(parcels)
+		defer close(chunks)
 		buffer := make([]byte, 64<<10)
 		for {
 			n, err := client.Read(buffer)
 			if err != nil {
 				return
 			}
-			parcels <- parcel{bytes.Clone(buffer[:n]), time.Now().Add(delay)}
+			chunks <- chunk{bytes.Clone(buffer[:n]), time.Now().Add(delay)}
 		}
 	}()
 	go func() {
 		defer server.Close()
-		for p := range parcels {
+		for p := range chunks {
 			sleepUntil(p.arrives)
 			_, _ = server.Write(p.data)
 		}
@@ -63,7 +63,7 @@ func relay(client net.Conn, addr string, delay time.Duration) {
 	_, _ = io.Copy(client, server)
 }
 
-// sleepUntil asks the kernel itself, since Go's timers may be a millisecond late.
+// sleepUntil sleeps in a system call, since Go's timers may be a millisecond late.
 func sleepUntil(t time.Time) {
 	for left := time.Until(t); left > 0; left = time.Until(t) {
 		timeout := unix.NsecToTimeval(left.Nanoseconds())

@@ -26,7 +26,7 @@ func (r *Run) StartServer(args ...string) *Server {
 
 	port := r.freePort()
 	args = append(args, "--bind", loopback, "--port", port, "--dir", dir, "--save", "", "--appendonly", "no")
-	args = append(args, "--slowlog-log-slower-than", "-1") // Its entries would count as the tasks' memory.
+	args = append(args, "--slowlog-log-slower-than", "-1") // SLOWLOG's entries would count as the tasks' memory.
 	cmd := exec.CommandContext(r.ctx, r.program, args...)
 	r.Check(cmd.Start())
 	r.Cleanup(func() { kill(cmd) })
@@ -62,7 +62,7 @@ func (s *Server) URL() string { return "redis://" + s.Options().Addr }
 type Usage struct {
 	CPU   time.Duration
 	Bytes float64
-	// Commands includes those inside scripts, and leaves out the INFO that asks for it.
+	// Commands includes those inside scripts, and leaves out the benchmark's own INFO.
 	Commands, Scripts float64
 }
 

@@ -9,7 +9,7 @@ import (
 	"time"
 )
 
-// runLimit ends a run that waits for a lost task. asynq may need three minutes after a kill -9.
+// runLimit is the timeout of a run, in case a task is lost. asynq may need three minutes after a kill -9.
 const runLimit = 4 * time.Minute
 
 // WithLimit returns a context that ends a run which takes too long for its scale.
@@ -58,10 +58,10 @@ func (r *Run) Check(err error) {
 // Context ends when the Run is interrupted or out of time.
 func (r *Run) Context() context.Context { return r.ctx }
 
-// Cleanup has f called when the Run ends.
+// Cleanup registers f to be called when the Run ends.
 func (r *Run) Cleanup(f func()) { r.cleanups = append(r.cleanups, f) }
 
-// Sleep lets time pass.
+// Sleep waits for d. It ends the Run if the context ends first.
 func (r *Run) Sleep(d time.Duration) {
 	select {
 	case <-time.After(d):

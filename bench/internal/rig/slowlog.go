@@ -5,11 +5,11 @@ import (
 	"time"
 )
 
-// SlowThreshold is the least that Slowest can see.
+// SlowThreshold is the shortest duration that Slowest can detect.
 const SlowThreshold = time.Millisecond
 
-// Slowest returns the longest that one command held the server during an action,
-// by its SLOWLOG, or 0 if none reached SlowThreshold.
+// Slowest returns the duration of the slowest command during an action, according to
+// the server's SLOWLOG, or 0 if no command reached SlowThreshold.
 func (s *Server) Slowest(action func()) (longest time.Duration) {
 	ctx := s.run.ctx
 	s.run.Check(s.ConfigSet(ctx, "slowlog-log-slower-than", strconv.FormatInt(SlowThreshold.Microseconds(), 10)).Err())

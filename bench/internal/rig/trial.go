@@ -26,18 +26,18 @@ type Trial struct {
 	postgres *Postgres // nil unless tasks are registered in transactions
 }
 
-// NewTrial starts a Trial on a server. A URL in the Spec is another way to reach it.
+// NewTrial starts a Trial on a server. If the Spec has a URL, such as a proxy's, the agents connect to that.
 func (r *Run) NewTrial(c Contender, server *Server, spec agent.Spec) *Trial {
 	spec.URL = cmp.Or(spec.URL, server.URL())
 	return &Trial{Run: r, Spec: spec, Server: server, Contender: c, Producer: r.StartAgent(c), Worker: r.StartAgent(c)}
 }
 
-// Use has the tasks registered in transactions, on an empty database of a server.
+// Use makes the Trial register its tasks in transactions, in a new database on p.
 func (t *Trial) Use(p *Postgres) { t.postgres, t.Spec.Database = p, p.NewDatabase() }
 
 // WarmUp passes some tasks through both processes, and then empties the servers.
 func (t *Trial) WarmUp() {
-	warm := t.rehearsal()
+	warm := t.openForWarmUp()
 	warm.Enqueue()
 	warm.Drain()
 	warm.Finish()
@@ -46,13 +46,13 @@ func (t *Trial) WarmUp() {
 
 // WarmUpProducer is WarmUp for a Trial in which no task runs.
 func (t *Trial) WarmUpProducer() {
-	t.rehearsal().Enqueue()
+	t.openForWarmUp().Enqueue()
 	t.Producer.Do(agent.Close)
 	t.Worker.Do(agent.Close)
 	t.empty()
 }
 
-// empty leaves Redis only its scripts, and takes a fresh database.
+// empty deletes Redis's keys but keeps its cached scripts. With Postgres, it also switches to a new database.
 func (t *Trial) empty() {
 	t.Check(t.Server.FlushAll(t.ctx).Err())
 	if t.postgres != nil {
@@ -60,8 +60,8 @@ func (t *Trial) empty() {
 	}
 }
 
-// rehearsal opens the same processes for a few tasks, without pace or delay.
-func (t *Trial) rehearsal() *Trial {
+// openForWarmUp opens the same processes for a few tasks, with no Gap or Delay.
+func (t *Trial) openForWarmUp() *Trial {
 	warm := *t
 	warm.Spec.Tasks, warm.Spec.Gap, warm.Spec.Delay = min(2*t.Spec.Tasks, warmUpTasks), 0, 0
 	warm.Open()
@@ -74,7 +74,7 @@ func (t *Trial) Open() {
 	t.Worker.Open(t.Spec)
 }
 
-// Finish closes both, and ends the Run unless the queue counts every task as acknowledged.
+// Finish closes both agents, and ends the Run unless the queue counts every task as acknowledged.
 func (t *Trial) Finish() {
 	var want agent.Counts
 	if !t.Spec.Drop {
@@ -96,9 +96,9 @@ func (t *Trial) Inspect() *dueq.Queue {
 type Phase struct {
 	// Rate is in tasks a second.
 	Rate float64
-	// CPU and Bytes are Redis's for each task, the first in microseconds.
+	// CPU is Redis's time per task in microseconds, and Bytes is the growth of its memory per task.
 	CPU, Bytes float64
-	// Waits has the milliseconds from when each task could start until it did, if the Spec is Timed.
+	// Waits has each task's wait for its start, in milliseconds. It is empty unless the Spec is Timed.
 	Waits []float64
 }
 

@@ -17,9 +17,9 @@ import (
 
 // The folder outbox of a format has each dialect's tables as that format created them, rows.txt
 // with rows that it wrote, and tokens.txt with what Redis kept of the one that it had registered.
-const formats = "../../../testdata/formats"
+const formats = "../../acceptance/testdata/formats"
 
-var newFormat = flag.String("store-format", "", "add an outbox to the folder of this `name` in testdata/formats")
+var newFormat = flag.String("store-format", "", "add an outbox to the folder of this `name` in internal/acceptance/testdata/formats")
 
 const (
 	rowLayout   = "%d %q %d %q %q %x\n"

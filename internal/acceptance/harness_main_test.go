@@ -1,0 +1,12 @@
+package acceptance
+
+import (
+	"testing"
+
+	"github.com/dueq/dueq/internal/redistest"
+)
+
+func TestMain(m *testing.M) {
+	runChildIfAsked()
+	redistest.Main(m)
+}

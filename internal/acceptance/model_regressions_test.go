@@ -1,0 +1,44 @@
+package acceptance
+
+import (
+	"errors"
+	"testing"
+
+	"github.com/dueq/dueq"
+	"github.com/dueq/dueq/internal/expect"
+	"github.com/dueq/dueq/policy"
+)
+
+// This file has cases that the model tests reach only in a long search.
+
+func TestARestingHolderShowsThatOthersHoldItBack(t *testing.T) {
+	each(t, func(r *rig) {
+		holder, other := r.opens(inLane(policy.Queue(), "holder")), r.opens(inLane(policy.Limit(2), "other"))
+		r.holdOpen(holder).end(dueq.RetryAfter(0, errors.New("again")))
+		r.shows(holder, dueq.Waiting, dueq.CauseRetrying)
+
+		running := r.holdOpen(other)
+		r.shows(holder, dueq.Waiting, dueq.CauseLane)
+		running.end(nil)
+		r.shows(holder, dueq.Waiting, dueq.CauseRetrying)
+	})
+}
+
+func TestDeleteManyDeletesTheTasksThatItReleases(t *testing.T) {
+	eachSplit(t, func(r *rig) {
+		target := r.enqueue(needing(upstream))
+		r.enqueue(ifExists(needing(withID(target, "dependant"), target)))
+		r.enqueue(ifExists(needing(downstream, target)))
+		expect.Equal(r.t, "deleted", r.deleteMany(dueq.Filter{}), 3)
+		expect.Equal(r.t, "left", r.count(dueq.Filter{}), 0)
+	})
+}
+
+func TestDeleteManyDeletesThePagesOfTasksThatABlockedOneReleases(t *testing.T) {
+	eachSplitOn(t, plainRedis, func(r *rig) {
+		const dependants = 1500
+		target := r.enqueue(needing(withID(downstream, "target"), upstream))
+		r.enqueueN(dependants, ifExists(needing(downstream, target)))
+		expect.Equal(r.t, "deleted", r.deleteMany(dueq.Filter{}), 1+dependants)
+	})
+}

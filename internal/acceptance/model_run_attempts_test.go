@@ -1,0 +1,324 @@
+package acceptance
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/dueq/dueq"
+)
+
+// This file has the actions of TestAgainstModel that run handlers.
+
+// modelLease is long enough that only an outage ends a lease.
+const modelLease = 10 * time.Minute
+
+// A heldAttempt is a handler that waits to be told its outcome.
+type heldAttempt struct {
+	*dueq.Attempt
+	ctx     context.Context
+	outcome chan modelOutcome
+
+	// Under Execute:
+	interrupt context.CancelFunc
+	returned  chan executeResult
+}
+
+type executeResult struct {
+	status *dueq.Status
+	err    error
+}
+
+// worker returns a worker whose handlers hand themselves to the trial.
+func (tr *trial) worker(q *dueq.Queue, concurrency int, types []string) (*dueq.Worker, <-chan *heldAttempt) {
+	w, err := dueq.NewWorker(q, dueq.WorkerConfig{Concurrency: concurrency, Lease: modelLease, ShutdownGrace: time.Millisecond})
+	tr.is(err, nil)
+	started := make(chan *heldAttempt, concurrency)
+	for _, taskType := range types {
+		w.Handle(taskType, func(ctx context.Context, a *dueq.Attempt) error {
+			h := &heldAttempt{Attempt: a, ctx: ctx, outcome: make(chan modelOutcome, 1)}
+			started <- h
+			select {
+			case o := <-h.outcome:
+				return h.perform(o)
+			case <-tr.ctx.Done():
+				return tr.ctx.Err()
+			}
+		})
+	}
+	return w, started
+}
+
+func (h *heldAttempt) perform(o modelOutcome) error {
+	if o.Checkpoint != 0 {
+		if err := h.Checkpoint(context.WithoutCancel(h.ctx), o.Checkpoint); err != nil {
+			return err
+		}
+	}
+	if o.Result != 0 {
+		if err := h.SetResult(o.Result); err != nil {
+			return err
+		}
+	}
+	err := errors.New(string(o.Verdict))
+	switch o.Verdict {
+	case verdictSucceed:
+		return nil
+	case verdictPanic:
+		panic(err)
+	case verdictPermanent:
+		return dueq.Permanent(err)
+	case verdictRetryAfter:
+		return dueq.RetryAfter(modelDelay(o.Later), err)
+	case verdictSnooze:
+		return dueq.Snooze(modelDelay(o.Later))
+	case verdictHandBack:
+		<-h.ctx.Done()
+	}
+	return err
+}
+
+func (tr *trial) drawOutcome(more ...modelVerdict) modelOutcome {
+	verdicts := []modelVerdict{verdictFail, verdictSucceed, verdictPermanent, verdictSnooze, verdictRetryAfter, verdictPanic}
+	return modelOutcome{
+		Verdict: drawOne(tr, "Verdict", append(verdicts, more...)...), Later: tr.drawLater(),
+		Checkpoint: drawOne(tr, "Checkpoint", 0, 1, 2), Result: drawOne(tr, "Result", 0, 1, 2),
+	}
+}
+
+// begin starts an attempt in the model, and compares what its handler was given.
+func (tr *trial) begin(h *heldAttempt) {
+	tr.is(tr.model.start(h.Ref), nil)
+	t := tr.model.tasks[h.Ref]
+	var (
+		payloads   []int
+		checkpoint int
+	)
+	_, err := h.LastCheckpoint(&checkpoint)
+	tr.is(errors.Join(err, h.DecodeAll(&payloads)), nil)
+	tr.same("number, payloads and checkpoint", []any{h.Number, payloads, checkpoint}, []any{t.attempts, t.payloads, t.checkpoint})
+
+	tr.keys[t.work] = cmp.Or(tr.keys[t.work], h.IdempotencyKey)
+	for work, key := range tr.keys {
+		tr.same("IdempotencyKey is that of other work", key != h.IdempotencyKey, work != t.work)
+	}
+	tr.settle()
+}
+
+// hold calls Execute and leaves its handler waiting. It says whether there is one.
+func (tr *trial) hold(ref dueq.Ref) bool {
+	w, started := tr.worker(tr.replica, 1, modelTypes)
+	ctx, interrupt := context.WithCancel(tr.ctx)
+	returned := make(chan executeResult, 1)
+	var call sync.WaitGroup
+	call.Go(func() {
+		defer interrupt()
+		status, err := w.Execute(ctx, ref)
+		returned <- executeResult{status, err}
+	})
+	tr.Cleanup(call.Wait)
+
+	refusal := tr.model.startable(tr.model.tasks[ref])
+	select {
+	case got := <-returned:
+		tr.is(got.err, cmp.Or(refusal, errors.New("a call of the handler")))
+	case h := <-started:
+		h.interrupt, h.returned = interrupt, returned
+		tr.held[ref] = h
+		tr.begin(h)
+	}
+	tr.compareTask(ref)
+	return refusal == nil
+}
+
+// release lets a held attempt end.
+func (tr *trial) release(ref dueq.Ref) {
+	h, t, o := tr.held[ref], tr.model.tasks[ref], tr.drawOutcome(verdictHandBack)
+	delete(tr.held, ref)
+	if t.stopping() {
+		receive(tr.test, h.ctx.Done())
+		tr.is(context.Cause(h.ctx), dueq.ErrCanceled)
+	}
+	if o.Verdict == verdictHandBack {
+		h.interrupt()
+		if t.stopping() {
+			o.Verdict = verdictFail // The cancellation came first, so the attempt counts.
+		}
+	}
+	h.outcome <- o
+	tr.model.end(t, o)
+
+	got := receive(tr.test, h.returned)
+	tr.settle()
+	if got.status == nil || (got.err == nil) != (o.Verdict == verdictSucceed) {
+		tr.Fatalf("Execute returned %v, %v", got.status, got.err)
+	}
+	tr.same("Execute", tr.viewOf(got.status), tr.model.view(t))
+	tr.compareTask(ref)
+}
+
+func (tr *trial) execute() {
+	if ref := tr.drawRef(dueq.Waiting); tr.hold(ref) {
+		tr.release(ref)
+	}
+}
+
+func (tr *trial) releaseAny() {
+	if len(tr.held) == 0 {
+		tr.Skip("no attempt is held")
+	}
+	tr.release(drawOne(tr, "Ref", tr.refs(dueq.Filter{State: dueq.Running})...))
+}
+
+// run starts a worker, and returns a function that stops it and compares what it left.
+func (tr *trial) run(w *dueq.Worker) (stop func()) {
+	ctx, cancel := context.WithCancel(tr.ctx)
+	var (
+		call sync.WaitGroup
+		err  error
+	)
+	call.Go(func() { err = w.Run(ctx) })
+	tr.Cleanup(call.Wait)
+	return func() {
+		began := time.Now()
+		cancel()
+		call.Wait()
+		// Run gives its last calls a second, which a loaded machine can exceed.
+		if tr.void = time.Since(began) >= time.Second; tr.void {
+			tr.test.Logf("a trial ends early, since Run gave up on Redis: %v", err)
+			return
+		}
+		tr.is(err, nil)
+		tr.settle()
+		tr.compareAll()
+	}
+}
+
+func (tr *trial) drawTypes() []string {
+	return drawOne(tr, "types", modelTypes, modelTypes[:1], modelTypes[1:])
+}
+
+// slots returns a worker's Concurrency. In a lane with mixed policies the order
+// of two claims matters, and only a worker with one slot shows it.
+func (tr *trial) slots(wanted int) int {
+	if tr.model.mixed() {
+		return 1
+	}
+	return wanted
+}
+
+// claimed waits for a running worker to start n tasks, or all that it may. Each must be due.
+func (tr *trial) claimed(started <-chan *heldAttempt, types []string, n int) (begun []*heldAttempt) {
+	var early []*heldAttempt // The handlers of one claim start in any order.
+	for due := tr.model.due(types); len(due) > 0 && len(begun) < n; due = tr.model.due(types) {
+		i := slices.IndexFunc(early, func(h *heldAttempt) bool { return slices.Contains(due, tr.model.tasks[h.Ref]) })
+		if i >= 0 {
+			tr.begin(early[i])
+			begun = append(begun, early[i])
+			early = slices.Delete(early, i, i+1)
+			continue
+		}
+		if len(begun)+len(early) == n {
+			break
+		}
+		early = append(early, receive(tr.test, started))
+	}
+	if len(early) > 0 {
+		tr.Fatalf("%v has started, and is not due", early[0].Ref)
+	}
+	return begun
+}
+
+// drain runs a worker until nothing is due. Each task has a random outcome, and
+// succeeds if that makes it due again.
+func (tr *trial) drain() {
+	tr.drainWith(tr.drawTypes(), tr.slots(drawOne(tr, "Concurrency", 1, 3)), func() {})
+}
+
+// drainWith is drain. It calls meanwhile once the worker has started all that it can at first.
+func (tr *trial) drainWith(types []string, concurrency int, meanwhile func()) {
+	// Drawn beforehand, since the order of the attempts is not the same each time.
+	outcomes := map[dueq.Ref]modelOutcome{}
+	for _, t := range tr.model.list(dueq.Filter{State: dueq.Waiting}) {
+		outcomes[t.Ref] = tr.drawOutcome()
+	}
+
+	stored := make(chan dueq.Event, 2*len(tr.model.tasks)+1)
+	cfg := tr.cfg
+	cfg.Observe = func(e dueq.Event) { stored <- e }
+	w, started := tr.worker(tr.open(cfg), concurrency, types)
+	stop := tr.run(w)
+	due := tr.model.due(types)
+	running := tr.claimed(started, types, concurrency)
+	meanwhile()
+	for ; len(running)+len(tr.model.due(types)) > 0; due = tr.model.due(types) {
+		running = append(running, tr.claimed(started, types, concurrency-len(running))...)
+		h, t := running[0], tr.model.tasks[running[0].Ref]
+		running = running[1:]
+		outranks := func(other *modelTask) bool { return other.settings.Priority > t.settings.Priority }
+		if concurrency == 1 && cfg.Partitions == 1 && slices.ContainsFunc(due, outranks) {
+			tr.Fatalf("%v has started before a task of higher priority", h.Ref)
+		}
+		o := cmp.Or(outcomes[h.Ref], modelOutcome{Verdict: verdictSucceed})
+		delete(outcomes, h.Ref)
+		if t.stopping() {
+			receive(tr.test, h.ctx.Done())
+		}
+		h.outcome <- o
+		tr.model.end(t, o)
+		event := receive(tr.test, stored)
+		tr.same("Event", []any{event.Ref, event.Attempt, event.State}, []any{h.Ref, h.Number, t.state})
+		tr.settle()
+	}
+	stop()
+}
+
+// shutdown stops a worker that has claimed all that it can.
+func (tr *trial) shutdown() {
+	types, concurrency := tr.drawTypes(), tr.slots(len(tr.model.tasks)+1)
+	w, started := tr.worker(tr.replica, concurrency, types)
+	stop := tr.run(w)
+	running := tr.claimed(started, types, concurrency)
+	tr.compareStats()
+
+	handBack := modelOutcome{Verdict: verdictHandBack}
+	for _, h := range running {
+		h.outcome <- handBack
+		tr.model.end(tr.model.tasks[h.Ref], handBack)
+	}
+	stop()
+	for _, h := range running {
+		tr.is(context.Cause(h.ctx), dueq.ErrShutdown)
+	}
+}
+
+// outage loses the replica with all its attempts, and compensates a month later.
+func (tr *trial) outage() {
+	if tr.server.Real() {
+		tr.Skip("the clock cannot be moved")
+	}
+	if len(tr.held) > 1 && tr.model.mixed() {
+		tr.Skip("the order in which leases run out would matter")
+	}
+	tr.is(tr.replica.Close(), nil)
+	for _, h := range tr.held {
+		h.outcome <- modelOutcome{Verdict: verdictSucceed}
+		tr.is(receive(tr.test, h.returned).err, dueq.ErrClosed)
+	}
+	clear(tr.held)
+	tr.replica = tr.open(tr.cfg)
+
+	tr.server.Advance(31 * 24 * time.Hour)
+	got, want := tr.compensate(), tr.model.outage()
+	// A renewal that was on its way at the Close may have arrived after the Advance.
+	if got.Recovered < want.Recovered {
+		tr.server.Advance(2 * modelLease)
+		got.Recovered += tr.compensate().Recovered
+	}
+	tr.settle()
+	tr.same("Report", got, want)
+	tr.compareAll()
+}

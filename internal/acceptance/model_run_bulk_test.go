@@ -1,0 +1,106 @@
+package acceptance
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/dueq/dueq"
+)
+
+// This file has the bulk operations of TestAgainstModel. In the model each is one
+// instant, in which it goes through its tasks in order of registration.
+
+// A bulkOperation is a method such as CancelMany, with its other arguments filled in.
+type bulkOperation func(context.Context, dueq.Filter) (int, error)
+
+// drawBulk returns a bulk operation, what the model does to each task, and whether it spreads their due times.
+func (tr *trial) drawBulk() (onQueue bulkOperation, onModel func(dueq.Ref) error, spreads bool) {
+	q, m := tr.queue, tr.model
+	switch drawOne(tr, "operation", "Rerun", "Cancel", "Delete", "RunNow", "Reschedule", "MarkComplete", "Rerun", "Cancel") {
+	case "Cancel":
+		return q.CancelMany, m.cancel, false
+	case "Delete":
+		return q.DeleteMany, m.delete, false
+	case "RunNow":
+		return q.RunNowMany, m.runNow, false
+	case "MarkComplete":
+		return q.MarkCompleteMany, func(ref dueq.Ref) error {
+			if m.tasks[ref].state == dueq.Complete {
+				return dueq.ErrWrongState
+			}
+			return m.markComplete(ref)
+		}, false
+	case "Reschedule":
+		due := drawOne(tr, "due", longAgo, never)
+		onQueue = func(ctx context.Context, f dueq.Filter) (int, error) {
+			return q.RescheduleMany(ctx, f, modelTime(due == never))
+		}
+		return onQueue, func(ref dueq.Ref) error { return m.reschedule(ref, due) }, false
+	}
+	opts, onModel := tr.drawRerun(tr.drawLater())
+	return func(ctx context.Context, f dueq.Filter) (int, error) { return q.RerunMany(ctx, f, opts) }, onModel, opts.Over > 0
+}
+
+func (tr *trial) bulk(ctx context.Context) {
+	f := dueq.Filter{}
+	if drawOne(tr, "filtered", false, true) {
+		f = tr.drawFilter()
+	}
+	onQueue, onModel, spreads := tr.drawBulk()
+	got, err := onQueue(ctx, f)
+	tr.is(err, nil)
+	changed := tr.model.many(f, onModel)
+	tr.same("tasks changed", got, len(changed))
+	tr.settle()
+	if spreads {
+		tr.compareSpread(changed)
+	}
+}
+
+// compareSpread checks that of two tasks of one type and partition, the one that was registered
+// first is due first. Among other tasks that are registered together, no order is stored.
+func (tr *trial) compareSpread(refs []dueq.Ref) {
+	latest := map[dueq.Ref]*dueq.Status{}
+	for _, ref := range refs {
+		status, err := tr.queue.Get(tr.ctx, ref)
+		tr.is(err, nil)
+		group := dueq.Ref{Type: ref.Type}
+		if tr.cfg.Partitions > 1 {
+			group.ShardKey = ref.ShardKey
+		}
+		if earlier := latest[group]; earlier != nil && !status.Due.After(earlier.Due) {
+			tr.Fatalf("%+v\nis due no later than this task, which was registered earlier:\n%+v", status, earlier)
+		}
+		latest[group] = status
+	}
+}
+
+// drainAroundBulk is drain, with a bulk operation once the worker has started all that it can.
+func (tr *trial) drainAroundBulk() {
+	tasks := tr.model.list(dueq.Filter{})
+	for _, t := range tasks {
+		if slices.ContainsFunc(tasks, func(other *modelTask) bool { return other.lane == t.lane && other.policy != t.policy }) {
+			tr.Skip("with mixed policies, the order of two claims would matter")
+		}
+	}
+	tr.drainWith(modelTypes, len(tasks)+1, func() {
+		tr.bulk(tr.lettingTheWorkerIn(func(stats *dueq.Stats) bool { return stats.Due == 0 }))
+	})
+}
+
+// lettingTheWorkerIn returns a context under which a bulk operation waits, after each of
+// its steps, until the worker has taken all that the step has let it.
+func (tr *trial) lettingTheWorkerIn(idle func(*dueq.Stats) bool) context.Context {
+	return dueq.WithBulkReport(tr.ctx, func(int) {
+		for deadline := time.Now().Add(patience); ; time.Sleep(time.Millisecond) {
+			stats, err := tr.queue.Stats(tr.ctx)
+			if tr.is(err, nil); idle(stats) {
+				return
+			}
+			if time.Now().After(deadline) {
+				tr.Fatalf("the worker leaves tasks waiting: %+v", stats)
+			}
+		}
+	})
+}

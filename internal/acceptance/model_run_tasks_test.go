@@ -1,0 +1,153 @@
+package acceptance
+
+import (
+	"strconv"
+	"time"
+
+	"pgregory.net/rapid"
+
+	"github.com/dueq/dueq"
+	"github.com/dueq/dueq/policy"
+)
+
+// This file has the registrations of TestAgainstModel.
+
+// modelPeriod is that of every Delay and Rate: one that only an outage outlasts.
+const modelPeriod = 24 * time.Hour
+
+var modelPolicies = []modelPolicy{
+	{Rule: ruleQueue, Limit: 1},
+	{Rule: ruleCancel, Limit: 1},
+	{Rule: ruleIgnore, Limit: 1},
+	{},
+	{Rule: ruleLimit, Limit: 2},
+	{Rule: ruleLimit, Limit: 1},
+	{Rule: ruleDelay, Starts: 1},
+	{Rule: ruleRate, Starts: 3},
+	{Rule: ruleQueue, Limit: 1, Starts: 3},
+	{Rule: ruleLimit, Limit: 2, Starts: 4},
+}
+
+func (p modelPolicy) execution() (e policy.Execution) {
+	switch p.Rule {
+	case ruleCancel:
+		return policy.CancelRunning()
+	case ruleIgnore:
+		return policy.IgnoreIfRunning()
+	case ruleDelay:
+		return policy.Delay(modelPeriod)
+	case ruleRate:
+		return policy.Rate(p.Starts, modelPeriod)
+	case ruleQueue:
+		e = policy.Queue()
+	case ruleLimit:
+		e = policy.Limit(p.Limit)
+	}
+	if p.Starts > 0 {
+		return e.Rate(p.Starts, modelPeriod)
+	}
+	return e
+}
+
+// A palette is the modes and policies of one trial. It has few, so that they meet often.
+type palette struct {
+	modes    []modelModeKind
+	policies []modelPolicy
+}
+
+func (tr *trial) drawPalette() palette {
+	if drawOne(tr, "plain", false, false, false, true) {
+		return palette{[]modelModeKind{""}, []modelPolicy{{}}}
+	}
+	modes := rapid.SampledFrom([]modelModeKind{modeUpdate, "", modeMergeBy, modeMerge})
+	return palette{
+		modes:    rapid.SliceOfN(modes, 1, 3).Draw(tr.T, "modes"),
+		policies: rapid.SliceOfN(rapid.SampledFrom(modelPolicies), 1, 3).Draw(tr.T, "policies"),
+	}
+}
+
+// A registration is a Task, with its Mode and Policy in the model's terms.
+type registration struct {
+	settings dueq.Task
+	mode     modelMode
+	policy   modelPolicy
+	lane     modelLane
+	later    bool
+}
+
+func (tr *trial) drawRegistration() registration {
+	r := registration{
+		mode:   modelMode{Kind: drawOne(tr, "Mode", tr.palette.modes...)},
+		policy: drawOne(tr, "Policy", tr.palette.policies...),
+		later:  tr.drawLater(),
+	}
+	ref := tr.drawName()
+	if (r.mode.Kind != "" || r.policy.Rule != "") && drawOne(tr, "crowded", true, true, true, false) {
+		ref = dueq.Ref{Type: modelTypes[0], ID: strconv.Itoa(rapid.IntRange(1, 12).Draw(tr.T, "ID"))}
+	}
+	r.settings = dueq.Task{
+		Type: ref.Type, ID: ref.ID, ShardKey: ref.ShardKey,
+		Payload:     rapid.Int().Draw(tr.T, "Payload"),
+		Delay:       modelDelay(r.later),
+		MaxAttempts: drawOne(tr, "MaxAttempts", 2, 1, 3),
+		Backoff:     policy.Fixed(modelDelay(tr.drawLater())),
+		Priority:    rapid.IntRange(-2, 2).Draw(tr.T, "Priority"),
+		Retention:   drawOne(tr, "Retention", 0, 0, 24*time.Hour, dueq.Forever, dueq.Discard),
+	}
+	if r.policy.Rule != "" {
+		r.lane = modelLane{ref.Type, ref.ShardKey, drawOne(tr, "Per", "", "", "", "k")}
+		r.settings.Policy = r.policy.execution().Per(r.lane.key)
+	}
+	if r.mode.Kind != "" {
+		tr.drawMode(&r)
+	}
+	return r
+}
+
+func (tr *trial) drawMode(r *registration) {
+	r.mode.Key = drawOne(tr, "key", 1, 1, 2, 3)
+	task, key := &r.settings, strconv.Itoa(r.mode.Key)
+	task.ID = ""
+	switch r.mode.Kind {
+	case modeMerge:
+		task.Mode, task.Delay, task.Payload = dueq.Merge(task.Delay), 0, r.mode.Key
+	case modeMergeBy:
+		task.Mode, task.Delay, task.Payload = dueq.MergeBy(key, task.Delay), 0, drawOne(tr, "item", 1, 2, 3)
+	case modeUpdate:
+		task.Mode = dueq.Update(key)
+	}
+}
+
+func (tr *trial) enqueue() {
+	r := tr.drawRegistration()
+	receipt, err := tr.queue.Enqueue(tr.ctx, r.settings)
+	tr.register(r, receipt)
+	if receipt.Outcome == dueq.Duplicate {
+		tr.is(err, dueq.ErrDuplicate)
+	} else {
+		tr.is(err, nil)
+	}
+	tr.settle()
+	tr.compareTask(receipt.Ref)
+}
+
+func (tr *trial) enqueueMany() {
+	registrations := make([]registration, drawOne(tr, "tasks", 4, 2, 6))
+	tasks := make([]dueq.Task, len(registrations))
+	for i := range registrations {
+		registrations[i] = tr.drawRegistration()
+		tasks[i] = registrations[i].settings
+	}
+	receipts, err := tr.queue.EnqueueMany(tr.ctx, tasks)
+	tr.is(err, nil)
+	for i, r := range registrations {
+		tr.register(r, receipts[i])
+	}
+	tr.settle()
+	tr.compareStats()
+}
+
+// register enqueues a task in the model, and compares the Queue's Receipt.
+func (tr *trial) register(r registration, got dueq.Receipt) {
+	tr.same("Receipt", got, tr.model.enqueue(r, got.ID))
+}

@@ -1,0 +1,366 @@
+package acceptance
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"log/slog"
+	"maps"
+	"os"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+	"pgregory.net/rapid"
+
+	"github.com/dueq/dueq"
+	"github.com/dueq/dueq/internal/redistest"
+	"github.com/dueq/dueq/policy"
+)
+
+// By default the search is short and always the same. For a long one:
+//
+//	go test ./internal/acceptance -run TestAgainstModel -rapid.seed=0 -rapid.checks=100
+func init() {
+	for name, value := range map[string]string{"seed": "1", "checks": "3", "steps": "40"} {
+		if os.Getenv("RAPID_"+strings.ToUpper(name)) == "" {
+			_ = flag.Set("rapid."+name, value)
+		}
+	}
+}
+
+// TestAgainstModel runs random operations on a Queue and on the model of model_test.go.
+func TestAgainstModel(t *testing.T) {
+	t.Parallel()
+	for _, partitions := range []int{1, 4} {
+		t.Run(fmt.Sprintf("partitions=%d", partitions), func(t *testing.T) {
+			t.Parallel()
+			redistest.Each(t, func(t *testing.T, s *redistest.Server) {
+				// Miniredis compiles a script at every call, and so gets fewer trials.
+				trials, namespaces := 1, 0
+				if s.Real() {
+					trials = 10
+				}
+				rapid.Check(t, func(rt *rapid.T) {
+					for range trials {
+						namespaces++
+						newTrial(t, rt, s, dueq.Config{Namespace: fmt.Sprint("trial-", namespaces), Partitions: partitions}).play()
+					}
+				})
+			})
+		})
+	}
+}
+
+// modelFuture is a wait that no trial outlasts.
+const modelFuture = 50 * 365 * 24 * time.Hour
+
+var (
+	modelTypes = []string{"a", "a:b"}
+	modelPast  = time.Date(2001, 1, 1, 0, 0, 0, 0, time.UTC)
+)
+
+func modelDelay(later bool) time.Duration {
+	if later {
+		return modelFuture
+	}
+	return 0
+}
+
+func modelTime(later bool) time.Time { return modelPast.Add(4 * modelDelay(later)) }
+
+// A trial is one sequence of operations, in a namespace of its own. Its failures
+// go to rapid, which then looks for a shorter sequence.
+type trial struct {
+	*rapid.T
+	test   *testing.T
+	ctx    context.Context
+	server *redistest.Server
+	cfg    dueq.Config
+	queue  *dueq.Queue
+	model  *model
+
+	palette palette
+	clock   *redis.Client
+
+	replica *dueq.Queue // where handlers run
+	held    map[dueq.Ref]*heldAttempt
+	keys    map[int]string // the IdempotencyKey of each piece of work
+
+	// void ends the comparison, once a call may still be on its way to Redis.
+	void bool
+}
+
+func newTrial(t *testing.T, rt *rapid.T, s *redistest.Server, cfg dueq.Config) *trial {
+	cfg.Logger = slog.New(slog.DiscardHandler)
+	tr := &trial{
+		T: rt, test: t, ctx: rt.Context(), server: s, cfg: cfg, model: newModel(),
+		held: map[dueq.Ref]*heldAttempt{}, keys: map[int]string{},
+	}
+	tr.queue, tr.replica = tr.open(cfg), tr.open(cfg)
+	tr.palette = tr.drawPalette()
+	tr.clock = s.Client(t)
+	tr.Cleanup(func() { _ = tr.clock.Close() })
+	return tr
+}
+
+func (tr *trial) open(cfg dueq.Config) *dueq.Queue {
+	q, err := dueq.Open(tr.ctx, tr.server.URL(), cfg)
+	tr.is(err, nil)
+	tr.Cleanup(func() { _ = q.Close() })
+	return q
+}
+
+func (tr *trial) actions() map[string]func(*rapid.T) {
+	q, m := tr.queue, tr.model
+	actions := map[string]func(){
+		"Enqueue":     tr.enqueue,
+		"EnqueueMany": tr.enqueueMany,
+		"Execute":     tr.execute,
+		"hold":        func() { tr.hold(tr.drawRef(dueq.Waiting)) },
+		"release":     tr.releaseAny,
+		"drain":       tr.drain,
+		"drain, bulk": tr.drainAroundBulk,
+		"shutdown":    tr.shutdown,
+		"outage":      tr.outage,
+
+		"RunNow":       func() { tr.apply(q.RunNow, m.runNow) },
+		"Reschedule":   tr.reschedule,
+		"Rerun":        tr.rerun,
+		"Cancel":       func() { tr.apply(q.Cancel, m.cancel, dueq.Running) },
+		"MarkComplete": func() { tr.apply(q.MarkComplete, m.markComplete) },
+		"Delete":       func() { tr.apply(q.Delete, m.delete) },
+		"bulk":         func() { tr.bulk(tr.ctx); tr.compareStats() },
+		"Pause":        func() { tr.applyScope(q.Pause, m.pause, "a", "a:b", "") },
+		"Resume":       func() { tr.applyScope(q.Resume, m.resume, "", "a", "a:b") },
+		"Compensate":   func() { tr.same("Report", tr.compensate(), dueq.Report{}) },
+		"List":         func() { tr.compareList(tr.drawFilter()) },
+	}
+	wrapped := map[string]func(*rapid.T){}
+	for name, action := range actions {
+		wrapped[name] = func(*rapid.T) {
+			if !tr.void {
+				action()
+			}
+		}
+	}
+	// Rapid draws names evenly, and the other actions need tasks in every state.
+	for _, name := range []string{"EnqueueMany", "Execute", "hold", "release", "drain", "Rerun", "Resume", "bulk", "drain, bulk"} {
+		wrapped[name+" again"] = wrapped[name]
+	}
+	return wrapped
+}
+
+func (tr *trial) play() {
+	tr.Repeat(tr.actions())
+	if !tr.void {
+		tr.compareAll()
+	}
+	problems, err := tr.queue.Check(tr.ctx)
+	tr.is(err, nil)
+	if len(problems) > 0 {
+		tr.Fatalf("Check: %v", problems)
+	}
+}
+
+// settle ends an operation in the model. It waits for Redis's next millisecond,
+// so that the two clocks put due times in the same order.
+func (tr *trial) settle() {
+	tr.model.settle()
+	now := func() int64 {
+		at, err := tr.clock.Time(tr.ctx).Result()
+		tr.is(err, nil)
+		return at.UnixMilli()
+	}
+	for began := now(); now() <= began; {
+		time.Sleep(time.Millisecond / 4)
+	}
+}
+
+func drawOne[T any](tr *trial, label string, choices ...T) T {
+	return rapid.SampledFrom(choices).Draw(tr.T, label)
+}
+
+func (tr *trial) drawLater() bool { return drawOne(tr, "later", false, false, true) }
+
+// drawName draws from few names, so that they collide.
+func (tr *trial) drawName() dueq.Ref {
+	return dueq.Ref{
+		Type:     drawOne(tr, "Type", modelTypes...),
+		ID:       drawOne(tr, "ID", "1", "10", "2"),
+		ShardKey: drawOne(tr, "ShardKey", "", "x", "{y}"),
+	}
+}
+
+// drawRef mostly draws a task that exists, and more often than not one in a favoured state.
+func (tr *trial) drawRef(favoured ...dueq.State) dueq.Ref {
+	known := tr.refs(dueq.Filter{})
+	best := slices.DeleteFunc(slices.Clone(known), func(ref dueq.Ref) bool {
+		return !slices.Contains(favoured, tr.model.tasks[ref].state)
+	})
+	if len(best) > 0 && drawOne(tr, "favoured", true, true, false) {
+		return drawOne(tr, "Ref", best...)
+	}
+	if len(known) == 0 || drawOne(tr, "any name", false, false, false, false, true) {
+		return tr.drawName()
+	}
+	return drawOne(tr, "Ref", known...)
+}
+
+// refs is in an order that does not depend on generated IDs.
+func (tr *trial) refs(f dueq.Filter) (refs []dueq.Ref) {
+	for _, t := range tr.model.list(f) {
+		refs = append(refs, t.Ref)
+	}
+	return refs
+}
+
+func (tr *trial) drawFilter() dueq.Filter {
+	return dueq.Filter{
+		Type:          drawOne(tr, "Type", "", "", "a", "a:b"),
+		State:         drawOne(tr, "State", 0, 0, 0, dueq.Waiting, dueq.Running, dueq.Complete, dueq.Failed, dueq.Canceled, dueq.Ignored),
+		IDPrefix:      drawOne(tr, "IDPrefix", "", "", "1"),
+		ErrorContains: drawOne(tr, "ErrorContains", "", "", "", string(verdictPermanent)),
+		EndedAfter:    drawOne(tr, "EndedAfter", time.Time{}, time.Time{}, time.Time{}, modelPast),
+	}
+}
+
+func (tr *trial) apply(onQueue func(context.Context, dueq.Ref) error, onModel func(dueq.Ref) error, favoured ...dueq.State) {
+	ref := tr.drawRef(favoured...)
+	tr.is(onQueue(tr.ctx, ref), onModel(ref))
+	tr.settle()
+	tr.compareTask(ref)
+}
+
+func (tr *trial) applyScope(onQueue func(context.Context, dueq.Scope) error, onModel func(dueq.Scope), types ...string) {
+	scope := dueq.Scope{Type: drawOne(tr, "Type", types...)}
+	tr.is(onQueue(tr.ctx, scope), nil)
+	onModel(scope)
+	tr.compareStats()
+}
+
+func (tr *trial) reschedule() {
+	due := drawOne(tr, "due", longAgo, longAgo, never)
+	tr.apply(
+		func(ctx context.Context, ref dueq.Ref) error {
+			return tr.queue.Reschedule(ctx, ref, modelTime(due == never))
+		},
+		func(ref dueq.Ref) error { return tr.model.reschedule(ref, due) },
+	)
+}
+
+// drawRerun returns options, and the model's operation with them.
+func (tr *trial) drawRerun(later bool) (dueq.RerunOptions, func(dueq.Ref) error) {
+	opts := dueq.RerunOptions{EvenIfComplete: drawOne(tr, "EvenIfComplete", true, false)}
+	if later {
+		opts.At, opts.Over = modelTime(later), time.Hour
+	}
+	return opts, func(ref dueq.Ref) error { return tr.model.rerun(ref, later, opts.EvenIfComplete) }
+}
+
+func (tr *trial) rerun() {
+	opts, onModel := tr.drawRerun(tr.drawLater())
+	onQueue := func(ctx context.Context, ref dueq.Ref) error { return tr.queue.Rerun(ctx, ref, opts) }
+	tr.apply(onQueue, onModel, dueq.Complete, dueq.Failed, dueq.Canceled, dueq.Ignored)
+}
+
+func (tr *trial) compensate() dueq.Report {
+	report, err := tr.queue.Compensate(tr.ctx)
+	tr.is(err, nil)
+	return *report
+}
+
+func (tr *trial) is(err, want error) {
+	tr.Helper()
+	if !errors.Is(err, want) {
+		tr.Fatalf("got error %v, want %v", err, want)
+	}
+}
+
+func (tr *trial) same(what string, got, want any) {
+	tr.Helper()
+	if got, want := fmt.Sprintf("%+v", got), fmt.Sprintf("%+v", want); got != want {
+		tr.Fatalf("%s:\n got %s\nwant %s", what, got, want)
+	}
+}
+
+func (tr *trial) viewOf(s *dueq.Status) modelView {
+	v := modelView{
+		Ref: s.Ref, State: s.State, Cause: s.Cause, Failures: len(s.Failures),
+		Attempts: s.Attempts, MaxAttempts: s.Task.MaxAttempts, Priority: s.Task.Priority,
+		Mode: s.Task.Mode, Policy: s.Task.Policy,
+	}
+	tr.is(s.DecodeAll(&v.Payloads), nil)
+	if err := s.DecodeResult(&v.Result); err != nil {
+		tr.is(err, dueq.ErrNotFound)
+	}
+	return v
+}
+
+func (tr *trial) compareTask(ref dueq.Ref) {
+	status, err := tr.queue.Get(tr.ctx, ref)
+	if t := tr.model.tasks[ref]; t == nil {
+		tr.is(err, dueq.ErrNotFound)
+	} else {
+		tr.is(err, nil)
+		tr.same("Get", tr.viewOf(status), tr.model.view(t))
+	}
+}
+
+func (tr *trial) compareAll() {
+	tr.compareList(dueq.Filter{})
+	tr.compareStats()
+}
+
+func (tr *trial) compareList(f dueq.Filter) {
+	var listed []*dueq.Status
+	var got, want []modelView
+	for status, err := range tr.queue.List(tr.ctx, f) {
+		tr.is(err, nil)
+		listed, got = append(listed, status), append(got, tr.viewOf(status))
+	}
+	for _, t := range tr.model.list(f) {
+		want = append(want, tr.model.view(t))
+	}
+	// The first of a lane's line is listed by when its turn came, or will.
+	listed = slices.DeleteFunc(listed, func(s *dueq.Status) bool { return s.State == dueq.Waiting && s.Task.Policy != policy.Parallel() })
+	if !slices.IsSortedFunc(listed, compareListed) {
+		tr.Fatalf("List is out of order: %+v", got)
+	}
+	for _, views := range [][]modelView{got, want} {
+		slices.SortFunc(views, func(a, b modelView) int { return compareModelRefs(a.Ref, b.Ref) })
+	}
+	tr.same("List", got, want)
+}
+
+func compareListed(a, b *dueq.Status) int {
+	within := b.EndedAt.Compare(a.EndedAt)
+	if a.State == dueq.Waiting {
+		within = a.Due.Compare(b.Due)
+	}
+	return cmp.Or(cmp.Compare(a.Type, b.Type), cmp.Compare(a.State, b.State), within)
+}
+
+func (tr *trial) compareStats() {
+	got, err := tr.queue.Stats(tr.ctx)
+	tr.is(err, nil)
+	got.OldestDue = 0
+	for i := range got.Types {
+		got.Types[i].OldestDue = 0
+	}
+
+	want := &dueq.Stats{Counts: tr.model.counts("")}
+	for _, taskType := range modelTypes {
+		if counts := tr.model.counts(taskType); counts != (dueq.Counts{}) {
+			want.Types = append(want.Types, dueq.TypeStats{Type: taskType, Counts: counts, Paused: tr.model.paused(taskType)})
+		}
+	}
+	for _, taskType := range slices.Sorted(maps.Keys(tr.model.pauses)) {
+		want.Paused = append(want.Paused, dueq.Scope{Type: taskType})
+	}
+	tr.same("Stats", got, want)
+}

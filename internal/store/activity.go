@@ -81,19 +81,19 @@ func (s *Store) Activity(ctx context.Context, span time.Duration) (Activity, err
 	}
 	count := int64((span + step - 1) / step)
 	first := now.UnixMilli()/millis(step) - count + 1
-	reads, err := direct(ctx, s, func() ([]redis.Cmder, error) {
-		return s.reader.Pipelined(ctx, func(pipe redis.Pipeliner) error {
-			for i := range count {
-				pipe.HGetAll(ctx, s.partitions[0].prefix+"activity:"+strconv.FormatInt(millis(step), 10)+":"+strconv.FormatInt(first+i, 10))
-			}
-			return nil
-		})
-	})
-	a := Activity{Start: time.UnixMilli(first * millis(step)), Step: step}
-	for _, read := range reads {
-		a.Steps = append(a.Steps, parseTallies(read.(*redis.MapStringStringCmd).Val()))
+	keys := make([]string, count)
+	for i := range count {
+		keys[i] = s.partitions[0].prefix + "activity:" + strconv.FormatInt(millis(step), 10) + ":" + strconv.FormatInt(first+i, 10)
 	}
-	return a, err
+	hashes, err := readEach(ctx, s, keys, func(pipe redis.Pipeliner, key string) *redis.MapStringStringCmd { return pipe.HGetAll(ctx, key) })
+	if err != nil {
+		return Activity{}, err
+	}
+	a := Activity{Start: time.UnixMilli(first * millis(step)), Step: step}
+	for _, hash := range hashes {
+		a.Steps = append(a.Steps, parseTallies(hash.Val()))
+	}
+	return a, nil
 }
 
 // parseTallies passes over what a later version may count besides.

@@ -20,8 +20,8 @@ var auditTurnScript = idempotent("audit_turn")
 
 const (
 	// deliveryPatience is how long an audit waits for the messages that are under way between two partitions.
-	deliveryPatience = 500 * time.Millisecond
-	deliveryPoll     = 10 * time.Millisecond
+	deliveryTimeout = 500 * time.Millisecond
+	deliveryPoll    = 10 * time.Millisecond
 )
 
 // LostNeed is an unmet dependency of which its target's partition knows nothing.
@@ -45,13 +45,13 @@ type audit struct {
 	AuditResult
 	store *Store
 	// stalled has the hops whose messages it has waited for in vain.
-	stalled map[hop]bool
+	stalled map[link]bool
 }
 
 // Audit passes the lost needs of some partitions' tasks to found, in batches. It writes nothing.
 // After an error it goes on with the needs of other partitions, and then returns the first.
 func (s *Store) Audit(ctx context.Context, partitions []int, found func([]LostNeed) error) (AuditResult, error) {
-	a := &audit{store: s, stalled: map[hop]bool{}}
+	a := &audit{store: s, stalled: map[link]bool{}}
 	var first error
 	failed := map[int]bool{}
 	for _, partition := range partitions {
@@ -85,7 +85,7 @@ func byTarget(needs []need) map[int][]need {
 // findLost takes needs between the same two partitions. A need also lacks an edge while its question or
 // its answer is under way, so this follows the path of those: the outbox there, a job, and the outbox back.
 func (a *audit) findLost(ctx context.Context, needs []need) ([]LostNeed, error) {
-	s, there := a.store, needs[0].hop
+	s, there := a.store, needs[0].link
 	needs, err := s.withoutEdges(ctx, needs)
 	if len(needs) == 0 || err != nil {
 		return nil, err
@@ -96,12 +96,12 @@ func (a *audit) findLost(ctx context.Context, needs []need) ([]LostNeed, error) 
 	if needs, err = s.withoutEdges(ctx, needs); len(needs) == 0 || err != nil {
 		return nil, err
 	}
-	jobs, err := direct(ctx, s, func() (int64, error) { return s.reader.Exists(ctx, s.partitions[there.to].prefix+"jobs").Result() })
+	jobs, err := Call(ctx, s, func() (int64, error) { return s.reader.Exists(ctx, s.partitions[there.to].prefix+"jobs").Result() }, nil)
 	if jobs > 0 || err != nil {
 		a.Unsure = true
 		return nil, err
 	}
-	if delivered, err := a.awaitDelivery(ctx, hop{from: there.to, to: there.from}); !delivered {
+	if delivered, err := a.awaitDelivery(ctx, link{from: there.to, to: there.from}); !delivered {
 		return nil, err
 	}
 	return s.stillUnmet(ctx, needs)
@@ -111,7 +111,7 @@ func (a *audit) findLost(ctx context.Context, needs []need) ([]LostNeed, error) 
 // that it will release at its end.
 func (s *Store) withoutEdges(ctx context.Context, needs []need) ([]need, error) {
 	for _, stem := range []string{"edges:", "job:"} {
-		edges, err := readEach(ctx, s, needs, func(pipe redis.Pipeliner, n need) *redis.FloatCmd {
+		edges, err := readEachIgnoring(ctx, s, isAbsentOrDamaged, needs, func(pipe redis.Pipeliner, n need) *redis.FloatCmd {
 			return pipe.ZScore(ctx, s.partitions[n.to].prefix+stem+n.text, n.edge())
 		})
 		if err != nil {
@@ -129,11 +129,11 @@ func (s *Store) withoutEdges(ctx context.Context, needs []need) ([]need, error) 
 }
 
 // awaitDelivery reports whether the messages that a hop has now are delivered soon.
-func (a *audit) awaitDelivery(ctx context.Context, h hop) (bool, error) {
+func (a *audit) awaitDelivery(ctx context.Context, h link) (bool, error) {
 	s := a.store
 	key := s.partitions[h.from].prefix + "outbox:" + strconv.Itoa(h.to)
 	numberAt := func(rank int64) (float64, error) {
-		found, err := direct(ctx, s, func() ([]redis.Z, error) { return s.reader.ZRangeWithScores(ctx, key, rank, rank).Result() })
+		found, err := Call(ctx, s, func() ([]redis.Z, error) { return s.reader.ZRangeWithScores(ctx, key, rank, rank).Result() }, nil)
 		if len(found) == 0 {
 			return 0, err
 		}
@@ -145,7 +145,7 @@ func (a *audit) awaitDelivery(ctx context.Context, h hop) (bool, error) {
 		if first, err = numberAt(0); first == 0 || first > last {
 			break
 		}
-		if a.stalled[h] || time.Since(began) > deliveryPatience {
+		if a.stalled[h] || time.Since(began) > deliveryTimeout {
 			a.stalled[h], a.Unsure = true, true
 			return false, nil
 		}
@@ -160,7 +160,7 @@ func (a *audit) awaitDelivery(ctx context.Context, h hop) (bool, error) {
 // stillUnmet returns those of one partition's needs for which their tasks still wait.
 func (s *Store) stillUnmet(ctx context.Context, needs []need) (lost []LostNeed, err error) {
 	partition := needs[0].from
-	unmet, err := readEach(ctx, s, needs, func(pipe redis.Pipeliner, n need) *redis.FloatCmd {
+	unmet, err := readEachIgnoring(ctx, s, isAbsentOrDamaged, needs, func(pipe redis.Pipeliner, n need) *redis.FloatCmd {
 		return pipe.ZScore(ctx, s.partitions[partition].prefix+"needs:"+n.seq, n.text)
 	})
 	if err != nil {
@@ -191,7 +191,7 @@ func (s *Store) AskAgain(ctx context.Context, lost []LostNeed) error {
 		}
 		needs[i], questions[i] = l.need, Message{l.need.to, "a" + absent + l.need.edge() + "\n" + l.need.text}
 	}
-	if err := s.tell(ctx, questions); err != nil {
+	if err := s.deliverOwn(ctx, questions); err != nil {
 		return err
 	}
 	// A task that has stopped waiting meanwhile has sent its withdrawal before this question.
@@ -205,7 +205,7 @@ func (s *Store) AskAgain(ctx context.Context, lost []LostNeed) error {
 			withdrawals = append(withdrawals, Message{l.need.to, "w" + l.need.edge() + "\n" + l.need.text})
 		}
 	}
-	return s.tell(ctx, withdrawals)
+	return s.deliverOwn(ctx, withdrawals)
 }
 
 // TakeAuditTurn returns 0 if it is the caller's turn to audit the namespace, and then puts off

@@ -51,55 +51,66 @@ type Batch struct {
 func (s *Store) OpenBatch(ctx context.Context, operation string) (*Batch, error) {
 	digest := sha256.Sum256([]byte(operation))
 	b := &Batch{s, hex.EncodeToString(digest[:10]), map[int]time.Time{}}
-	return direct(ctx, s, func() (*Batch, error) {
-		pipe, found := s.reader.Pipeline(), make([]*redis.IntCmd, len(s.partitions))
-		for i := range found {
-			found[i] = pipe.Exists(ctx, s.partitions[i].prefix+"batch:"+b.name)
-		}
-		_, err := pipe.Exec(ctx)
-		for i := range found {
-			if found[i].Val() > 0 {
-				b.renewed[i] = time.Time{}
-			}
-		}
-		return b, err
+	exists, err := readEach(ctx, s, s.partitions, func(pipe redis.Pipeliner, p *partition) *redis.IntCmd {
+		return pipe.Exists(ctx, p.prefix+"batch:"+b.name)
 	})
+	if err != nil {
+		return nil, err
+	}
+	for partition, found := range exists {
+		if found.Val() > 0 {
+			b.renewed[partition] = time.Time{}
+		}
+	}
+	return b, nil
 }
 
 // HasJobs reports whether any work has been put off.
 func (b *Batch) HasJobs() bool { return len(b.renewed) > 0 }
 
 // WouldRelease returns those of some Blocked tasks whose unmet needs are all met once the batch starts.
-func (b *Batch) WouldRelease(ctx context.Context, tasks []*Task) ([]*Task, error) {
+func (b *Batch) WouldRelease(ctx context.Context, tasks []*Task) (released []*Task, err error) {
 	s := b.store
-	return direct(ctx, s, func() (released []*Task, err error) {
-		pipe, needs := s.reader.Pipeline(), make([]*redis.ZSliceCmd, len(tasks))
-		for i, t := range tasks {
-			needs[i] = pipe.ZRangeWithScores(ctx, s.partitions[t.Partition].prefix+"needs:"+t.Seq, 0, -1)
-		}
-		if _, err := pipe.Exec(ctx); err != nil {
-			return nil, err
-		}
-		// The set of a release that is put off has the name of its batch's timer: see lua/lib/stages.lua.
-		putOff, timer := map[any]*redis.IntCmd{}, "[B"+b.name
-		for _, unmet := range needs {
-			for _, need := range unmet.Val() {
-				if p := int(need.Score); p >= 0 && p < len(s.partitions) && putOff[need.Member] == nil {
-					putOff[need.Member] = pipe.ZLexCount(ctx, fmt.Sprint(s.partitions[p].prefix, "job:", need.Member), timer, timer)
-				}
-			}
-		}
-		if _, err := pipe.Exec(ctx); err != nil {
-			return nil, err
-		}
-		stays := func(need redis.Z) bool { return putOff[need.Member] == nil || putOff[need.Member].Val() == 0 }
-		for i, t := range tasks {
-			if unmet := needs[i].Val(); len(unmet) > 0 && !slices.ContainsFunc(unmet, stays) {
-				released = append(released, t)
-			}
-		}
-		return released, nil
+	unmet, err := readEach(ctx, s, tasks, func(pipe redis.Pipeliner, t *Task) *redis.ZSliceCmd {
+		return pipe.ZRangeWithScores(ctx, s.partitions[t.Partition].prefix+"needs:"+t.Seq, 0, -1)
 	})
+	if err != nil {
+		return nil, err
+	}
+	needs := map[redis.Z]bool{}
+	for _, ofTask := range unmet {
+		for _, need := range ofTask.Val() {
+			needs[need] = true
+		}
+	}
+	deferred, err := b.deferredNeeds(ctx, slices.Collect(maps.Keys(needs)))
+	if err != nil {
+		return nil, err
+	}
+	staysUnmet := func(need redis.Z) bool { return !deferred[need] }
+	for i, t := range tasks {
+		if needs := unmet[i].Val(); len(needs) > 0 && !slices.ContainsFunc(needs, staysUnmet) {
+			released = append(released, t)
+		}
+	}
+	return released, nil
+}
+
+// deferredNeeds returns the needs whose release the batch has deferred. Each need is a member of
+// a task's set of needs, where the score is the target's partition.
+func (b *Batch) deferredNeeds(ctx context.Context, needs []redis.Z) (map[redis.Z]bool, error) {
+	s := b.store
+	needs = slices.DeleteFunc(needs, func(need redis.Z) bool { return int(need.Score) < 0 || int(need.Score) >= len(s.partitions) })
+	// The set of a deferred release contains the name of its batch's timer: see lua/lib/stages.lua.
+	timer := "[B" + b.name
+	counts, err := readEach(ctx, s, needs, func(pipe redis.Pipeliner, need redis.Z) *redis.IntCmd {
+		return pipe.ZLexCount(ctx, fmt.Sprint(s.partitions[int(need.Score)].prefix, "job:", need.Member), timer, timer)
+	})
+	deferred := make(map[redis.Z]bool, len(counts))
+	for i, count := range counts {
+		deferred[needs[i]] = count.Val() > 0
+	}
+	return deferred, err
 }
 
 // Act applies an action to some tasks of one partition, but not to those that have changed

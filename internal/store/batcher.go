@@ -11,18 +11,22 @@ import (
 	"github.com/dueq/dueq/internal/connect"
 )
 
-// A batcher lets concurrent registrations in one partition share round trips.
-// A call that finds nothing in flight goes at once; those that arrive meanwhile
-// go together as soon as it returns.
+// A batcher lets concurrent registrations in one partition share round trips. A registration that
+// finds no call in flight is sent at once. Registrations that arrive meanwhile wait as requests, and
+// are sent together as soon as that call returns.
+//
+// Each partition owns one batcher, which has no permanent goroutine. The caller that sets busy makes
+// the first call itself, and then hands any waiting requests over to a flushLoop. mu guards all
+// fields, as well as request.batch and requestBatch.callers.
 type batcher struct {
 	mu      sync.Mutex
-	busy    bool
-	waiting []*rider
-	// failure is the error of the last call, if it was resent in vain. The callers behind it
-	// each give up in their own time, instead of waiting for every batch ahead to do the same.
-	failure error
-	// slow is closed once the call in flight has taken a checkInterval. Only then do the callers
-	// behind it watch Redis's health, which would cost each of them a timer.
+	busy    bool       // a call is in flight, or is about to be
+	waiting []*request // not sent yet, oldest first
+	// lastFailure is the error of the last call, if that call was resent in vain. It lets each waiting
+	// caller give up on its own time, instead of waiting for every batch ahead to fail.
+	lastFailure error
+	// slow is closed once the call in flight has taken a checkInterval. Only then do the waiting
+	// callers start their outage timeouts, which cost a timer each.
 	slow      chan struct{}
 	slowTimer *time.Timer
 }
@@ -39,33 +43,36 @@ func (b *batcher) beginCall() {
 	b.slow, b.slowTimer = slow, time.AfterFunc(checkInterval, func() { close(slow) })
 }
 
-// A rider is a registration whose caller waits for a shared call.
-type rider struct {
+// A request is a registration whose caller waits for a shared call. It holds a copy, since the call
+// may outlive the caller's wait. The caller may read the copy and err only after done is closed.
+type request struct {
 	Registration
-	done chan struct{}
-	err  error
-	trip *trip // nil until it is sent
+	done  chan struct{}
+	err   error
+	batch *requestBatch // nil until it is sent
 }
 
-// wait returns once the rider's call has ended, ctx has, or until is closed.
-func (r *rider) wait(ctx context.Context, until <-chan struct{}) error {
+// wait blocks until the request is done. It returns an error if ctx ends first, or errSlow if slow is
+// closed first.
+func (r *request) wait(ctx context.Context, slow <-chan struct{}) error {
 	select {
 	case <-r.done:
 		return nil
-	case <-until:
+	case <-slow:
 		return errSlow
 	case <-ctx.Done():
 		return ctx.Err()
 	}
 }
 
-// A trip is a shared call. It is given up only when all its riders have left.
-type trip struct {
-	riders int
-	cancel context.CancelFunc
+// A requestBatch tracks the requests that share one call. The call is canceled only when all their
+// callers have abandoned it.
+type requestBatch struct {
+	callers int // those that still wait for it
+	cancel  context.CancelFunc
 }
 
-// Register stores one task, and sets its outcome.
+// Register stores one task and sets r.Outcome. Concurrent calls for one partition share round trips.
 func (s *Store) Register(ctx context.Context, r *Registration) error {
 	if err := ctx.Err(); err != nil {
 		return err
@@ -78,85 +85,88 @@ func (s *Store) Register(ctx context.Context, r *Registration) error {
 		b.busy = true
 		b.beginCall()
 		b.mu.Unlock()
-		hops, err := s.registerAlone(ctx, partition, r)
-		s.relayBriefly(ctx, hops)
+		links, err := s.registerAlone(ctx, partition, r)
+		s.relayBriefly(ctx, links)
 		return err
 	}
-	me := &rider{Registration: *r, done: make(chan struct{})}
-	b.waiting = append(b.waiting, me)
+	req := &request{Registration: *r, done: make(chan struct{})}
+	b.waiting = append(b.waiting, req)
 	slow, arrived := b.slow, time.Now()
 	b.mu.Unlock()
 
-	err := me.wait(ctx, slow)
+	err := req.wait(ctx, slow)
 	if errors.Is(err, errSlow) {
-		err = s.patiently(ctx, arrived, s.serverOf(partition), b.overdue, func(ctx context.Context) error { return me.wait(ctx, nil) })
+		err = s.withOutageTimeout(ctx, arrived, s.serverOf(partition), b.overdue, func(ctx context.Context) error { return req.wait(ctx, nil) })
 	}
 	if err != nil {
-		b.leave(me)
+		b.abandon(req)
 		return err
 	}
-	*r = me.Registration
-	return me.err
+	*r = req.Registration
+	return req.err
 }
 
-func (s *Store) registerAlone(ctx context.Context, partition int, r *Registration) ([]hop, error) {
+// registerAlone sends the registration of a caller that has found the batcher idle.
+func (s *Store) registerAlone(ctx context.Context, partition int, r *Registration) ([]link, error) {
 	defer s.handOver(partition)
-	c := call{partition: partition, relay: byCaller}
+	c := call{partition: partition, relay: relayByCaller}
 	if ctx.Done() == nil && connect.HonorsDeadlines(s.shared) {
-		c.inlineUntil = time.Now().Add(patience)
+		c.wait = waitInline
 	}
-	hops, err := s.register(ctx, c, []*Registration{r})
+	links, err := s.register(ctx, c, []*Registration{r})
 	if ctx.Err() == nil {
-		s.partitions[partition].batcher.noteResult(err)
+		s.partitions[partition].batcher.recordResult(err)
 	}
-	return hops, err
+	return links, err
 }
 
-// handOver leaves those who arrived during a call to a goroutine, so that its
-// caller can return.
+// handOver starts a flushLoop for the requests that arrived during a call, so that the maker of that
+// call is free to return.
 func (s *Store) handOver(partition int) {
-	if ctx, riders := s.partitions[partition].batcher.board(); len(riders) > 0 {
-		go s.drive(ctx, partition, riders)
+	if ctx, requests := s.partitions[partition].batcher.nextBatch(); len(requests) > 0 {
+		go s.flushLoop(ctx, partition, requests)
 	}
 }
 
-// drive makes trips for as long as there are riders, or until one is given up.
-func (s *Store) drive(ctx context.Context, partition int, riders []*rider) {
+// flushLoop sends the given requests, and then further batches until no request is waiting. ctx is the
+// context of the current batch.
+func (s *Store) flushLoop(ctx context.Context, partition int, requests []*request) {
 	b := &s.partitions[partition].batcher
-	for ; len(riders) > 0; ctx, riders = b.board() {
-		batch := make([]*Registration, len(riders))
-		for i, r := range riders {
-			batch[i] = &r.Registration
+	for ; len(requests) > 0; ctx, requests = b.nextBatch() {
+		registrations := make([]*Registration, len(requests))
+		for i, r := range requests {
+			registrations[i] = &r.Registration
 		}
-		// A call that nobody waits for any more must not hold up the next.
-		stay := context.AfterFunc(ctx, func() { s.handOver(partition) })
-		hops, err := s.register(ctx, call{partition: partition, relay: byCaller, attached: true}, batch)
-		if !stay() {
-			s.relay(hops...)
+		// An abandoned call must not hold up the next batch, so a new flushLoop takes over and this
+		// loop ends.
+		stopHandOver := context.AfterFunc(ctx, func() { s.handOver(partition) })
+		links, err := s.register(ctx, call{partition: partition, relay: relayByCaller, wait: waitBlocking}, registrations)
+		if !stopHandOver() {
+			s.relayAsync(links...)
 			return
 		}
-		riders[0].trip.cancel()
-		b.noteResult(err)
-		s.arrive(riders, hops, err)
-		// Callers that are about to come back can share the next trip.
+		requests[0].batch.cancel()
+		b.recordResult(err)
+		s.finishBatch(requests, links, err)
+		// Yielding lets the callers that are about to register again join the next batch.
 		runtime.Gosched()
 	}
 }
 
-// arrive lets a trip's riders go. Only those with dependencies wait for its messages,
-// which may be for a partition that is down.
-func (s *Store) arrive(riders []*rider, hops []hop, err error) {
-	var dependants []*rider
-	for _, r := range riders {
-		if r.err = err; len(hops) > 0 && len(r.DependsOn) > 0 {
+// finishBatch wakes the callers of a batch. Only the callers whose tasks have dependencies also wait
+// for the call's messages to be relayed, since a destination partition may be down.
+func (s *Store) finishBatch(requests []*request, links []link, err error) {
+	var dependants []*request
+	for _, r := range requests {
+		if r.err = err; len(links) > 0 && len(r.DependsOn) > 0 {
 			dependants = append(dependants, r)
 		} else {
 			close(r.done)
 		}
 	}
-	if len(hops) > 0 {
+	if len(links) > 0 {
 		go func() {
-			s.relayBriefly(s.life, hops)
+			s.relayBriefly(s.life, links)
 			for _, r := range dependants {
 				close(r.done)
 			}
@@ -164,56 +174,59 @@ func (s *Store) arrive(riders []*rider, hops []hop, err error) {
 	}
 }
 
-// board takes the riders of the next trip. If there are none, the batcher is idle again.
-func (b *batcher) board() (context.Context, []*rider) {
+// nextBatch takes the requests for the next call, and returns them with that call's context. If no
+// request is waiting, the batcher becomes idle.
+func (b *batcher) nextBatch() (context.Context, []*request) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	n := BatchLength(b.waiting, (*rider).size)
+	n := BatchLength(b.waiting, (*request).size)
 	if n == 0 {
-		b.busy, b.waiting, b.failure = false, nil, nil
+		b.busy, b.waiting, b.lastFailure = false, nil, nil
 		return nil, nil
 	}
 	b.beginCall()
-	riders := b.waiting[:n:n]
+	requests := b.waiting[:n:n]
 	b.waiting = b.waiting[n:]
 	ctx, cancel := context.WithCancel(context.Background())
-	shared := &trip{riders: n, cancel: cancel}
-	for _, r := range riders {
-		r.trip = shared
+	batch := &requestBatch{callers: n, cancel: cancel}
+	for _, r := range requests {
+		r.batch = batch
 	}
-	return ctx, riders
+	return ctx, requests
 }
 
-// noteResult records how a call has ended.
-func (b *batcher) noteResult(err error) {
+// recordResult updates lastFailure with the result of a call.
+func (b *batcher) recordResult(err error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if b.failure = nil; err != nil && (call{}).resendFor(err) > 0 {
-		b.failure = err
+	if b.lastFailure = nil; err != nil && resendBriefly.timeLimit(err) > 0 {
+		b.lastFailure = err
 	}
 }
 
-// overdue returns the error of the last call, if a caller has waited for as long as a call
-// of its own would have been resent.
+// overdue returns lastFailure once a caller has waited for as long as a call of its own would have
+// been resent after that error.
 func (b *batcher) overdue(arrived time.Time) error {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if b.failure != nil && time.Since(arrived) >= (call{}).resendFor(b.failure) {
-		return b.failure
+	if b.lastFailure != nil && time.Since(arrived) >= resendBriefly.timeLimit(b.lastFailure) {
+		return b.lastFailure
 	}
 	return nil
 }
 
-func (b *batcher) leave(r *rider) {
+// abandon withdraws a request whose caller has stopped waiting.
+func (b *batcher) abandon(r *request) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if r.trip == nil {
-		// In an outage all leave, the oldest first, so it is those ahead that close the gap.
+	if r.batch == nil {
+		// In an outage all callers give up, oldest first, so shifting the requests ahead of r is
+		// cheapest.
 		copy(b.waiting[1:], b.waiting[:slices.Index(b.waiting, r)])
 		b.waiting[0], b.waiting = nil, b.waiting[1:]
 		return
 	}
-	if r.trip.riders--; r.trip.riders == 0 {
-		r.trip.cancel()
+	if r.batch.callers--; r.batch.callers == 0 {
+		r.batch.cancel()
 	}
 }

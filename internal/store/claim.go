@@ -62,9 +62,11 @@ func (s *Store) Exchange(ctx context.Context, x *Exchange) (ExchangeResult, erro
 	for _, name := range x.Types {
 		args = append(args, name)
 	}
-	reply, err := s.send(ctx, call{
-		script: exchangeScript, partition: x.Partition, args: args, reserved: true, attached: true, insist: x.OnRetry, relay: inBackground,
-	})
+	c := call{script: exchangeScript, partition: x.Partition, args: args, reserved: true, wait: waitBlocking, relay: relayInBackground}
+	if x.OnRetry != nil {
+		c.resend, c.onRetry = resendThroughOutage, x.OnRetry
+	}
+	reply, err := s.send(ctx, c)
 	if err != nil {
 		return ExchangeResult{}, err
 	}
@@ -91,7 +93,7 @@ type Claimant struct {
 // comes late, so that the task can be handed back.
 func (s *Store) Claim(ctx context.Context, ref Ref, by Claimant) (*Task, Answer, error) {
 	args := []any{ref.key(), millis(by.Lease), by.Executor, flag(by.HandlesType), flag(by.URLs)}
-	c := call{script: claimScript, partition: s.PartitionOf(ref), args: args, reserved: true, attached: true}
+	c := call{script: claimScript, partition: s.PartitionOf(ref), args: args, reserved: true, wait: waitBlocking}
 	reply, err := s.send(ctx, c)
 	if err != nil {
 		return nil, "", err
@@ -139,8 +141,10 @@ func (s *Store) Renew(ctx context.Context, tasks []*Task, lease time.Duration) (
 // Save stores a part of a running task, and says whether the caller still owns it.
 func (s *Store) Save(ctx context.Context, t *Task, part Attachment, value []byte) (owned bool, err error) {
 	// A handler would return the error, so an outage that its lease survives would cost the attempt.
-	insist := func(error) {}
-	reply, err := s.send(ctx, call{script: saveScript, partition: t.Partition, args: []any{t.Token, t.Seq, string(part), value}, insist: insist})
+	reply, err := s.send(ctx, call{
+		script: saveScript, partition: t.Partition, args: []any{t.Token, t.Seq, string(part), value},
+		wait: waitDetachedNoTimeout, resend: resendThroughOutage,
+	})
 	return err == nil && Answer(reply.text()) == OK, err
 }
 
@@ -157,7 +161,7 @@ type SweepResult struct {
 
 // Sweep fires some of a partition's due timers.
 func (s *Store) Sweep(ctx context.Context, partition int, lease time.Duration) (SweepResult, error) {
-	reply, err := s.send(ctx, call{script: sweepScript, partition: partition, args: []any{millis(lease)}, reserved: true, relay: inBackground})
+	reply, err := s.send(ctx, call{script: sweepScript, partition: partition, args: []any{millis(lease)}, reserved: true, relay: relayInBackground})
 	if err != nil {
 		return SweepResult{}, err
 	}

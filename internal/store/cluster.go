@@ -16,7 +16,7 @@ import (
 // that this has changed. go-redis does so after a refused connection or a redirect,
 // but goes on calling a silent master for a minute, and learns nothing from a
 // command that was sent to a node directly.
-func (s *Store) reroute(ctx context.Context, err error) {
+func (s *Store) refreshSlotMap(ctx context.Context, err error) {
 	if err == nil || !IsOutage(err) && !hasPrefix(err, "MOVED ") {
 		return
 	}

@@ -10,9 +10,9 @@ func (s *Store) Dependants(ctx context.Context, target Ref, parts Attachment, vi
 	prefix := s.partitions[s.PartitionOf(target)].prefix + "edges:"
 	for class := range (anyOutcomeBit | ifExistsBit) + 1 {
 		for first, more := int64(0), true; more; first += pageLength {
-			edges, err := direct(ctx, s, func() ([]string, error) {
+			edges, err := Call(ctx, s, func() ([]string, error) {
 				return s.reader.ZRange(ctx, prefix+strconv.Itoa(class)+target.key(), first, first+pageLength-1).Result()
-			})
+			}, nil)
 			if err != nil {
 				return err
 			}

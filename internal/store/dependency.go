@@ -2,13 +2,10 @@ package store
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"strconv"
 	"strings"
 	"time"
-
-	"github.com/redis/go-redis/v9"
 )
 
 // PinSpan is how long a pin lasts if whoever set it never takes it off.
@@ -91,67 +88,15 @@ func (t *Task) FirstUnmet() (first []Dependency, total int) {
 
 // Unmet returns all the dependencies that block a task now.
 func (s *Store) Unmet(ctx context.Context, t *Task) ([]Dependency, error) {
-	return direct(ctx, s, func() ([]Dependency, error) {
+	return Call(ctx, s, func() ([]Dependency, error) {
 		needs, err := s.reader.ZRange(ctx, s.partitions[t.Partition].prefix+"needs:"+t.Seq, 0, -1).Result()
 		return parseNeeds(needs), err
-	})
-}
-
-// Absent is what States has for a task that is not registered.
-const Absent State = 0
-
-// States returns the state of each task, in two round trips and without its payload.
-func (s *Store) States(ctx context.Context, refs []Ref) ([]State, error) {
-	keys := make([]string, len(refs))
-	for i, ref := range refs {
-		keys[i] = ref.key()
-	}
-	seqs, err := s.gather(ctx, refs, "ids:", bucketWidth, keys)
-	if err != nil {
-		return nil, err
-	}
-	records, err := s.gather(ctx, refs, "records:", pageWidth, seqs)
-	states := make([]State, len(records))
-	for i, record := range records {
-		if record != "" {
-			states[i] = State(record[0])
-		}
-	}
-	return states, err
-}
-
-// gather reads a field in each task's partition, or "" where there is none. A field's
-// first width bytes name its hash within the family.
-func (s *Store) gather(ctx context.Context, refs []Ref, family string, width int, fields []string) ([]string, error) {
-	return direct(ctx, s, func() ([]string, error) {
-		pipe, commands := s.reader.Pipeline(), make([]*redis.StringCmd, len(fields))
-		for i, field := range fields {
-			commands[i] = pipe.HGet(ctx, s.partitions[s.PartitionOf(refs[i])].prefix+family+field[:min(width, len(field))], field)
-		}
-		if _, err := pipe.Exec(ctx); err != nil && !errors.Is(err, redis.Nil) {
-			return nil, err
-		}
-		values := make([]string, len(fields))
-		for i, command := range commands {
-			if err := command.Err(); err != nil && !errors.Is(err, redis.Nil) {
-				return nil, err
-			}
-			values[i] = command.Val()
-		}
-		return values, nil
-	})
-}
-
-func pinSpan(span time.Duration) string {
-	if span == Forever {
-		return "-1"
-	}
-	return strconv.FormatInt(millis(span), 10)
+	}, nil)
 }
 
 // PinMessage lets a task's pin last for span from its arrival. Zero takes it off.
 func (s *Store) PinMessage(ref Ref, span time.Duration) Message {
-	return Message{s.PartitionOf(ref), "p" + pinSpan(span) + "\n" + ref.key()}
+	return Message{s.PartitionOf(ref), "p" + formatMillis(span) + "\n" + ref.key()}
 }
 
 // Unpin lets the pins of targets run out now, once the partitions in path, one after
@@ -173,7 +118,7 @@ func (s *Store) Unpin(ctx context.Context, targets []Ref, path []int) error {
 	for i, ref := range targets {
 		messages[i] = Message{s.PartitionOf(ref), "u" + ref.key()}
 	}
-	return s.tell(ctx, messages)
+	return s.deliverOwn(ctx, messages)
 }
 
 // StartBatch lets the tasks that Rerun has put off under a batch's name ask for their dependencies.
@@ -182,5 +127,5 @@ func (s *Store) StartBatch(ctx context.Context, batch string, partitions []int) 
 	for i, partition := range partitions {
 		messages[i] = Message{partition, "b" + batch}
 	}
-	return s.tell(ctx, messages)
+	return s.deliverOwn(ctx, messages)
 }

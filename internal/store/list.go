@@ -125,7 +125,7 @@ func (s *Store) indexedPlaces(ctx context.Context, l Listing, partition int, aft
 // claimedPlaces returns all running tasks after a place, of any type. There are
 // only as many as there are slots.
 func (s *Store) claimedPlaces(ctx context.Context, _ Listing, partition int, after Position) ([]Position, error) {
-	return direct(ctx, s, func() ([]Position, error) {
+	return Call(ctx, s, func() ([]Position, error) {
 		var places []Position
 		scan := s.reader.HScan(ctx, s.partitions[partition].prefix+"claims", 0, "", 100).Iterator()
 		isToken := false
@@ -140,7 +140,7 @@ func (s *Store) claimedPlaces(ctx context.Context, _ Listing, partition int, aft
 			}
 		}
 		return places, scan.Err()
-	})
+	}, nil)
 }
 
 // readPage reads the tasks at the first places, and returns the places that it did not get to.

@@ -38,13 +38,13 @@ func (s *Store) Lock(ctx context.Context, name string, span time.Duration) (*Loc
 
 // LockSweep takes the lock on a partition's compensation loop for a span.
 func (s *Store) LockSweep(ctx context.Context, partition int, span time.Duration) (*Lock, error) {
-	return direct(ctx, s, func() (*Lock, error) { return s.lock(ctx, s.reserved, s.partitions[partition].prefix+"lock", span) })
+	return Call(ctx, s, func() (*Lock, error) { return s.lock(ctx, s.reserved, s.partitions[partition].prefix+"lock", span) }, nil)
 }
 
 // LockRelay takes the lock on polling a SQL outbox for a span. No lock of the application's
 // has the same name, since this one has a control character.
 func (s *Store) LockRelay(ctx context.Context, source string, span time.Duration) (*Lock, error) {
-	return direct(ctx, s, func() (*Lock, error) { return s.lock(ctx, s.reserved, s.prefix+"lock:"+sep+escape(source), span) })
+	return Call(ctx, s, func() (*Lock, error) { return s.lock(ctx, s.reserved, s.prefix+"lock:"+sep+escape(source), span) }, nil)
 }
 
 func (s *Store) lock(ctx context.Context, client redis.UniversalClient, key string, span time.Duration) (*Lock, error) {
@@ -59,7 +59,7 @@ func (s *Store) lock(ctx context.Context, client redis.UniversalClient, key stri
 
 // Refresh starts the lock's span anew.
 func (l *Lock) Refresh(ctx context.Context) error {
-	_, err := direct(ctx, l.store, func() (struct{}, error) { return struct{}{}, l.held.Refresh(ctx, l.span, nil) })
+	_, err := Call(ctx, l.store, func() (struct{}, error) { return struct{}{}, l.held.Refresh(ctx, l.span, nil) }, nil)
 	return err
 }
 
@@ -71,6 +71,6 @@ func (l *Lock) Release(ctx context.Context) bool { return l.release(ctx, l.held)
 func (l *Lock) ReleaseAsTaken(ctx context.Context) bool { return l.release(ctx, l.taken) }
 
 func (l *Lock) release(ctx context.Context, via *redislock.Lock) bool {
-	_, err := direct(ctx, l.store, func() (struct{}, error) { return struct{}{}, via.Release(ctx) })
+	_, err := Call(ctx, l.store, func() (struct{}, error) { return struct{}{}, via.Release(ctx) }, nil)
 	return err == nil || errors.Is(err, redislock.ErrLockNotHeld)
 }

@@ -111,7 +111,7 @@ func (s *Store) writeMeta(ctx context.Context, mine *meta) (stored *meta, first 
 	stored, err = s.readMeta(ctx)
 	if err == nil && *stored == *mine && s.waitReplicas > 0 {
 		// Missing replicas need not stop a reader. They fail the first registration.
-		_, _ = s.processDurably(ctx, s.shared, key, []any{"set", key, mine.String()})
+		_, _ = s.doDurably(ctx, s.shared, key, []any{"set", key, mine.String()})
 	}
 	return stored, first, err
 }

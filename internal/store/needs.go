@@ -2,7 +2,6 @@ package store
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"strconv"
@@ -12,7 +11,7 @@ import (
 
 // A need is one unmet dependency of one wait of a Blocked task.
 type need struct {
-	hop        // from the task's partition to its target's
+	link       // from the task's partition to its target's
 	seq, token string
 	text       string // its class and its target's key, as in lua/lib/edge.lua
 }
@@ -32,7 +31,7 @@ func (s *Store) eachNeed(ctx context.Context, partition int, visit func([]need) 
 
 func (s *Store) needsOf(ctx context.Context, partition int, seqs []string, visit func([]need) error) error {
 	prefix := s.partitions[partition].prefix
-	records, err := readEach(ctx, s, seqs, func(pipe redis.Pipeliner, seq string) *redis.StringCmd {
+	records, err := readEachIgnoring(ctx, s, isAbsentOrDamaged, seqs, func(pipe redis.Pipeliner, seq string) *redis.StringCmd {
 		return pipe.HGet(ctx, prefix+"records:"+page(seq), seq)
 	})
 	if err != nil {
@@ -47,7 +46,7 @@ func (s *Store) needsOf(ctx context.Context, partition int, seqs []string, visit
 		for _, m := range members {
 			to, err := strconv.Atoi(m.score)
 			if _, ok := parseNeed(m.text); ok && err == nil && to >= 0 && to < len(s.partitions) {
-				needs = append(needs, need{hop{from: partition, to: to}, m.set, tokens[m.set], m.text})
+				needs = append(needs, need{link{from: partition, to: to}, m.set, tokens[m.set], m.text})
 			}
 		}
 		return visit(needs)
@@ -77,7 +76,7 @@ func (s *Store) scanSets(ctx context.Context, prefix string, names []string, vis
 	}
 	for len(scans) > 0 {
 		batch := scans[:min(len(scans), batchTasks)]
-		steps, err := readEach(ctx, s, batch, func(pipe redis.Pipeliner, at scan) *redis.ScanCmd {
+		steps, err := readEachIgnoring(ctx, s, isAbsentOrDamaged, batch, func(pipe redis.Pipeliner, at scan) *redis.ScanCmd {
 			return pipe.ZScan(ctx, prefix+at.name, at.cursor, "", batchTasks)
 		})
 		if err != nil {
@@ -101,25 +100,4 @@ func (s *Store) scanSets(ctx context.Context, prefix string, names []string, vis
 		}
 	}
 	return nil
-}
-
-// readEach sends a command for each item, in one pipeline. A key that is absent, or has the
-// wrong type, is no error and leaves its command without a value.
-func readEach[T any, C redis.Cmder](ctx context.Context, s *Store, items []T, read func(redis.Pipeliner, T) C) ([]C, error) {
-	return direct(ctx, s, func() ([]C, error) {
-		pipe, commands := s.reader.Pipeline(), make([]C, len(items))
-		for i, item := range items {
-			commands[i] = read(pipe, item)
-		}
-		failed := func(err error) bool { return err != nil && !errors.Is(err, redis.Nil) && !IsBadData(err) }
-		if _, err := pipe.Exec(ctx); failed(err) {
-			return nil, err
-		}
-		for _, command := range commands {
-			if failed(command.Err()) {
-				return nil, command.Err()
-			}
-		}
-		return commands, nil
-	})
 }

@@ -75,7 +75,7 @@ func (s *Store) Finish(ctx context.Context, outcomes []Outcome) ([]State, error)
 // state, and the task as the outcome left it, or nil if that is no longer known.
 func (s *Store) FinishOne(ctx context.Context, outcome Outcome) (State, *Task, error) {
 	c := finishCall([]Outcome{outcome}, true)
-	c.precious = true
+	c.wait, c.resend = waitDetachedNoTimeout, resendUnlessBadData
 	reply, err := s.send(ctx, c)
 	if err != nil {
 		return 0, nil, err

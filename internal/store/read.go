@@ -17,7 +17,7 @@ var (
 
 // Now returns the time by Redis's clock.
 func (s *Store) Now(ctx context.Context) (time.Time, error) {
-	return direct(ctx, s, func() (time.Time, error) { return s.shared.Time(ctx).Result() })
+	return Call(ctx, s, func() (time.Time, error) { return s.shared.Time(ctx).Result() }, nil)
 }
 
 // Get returns the task that ref names, or nil.
@@ -78,38 +78,6 @@ func (r *reply) shown(partition int) []*Task {
 		}
 	}
 	return tasks
-}
-
-// Location is where a task is stored, and its state. A task that is not registered is Absent.
-type Location struct {
-	Partition int
-	Seq       string
-	State     State
-}
-
-// Locate finds tasks, in two round trips for each thousand and without their payloads.
-func (s *Store) Locate(ctx context.Context, refs []Ref) (map[Ref]Location, error) {
-	found := make(map[Ref]Location, len(refs))
-	for some := range slices.Chunk(refs, 1000) {
-		keys := make([]string, len(some))
-		for i, ref := range some {
-			keys[i] = ref.key()
-		}
-		seqs, err := s.gather(ctx, some, "ids:", bucketWidth, keys)
-		if err != nil {
-			return nil, err
-		}
-		records, err := s.gather(ctx, some, "records:", pageWidth, seqs)
-		if err != nil {
-			return nil, err
-		}
-		for i, record := range records {
-			if record != "" {
-				found[some[i]] = Location{s.PartitionOf(some[i]), seqs[i], State(record[0])}
-			}
-		}
-	}
-	return found, nil
 }
 
 // Watch asks for a task's end to be announced to OnEnded. It returns the task's

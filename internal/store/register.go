@@ -56,7 +56,7 @@ func (s *Store) terms(r *Registration) string {
 	case r.CollectedPayload.Digest != "":
 		return r.CollectedPayload.Digest + " " + strconv.Itoa(r.CollectedPayload.Bytes) + " " + strconv.Itoa(r.CollectedPayload.Limit)
 	case r.Pin != 0 || len(r.DependsOn) > 0:
-		return pinSpan(r.Pin) + "\n" + s.encodeDependencies(r.DependsOn)
+		return formatMillis(r.Pin) + "\n" + s.encodeDependencies(r.DependsOn)
 	}
 	return r.UpdateOrder
 }
@@ -98,18 +98,8 @@ func (s *Store) RegisterAll(ctx context.Context, registrations []Registration) e
 	})
 }
 
-// BatchLength returns how many of items one script should take.
-func BatchLength[T any](items []T, size func(T) int) int {
-	n, bytes := 0, 0
-	for n < min(len(items), batchTasks) && bytes < batchBytes {
-		bytes += size(items[n])
-		n++
-	}
-	return n
-}
-
 // register completes a call with a batch, which it reorders, sends it, and sets the outcomes.
-func (s *Store) register(ctx context.Context, c call, batch []*Registration) ([]hop, error) {
+func (s *Store) register(ctx context.Context, c call, batch []*Registration) ([]link, error) {
 	c.script, c.args, c.durable = registerScript, s.appendGroups(nil, batch), true
 	reply, err := s.send(ctx, c)
 	if err != nil {
@@ -121,7 +111,7 @@ func (s *Store) register(ctx context.Context, c call, batch []*Registration) ([]
 			batch[i].Ref.ID = words.text()
 		}
 	}
-	return reply.hops, nil
+	return reply.links, nil
 }
 
 // appendGroups reorders a batch, and adds it to a script's arguments as lua/lib/registration.lua describes.

@@ -14,7 +14,7 @@ const (
 	// pipeline that outlasts the client's read timeout.
 	replicaWait = 250 * time.Millisecond
 	// replicaPatience is how long a call is repeated until the replicas have it.
-	replicaPatience = 5 * time.Second
+	replicaTimeout = 5 * time.Second
 )
 
 var errNotReplicated = errors.New("the write is not confirmed by WaitReplicas")
@@ -22,7 +22,7 @@ var errNotReplicated = errors.New("the write is not confirmed by WaitReplicas")
 // processDurably is process, followed by a WAIT. That counts only the writes of its
 // own connection, so the two share a pipeline, and a guarded script writes even
 // when it only repeats its answer.
-func (s *Store) processDurably(ctx context.Context, client redis.UniversalClient, key string, command []any) (value any, err error) {
+func (s *Store) doDurably(ctx context.Context, client redis.UniversalClient, key string, command []any) (value any, err error) {
 	if cluster, ok := client.(*redis.ClusterClient); ok {
 		if client, err = cluster.MasterForKey(ctx, key); err != nil {
 			return nil, err

@@ -11,7 +11,7 @@ import (
 type reply struct {
 	values []any
 	// hops are the outboxes in which a guarded script has left messages.
-	hops []hop
+	links []link
 }
 
 func newReply(value any) *reply {

@@ -106,10 +106,10 @@ func (s *Store) RetireTokens(ctx context.Context, source string, partition int, 
 func (s *Store) UnretiredRows(ctx context.Context, source string, partition int, fn func([]RowID) error) error {
 	key := s.partitions[partition].prefix + "tokens:" + source
 	for cursor, more := uint64(0), true; more; more = cursor != 0 {
-		scan, err := direct(ctx, s, func() (*redis.ScanCmd, error) {
+		scan, err := Call(ctx, s, func() (*redis.ScanCmd, error) {
 			scan := s.reader.SScan(ctx, key, cursor, "", batchTasks)
 			return scan, scan.Err()
-		})
+		}, nil)
 		if err != nil {
 			return err
 		}

@@ -25,12 +25,3 @@ func (s *Store) scanKeys(ctx context.Context, partition int, stem, cursor string
 	}
 	return names, next, nil
 }
-
-// textArgs returns texts as a script's arguments.
-func textArgs(texts []string) []any {
-	args := make([]any, len(texts))
-	for i, text := range texts {
-		args[i] = text
-	}
-	return args
-}

@@ -64,34 +64,6 @@ func (s *Store) readSchedules(ctx context.Context, partition int, from, to strin
 	return found, now, nil
 }
 
-// RefUse says what a Ref is used for. A greater value is a stronger claim to it.
-type RefUse uint8
-
-// The uses of a Ref.
-const (
-	RefUnused     RefUse = iota
-	RefAwaited           // there is no such task, but another is Blocked on it
-	RefRegistered        // the task's record is kept
-)
-
-// RefUses returns the use of each Ref, in one round trip.
-func (s *Store) RefUses(ctx context.Context, refs []Ref) ([]RefUse, error) {
-	keys := make([]string, len(refs))
-	for i, ref := range refs {
-		keys[i] = ref.key()
-	}
-	seqs, err := s.gather(ctx, refs, "ids:", bucketWidth, keys)
-	uses := make([]RefUse, len(seqs))
-	for i, seq := range seqs {
-		if seq == "?" {
-			uses[i] = RefAwaited
-		} else if seq != "" {
-			uses[i] = RefRegistered
-		}
-	}
-	return uses, err
-}
-
 // ScheduleChange is a change to a schedule, and the messages that go with it.
 type ScheduleChange struct {
 	Delete            bool

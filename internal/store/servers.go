@@ -20,7 +20,7 @@ type Server struct {
 
 // Servers asks every master, and returns them in the order of their addresses.
 func (s *Store) Servers(ctx context.Context, settings ...string) ([]Server, error) {
-	return direct(ctx, s, func() ([]Server, error) {
+	return Call(ctx, s, func() ([]Server, error) {
 		var (
 			mu      sync.Mutex
 			servers []Server
@@ -40,7 +40,7 @@ func (s *Store) Servers(ctx context.Context, settings ...string) ([]Server, erro
 		}
 		slices.SortFunc(servers, func(a, b Server) int { return strings.Compare(a.Addr, b.Addr) })
 		return servers, err
-	})
+	}, nil)
 }
 
 // askServer takes a refusal for an empty answer, since hosted servers and ACLs hide much.

@@ -30,9 +30,9 @@ func (s *Store) verify(ctx context.Context, partition int) error {
 
 // evaluateStamped runs a script with the namespace's stamp. If the partition does not have
 // that, it reads the namespace's record again, and runs the script under what it finds.
-func (s *Store) evaluateStamped(ctx context.Context, c call, command []any) (any, error) {
+func (s *Store) evalStamped(ctx context.Context, c call, command []any) (any, error) {
 	p, known := s.partitions[c.partition], s.meta.Load()
-	value, err := s.evaluate(ctx, c, append(command, known.stamp))
+	value, err := s.eval(ctx, c, append(command, known.stamp))
 	if err == nil {
 		p.stamped.Store(true)
 	}
@@ -47,7 +47,7 @@ func (s *Store) evaluateStamped(ctx context.Context, c call, command []any) (any
 	if err != nil {
 		return nil, err
 	}
-	return s.evaluate(ctx, c, append(command, fmt.Sprint("!", current.stamp)))
+	return s.eval(ctx, c, append(command, fmt.Sprint("!", current.stamp)))
 }
 
 // reloadMeta reads the namespace's record again, and restores it if it is lost. It adopts a

@@ -100,7 +100,7 @@ func (s *Store) Workers(ctx context.Context) ([]Presence, error) {
 		return nil, err
 	}
 	prefix := s.partitions[0].prefix
-	return direct(ctx, s, func() ([]Presence, error) {
+	return Call(ctx, s, func() ([]Presence, error) {
 		ids, err := s.reader.ZRange(ctx, prefix+"workers", 0, -1).Result()
 		if err != nil {
 			return nil, err
@@ -121,18 +121,18 @@ func (s *Store) Workers(ctx context.Context) ([]Presence, error) {
 			}
 		}
 		return presences, nil
-	})
+	}, nil)
 }
 
 // Leave takes a worker out of Workers before its presence expires.
 func (s *Store) Leave(ctx context.Context, worker string) error {
 	prefix := s.partitions[0].prefix
-	_, err := direct(ctx, s, func() ([]redis.Cmder, error) {
+	_, err := Call(ctx, s, func() ([]redis.Cmder, error) {
 		return s.reserved.Pipelined(ctx, func(pipe redis.Pipeliner) error {
 			pipe.Unlink(ctx, prefix+"worker:"+worker)
 			pipe.ZRem(ctx, prefix+"workers", worker)
 			return nil
 		})
-	})
+	}, nil)
 	return err
 }

@@ -63,7 +63,7 @@ type Store struct {
 	partitions   []*partition
 	wake         *feed
 	ended        *feed
-	relays       relays
+	relays       relayTracker
 	restarts     chan struct{}
 
 	life    context.Context
@@ -73,7 +73,7 @@ type Store struct {
 
 type partition struct {
 	prefix  string
-	senders senders
+	senders senderPool
 	batcher batcher
 	health  health
 	// stamped says that the last script to look has found the partition's stamp in place.
@@ -102,7 +102,7 @@ func Open(ctx context.Context, rdb redis.UniversalClient, cfg Config) (*Store, e
 	for _, prefix := range partitionPrefixes(s.prefix, stored.partitions) {
 		s.partitions = append(s.partitions, &partition{prefix: prefix})
 	}
-	s.relays.failed, s.relays.again = cfg.RelayFailed, map[hop]bool{}
+	s.relays.onError, s.relays.pending = cfg.RelayFailed, map[link]bool{}
 	s.wake = &feed{store: s, channel: s.prefix + "wake"}
 	s.ended = &feed{store: s, channel: s.prefix + "ended"}
 	return s, nil

@@ -12,7 +12,7 @@ var fenceScript = guarded("fence")
 const (
 	// senderMark begins the name of each sender, and so each token of a claim. No name
 	// that the first release makes has this character.
-	senderMark = "0"
+	senderPrefix = "0"
 	// fencedSuffix is that of lua/lib/format.lua.
 	fencedSuffix = ":2"
 )
@@ -28,7 +28,7 @@ func (s *Store) Upgraded(ctx context.Context) (bool, error) {
 	if s.meta.Load().format == Format {
 		return true, nil
 	}
-	stored, err := direct(ctx, s, func() (*meta, error) { return s.reloadMeta(ctx) })
+	stored, err := Call(ctx, s, func() (*meta, error) { return s.reloadMeta(ctx) }, nil)
 	return err == nil && stored.format == Format, err
 }
 
@@ -51,18 +51,18 @@ func (s *Store) Upgrade(ctx context.Context) (oldClaims int, err error) {
 		return oldClaims, err
 	}
 	key, record := s.metaKey(), newMeta(Format, len(s.partitions), s.ID()).String()
-	_, err = direct(ctx, s, func() (any, error) {
+	_, err = Call(ctx, s, func() (any, error) {
 		if s.waitReplicas > 0 {
-			return s.processDurably(ctx, s.shared, key, []any{"set", key, record})
+			return s.doDurably(ctx, s.shared, key, []any{"set", key, record})
 		}
 		return s.shared.Set(ctx, key, record, 0).Result()
-	})
+	}, nil)
 	return 0, err
 }
 
 func (s *Store) fence(ctx context.Context, stage int, dryRun bool) (oldClaims int, err error) {
 	for p := range s.partitions {
-		reply, err := s.send(ctx, call{script: fenceScript, partition: p, args: []any{senderMark, stage, flag(dryRun)}, durable: true})
+		reply, err := s.send(ctx, call{script: fenceScript, partition: p, args: []any{senderPrefix, stage, flag(dryRun)}, durable: true})
 		if err != nil {
 			return oldClaims, fmt.Errorf("partition %d: %w", p, err)
 		}

@@ -1,0 +1,110 @@
+package store
+
+import (
+	"context"
+	"slices"
+
+	"github.com/redis/go-redis/v9"
+)
+
+// Absent is the State of a task that is not registered.
+const Absent State = 0
+
+// Location is where a task is stored, and its state.
+type Location struct {
+	Partition int
+	Seq       string
+	State     State
+}
+
+// Locate finds tasks without reading their payloads, in two round trips for each thousand. A task
+// that is not registered has no entry, so the map yields the state Absent for it.
+func (s *Store) Locate(ctx context.Context, refs []Ref) (map[Ref]Location, error) {
+	found := make(map[Ref]Location, len(refs))
+	for chunk := range slices.Chunk(refs, 1000) {
+		locations, err := s.readLocations(ctx, chunk)
+		if err != nil {
+			return nil, err
+		}
+		for i, location := range locations {
+			if location != (Location{}) {
+				found[chunk[i]] = location
+			}
+		}
+	}
+	return found, nil
+}
+
+// States returns the state of each task without reading its payload, in two round trips.
+func (s *Store) States(ctx context.Context, refs []Ref) ([]State, error) {
+	locations, err := s.readLocations(ctx, refs)
+	if err != nil {
+		return nil, err
+	}
+	states := make([]State, len(locations))
+	for i, location := range locations {
+		states[i] = location.State
+	}
+	return states, nil
+}
+
+// RefUse is what a Ref is used for. A greater value is a stronger use.
+type RefUse uint8
+
+// The uses of a Ref.
+const (
+	RefUnused     RefUse = iota
+	RefAwaited           // there is no such task, but another task is Blocked on it
+	RefRegistered        // the task's record is kept
+)
+
+// RefUses returns the use of each Ref, in one round trip.
+func (s *Store) RefUses(ctx context.Context, refs []Ref) ([]RefUse, error) {
+	seqs, err := s.readSeqs(ctx, refs)
+	uses := make([]RefUse, len(seqs))
+	for i, seq := range seqs {
+		if seq.Val() == awaitedSeq {
+			uses[i] = RefAwaited
+		} else if seq.Val() != "" {
+			uses[i] = RefRegistered
+		}
+	}
+	return uses, err
+}
+
+// awaitedSeq is what the ID index holds for an absent task that another task depends on.
+const awaitedSeq = "?"
+
+// readSeqs looks each Ref up in the ID index. The value is a seq, awaitedSeq or "".
+func (s *Store) readSeqs(ctx context.Context, refs []Ref) ([]*redis.StringCmd, error) {
+	return readEach(ctx, s, refs, func(pipe redis.Pipeliner, ref Ref) *redis.StringCmd {
+		key := ref.key()
+		return pipe.HGet(ctx, s.partitions[s.PartitionOf(ref)].prefix+"ids:"+key[:bucketWidth], key)
+	})
+}
+
+// readLocations returns a Location for each Ref, which is zero if the task is not registered.
+func (s *Store) readLocations(ctx context.Context, refs []Ref) ([]Location, error) {
+	seqs, err := s.readSeqs(ctx, refs)
+	if err != nil {
+		return nil, err
+	}
+	locations := make([]Location, len(refs))
+	for i, ref := range refs {
+		locations[i] = Location{Partition: s.PartitionOf(ref), Seq: seqs[i].Val()}
+	}
+	records, err := readEach(ctx, s, locations, func(pipe redis.Pipeliner, at Location) *redis.StringCmd {
+		return pipe.HGet(ctx, s.partitions[at.Partition].prefix+"records:"+page(at.Seq), at.Seq)
+	})
+	if err != nil {
+		return nil, err
+	}
+	for i, record := range records {
+		if text := record.Val(); text != "" {
+			locations[i].State = State(text[0])
+		} else {
+			locations[i] = Location{}
+		}
+	}
+	return locations, nil
+}

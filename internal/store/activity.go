@@ -12,10 +12,10 @@ import (
 
 var tallyScript = guarded("tally")
 
-// LongestActivity is for how long Redis keeps activity.
+// LongestActivity is how long Redis keeps activity.
 const LongestActivity = 7 * 24 * time.Hour
 
-// A resolution is a length of step, and for how long such steps are kept.
+// A resolution is the length of one step of time, and how long the counts of such a step are kept.
 type resolution struct{ step, kept time.Duration }
 
 var resolutions = []resolution{{10 * time.Second, 10 * time.Minute}, {time.Minute, 2 * time.Hour}, {time.Hour, LongestActivity}}
@@ -23,7 +23,8 @@ var resolutions = []resolution{{10 * time.Second, 10 * time.Minute}, {time.Minut
 // Tally counts attempts by how they ended.
 type Tally struct{ Completed, Retried, Failed int }
 
-// counts returns them by the letter that comes before the type in a field.
+// counts returns the tally's counters, keyed by the letter that precedes the type in a stored field's
+// name.
 func (t *Tally) counts() map[byte]*int {
 	return map[byte]*int{'c': &t.Completed, 'r': &t.Retried, 'f': &t.Failed}
 }
@@ -31,7 +32,7 @@ func (t *Tally) counts() map[byte]*int {
 // Tallies has a Tally for each type.
 type Tallies map[string]*Tally
 
-// Of returns a type's Tally, which it adds if need be.
+// Of returns a type's Tally, adding an empty one if there is none.
 func (t Tallies) Of(taskType string) *Tally {
 	tally := t[taskType]
 	if tally == nil {
@@ -62,16 +63,17 @@ func (s *Store) AddActivity(ctx context.Context, tallies Tallies) error {
 	return nil
 }
 
-// Activity is the tallies of consecutive steps of time.
+// Activity holds the tallies of consecutive steps of time.
 type Activity struct {
 	Start time.Time
 	Step  time.Duration
 	Steps []Tallies
 }
 
-// Activity returns that of a span up to LongestActivity, at the finest resolution that has all of it.
-func (s *Store) Activity(ctx context.Context, span time.Duration) (Activity, error) {
-	step := resolutions[slices.IndexFunc(resolutions, func(r resolution) bool { return r.kept >= span })].step
+// Activity returns the activity of the most recent period, at the finest resolution that covers it.
+// The period is at most LongestActivity.
+func (s *Store) Activity(ctx context.Context, period time.Duration) (Activity, error) {
+	step := resolutions[slices.IndexFunc(resolutions, func(r resolution) bool { return r.kept >= period })].step
 	if err := s.verify(ctx, 0); err != nil {
 		return Activity{}, err
 	}
@@ -79,7 +81,7 @@ func (s *Store) Activity(ctx context.Context, span time.Duration) (Activity, err
 	if err != nil {
 		return Activity{}, err
 	}
-	count := int64((span + step - 1) / step)
+	count := int64((period + step - 1) / step)
 	first := now.UnixMilli()/millis(step) - count + 1
 	keys := make([]string, count)
 	for i := range count {
@@ -96,7 +98,7 @@ func (s *Store) Activity(ctx context.Context, span time.Duration) (Activity, err
 	return a, nil
 }
 
-// parseTallies passes over what a later version may count besides.
+// parseTallies parses the hash of one step. It skips unknown fields, which a later version may add.
 func parseTallies(fields map[string]string) Tallies {
 	tallies := Tallies{}
 	for field, text := range fields {

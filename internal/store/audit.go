@@ -19,40 +19,43 @@ import (
 var auditTurnScript = idempotent("audit_turn")
 
 const (
-	// deliveryPatience is how long an audit waits for the messages that are under way between two partitions.
+	// deliveryTimeout is how long an audit waits for the messages in transit between two partitions.
 	deliveryTimeout = 500 * time.Millisecond
 	deliveryPoll    = 10 * time.Millisecond
 )
 
-// LostNeed is an unmet dependency of which its target's partition knows nothing.
+// LostNeed is an unmet dependency that its target's partition has no record of.
 type LostNeed struct {
 	Task   Ref
 	Target Dependency
 	need   need
-	// metIfAbsent holds for IfExists, and for every dependency of a task that is rerun.
+	// metIfAbsent is true for IfExists, and for every dependency of a task that is rerun.
 	metIfAbsent bool
 }
 
 // AuditResult is the result of an audit.
 type AuditResult struct {
-	// Needs counts those that it has looked at.
+	// Needs is the number of needs that were examined.
 	Needs int
-	// Unsure says that it could not tell of some whether they are lost, because of work that was under way.
+	// Unsure is true if work in progress made it impossible to tell whether some needs are lost.
 	Unsure bool
 }
 
+// An audit is the state of one call of Audit.
 type audit struct {
 	AuditResult
 	store *Store
-	// stalled has the hops whose messages it has waited for in vain.
+	// stalled holds the links whose messages were not delivered in time. They are not waited for
+	// again.
 	stalled map[link]bool
 }
 
-// Audit passes the lost needs of some partitions' tasks to found, in batches. It writes nothing.
-// After an error it goes on with the needs of other partitions, and then returns the first.
+// Audit passes the lost needs of the given partitions' tasks to found, in batches. It writes nothing.
+// After an error it goes on with the needs of other partitions, and returns the first error at the
+// end.
 func (s *Store) Audit(ctx context.Context, partitions []int, found func([]LostNeed) error) (AuditResult, error) {
 	a := &audit{store: s, stalled: map[link]bool{}}
-	var first error
+	var firstErr error
 	failed := map[int]bool{}
 	for _, partition := range partitions {
 		err := s.eachNeed(ctx, partition, func(needs []need) error {
@@ -65,13 +68,13 @@ func (s *Store) Audit(ctx context.Context, partitions []int, found func([]LostNe
 				if len(lost) > 0 {
 					err = found(lost)
 				}
-				first, failed[to] = cmp.Or(first, err), err != nil
+				firstErr, failed[to] = cmp.Or(firstErr, err), err != nil
 			}
 			return nil
 		})
-		first = cmp.Or(first, err)
+		firstErr = cmp.Or(firstErr, err)
 	}
-	return a.AuditResult, first
+	return a.AuditResult, firstErr
 }
 
 func byTarget(needs []need) map[int][]need {
@@ -82,56 +85,58 @@ func byTarget(needs []need) map[int][]need {
 	return groups
 }
 
-// findLost takes needs between the same two partitions. A need also lacks an edge while its question or
-// its answer is under way, so this follows the path of those: the outbox there, a job, and the outbox back.
+// findLost returns the needs that are lost. All given needs must be on one link. A need also lacks an
+// edge while its question or its answer is in transit, so findLost rules out each place where that
+// message could be, in order: the outbound mailbox, a job at the target, and the return mailbox.
 func (a *audit) findLost(ctx context.Context, needs []need) ([]LostNeed, error) {
-	s, there := a.store, needs[0].link
+	s, outbound := a.store, needs[0].link
 	needs, err := s.withoutEdges(ctx, needs)
 	if len(needs) == 0 || err != nil {
 		return nil, err
 	}
-	if delivered, err := a.awaitDelivery(ctx, there); !delivered {
+	if delivered, err := a.awaitDelivery(ctx, outbound); !delivered {
 		return nil, err
 	}
 	if needs, err = s.withoutEdges(ctx, needs); len(needs) == 0 || err != nil {
 		return nil, err
 	}
-	jobs, err := Call(ctx, s, func() (int64, error) { return s.reader.Exists(ctx, s.partitions[there.to].prefix+"jobs").Result() }, nil)
+	jobs, err := Call(ctx, s, func() (int64, error) { return s.reader.Exists(ctx, s.partitions[outbound.to].prefix+"jobs").Result() }, nil)
 	if jobs > 0 || err != nil {
 		a.Unsure = true
 		return nil, err
 	}
-	if delivered, err := a.awaitDelivery(ctx, link{from: there.to, to: there.from}); !delivered {
+	if delivered, err := a.awaitDelivery(ctx, link{from: outbound.to, to: outbound.from}); !delivered {
 		return nil, err
 	}
 	return s.stillUnmet(ctx, needs)
 }
 
-// withoutEdges returns the needs that have no edge. A bulk operation keeps in a job's set the edges
-// that it will release at its end.
+// withoutEdges returns the needs that have no edge. It also checks the job's set, where a bulk
+// operation keeps the edges that it will release at its end.
 func (s *Store) withoutEdges(ctx context.Context, needs []need) ([]need, error) {
-	for _, stem := range []string{"edges:", "job:"} {
+	for _, family := range []string{"edges:", "job:"} {
 		edges, err := readEachIgnoring(ctx, s, isAbsentOrDamaged, needs, func(pipe redis.Pipeliner, n need) *redis.FloatCmd {
-			return pipe.ZScore(ctx, s.partitions[n.to].prefix+stem+n.text, n.edge())
+			return pipe.ZScore(ctx, s.partitions[n.to].prefix+family+n.text, n.edge())
 		})
 		if err != nil {
 			return nil, err
 		}
-		var lacking []need
+		var missing []need
 		for i, edge := range edges {
 			if edge.Err() != nil {
-				lacking = append(lacking, needs[i])
+				missing = append(missing, needs[i])
 			}
 		}
-		needs = lacking
+		needs = missing
 	}
 	return needs, nil
 }
 
-// awaitDelivery reports whether the messages that a hop has now are delivered soon.
-func (a *audit) awaitDelivery(ctx context.Context, h link) (bool, error) {
+// awaitDelivery waits up to deliveryTimeout for the messages that are now on a link, and reports
+// whether they were delivered.
+func (a *audit) awaitDelivery(ctx context.Context, l link) (bool, error) {
 	s := a.store
-	key := s.partitions[h.from].prefix + "outbox:" + strconv.Itoa(h.to)
+	key := s.partitions[l.from].prefix + "outbox:" + strconv.Itoa(l.to)
 	numberAt := func(rank int64) (float64, error) {
 		found, err := Call(ctx, s, func() ([]redis.Z, error) { return s.reader.ZRangeWithScores(ctx, key, rank, rank).Result() }, nil)
 		if len(found) == 0 {
@@ -145,8 +150,8 @@ func (a *audit) awaitDelivery(ctx context.Context, h link) (bool, error) {
 		if first, err = numberAt(0); first == 0 || first > last {
 			break
 		}
-		if a.stalled[h] || time.Since(began) > deliveryTimeout {
-			a.stalled[h], a.Unsure = true, true
+		if a.stalled[l] || time.Since(began) > deliveryTimeout {
+			a.stalled[l], a.Unsure = true, true
 			return false, nil
 		}
 		err = async.Sleep(ctx, deliveryPoll)
@@ -157,7 +162,8 @@ func (a *audit) awaitDelivery(ctx context.Context, h link) (bool, error) {
 	return err == nil, err
 }
 
-// stillUnmet returns those of one partition's needs for which their tasks still wait.
+// stillUnmet returns the needs that their tasks are still waiting for. All tasks must be in one
+// partition.
 func (s *Store) stillUnmet(ctx context.Context, needs []need) (lost []LostNeed, err error) {
 	partition := needs[0].from
 	unmet, err := readEachIgnoring(ctx, s, isAbsentOrDamaged, needs, func(pipe redis.Pipeliner, n need) *redis.FloatCmd {
@@ -170,7 +176,8 @@ func (s *Store) stillUnmet(ctx context.Context, needs []need) (lost []LostNeed, 
 	for i, n := range needs {
 		seqs[i] = n.seq
 	}
-	// The token is read last. If it is the same, the need was of the same wait.
+	// The token is read last. If it is unchanged, the need that was just read belongs to the same
+	// wait.
 	tasks, err := s.Read(ctx, partition, AnyType, seqs, "")
 	for i, task := range tasks {
 		if n := needs[i]; unmet[i].Err() == nil && task != nil && task.State == Blocked && task.Token == n.token {
@@ -194,7 +201,8 @@ func (s *Store) AskAgain(ctx context.Context, lost []LostNeed) error {
 	if err := s.deliverOwn(ctx, questions); err != nil {
 		return err
 	}
-	// A task that has stopped waiting meanwhile has sent its withdrawal before this question.
+	// If a task has stopped waiting meanwhile, its withdrawal came before the repeated question, and
+	// so must be repeated too.
 	waiting, err := s.stillUnmet(ctx, needs)
 	if err != nil {
 		return err
@@ -208,26 +216,26 @@ func (s *Store) AskAgain(ctx context.Context, lost []LostNeed) error {
 	return s.deliverOwn(ctx, withdrawals)
 }
 
-// TakeAuditTurn returns 0 if it is the caller's turn to audit the namespace, and then puts off
-// the next turn for a span. Otherwise it returns how long it is until the next.
-func (s *Store) TakeAuditTurn(ctx context.Context, span time.Duration) (time.Duration, error) {
-	return s.auditTurn(ctx, span, false)
+// TakeAuditTurn returns 0 if it is the caller's turn to audit the namespace, and then schedules the
+// next turn after rest. Otherwise it returns the time until the next turn.
+func (s *Store) TakeAuditTurn(ctx context.Context, rest time.Duration) (time.Duration, error) {
+	return s.auditTurn(ctx, rest, false)
 }
 
-// SetAuditTurn makes the next turn come after a span.
-func (s *Store) SetAuditTurn(ctx context.Context, span time.Duration) error {
-	_, err := s.auditTurn(ctx, span, true)
+// SetAuditTurn schedules the next turn after rest, replacing any that is scheduled.
+func (s *Store) SetAuditTurn(ctx context.Context, rest time.Duration) error {
+	_, err := s.auditTurn(ctx, rest, true)
 	return err
 }
 
-func (s *Store) auditTurn(ctx context.Context, span time.Duration, force bool) (time.Duration, error) {
-	reply, err := s.send(ctx, call{script: auditTurnScript, args: []any{millis(span), flag(force)}, reserved: true})
+func (s *Store) auditTurn(ctx context.Context, rest time.Duration, force bool) (time.Duration, error) {
+	reply, err := s.send(ctx, call{script: auditTurnScript, args: []any{millis(rest), flag(force)}, reserved: true})
 	if err != nil {
 		return 0, err
 	}
 	return time.Duration(reply.number()) * time.Millisecond, nil
 }
 
-// Restarts yields a value when a worker has found Redis without its script, as it is after a
-// restart or a failover.
+// Restarts returns a channel that receives a value when an exchange finds that Redis lacks its script,
+// as happens after a restart or a failover.
 func (s *Store) Restarts() <-chan struct{} { return s.restarts }

@@ -12,42 +12,46 @@ import (
 	"github.com/redis/go-redis/v9"
 )
 
-// Stage is a pass of a bulk operation over its tasks. lua/lib/stages.lua decides in which one
-// a task is acted on, and answers Later before that.
+// Stage is one pass of a bulk operation over its tasks. lua/lib/stages.lua decides the stage in which
+// each task is acted on, and answers Later in earlier stages.
 type Stage int
 
 // The stages that the caller must know.
 const (
-	// BlockedStage is for Blocked tasks, and must also be given those that others depend on.
+	// BlockedStage acts on Blocked tasks. It must also be given the tasks that others depend on.
 	BlockedStage Stage = 1
 	// MainStage is for the tasks that no other stage takes.
 	MainStage Stage = 2
-	// NewestFirstStage is for tasks that leave their places in a line which a worker may be serving.
-	// Taking the oldest first would let the worker skip ahead to later ones.
+	// NewestFirstStage is for tasks that leave a queue which a worker may be serving. Taking the
+	// oldest first would let the worker skip ahead to later tasks.
 	NewestFirstStage Stage = 3
-	LastStage        Stage = 6
+	// LastStage is the final stage.
+	LastStage Stage = 6
 )
 
-// Step says how a bulk operation acts on some tasks.
+// Step holds the options for one call of a bulk operation.
 type Step struct {
 	Stage Stage
-	// InOrder answers Changed for all tasks after one that has changed, so that none overtakes it.
+	// InOrder makes every task after a changed task answer Changed too, so that none overtakes it.
 	InOrder bool
 }
 
 // renewBatchAfter is well within the minute after which compensation starts a batch.
 const renewBatchAfter = 10 * time.Second
 
-// Batch is the work on dependencies that one bulk operation puts off until its end.
+// Batch is the work on dependencies that one bulk operation defers until its end. Redis stores that
+// work as jobs under the batch's name. A Batch is not safe for concurrent use, and is unrelated to the
+// batcher of registrations.
 type Batch struct {
 	store *Store
 	name  string
-	// renewed has the partitions in which it has jobs, each with a time no later than its last call there.
+	// renewed has an entry for each partition in which the batch has jobs. The value is a time no
+	// later than the batch's last call to that partition.
 	renewed map[int]time.Time
 }
 
-// OpenBatch returns the batch of an operation, with the jobs that earlier calls with the
-// same description have left.
+// OpenBatch returns the batch for an operation's description. The batch takes over any jobs that
+// earlier operations with the same description have left.
 func (s *Store) OpenBatch(ctx context.Context, operation string) (*Batch, error) {
 	digest := sha256.Sum256([]byte(operation))
 	b := &Batch{s, hex.EncodeToString(digest[:10]), map[int]time.Time{}}
@@ -65,10 +69,10 @@ func (s *Store) OpenBatch(ctx context.Context, operation string) (*Batch, error)
 	return b, nil
 }
 
-// HasJobs reports whether any work has been put off.
+// HasJobs reports whether any work has been deferred.
 func (b *Batch) HasJobs() bool { return len(b.renewed) > 0 }
 
-// WouldRelease returns those of some Blocked tasks whose unmet needs are all met once the batch starts.
+// WouldRelease returns the Blocked tasks whose remaining needs will all be met when the batch starts.
 func (b *Batch) WouldRelease(ctx context.Context, tasks []*Task) (released []*Task, err error) {
 	s := b.store
 	unmet, err := readEach(ctx, s, tasks, func(pipe redis.Pipeliner, t *Task) *redis.ZSliceCmd {
@@ -113,8 +117,8 @@ func (b *Batch) deferredNeeds(ctx context.Context, needs []redis.Z) (map[redis.Z
 	return deferred, err
 }
 
-// Act applies an action to some tasks of one partition, but not to those that have changed
-// since they were read.
+// Act applies an action to tasks of one partition. It skips the tasks that have changed since they
+// were read.
 func (b *Batch) Act(ctx context.Context, a Action, step Step, tasks []*Task) ([]Answer, error) {
 	var targets []any
 	for _, t := range tasks {
@@ -127,7 +131,8 @@ func (b *Batch) Act(ctx context.Context, a Action, step Step, tasks []*Task) ([]
 	return answers, err
 }
 
-// Renew tells the partitions that the operation has not called lately that it still goes on.
+// Renew keeps compensation from starting the batch early, by calling each partition that the operation
+// has not called lately.
 func (b *Batch) Renew(ctx context.Context) error {
 	if len(b.renewed) == 0 {
 		return nil
@@ -140,7 +145,7 @@ func (b *Batch) Renew(ctx context.Context) error {
 		if now.Sub(renewed) < renewBatchAfter {
 			continue
 		}
-		// Any action renews the batch, also with no targets.
+		// Any action renews the batch, even with no targets.
 		if _, _, err := b.store.act(ctx, Cancel(), partition, Step{}, b.name, nil); err != nil {
 			return err
 		}
@@ -149,15 +154,24 @@ func (b *Batch) Renew(ctx context.Context) error {
 	return nil
 }
 
-// Start does the work that was put off.
+// Start does the deferred work.
 func (b *Batch) Start(ctx context.Context) error {
 	partitions := slices.Sorted(maps.Keys(b.renewed))
 	if err := b.store.StartBatch(ctx, b.name, partitions); err != nil {
 		return err
 	}
 	for _, partition := range partitions {
-		// The work is stored by now, and compensation does what this cannot.
+		// The work is stored by now, so compensation finishes it if this relay fails.
 		_ = b.store.DrainMailbox(ctx, partition)
 	}
 	return nil
+}
+
+// StartBatch starts the jobs that are deferred under a batch's name in the given partitions.
+func (s *Store) StartBatch(ctx context.Context, batch string, partitions []int) error {
+	messages := make([]Message, len(partitions))
+	for i, partition := range partitions {
+		messages[i] = Message{partition, "b" + batch}
+	}
+	return s.deliverOwn(ctx, messages)
 }

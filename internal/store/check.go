@@ -14,8 +14,8 @@ type Problem struct {
 	Text string
 }
 
-// Check compares all stored data with its invariants, and passes each task to
-// inspect, since scripts cannot read its content. It may report a problem twice.
+// Check compares all stored data with its invariants, and passes each problem to report, possibly
+// twice. Scripts cannot read a task's content, so Check also passes every task to inspect.
 func (s *Store) Check(ctx context.Context, report func(Problem), inspect func(*Task)) error {
 	for i := range s.partitions {
 		for cursor, more := "", true; more; more = cursor != "" {

@@ -12,10 +12,9 @@ import (
 	"github.com/dueq/dueq/internal/async"
 )
 
-// reroute has Cluster clients ask again who serves which slot, if err suggests
-// that this has changed. go-redis does so after a refused connection or a redirect,
-// but goes on calling a silent master for a minute, and learns nothing from a
-// command that was sent to a node directly.
+// refreshSlotMap makes Cluster clients reload the map from slots to nodes, if err suggests that the
+// map has changed. go-redis reloads it after a refused connection or a redirect. But it keeps calling
+// a silent master for a minute, and learns nothing from a command that was sent directly to a node.
 func (s *Store) refreshSlotMap(ctx context.Context, err error) {
 	if err == nil || !IsOutage(err) && !hasPrefix(err, "MOVED ") {
 		return
@@ -27,13 +26,13 @@ func (s *Store) refreshSlotMap(ctx context.Context, err error) {
 	}
 }
 
-// shards returns the partitions, grouped by the master that serves them as far as
-// is known. Those of one group fail together.
+// shards groups the partitions by the master that serves them, as far as the client knows. The
+// partitions of one shard fail together.
 func (s *Store) shards(ctx context.Context) [][]int {
 	cluster, _ := s.shared.(*redis.ClusterClient)
 	byMaster := map[*redis.Client][]int{}
 	for i, p := range s.partitions {
-		var master *redis.Client // nil also for one that is down
+		var master *redis.Client // nil without a Cluster, or if the master is down
 		if cluster != nil {
 			master, _ = async.Detach(ctx, func() (*redis.Client, error) { return cluster.MasterForKey(ctx, p.prefix) }, nil)
 		}
@@ -42,7 +41,8 @@ func (s *Store) shards(ctx context.Context) [][]int {
 	return slices.Collect(maps.Values(byMaster))
 }
 
-// EachShard calls fn for all shards side by side, so that one which is down holds up no other.
+// EachShard calls fn concurrently for the partitions of each master, so that a master which is down
+// delays no other. It waits for all the calls, and joins their errors.
 func (s *Store) EachShard(ctx context.Context, fn func(partitions []int) error) error {
 	shards := s.shards(ctx)
 	errs := make([]error, len(shards))

@@ -5,8 +5,8 @@ import (
 	"strconv"
 )
 
-// Dependants passes to visit the tasks that are blocked on a target, until it returns false.
-func (s *Store) Dependants(ctx context.Context, target Ref, parts Attachment, visit func(*Task) bool) error {
+// Dependants calls visit for each task that is blocked on target, until visit returns false.
+func (s *Store) Dependants(ctx context.Context, target Ref, attachments Attachment, visit func(*Task) bool) error {
 	prefix := s.partitions[s.PartitionOf(target)].prefix + "edges:"
 	for class := range (anyOutcomeBit | ifExistsBit) + 1 {
 		for first, more := int64(0), true; more; first += pageLength {
@@ -17,7 +17,7 @@ func (s *Store) Dependants(ctx context.Context, target Ref, parts Attachment, vi
 				return err
 			}
 			for _, edge := range edges {
-				task, err := s.dependant(ctx, edge, parts)
+				task, err := s.dependant(ctx, edge, attachments)
 				if err != nil || task != nil && !visit(task) {
 					return err
 				}
@@ -29,13 +29,13 @@ func (s *Store) Dependants(ctx context.Context, target Ref, parts Attachment, vi
 }
 
 // dependant returns the task that an edge names, or nil if that wait is over.
-func (s *Store) dependant(ctx context.Context, edge string, parts Attachment) (*Task, error) {
+func (s *Store) dependant(ctx context.Context, edge string, attachments Attachment) (*Task, error) {
 	words := wordsOf(edge)
 	partition, seq, token := int(words.number()), words.text(), words.text()
 	if partition < 0 || partition >= len(s.partitions) {
 		return nil, nil
 	}
-	tasks, err := s.Read(ctx, partition, "unknown", []string{seq}, parts)
+	tasks, err := s.Read(ctx, partition, AnyType, []string{seq}, attachments)
 	if err != nil || tasks[0] == nil || tasks[0].State != Blocked || tasks[0].Token != token {
 		return nil, err
 	}

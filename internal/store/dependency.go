@@ -5,26 +5,24 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
-	"time"
 )
-
-// PinSpan is how long a pin lasts if whoever set it never takes it off.
-const PinSpan = time.Hour
 
 // Dependency is a task that another waits for.
 type Dependency struct {
 	Ref
 	IfExists, AnyOutcome bool
-	// Expected says that it is being registered too, so that its absence at first means nothing.
+	// Expected is true if the target is being registered too, so that its absence at first does not
+	// satisfy IfExists.
 	Expected bool
 }
 
-// The bits of a need's class, as lua/lib/edge.lua has them.
+// The bits of a need's class, as in lua/lib/edge.lua.
 const (
 	anyOutcomeBit = 1
 	ifExistsBit   = 2
 )
 
+// encodeDependencies returns the Dependencies attachment, which lua/lib/dependencies.lua describes.
 func (s *Store) encodeDependencies(dependencies []Dependency) string {
 	var text strings.Builder
 	for _, d := range dependencies {
@@ -43,6 +41,7 @@ func (s *Store) encodeDependencies(dependencies []Dependency) string {
 	return text.String()
 }
 
+// parseNeed parses a need: a digit for its class, followed by its target's key.
 func parseNeed(need string) (d Dependency, ok bool) {
 	if need == "" {
 		return d, false
@@ -62,7 +61,8 @@ func parseNeeds(needs []string) (dependencies []Dependency) {
 	return dependencies
 }
 
-// DependsOn returns the dependencies with which the task was registered.
+// DependsOn returns the dependencies with which the task was registered. The task must have been read
+// with the attachment Dependencies.
 func (t *Task) DependsOn() []Dependency {
 	var needs []string
 	for line := range strings.Lines(t.Attachment(Dependencies)) {
@@ -73,13 +73,14 @@ func (t *Task) DependsOn() []Dependency {
 	return parseNeeds(needs)
 }
 
-// DependsOnIsReadable says whether DependsOn has left nothing out.
+// DependsOnIsReadable reports whether DependsOn could parse every stored dependency.
 func (t *Task) DependsOnIsReadable() bool {
 	list := t.Attachment(Dependencies)
 	return list == "" || strings.HasSuffix(list, "\n") && len(t.DependsOn()) == strings.Count(list, "\n")
 }
 
-// FirstUnmet returns the first few dependencies that block the task, and how many there are.
+// FirstUnmet returns the first few dependencies that block the task, and their total number. The task
+// must have been read with the attachment Needs.
 func (t *Task) FirstUnmet() (first []Dependency, total int) {
 	lines := strings.Split(t.Attachment(Needs), "\n")
 	total, _ = strconv.Atoi(lines[0])
@@ -92,40 +93,4 @@ func (s *Store) Unmet(ctx context.Context, t *Task) ([]Dependency, error) {
 		needs, err := s.reader.ZRange(ctx, s.partitions[t.Partition].prefix+"needs:"+t.Seq, 0, -1).Result()
 		return parseNeeds(needs), err
 	}, nil)
-}
-
-// PinMessage lets a task's pin last for span from its arrival. Zero takes it off.
-func (s *Store) PinMessage(ref Ref, span time.Duration) Message {
-	return Message{s.PartitionOf(ref), "p" + formatMillis(span) + "\n" + ref.key()}
-}
-
-// Unpin lets the pins of targets run out now, once the partitions in path, one after
-// the other, have delivered all that they had to: the dependants' questions are then
-// answered or stored as edges. If it fails, they run out later. A pin that lasts
-// Forever is a schedule's, and stays.
-func (s *Store) Unpin(ctx context.Context, targets []Ref, path []int) error {
-	if len(targets) == 0 {
-		return nil
-	}
-	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
-	defer cancel()
-	for _, partition := range path {
-		if err := s.DrainMailbox(ctx, partition); err != nil {
-			return err
-		}
-	}
-	messages := make([]Message, len(targets))
-	for i, ref := range targets {
-		messages[i] = Message{s.PartitionOf(ref), "u" + ref.key()}
-	}
-	return s.deliverOwn(ctx, messages)
-}
-
-// StartBatch lets the tasks that Rerun has put off under a batch's name ask for their dependencies.
-func (s *Store) StartBatch(ctx context.Context, batch string, partitions []int) error {
-	messages := make([]Message, len(partitions))
-	for i, partition := range partitions {
-		messages[i] = Message{partition, "b" + batch}
-	}
-	return s.deliverOwn(ctx, messages)
 }

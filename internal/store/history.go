@@ -10,7 +10,7 @@ import (
 // The format of a task's history, which lua/lib/history.lua describes.
 const (
 	historySep      = "\x1e"
-	repeatedMark    = "+"
+	referencePrefix = "+"
 	referenceLayout = "(same as failure +%d)"
 
 	// maxErrorBytes is how much of an error's text the history keeps.
@@ -35,7 +35,7 @@ func (t *Task) Failures() []Failure {
 		}
 		r := reply{values: []any{fields[0], fields[1], fields[2]}}
 		f := Failure{int(r.number()), r.time(), r.time(), fields[3]}
-		if strings.HasPrefix(entry, repeatedMark) {
+		if strings.HasPrefix(entry, referencePrefix) {
 			var distance int
 			_, _ = fmt.Sscanf(f.Error, referenceLayout, &distance)
 			if distance > 0 && distance <= len(failures) {
@@ -48,7 +48,7 @@ func (t *Task) Failures() []Failure {
 	return failures
 }
 
-// historyText returns an error's text as the history can hold it.
+// historyText makes an error's text fit for the history: valid UTF-8, without historySep, and short.
 func historyText(text string) string {
 	text = strings.ReplaceAll(strings.ToValidUTF8(text, "\uFFFD"), historySep, "\uFFFD")
 	// The cut may split a character.

@@ -9,21 +9,20 @@ import (
 	"github.com/cespare/xxhash/v2"
 )
 
-// sep joins names, which hold no control characters.
+// sep separates names, which never contain control characters.
 const sep = "\x1f"
 
 const (
-	bucketWidth  = 4
-	pageWidth    = 11
+	bucketWidth  = 4  // the first bytes of a task's key name its bucket in the ID index
+	pageWidth    = 11 // the first digits of a seq name its page of records
 	clusterSlots = 16384
 )
 
 // Ref names a task.
 type Ref struct{ Type, ID, ShardKey string }
 
-// key is the task's field in the ID index, which begins with its bucket. IDs
-// that differ only in their last byte share a bucket, so one command serves
-// a batch of consecutive ones.
+// key returns the task's field in the ID index, which begins with its bucket. IDs that differ only in
+// their last byte share a bucket, so one command serves a batch of consecutive IDs.
 func (r Ref) key() string {
 	key := append(make([]byte, 0, 96), "...."...)
 	key = append(append(key, r.Type...), sep...)
@@ -55,10 +54,10 @@ func (s *Store) PartitionOf(r Ref) int {
 	return int(r.Placement() % uint64(len(s.partitions)))
 }
 
-// Placement is the number whose remainder, by the count of partitions, is the task's partition.
+// Placement returns the hash that picks the task's partition, modulo the number of partitions.
 func (r Ref) Placement() uint64 { return xxhash.Sum64String(r.Type + sep + r.ShardKey) }
 
-// escape keeps a name from reading as a separator, a hash tag or a pattern.
+// escape percent-encodes the bytes that Redis or dueq would take for a separator, a hash tag or a pattern.
 func escape(name string) string {
 	var out strings.Builder
 	for _, b := range []byte(name) {
@@ -85,24 +84,25 @@ func partitionPrefix(namespace string, partition, count int) string {
 	return namespace + "{" + tagOf(partition, (2*partition+1)*clusterSlots/(2*count)) + "}:"
 }
 
-// tags spares each Open the search for salts, which takes milliseconds on a Cluster.
+// tags caches the results of tagOf for the whole process, since the search for a Cluster's salts would
+// add milliseconds to each Open.
 var tags sync.Map
 
-// tagOf returns a hash tag for a slot: the partition's number, and a salt.
-func tagOf(partition, want int) string {
-	if tag, known := tags.Load([2]int{partition, want}); known {
+// tagOf returns a hash tag that falls on wantSlot. The tag is the partition's number and a salt.
+func tagOf(partition, wantSlot int) string {
+	if tag, known := tags.Load([2]int{partition, wantSlot}); known {
 		return tag.(string)
 	}
 	stem := strconv.Itoa(partition) + "."
 	tag := []byte(stem + "0")
-	for salt := int64(1); slot(tag) != want; salt++ {
+	for salt := int64(1); slot(tag) != wantSlot; salt++ {
 		tag = strconv.AppendInt(tag[:len(stem)], salt, 36)
 	}
-	tags.Store([2]int{partition, want}, string(tag))
+	tags.Store([2]int{partition, wantSlot}, string(tag))
 	return string(tag)
 }
 
-// slot is the Cluster's hash of a tag: CRC-16/XMODEM.
+// slot returns the Cluster slot of a hash tag, which comes from its CRC-16/XMODEM.
 func slot(tag []byte) int {
 	var crc uint16
 	for _, b := range tag {

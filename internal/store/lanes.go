@@ -13,20 +13,20 @@ var (
 // BusyLane is a lane in which a policy holds a due task back.
 type BusyLane struct {
 	Partition        int
-	Name             string // a digest
-	Next             string // a seq
+	Name             string // the lane's digest
+	Next             string // the seq of the task whose turn is next
 	Waiting, Running int
-	Holders          []Ref // some of them
+	Holders          []Ref // not necessarily all
 }
 
-// ScanLanes takes one step through a partition's database, and returns the names of the lanes that
-// it meets. A scan begins and ends with the cursor "", and may return a lane twice. No index
-// lists the lanes, since the first release would not keep it current.
+// ScanLanes takes one step of a scan over a partition's keys, and returns the names of the lanes that
+// it finds. A scan begins and ends with the cursor "", and may return a lane twice. No index lists the
+// lanes, since the first release would not keep such an index current.
 func (s *Store) ScanLanes(ctx context.Context, partition int, cursor string) (names []string, next string, err error) {
 	return s.scanKeys(ctx, partition, "lane:", cursor, 4000)
 }
 
-// SampleLanes returns the names of the lanes of 200 held tasks of a type, drawn at random.
+// SampleLanes draws 200 held tasks of a type at random, and returns the names of their lanes.
 func (s *Store) SampleLanes(ctx context.Context, partition int, taskType string) (names []string, err error) {
 	reply, err := s.send(ctx, call{script: drawLanesScript, partition: partition, args: []any{taskType, pageLength}})
 	if err != nil {
@@ -38,7 +38,8 @@ func (s *Store) SampleLanes(ctx context.Context, partition int, taskType string)
 	return names, nil
 }
 
-// BusyLanes describes those of a partition's named lanes that are busy, in the same order.
+// BusyLanes describes the named lanes of a partition, in order, leaving out the lanes that are not
+// busy.
 func (s *Store) BusyLanes(ctx context.Context, partition int, names []string) (lanes []BusyLane, err error) {
 	for page := range slices.Chunk(names, pageLength) {
 		rows, err := s.send(ctx, call{script: busyScript, partition: partition, args: textArgs(page)})

@@ -14,10 +14,10 @@ var listScript = idempotent("list")
 
 const (
 	pageLength = 200
-	lastSeq    = "last"
+	lastSeq    = "last" // lua/list.lua orders it after every real seq
 )
 
-// Position is a task's position among those of its type and state.
+// Position is a task's position in the listing of its type and state.
 type Position struct {
 	Score     float64
 	Partition int
@@ -34,28 +34,28 @@ type Listed struct {
 	Position Position
 }
 
-// Listing asks for the tasks of one type in one state: waiting ones by due time,
-// running ones by registration, and ended ones newest first.
+// Listing asks for the tasks of one type in one state. Waiting tasks are ordered by due time, running
+// tasks by registration, and ended tasks newest first.
 type Listing struct {
 	Type        string
 	State       State
-	Partitions  []int     // those that have such tasks
+	Partitions  []int     // the partitions that have such tasks
 	After       *Position // nil for the beginning
 	Attachments Attachment
 }
 
-// List yields pages of tasks. Each page is read at one instant, but not all at the same.
+// List yields pages of tasks. The listing is no snapshot: tasks may change between its reads.
 func (s *Store) List(ctx context.Context, l Listing) iter.Seq2[[]Listed, error] {
 	return func(yield func([]Listed, error) bool) {
 		for {
-			places, err := s.nextPlaces(ctx, l)
-			if err == nil && len(places) == 0 {
+			positions, err := s.nextPositions(ctx, l)
+			if err == nil && len(positions) == 0 {
 				return
 			}
-			for err == nil && len(places) > 0 {
+			for err == nil && len(positions) > 0 {
 				var page []Listed
-				l.After = &places[len(places)-1]
-				page, places, err = s.readPage(ctx, l, places)
+				l.After = &positions[len(positions)-1]
+				page, positions, err = s.readPage(ctx, l, positions)
 				if err == nil && !yield(page, nil) {
 					return
 				}
@@ -68,7 +68,8 @@ func (s *Store) List(ctx context.Context, l Listing) iter.Seq2[[]Listed, error] 
 	}
 }
 
-func (s *Store) nextPlaces(ctx context.Context, l Listing) ([]Position, error) {
+// nextPositions merges the partitions' next positions after l.After, in the order of the listing.
+func (s *Store) nextPositions(ctx context.Context, l Listing) ([]Position, error) {
 	after := Position{Score: math.Inf(-1)}
 	if l.State.Ended() {
 		after = Position{Score: math.Inf(1), Partition: MaxPartitions}
@@ -76,30 +77,33 @@ func (s *Store) nextPlaces(ctx context.Context, l Listing) ([]Position, error) {
 	if l.After != nil {
 		after = *l.After
 	}
-	find := s.indexedPlaces
+	find := s.indexedPositions
 	if l.State == Running {
-		find = s.claimedPlaces
+		find = s.runningPositions
 	}
-	var places []Position
+	var positions []Position
 	for _, p := range l.Partitions {
 		found, err := find(ctx, l, p, after)
 		if err != nil {
 			return nil, err
 		}
-		places = append(places, found...)
+		positions = append(positions, found...)
 	}
-	slices.SortFunc(places, Position.compare)
+	slices.SortFunc(positions, Position.compare)
 	if l.State.Ended() {
-		slices.Reverse(places)
+		slices.Reverse(positions)
 	}
 	if l.State != Running {
-		// Beyond its first page, the merge may lack members that no index was asked for.
-		places = places[:min(len(places), pageLength)]
+		// Each index was asked for only one page, so the merged order may have gaps beyond its first
+		// page.
+		positions = positions[:min(len(positions), pageLength)]
 	}
-	return slices.Compact(places), nil
+	return slices.Compact(positions), nil
 }
 
-func (s *Store) indexedPlaces(ctx context.Context, l Listing, partition int, after Position) ([]Position, error) {
+// indexedPositions returns up to a page of positions from each of a partition's indexes for the
+// listing.
+func (s *Store) indexedPositions(ctx context.Context, l Listing, partition int, after Position) ([]Position, error) {
 	seq := after.Seq
 	if partition < after.Partition {
 		seq = lastSeq
@@ -115,18 +119,18 @@ func (s *Store) indexedPlaces(ctx context.Context, l Listing, partition int, aft
 	if err != nil {
 		return nil, err
 	}
-	var places []Position
+	var positions []Position
 	for reply.more() {
-		places = append(places, Position{Partition: partition, Seq: reply.text(), Score: reply.score()})
+		positions = append(positions, Position{Partition: partition, Seq: reply.text(), Score: reply.score()})
 	}
-	return places, nil
+	return positions, nil
 }
 
-// claimedPlaces returns all running tasks after a place, of any type. There are
-// only as many as there are slots.
-func (s *Store) claimedPlaces(ctx context.Context, _ Listing, partition int, after Position) ([]Position, error) {
+// runningPositions returns the positions of all running tasks that follow after, of any type. They
+// come from the claims, and number only as many as the workers have slots.
+func (s *Store) runningPositions(ctx context.Context, _ Listing, partition int, after Position) ([]Position, error) {
 	return Call(ctx, s, func() ([]Position, error) {
-		var places []Position
+		var positions []Position
 		scan := s.reader.HScan(ctx, s.partitions[partition].prefix+"claims", 0, "", 100).Iterator()
 		isToken := false
 		for text := range scan.Vals(ctx) {
@@ -134,20 +138,21 @@ func (s *Store) claimedPlaces(ctx context.Context, _ Listing, partition int, aft
 				continue
 			}
 			for seq := range strings.FieldsSeq(text) {
-				if place := (Position{Partition: partition, Seq: seq}); place.compare(after) > 0 {
-					places = append(places, place)
+				if position := (Position{Partition: partition, Seq: seq}); position.compare(after) > 0 {
+					positions = append(positions, position)
 				}
 			}
 		}
-		return places, scan.Err()
+		return positions, scan.Err()
 	}, nil)
 }
 
-// readPage reads the tasks at the first places, and returns the places that it did not get to.
-func (s *Store) readPage(ctx context.Context, l Listing, places []Position) (page []Listed, rest []Position, err error) {
+// readPage reads the tasks at the first positions, and returns the positions that it did not reach. It
+// leaves out the tasks that are gone or do not match the listing.
+func (s *Store) readPage(ctx context.Context, l Listing, positions []Position) (page []Listed, rest []Position, err error) {
 	seqs := map[int][]string{}
-	for _, place := range places[:min(len(places), pageLength)] {
-		seqs[place.Partition] = append(seqs[place.Partition], place.Seq)
+	for _, position := range positions[:min(len(positions), pageLength)] {
+		seqs[position.Partition] = append(seqs[position.Partition], position.Seq)
 	}
 	tasks := map[int][]*Task{}
 	for p := range seqs {
@@ -155,12 +160,12 @@ func (s *Store) readPage(ctx context.Context, l Listing, places []Position) (pag
 			return nil, nil, err
 		}
 	}
-	for ; len(places) > 0 && len(tasks[places[0].Partition]) > 0; places = places[1:] {
-		p := places[0].Partition
+	for ; len(positions) > 0 && len(tasks[positions[0].Partition]) > 0; positions = positions[1:] {
+		p := positions[0].Partition
 		if task := tasks[p][0]; task != nil && task.Type == l.Type && task.State.Public() == l.State {
-			page = append(page, Listed{task, places[0]})
+			page = append(page, Listed{task, positions[0]})
 		}
 		tasks[p] = tasks[p][1:]
 	}
-	return page, places, nil
+	return page, positions, nil
 }

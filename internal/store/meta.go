@@ -10,12 +10,13 @@ import (
 	"github.com/redis/go-redis/v9"
 )
 
-// meta is what a namespace records of itself when it is first opened. It is never changed.
+// meta is the namespace's record, which the first Open writes. A meta value is immutable, so
+// goroutines can share it.
 type meta struct {
 	format, partitions int
 	id                 string
-	// stamp is the format and the id, as each partition repeats them. It is boxed, since
-	// every script takes it as an argument.
+	// stamp is the format and the ID, as each partition repeats them. Every script takes it as an
+	// argument, so it is stored as an interface to save an allocation for each call.
 	stamp any
 }
 
@@ -53,7 +54,8 @@ func (s *Store) readMeta(ctx context.Context) (*meta, error) {
 	return s.parseMeta(text)
 }
 
-// openMeta returns the namespace's record, and creates one if need be. partitions is 0 for any number.
+// openMeta returns the namespace's record, creating one if needed. partitions is the number that the
+// namespace must have, or 0 for any.
 func (s *Store) openMeta(ctx context.Context, partitions int) (*meta, error) {
 	m, err := s.readMeta(ctx)
 	missing := errors.Is(err, ErrNoNamespace)
@@ -72,20 +74,21 @@ func (s *Store) openMeta(ctx context.Context, partitions int) (*meta, error) {
 	return m, err
 }
 
-// create records a new namespace, unless only the record of an earlier one is lost.
+// create writes the record of a new namespace. If an earlier namespace has lost only its record,
+// create restores that record instead.
 func (s *Store) create(ctx context.Context, partitions int) (*meta, error) {
-	usual := 1
+	defaultCount := 1
 	if _, ok := s.shared.(*redis.ClusterClient); ok {
-		usual = clusterPartitions
+		defaultCount = clusterPartitions
 	}
-	partitions = cmp.Or(partitions, usual)
+	partitions = cmp.Or(partitions, defaultCount)
 	surviving, err := s.metaFromStamps(ctx, partitions)
 	if err != nil {
 		return nil, err
 	}
-	mine := cmp.Or(surviving, newMeta(Format, partitions, RandomID(10)))
-	stored, first, err := s.writeMeta(ctx, mine)
-	if err != nil || *stored != *mine {
+	proposed := cmp.Or(surviving, newMeta(Format, partitions, RandomID(10)))
+	stored, first, err := s.writeMeta(ctx, proposed)
+	if err != nil || *stored != *proposed {
 		return stored, err
 	}
 	if first && surviving != nil {
@@ -93,25 +96,27 @@ func (s *Store) create(ctx context.Context, partitions int) (*meta, error) {
 	}
 	// With the counters in place, an empty namespace always has the same keys.
 	_, err = s.shared.Pipelined(ctx, func(pipe redis.Pipeliner) error {
-		for _, prefix := range partitionPrefixes(s.prefix, mine.partitions) {
+		for _, prefix := range partitionPrefixes(s.prefix, proposed.partitions) {
 			pipe.HSetNX(ctx, prefix+"counters", "seq", 0)
-			pipe.HSetNX(ctx, prefix+"counters", "stamp", mine.stamp)
+			pipe.HSetNX(ctx, prefix+"counters", "stamp", proposed.stamp)
 		}
 		return nil
 	})
-	return mine, err
+	return proposed, err
 }
 
-// writeMeta stores a record unless there is one. It returns that of whoever was first, and whether this call was.
-func (s *Store) writeMeta(ctx context.Context, mine *meta) (stored *meta, first bool, err error) {
+// writeMeta stores a record unless one exists. It returns the record that is now stored, and reports
+// whether this call wrote it.
+func (s *Store) writeMeta(ctx context.Context, proposed *meta) (stored *meta, first bool, err error) {
 	key := s.metaKey()
-	if first, err = s.shared.SetNX(ctx, key, mine.String(), 0).Result(); err != nil {
+	if first, err = s.shared.SetNX(ctx, key, proposed.String(), 0).Result(); err != nil {
 		return nil, false, err
 	}
 	stored, err = s.readMeta(ctx)
-	if err == nil && *stored == *mine && s.waitReplicas > 0 {
-		// Missing replicas need not stop a reader. They fail the first registration.
-		_, _ = s.doDurably(ctx, s.shared, key, []any{"set", key, mine.String()})
+	if err == nil && *stored == *proposed && s.waitReplicas > 0 {
+		// A lack of replicas need not stop a process that only reads. It will fail the first
+		// registration.
+		_, _ = s.doDurably(ctx, s.shared, key, []any{"set", key, proposed.String()})
 	}
 	return stored, first, err
 }

@@ -16,10 +16,10 @@ type need struct {
 	text       string // its class and its target's key, as in lua/lib/edge.lua
 }
 
-// edge is what stands for the need in its target's partition.
+// edge returns the text that represents the need in its target's partition.
 func (n need) edge() string { return fmt.Sprintf("%04d %s %s", n.from, n.seq, n.token) }
 
-// eachNeed passes the needs of a partition's tasks to visit, in batches. It may pass one twice.
+// eachNeed passes the needs of a partition's tasks to visit, in batches. It may pass a need twice.
 func (s *Store) eachNeed(ctx context.Context, partition int, visit func([]need) error) error {
 	prefix := s.partitions[partition].prefix
 	return s.scanSets(ctx, prefix, []string{"types"}, func(types []member) error {
@@ -29,6 +29,7 @@ func (s *Store) eachNeed(ctx context.Context, partition int, visit func([]need) 
 	})
 }
 
+// needsOf passes the needs of the given Blocked tasks to visit, in batches. It skips damaged needs.
 func (s *Store) needsOf(ctx context.Context, partition int, seqs []string, visit func([]need) error) error {
 	prefix := s.partitions[partition].prefix
 	records, err := readEachIgnoring(ctx, s, isAbsentOrDamaged, seqs, func(pipe redis.Pipeliner, seq string) *redis.StringCmd {
@@ -53,7 +54,7 @@ func (s *Store) needsOf(ctx context.Context, partition int, seqs []string, visit
 	})
 }
 
-// A member is one of a sorted set, with the name of that.
+// A member is an element of a sorted set, together with that set's name.
 type member struct{ set, text, score string }
 
 func textsOf(members []member) []string {
@@ -64,7 +65,8 @@ func textsOf(members []member) []string {
 	return texts
 }
 
-// scanSets passes the members of many sorted sets to visit, in batches. Each set's key is its name after a prefix.
+// scanSets passes the members of many sorted sets to visit, in batches. Each set's key is prefix
+// followed by its name.
 func (s *Store) scanSets(ctx context.Context, prefix string, names []string, visit func([]member) error) error {
 	type scan struct {
 		name   string

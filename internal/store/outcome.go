@@ -7,7 +7,7 @@ import (
 
 var finishScript = guarded("finish")
 
-// Verdict is what an owner makes of its attempt.
+// Verdict is what a task's owner decides should follow an attempt.
 type Verdict string
 
 // The verdicts. Snooze and HandBack do not count the attempt.
@@ -19,26 +19,28 @@ const (
 	HandBack Verdict = "handback"
 )
 
-// Refused stands in for the state after an outcome whose sender no longer owned the task.
+// Refused takes the place of a task's new state when its outcome was not stored, because the sender no
+// longer owned the task.
 const Refused State = '-'
 
 // Outcome is how an attempt ended.
 type Outcome struct {
 	Task    *Task
 	Verdict Verdict
-	Cause   string        // why it fails
-	Delay   time.Duration // until it runs again
+	Cause   string        // why the task fails
+	Delay   time.Duration // until the task runs again
 	Error   string
 	Result  []byte
 }
 
-// outcomeArgs sends like outcomes, such as a claim's successes of one page, as one.
-func outcomeArgs(outcomes []Outcome, room int) []any {
-	args := make([]any, 1, 16+len(outcomes)+room)
+// outcomeArgs encodes outcomes as a script's arguments, with capacity for extra more. Consecutive
+// outcomes that are alike, such as a claim's successes within one page, are sent as one group.
+func outcomeArgs(outcomes []Outcome, extra int) []any {
+	args := make([]any, 1, 16+len(outcomes)+extra)
 	count := 0
 	for ; len(outcomes) > 0; count++ {
 		o, n := &outcomes[0], 1
-		for n < len(outcomes) && o.like(&outcomes[n]) {
+		for n < len(outcomes) && o.groupsWith(&outcomes[n]) {
 			n++
 		}
 		args = append(args, o.Task.Token, string(o.Verdict), o.Cause, millis(o.Delay), historyText(o.Error), flag(o.hasResult()), n)
@@ -56,7 +58,8 @@ func outcomeArgs(outcomes []Outcome, room int) []any {
 
 func (o *Outcome) hasResult() bool { return len(o.Result) > 0 }
 
-func (o *Outcome) like(other *Outcome) bool {
+// groupsWith reports whether other can be sent in the same group as o.
+func (o *Outcome) groupsWith(other *Outcome) bool {
 	return o.Task.Token == other.Task.Token && o.Verdict == other.Verdict && o.Delay == other.Delay &&
 		o.Error == "" && other.Error == "" && o.hasResult() == other.hasResult() &&
 		page(o.Task.Seq) == page(other.Task.Seq) && (o.Task.Record == other.Task.Record || o.Task.Settings == other.Task.Settings)
@@ -71,8 +74,8 @@ func (s *Store) Finish(ctx context.Context, outcomes []Outcome) ([]State, error)
 	return []State(reply.text()), nil
 }
 
-// FinishOne stores an outcome, resending it after any error but bad data. It returns the new
-// state, and the task as the outcome left it, or nil if that is no longer known.
+// FinishOne stores an outcome, resending it after any error but bad data until ctx ends. It returns
+// the new state, and the task as the outcome left it, or nil if that is no longer known.
 func (s *Store) FinishOne(ctx context.Context, outcome Outcome) (State, *Task, error) {
 	c := finishCall([]Outcome{outcome}, true)
 	c.wait, c.resend = waitDetachedNoTimeout, resendUnlessBadData
@@ -81,13 +84,13 @@ func (s *Store) FinishOne(ctx context.Context, outcome Outcome) (State, *Task, e
 		return 0, nil, err
 	}
 	state := State(reply.text()[0])
-	if tasks := reply.list().shown(c.partition); len(tasks) > 0 {
+	if tasks := reply.list().shownTasks(c.partition); len(tasks) > 0 {
 		return state, tasks[0], nil
 	}
 	return state, nil, nil
 }
 
-func finishCall(outcomes []Outcome, shown bool) call {
-	args := append(outcomeArgs(outcomes, 1), flag(shown))
+func finishCall(outcomes []Outcome, withTask bool) call {
+	args := append(outcomeArgs(outcomes, 1), flag(withTask))
 	return call{script: finishScript, partition: outcomes[0].Task.Partition, args: args, reserved: true}
 }

@@ -2,17 +2,12 @@ package store
 
 import (
 	"context"
-	"slices"
 	"time"
-
-	"github.com/redis/go-redis/v9"
 )
 
 var (
-	getScript       = idempotent("get")
-	readScript      = idempotent("read")
-	unwatchedScript = idempotent("unwatched")
-	watchScript     = idempotent("watch")
+	getScript  = idempotent("get")
+	readScript = idempotent("read")
 )
 
 // Now returns the time by Redis's clock.
@@ -22,7 +17,7 @@ func (s *Store) Now(ctx context.Context) (time.Time, error) {
 
 // Get returns the task that ref names, or nil.
 func (s *Store) Get(ctx context.Context, ref Ref) (*Task, error) {
-	tasks, err := s.show(ctx, call{script: getScript, partition: s.PartitionOf(ref), args: []any{ref.key()}})
+	tasks, err := s.readTasks(ctx, call{script: getScript, partition: s.PartitionOf(ref), args: []any{ref.key()}})
 	if len(tasks) == 0 || tasks[0] == nil {
 		return nil, err
 	}
@@ -30,21 +25,21 @@ func (s *Store) Get(ctx context.Context, ref Ref) (*Task, error) {
 	return tasks[0], nil
 }
 
-// Read returns one partition's tasks by their seqs, with nil for those that are
-// gone. It stops short of the last when it has read enough bytes for one call.
-func (s *Store) Read(ctx context.Context, partition int, taskType string, seqs []string, parts Attachment) ([]*Task, error) {
-	args := append([]any{string(parts), taskType}, textArgs(seqs)...)
-	return s.show(ctx, call{script: readScript, partition: partition, args: args})
+// Read returns one partition's tasks by their seqs, with nil for each task that is gone. The result is
+// shorter than seqs if the tasks have too many bytes for one call.
+func (s *Store) Read(ctx context.Context, partition int, taskType string, seqs []string, attachments Attachment) ([]*Task, error) {
+	args := append([]any{string(attachments), taskType}, textArgs(seqs)...)
+	return s.readTasks(ctx, call{script: readScript, partition: partition, args: args})
 }
 
-// AnyType is the type to give to Read for tasks of several types. Only a task that is damaged
-// beyond recognition shows it.
+// AnyType is the type to give to Read for tasks of mixed or unknown types. It appears in a result only
+// as the type of a task that is too damaged to have its own.
 const AnyType = "unknown"
 
 // ReadAll is Read for tasks of any type, in as many calls as it takes.
-func (s *Store) ReadAll(ctx context.Context, partition int, seqs []string, parts Attachment) (tasks []*Task, err error) {
+func (s *Store) ReadAll(ctx context.Context, partition int, seqs []string, attachments Attachment) (tasks []*Task, err error) {
 	for len(tasks) < len(seqs) {
-		more, err := s.Read(ctx, partition, AnyType, seqs[len(tasks):], parts)
+		more, err := s.Read(ctx, partition, AnyType, seqs[len(tasks):], attachments)
 		if err != nil {
 			return nil, err
 		}
@@ -53,59 +48,29 @@ func (s *Store) ReadAll(ctx context.Context, partition int, seqs []string, parts
 	return tasks, nil
 }
 
-func (s *Store) show(ctx context.Context, c call) ([]*Task, error) {
+func (s *Store) readTasks(ctx context.Context, c call) ([]*Task, error) {
 	reply, err := s.send(ctx, c)
 	if err != nil {
 		return nil, err
 	}
-	return reply.shown(c.partition), nil
+	return reply.shownTasks(c.partition), nil
 }
 
-// shown reads the result of lua/lib/show.lua.
-func (r *reply) shown(partition int) []*Task {
-	notes, shown := r.text(), r.tasks(partition)
+// shownTasks parses the result of lua/lib/show.lua. It returns nil for each missing task.
+func (r *reply) shownTasks(partition int) []*Task {
+	statuses, shown := r.text(), r.tasks(partition)
 	for rows := r.list(); rows.more(); {
 		row := rows.list()
 		blocker := &shown[row.number()-1].Blocker
 		blocker.Ref, _ = parseKey(row.text())
 		blocker.Role, blocker.Count = Role(row.text()), int(row.number())
 	}
-	tasks := make([]*Task, len(notes))
-	for i, note := range notes {
-		if note != '-' {
+	tasks := make([]*Task, len(statuses))
+	for i, status := range statuses {
+		if status != '-' {
 			tasks[i], shown = &shown[0], shown[1:]
-			tasks[i].Paused = note == 'p'
+			tasks[i].Paused = status == 'p'
 		}
 	}
 	return tasks
-}
-
-// Watch asks for a task's end to be announced to OnEnded. It returns the task's
-// seq, or "" if the task has ended or does not exist.
-func (s *Store) Watch(ctx context.Context, ref Ref) (string, error) {
-	reply, err := s.send(ctx, call{script: watchScript, partition: s.PartitionOf(ref), args: []any{ref.key()}})
-	if err != nil {
-		return "", err
-	}
-	return reply.text(), nil
-}
-
-// Unwatched returns those of one partition's seqs whose tasks are watched no longer.
-func (s *Store) Unwatched(ctx context.Context, partition int, seqs []string) (unwatched []string, err error) {
-	if _, sharded := s.shared.(*redis.ClusterClient); sharded {
-		// A poll waits for all partitions, so one that is down must not outlast it.
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, PollInterval)
-		defer cancel()
-	}
-	for batch := range slices.Chunk(seqs, 4*batchTasks) {
-		reply, err := s.send(ctx, call{script: unwatchedScript, partition: partition, args: textArgs(batch)})
-		if err != nil {
-			return unwatched, err
-		}
-		for reply.more() {
-			unwatched = append(unwatched, reply.text())
-		}
-	}
-	return unwatched, nil
 }

@@ -6,7 +6,7 @@ import (
 	"time"
 )
 
-// State is a task's state as its record has it.
+// State is a task's state, as stored in its record.
 type State byte
 
 // The states.
@@ -21,7 +21,7 @@ const (
 	Ignored  State = 'I'
 )
 
-// Public returns the state that users know this one as.
+// Public returns the state as the API shows it, where Held is Waiting.
 func (s State) Public() State {
 	if s == Held {
 		return Waiting
@@ -29,27 +29,27 @@ func (s State) Public() State {
 	return s
 }
 
-// Ended says whether a task in this state is over.
+// Ended reports whether a task in this state has ended.
 func (s State) Ended() bool { return s == Complete || s == Failed || s == Canceled || s == Ignored }
 
-// Record is a task's mutable state, in the format of lua/lib/record.lua. Tasks
-// may share one, so it is never changed.
+// Record is the changing part of a stored task, in the format of lua/lib/record.lua. Several Tasks may
+// share one Record value, so it must not be modified.
 type Record struct {
 	Settings
 	State      State
 	Attempts   int
 	Due        time.Time
 	At         time.Time // when it ended, if it has
-	Started    time.Time // its latest attempt; zero before the first
-	Generation int64     // counts the times that it has become a different piece of work
-	Cause      string
-	Token      string
-	Behind     bool // its predecessor is still running
-	Awaited    bool // other tasks depend on it, or have
-	Rerun      bool // it is Blocked, and a rerun has made it so
-	Readmitted bool // it has been rerun, released by its dependencies, or updated under IgnoreAfter
+	Started    time.Time // when its latest attempt began; zero before the first
+	Generation int64     // how often it has been updated, or rerun from Complete
+	Cause      string    // why it is in its state
+	Token      string    // the claim that owns it, or which wait of a Blocked task this is
+	Behind     bool      // its predecessor is still running
+	Awaited    bool      // other tasks depend on it, or once did
+	Rerun      bool      // it is Blocked as the result of a rerun
+	Readmitted bool      // it has been rerun, released by its dependencies, or updated under IgnoreAfter
 
-	text string
+	text string // the record as stored
 }
 
 // parseRecord trusts its input: scripts return only records that they could read.
@@ -73,11 +73,11 @@ func parseRecord(text string) *Record {
 	if started := number(); started != 0 {
 		r.Started = time.UnixMilli(started)
 	}
-	r.Readmitted = number() != 0 // since
+	r.Readmitted = number() != 0 // the field "since"
 	r.Rerun = r.State == Blocked && r.Readmitted
 	r.Generation, r.Cause = number(), field()
-	marks := field()
-	r.Behind, r.Awaited = strings.Contains(marks, "<"), strings.Contains(marks, "+")
+	flags := field()
+	r.Behind, r.Awaited = strings.Contains(flags, "<"), strings.Contains(flags, "+")
 	r.Token = field()
 	return r
 }

@@ -10,10 +10,10 @@ import (
 
 var registerScript = guarded("register")
 
-// Registered is what became of a registration. Zero means that Redis has not confirmed it.
+// Registered is the result of a registration. Zero means that Redis has not confirmed it.
 type Registered byte
 
-// What register.lua answers.
+// The results, as lua/register.lua returns them.
 const (
 	Created   Registered = 'c'
 	Duplicate Registered = 'd'
@@ -21,7 +21,7 @@ const (
 	Updated   Registered = 'u'
 )
 
-// Registration is a task to store, and afterwards what became of it.
+// Registration is a task to store, and afterwards the result of storing it.
 type Registration struct {
 	Ref              Ref
 	Settings         Settings
@@ -32,26 +32,28 @@ type Registration struct {
 	// UpdateOrder orders the Updates of one process.
 	UpdateOrder string
 	DependsOn   []Dependency
-	// Pin keeps its record, whatever its retention, until Unpin or for that long.
+	// Pin keeps the task's record, whatever its retention, until Unpin or for this long.
 	Pin time.Duration
-	// Row names the row of a SQL outbox that it comes from, if it does.
+	// Row identifies the SQL outbox row that the task comes from, if any.
 	Row RowID
-	// DelayStart says when that row's Delay began, if that matters.
+	// DelayStart is when that row's Delay began, if that matters.
 	DelayStart DelayStart
 
-	// Outcome is set by the registration, which for Merged and Updated also changes Ref.
+	// Outcome is set once Redis has answered. For Merged and Updated, Ref.ID then changes to the ID of
+	// the task that the registration has joined.
 	Outcome Registered
 }
 
-// CollectedPayload is the payload at the end of a registration's content, for MergeBy to collect.
+// CollectedPayload describes the payload at the end of a registration's content, for MergeBy to collect.
 type CollectedPayload struct {
 	Digest string
 	Bytes  int
-	Limit  int // on the bytes of all that one task collects
+	Limit  int // the most bytes that one task may collect
 }
 
-// terms is described in lua/lib/registration.lua.
-func (s *Store) terms(r *Registration) string {
+// extras encodes what only some registrations have: a collected payload, a pin and dependencies, or an
+// Update's order. lua/lib/registration.lua describes the format.
+func (s *Store) extras(r *Registration) string {
 	switch {
 	case r.CollectedPayload.Digest != "":
 		return r.CollectedPayload.Digest + " " + strconv.Itoa(r.CollectedPayload.Bytes) + " " + strconv.Itoa(r.CollectedPayload.Limit)
@@ -61,8 +63,8 @@ func (s *Store) terms(r *Registration) string {
 	return r.UpdateOrder
 }
 
-// like says whether another registration can be in a group with one that has no terms.
-func (r *Registration) like(other *Registration) bool {
+// groupsWith reports whether other can be sent in the same group as r, which must have no extras.
+func (r *Registration) groupsWith(other *Registration) bool {
 	return r.Settings == other.Settings && r.Delay == other.Delay && r.DelayStart == other.DelayStart && r.RunAt.Equal(other.RunAt) &&
 		other.CollectedPayload.Digest == "" && other.UpdateOrder == "" && other.Pin == 0 && len(other.DependsOn) == 0
 }
@@ -76,8 +78,8 @@ func (r *Registration) size() int {
 	return n
 }
 
-// RegisterAll stores tasks, those of each type and partition in order. After an error their
-// outcomes say which are confirmed.
+// RegisterAll stores tasks, keeping their order within each type and partition. After an error, the
+// registrations with a nonzero Outcome are the confirmed ones.
 func (s *Store) RegisterAll(ctx context.Context, registrations []Registration) error {
 	waiting := make([][]*Registration, len(s.partitions))
 	for i := range registrations {
@@ -98,7 +100,8 @@ func (s *Store) RegisterAll(ctx context.Context, registrations []Registration) e
 	})
 }
 
-// register completes a call with a batch, which it reorders, sends it, and sets the outcomes.
+// register sends a batch with the partition and options of c, and sets each Outcome. It reorders the
+// batch, and returns the links on which the script has left messages.
 func (s *Store) register(ctx context.Context, c call, batch []*Registration) ([]link, error) {
 	c.script, c.args, c.durable = registerScript, s.appendGroups(nil, batch), true
 	reply, err := s.send(ctx, c)
@@ -120,11 +123,11 @@ func (s *Store) appendGroups(args []any, batch []*Registration) []any {
 	args = slices.Grow(args, 4+2*len(batch))
 	for rest := batch; len(rest) > 0; {
 		r, n := rest[0], 1
-		terms := s.terms(r)
-		for terms == "" && n < len(rest) && r.like(rest[n]) {
+		extras := s.extras(r)
+		for extras == "" && n < len(rest) && r.groupsWith(rest[n]) {
 			n++
 		}
-		args = append(args, r.Settings.encode(), r.timing(), terms, n)
+		args = append(args, r.Settings.encode(), r.timing(), extras, n)
 		for _, r := range rest[:n] {
 			args = append(args, r.Ref.key(), r.Content)
 		}
@@ -133,14 +136,15 @@ func (s *Store) appendGroups(args []any, batch []*Registration) []any {
 	return args
 }
 
-// groupByType brings like registrations together, since a group costs Redis far less
-// than its tasks one by one. Only a dependency can tell in which order two types came.
+// groupByType sorts a batch by type, since a group costs Redis far less than its tasks one by one.
+// Only a dependency can observe the order between two types, so a batch with one stays as it is.
 func groupByType(batch []*Registration) {
 	if !slices.ContainsFunc(batch, func(r *Registration) bool { return len(r.DependsOn) > 0 }) {
 		slices.SortStableFunc(batch, func(a, b *Registration) int { return strings.Compare(a.Ref.Type, b.Ref.Type) })
 	}
 }
 
+// timing encodes when the task is due, as lua/lib/registration.lua describes.
 func (r *Registration) timing() (text string) {
 	if r.Delay > 0 || r.RunAt.IsZero() {
 		text = "+" + strconv.FormatInt(millis(r.Delay), 10)

@@ -13,15 +13,15 @@ const (
 	// replicaWait is one WAIT's timeout. It is short, because go-redis replays a
 	// pipeline that outlasts the client's read timeout.
 	replicaWait = 250 * time.Millisecond
-	// replicaPatience is how long a call is repeated until the replicas have it.
+	// replicaTimeout is how long a call is resent while too few replicas have confirmed it.
 	replicaTimeout = 5 * time.Second
 )
 
 var errNotReplicated = errors.New("the write is not confirmed by WaitReplicas")
 
-// processDurably is process, followed by a WAIT. That counts only the writes of its
-// own connection, so the two share a pipeline, and a guarded script writes even
-// when it only repeats its answer.
+// doDurably runs a command on the master of key, followed by a WAIT for the replicas. WAIT counts only
+// the writes of its own connection, so the two commands share a pipeline. For the same reason, a
+// guarded script writes even when it only repeats its answer.
 func (s *Store) doDurably(ctx context.Context, client redis.UniversalClient, key string, command []any) (value any, err error) {
 	if cluster, ok := client.(*redis.ClusterClient); ok {
 		if client, err = cluster.MasterForKey(ctx, key); err != nil {

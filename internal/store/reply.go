@@ -6,11 +6,11 @@ import (
 	"time"
 )
 
-// A reply reads a script's result from left to right. Reading past its end, or
-// the wrong kind of value, gives a zero, which callers treat as damage.
+// A reply is a cursor over a script's result, which it reads from left to right. Reading past the end,
+// or reading the wrong kind of value, gives a zero value, which callers treat as damage.
 type reply struct {
 	values []any
-	// hops are the outboxes in which a guarded script has left messages.
+	// links are the links on which a guarded script has left messages.
 	links []link
 }
 
@@ -58,7 +58,7 @@ func (r *reply) score() float64 {
 
 func (r *reply) time() time.Time { return time.UnixMilli(r.number()) }
 
-// words reads a guarded script's answer.
+// words reads a text, such as a guarded script's answer, and returns a cursor over its words.
 func (r *reply) words() *reply { return wordsOf(r.text()) }
 
 func wordsOf(text string) *reply {
@@ -69,15 +69,15 @@ func wordsOf(text string) *reply {
 	return words
 }
 
-// wait reads a number of microseconds, of which -1 is Forever.
-func (r *reply) wait() time.Duration {
+// delay reads a number of microseconds, where -1 means Forever.
+func (r *reply) delay() time.Duration {
 	if micros := r.number(); micros >= 0 {
 		return time.Duration(micros) * time.Microsecond
 	}
 	return Forever
 }
 
-// millis rounds up, so that nothing is early.
+// millis converts d to milliseconds. It rounds up, so that nothing happens early.
 func millis(d time.Duration) int64 {
 	ms := d.Milliseconds()
 	if d%time.Millisecond > 0 {
@@ -86,7 +86,7 @@ func millis(d time.Duration) int64 {
 	return ms
 }
 
-// timeArg is a time as scripts take it: in milliseconds, rounded up, or "" for the zero time.
+// timeArg formats a time for a script: in milliseconds, rounded up, or "" for the zero time.
 func timeArg(t time.Time) string {
 	if t.IsZero() {
 		return ""

@@ -14,7 +14,8 @@ var (
 	retireScript       = idempotent("retire")
 )
 
-// A RowID names a row of a SQL outbox for good. The number alone would not, since a database can reuse it.
+// A RowID identifies a row of a SQL outbox permanently. The number alone would not, since a database
+// can reuse numbers.
 type RowID struct {
 	Number int64
 	Token  string
@@ -29,7 +30,7 @@ func parseRowID(text string) RowID {
 	return RowID{number, token}
 }
 
-// DelayStart is when a row's Delay began. The zero value is at its registration.
+// DelayStart is when a row's Delay began. The zero value means at its registration.
 type DelayStart struct {
 	// At is in Unix milliseconds, by the database's clock.
 	At int64
@@ -37,7 +38,7 @@ type DelayStart struct {
 	Backdate bool
 }
 
-// encode returns the end of a timing, as lua/register_rows.lua takes it.
+// encode returns the suffix of a registration's timing, as lua/register_rows.lua takes it.
 func (d DelayStart) encode() string {
 	switch {
 	case d.At == 0:
@@ -54,16 +55,17 @@ type Rows struct {
 	// Source names the outbox's tables.
 	Source    string
 	Partition int
-	// Epoch is the partition's, as it was known before the rows were read. It is empty if it was not.
+	// Epoch is the partition's epoch as it was known before the rows were read, or "" if it was
+	// unknown.
 	Epoch string
-	// ReadAt is when they were read, in Unix milliseconds by the database's clock.
+	// ReadAt is when the rows were read, in Unix milliseconds by the database's clock.
 	ReadAt        int64
 	Registrations []*Registration
 }
 
-// RegisterRows registers the rows that are not registered yet. It returns those that Redis has
-// confirmed, also after an error, and the partition's epoch. If that is not the rows' own, the
-// others must be read again.
+// RegisterRows registers the rows that are not registered yet. It returns the registrations that Redis
+// has confirmed, even after an error, and the partition's current epoch. If that epoch differs from
+// rows.Epoch, the unconfirmed rows must be read again.
 func (s *Store) RegisterRows(ctx context.Context, rows Rows) (confirmed []*Registration, epoch string, err error) {
 	for rest := rows.Registrations; len(rest) > 0; {
 		batch := rest[:BatchLength(rest, (*Registration).size)]
@@ -88,7 +90,8 @@ func (s *Store) RegisterRows(ctx context.Context, rows Rows) (confirmed []*Regis
 	return confirmed, rows.Epoch, nil
 }
 
-// RetireTokens lets go of the tokens of rows whose deletion has been committed.
+// RetireTokens lets the tokens of rows expire with the current epoch. The rows' deletion must have
+// been committed.
 func (s *Store) RetireTokens(ctx context.Context, source string, partition int, rows []RowID) error {
 	for batch := range slices.Chunk(rows, 2*batchTasks) {
 		args := append(make([]any, 0, 1+len(batch)), source)
@@ -102,7 +105,7 @@ func (s *Store) RetireTokens(ctx context.Context, source string, partition int, 
 	return nil
 }
 
-// UnretiredRows calls fn with the rows whose tokens a partition has not retired, some at a time.
+// UnretiredRows calls fn with the rows whose tokens a partition has not retired, in batches.
 func (s *Store) UnretiredRows(ctx context.Context, source string, partition int, fn func([]RowID) error) error {
 	key := s.partitions[partition].prefix + "tokens:" + source
 	for cursor, more := uint64(0), true; more; more = cursor != 0 {

@@ -13,7 +13,7 @@ var (
 	schedulesScript = idempotent("schedules")
 )
 
-// Schedule is a stored schedule. Scripts do not look into its definition or its state.
+// Schedule is a stored schedule. Its definition and its state are opaque to scripts.
 type Schedule struct {
 	Name              string
 	Revision          string // empty if there is no such schedule
@@ -70,11 +70,13 @@ type ScheduleChange struct {
 	State, Definition []byte    // a nil Definition stays as it is
 	Timer             time.Time // zero for none
 	Messages          []Message
-	// Repeatable says that it would be made again if a failover lost it, so it need not wait for replicas.
+	// Repeatable is true if the change would be made again should a failover lose it. Such a change
+	// does not wait for replicas.
 	Repeatable bool
 }
 
-// ChangeSchedule makes a change, and says so, unless the schedule is no longer as it was seen.
+// ChangeSchedule applies a change unless the schedule's revision is no longer that of seen. It reports
+// whether the change was applied.
 func (s *Store) ChangeSchedule(ctx context.Context, seen *Schedule, change *ScheduleChange) (bool, error) {
 	revision := RandomID(13)
 	if change.Delete {
@@ -89,16 +91,16 @@ func (s *Store) ChangeSchedule(ctx context.Context, seen *Schedule, change *Sche
 	return err == nil && Answer(reply.text()) == OK, err
 }
 
-// RegisterMessage is a registration that travels through the outbox.
+// RegisterMessage returns a registration as a message, to be sent through the mailbox.
 func (s *Store) RegisterMessage(r *Registration) Message {
 	text := []byte("r")
-	for _, field := range []string{r.Ref.key(), r.Settings.encode(), r.timing(), s.terms(r), string(r.Content)} {
+	for _, field := range []string{r.Ref.key(), r.Settings.encode(), r.timing(), s.extras(r), string(r.Content)} {
 		text = fmt.Appendf(text, "%d:%s", len(field), field)
 	}
 	return Message{s.PartitionOf(r.Ref), string(text)}
 }
 
-// Full says whether a change has as many messages as one script should take.
+// Full reports whether a change has as many messages as one script should take.
 func (c *ScheduleChange) Full() bool {
 	bytes := 0
 	for _, m := range c.Messages {

@@ -8,14 +8,16 @@ import (
 	"strconv"
 )
 
-// Selection is a set of tasks. It is a bitmap of their seqs, so that millions of neighbours take
-// about a megabyte. The zero value is empty.
+// Selection is a set of tasks, stored as a bitmap of their seqs, so that millions of tasks registered
+// together take about a megabyte. The zero value is empty. It is not safe for concurrent use.
 type Selection struct {
-	// words has, for each partition, the bits of 64 seqs under their quotient by 64.
+	// words maps a partition, and then seq/64, to a word in which bit seq%64 is set.
 	words map[int]map[uint64]uint64
 	size  int
 }
 
+// locateBit returns the index of a seq's word and the mask of its bit. The mask is 0 for a malformed
+// seq.
 func locateBit(seq string) (word, bit uint64) {
 	n, err := strconv.ParseUint(seq, 10, 64)
 	if err != nil {
@@ -44,11 +46,11 @@ func (s *Selection) Has(partition int, seq string) bool {
 	return s.words[partition][word]&bit != 0
 }
 
-// Len returns the number of its tasks.
+// Len returns the number of tasks in the set.
 func (s *Selection) Len() int { return s.size }
 
-// Readers returns a reader for each partition in which the set has tasks. They read in
-// order of registration, or against it.
+// Readers returns a reader for each partition in which the set has tasks. Each reads in order of
+// registration, or in reverse order with newestFirst.
 func (s *Selection) Readers(newestFirst bool) (readers []*SelectionReader) {
 	for _, partition := range slices.Sorted(maps.Keys(s.words)) {
 		r := &SelectionReader{partition: partition, newestFirst: newestFirst, words: s.words[partition]}
@@ -72,8 +74,8 @@ type SelectionReader struct {
 // More reports whether any task is left to read.
 func (r *SelectionReader) More() bool { return len(r.order)+len(r.seqs) > 0 }
 
-// Read returns the next tasks, at most n, with nil for those that have gone.
-func (r *SelectionReader) Read(ctx context.Context, s *Store, n int, parts Attachment) ([]*Task, error) {
+// Read returns the next tasks, at most n, with nil for each task that is gone.
+func (r *SelectionReader) Read(ctx context.Context, s *Store, n int, attachments Attachment) ([]*Task, error) {
 	for ; len(r.seqs) < n && len(r.order) > 0; r.order = r.order[1:] {
 		unpacked := len(r.seqs)
 		for rest := r.words[r.order[0]]; rest != 0; rest &= rest - 1 {
@@ -83,7 +85,7 @@ func (r *SelectionReader) Read(ctx context.Context, s *Store, n int, parts Attac
 			slices.Reverse(r.seqs[unpacked:])
 		}
 	}
-	tasks, err := s.Read(ctx, r.partition, AnyType, r.seqs[:min(n, len(r.seqs))], parts)
+	tasks, err := s.Read(ctx, r.partition, AnyType, r.seqs[:min(n, len(r.seqs))], attachments)
 	r.seqs = r.seqs[len(tasks):]
 	return tasks, err
 }

@@ -11,14 +11,14 @@ import (
 	"github.com/redis/go-redis/v9"
 )
 
-// Server is what a master says of itself.
+// Server is what a master reports about itself.
 type Server struct {
-	Addr string // empty if the client does not tell
-	// Info has the fields of INFO, and Config those of the settings asked for that it has shown.
+	Addr string // empty if the client does not expose it
+	// Info has the fields of INFO. Config has the requested settings that the server disclosed.
 	Info, Config map[string]string
 }
 
-// Servers asks every master, and returns them in the order of their addresses.
+// Servers queries every master for its INFO and the named settings. The result is ordered by address.
 func (s *Store) Servers(ctx context.Context, settings ...string) ([]Server, error) {
 	return Call(ctx, s, func() ([]Server, error) {
 		var (
@@ -43,7 +43,7 @@ func (s *Store) Servers(ctx context.Context, settings ...string) ([]Server, erro
 	}, nil)
 }
 
-// askServer takes a refusal for an empty answer, since hosted servers and ACLs hide much.
+// askServer treats a refusal as an empty answer, since hosted servers and ACLs hide much.
 func askServer(ctx context.Context, client redis.UniversalClient, settings []string) (Server, error) {
 	server := Server{Info: map[string]string{}, Config: map[string]string{}}
 	// A Sentinel client has a placeholder for an address.
@@ -63,9 +63,9 @@ func askServer(ctx context.Context, client redis.UniversalClient, settings []str
 	return server, nil
 }
 
-// checkServer refuses a server on which dueq cannot work, and warns of one on which it is not safe.
-// It says nothing of a server that hides its INFO. noRecord says that the namespace's record
-// was not found there.
+// checkServer refuses a server on which dueq cannot work, and logs a warning about a server on which
+// dueq is not safe. A server that hides its INFO passes. noRecord is true if the namespace's record
+// was not found on the server.
 func (s *Store) checkServer(ctx context.Context, noRecord bool) error {
 	info := s.shared.InfoMap(ctx)
 	// Such a client could use only that node's slots, and would create a namespace with one partition.

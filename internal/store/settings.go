@@ -12,26 +12,26 @@ import (
 
 // Special retentions.
 const (
-	Forever = time.Duration(1<<63 - 1)
-	Discard = time.Duration(-1)
+	Forever = time.Duration(1<<63 - 1) // also stands for any other time without an end
+	Discard = time.Duration(-1)        // the record is not kept at all
 )
 
-// ModeKind is how a registration joins an earlier one. Zero is not at all.
+// ModeKind is how a registration joins an earlier one. Zero means that it never does.
 type ModeKind byte
 
-// The kinds, as lua/lib/mode.lua has them.
+// The kinds, as in lua/lib/mode.lua.
 const (
 	Merge   ModeKind = 'm'
 	Collect ModeKind = 'c'
 	Update  ModeKind = 'u'
 )
 
-// Settings are those of a task's settings that scripts act on.
+// Settings are the options of a task that scripts act on.
 type Settings struct {
 	Type, Executor string
 	URL            bool
 	Priority       int
-	// Generated says that the cap on generated IDs applies to it.
+	// Generated is true if the cap on ended tasks with generated IDs applies to the task.
 	Generated   bool
 	IgnoreAfter time.Duration
 
@@ -56,19 +56,20 @@ func (s *Settings) SetLane(digest string, r lane.Rule) {
 	s.Lane, s.rule = digest, fmt.Sprintf("%s%d,%d,%d", kind, limit, r.Starts, millis(r.Per))
 }
 
-// SetMode gives a task a mode. digest names all that makes two registrations the
-// same, and key, which is part of that, picks its bucket as an ID does.
+// SetMode gives a task a mode. digest covers everything that must be equal for two registrations to
+// join. key is one part of that, and picks the entry's bucket in the way that an ID does.
 func (s *Settings) SetMode(kind ModeKind, key, digest string) {
 	s.Mode, s.modeKey = kind, string(kind)+Ref{Type: s.Type, ID: key}.key()[:bucketWidth]+digest
 }
 
-// MayGoWithin reports whether a task's record can be trimmed sooner than span after its end.
-// The span is at most the default retention.
-func (s *Settings) MayGoWithin(span time.Duration) bool {
-	return s.Generated || cmp.Or(s.Retention, span) < span || cmp.Or(s.FailedRetention, span) < span
+// MayGoWithin reports whether a task's record can be trimmed less than period after the task has
+// ended. The period must not exceed the default retention.
+func (s *Settings) MayGoWithin(period time.Duration) bool {
+	return s.Generated || cmp.Or(s.Retention, period) < period || cmp.Or(s.FailedRetention, period) < period
 }
 
-// encode writes only what is not default, since every task stores it.
+// encode returns the settings as a record stores them. It omits defaults, since every task stores this
+// text.
 func (s *Settings) encode() string {
 	text := append(make([]byte, 0, 128), s.Type...)
 	add := func(given bool, letter, value string) {
@@ -89,7 +90,8 @@ func (s *Settings) encode() string {
 	return string(text)
 }
 
-// parseSettings reads those that a task's envelope does not repeat.
+// parseSettings parses the result of encode. It skips the policy and Within, which the task's envelope
+// repeats.
 func parseSettings(text string) (s Settings) {
 	s.Type, text, _ = strings.Cut(text, sep)
 	for option := range strings.SplitSeq(text, sep) {
@@ -120,7 +122,7 @@ func parseSettings(text string) (s Settings) {
 	return s
 }
 
-// formatMillis writes a duration as parseMillis reads it. Discard is 0.
+// formatMillis formats a duration in milliseconds, with -1 for Forever and 0 for Discard.
 func formatMillis(d time.Duration) string {
 	if d == Forever {
 		return "-1"
@@ -128,7 +130,7 @@ func formatMillis(d time.Duration) string {
 	return strconv.FormatInt(millis(d), 10)
 }
 
-// parseMillis reads a duration, of which a negative or an overflowing one is Forever.
+// parseMillis parses a number of milliseconds. A negative or overflowing number means Forever.
 func parseMillis(text string) time.Duration {
 	ms, _ := strconv.ParseInt(text, 10, 64)
 	if ms < 0 || ms > Forever.Milliseconds() {

@@ -10,9 +10,10 @@ import (
 	"github.com/dueq/dueq/internal/errs"
 )
 
-// Redis can lose a namespace while processes have it open, and another process can then create
-// one of the same name. A script cannot read the namespace's record, which is in another slot.
-// So each partition has a stamp, and every script first compares that with its caller's.
+// Redis can lose a namespace while processes have it open, and another process can then create a new
+// namespace of the same name. A script cannot read the namespace's record, which is in another slot.
+// So each partition has a stamp, which repeats the record's format and ID, and every script first
+// compares that stamp with its caller's.
 
 // The errors of lua/lib/start.lua.
 const (
@@ -22,14 +23,15 @@ const (
 
 var verifyScript = idempotent("verify")
 
-// verify is for a call that reads a partition with no script at all.
+// verify checks a partition's stamp, for a caller that otherwise reads the partition without a script.
 func (s *Store) verify(ctx context.Context, partition int) error {
 	_, err := s.send(ctx, call{script: verifyScript, partition: partition})
 	return err
 }
 
-// evaluateStamped runs a script with the namespace's stamp. If the partition does not have
-// that, it reads the namespace's record again, and runs the script under what it finds.
+// evalStamped runs a script with the namespace's stamp as its last argument. If the partition's stamp
+// is missing or differs, evalStamped reloads the namespace's record, and runs the script again with
+// the stamp of that record.
 func (s *Store) evalStamped(ctx context.Context, c call, command []any) (any, error) {
 	p, known := s.partitions[c.partition], s.meta.Load()
 	value, err := s.eval(ctx, c, append(command, known.stamp))
@@ -50,8 +52,8 @@ func (s *Store) evalStamped(ctx context.Context, c call, command []any) (any, er
 	return s.eval(ctx, c, append(command, fmt.Sprint("!", current.stamp)))
 }
 
-// reloadMeta reads the namespace's record again, and restores it if it is lost. It adopts a
-// namespace that has replaced this one, or closes the store if it cannot work on that.
+// reloadMeta reads the namespace's record again, and restores the record if it is lost. If another
+// namespace has replaced this one, reloadMeta adopts it, or closes the store if it is incompatible.
 func (s *Store) reloadMeta(ctx context.Context) (*meta, error) {
 	known := s.meta.Load()
 	stored, err := s.readMeta(ctx)
@@ -63,7 +65,7 @@ func (s *Store) reloadMeta(ctx context.Context) (*meta, error) {
 	}
 	if errors.Is(err, ErrConflict) {
 		s.log.Error("dueq: another namespace has replaced the one that was opened, so the queue is closed; restart this process", "error", err)
-		s.end(fmt.Errorf("%w, since its namespace was replaced by another: %w", errs.ErrClosed, err))
+		s.endLife(fmt.Errorf("%w, since its namespace was replaced by another: %w", errs.ErrClosed, err))
 		return nil, s.Err()
 	}
 	if err != nil {
@@ -91,9 +93,9 @@ func (s *Store) restoreMeta(ctx context.Context, lost *meta) (*meta, error) {
 	return stored, nil
 }
 
-// metaFromStamps returns the record of a namespace whose first or last partition is left, as
-// when one master of a Cluster has lost its data. Otherwise it returns nil. The names of the
-// partitions depend on their number, so it tries the one that is given and then the likely ones.
+// metaFromStamps rebuilds the record of a namespace whose first or last partition still has its stamp,
+// as when only one master of a Cluster has lost its data. Otherwise it returns nil. The partitions'
+// keys depend on the number of partitions, so it tries count first and then the likely numbers.
 func (s *Store) metaFromStamps(ctx context.Context, count int) (*meta, error) {
 	counts := []int{count}
 	for n := 1; n <= MaxPartitions; n++ {

@@ -2,13 +2,10 @@ package store
 
 import (
 	"context"
-	"errors"
 	"maps"
 	"slices"
 	"strings"
 	"time"
-
-	"github.com/redis/go-redis/v9"
 )
 
 var statsScript = idempotent("stats")
@@ -20,19 +17,19 @@ type TypeStats struct {
 	Due        int
 	OldestDue  time.Duration
 	Counts     map[State]int
-	Partitions map[State][]int // where those tasks are, and under Held where some of the Waiting are
+	Partitions map[State][]int // where each state's tasks are; Held tasks appear under both Held and Waiting
 }
 
-// Stats is what the partitions hold together.
+// Stats sums up all partitions.
 type Stats struct {
 	// Types are in the order of their names.
 	Types []*TypeStats
 	// Paused has the scopes that are paused in any partition. A Pause or a Resume that has
-	// failed half way leaves the partitions unequal.
+	// failed halfway leaves the partitions in disagreement.
 	Paused []Scope
 }
 
-// Stats counts the tasks of one type, or of all if it is "".
+// Stats counts the tasks of one type, or of all types if taskType is "".
 func (s *Store) Stats(ctx context.Context, taskType string) (Stats, error) {
 	byType, paused := map[string]*TypeStats{}, map[string]bool{}
 	for p := range s.partitions {
@@ -86,53 +83,4 @@ func (t *TypeStats) add(partition int, row *reply) {
 			}
 		}
 	}
-}
-
-// Presence is what a worker last said of itself.
-type Presence struct {
-	ReadAt time.Time
-	Text   string
-}
-
-// Workers returns the presences that have not expired.
-func (s *Store) Workers(ctx context.Context) ([]Presence, error) {
-	if err := s.verify(ctx, 0); err != nil {
-		return nil, err
-	}
-	prefix := s.partitions[0].prefix
-	return Call(ctx, s, func() ([]Presence, error) {
-		ids, err := s.reader.ZRange(ctx, prefix+"workers", 0, -1).Result()
-		if err != nil {
-			return nil, err
-		}
-		gets, err := s.reader.Pipelined(ctx, func(pipe redis.Pipeliner) error {
-			for _, id := range ids {
-				pipe.Get(ctx, prefix+"worker:"+id)
-			}
-			return nil
-		})
-		if err != nil && !errors.Is(err, redis.Nil) {
-			return nil, err
-		}
-		var presences []Presence
-		for _, get := range gets {
-			if seen, text, ok := strings.Cut(get.(*redis.StringCmd).Val(), " "); ok {
-				presences = append(presences, Presence{newReply(seen).time(), text})
-			}
-		}
-		return presences, nil
-	}, nil)
-}
-
-// Leave takes a worker out of Workers before its presence expires.
-func (s *Store) Leave(ctx context.Context, worker string) error {
-	prefix := s.partitions[0].prefix
-	_, err := Call(ctx, s, func() ([]redis.Cmder, error) {
-		return s.reserved.Pipelined(ctx, func(pipe redis.Pipeliner) error {
-			pipe.Unlink(ctx, prefix+"worker:"+worker)
-			pipe.ZRem(ctx, prefix+"workers", worker)
-			return nil
-		})
-	}, nil)
-	return err
 }

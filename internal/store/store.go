@@ -1,5 +1,3 @@
-// Package store keeps dueq's data in Redis. It is the only package that knows
-// keys and calls scripts. docs/architecture.md has the layout.
 package store
 
 import (
@@ -19,64 +17,73 @@ import (
 	"github.com/dueq/dueq/internal/errs"
 )
 
-// Format is the version of the stored data in a new namespace. This code also works on earlier ones.
+// Format is the version of the data that a new namespace stores. This code also works on earlier
+// formats.
 const Format = 2
 
 // MaxPartitions is the most partitions that a namespace may have.
 const MaxPartitions = 1024
 
+// clusterPartitions is the default number of partitions on a Cluster. Elsewhere the default is 1.
 const clusterPartitions = 16
 
 var (
-	// ErrNoNamespace says that a namespace which must exist does not.
+	// ErrNoNamespace reports that a namespace which must exist does not.
 	ErrNoNamespace = errors.New("it does not exist, and MustExist is set")
-	// ErrConflict says that a namespace cannot be opened as configured.
+	// ErrConflict reports that a namespace cannot be opened as configured.
 	ErrConflict = errors.New("it cannot be opened")
 )
 
-// Config says which namespace to open, and how.
+// Config is the namespace to open, and the options for working with it.
 type Config struct {
 	Namespace    string
 	MustExist    bool
-	Partitions   int // 0 adopts what is stored, or the server's default
+	Partitions   int // 0 means the stored number, or for a new namespace the default
 	WaitReplicas int
 	Log          *slog.Logger
-	// RelayFailed hears that messages could not be carried between two partitions for now.
+	// RelayFailed is called when a background relay of messages between two partitions has failed. The
+	// compensation loop delivers those messages later.
 	RelayFailed func(from, to int, err error)
 }
 
-// Store is one namespace.
+// Store is one open namespace. The caller of [Open] owns it and must close it, which also ends its
+// background goroutines. It is safe for concurrent use: after Open, each field is constant, is atomic
+// or has its own synchronization.
 type Store struct {
-	// shared is the application's client. reserved has a pool of its own, for the
-	// calls that must get through when the application has exhausted shared's.
+	// shared is the application's client. reserved has a pool of its own, for the calls that must get
+	// through when the application has exhausted the shared pool. If no such client can be built,
+	// reserved is the shared client and ownsReserved is false.
 	shared, reserved redis.UniversalClient
 	ownsReserved     bool
-	// reader is for reading keys without a script. It is shared, unless that could answer
+	// reader reads keys without a script. It is the shared client, unless that client could answer
 	// from a cache or a replica.
 	reader redis.UniversalClient
 
 	log          *slog.Logger
 	mustExist    bool
 	waitReplicas int
-	prefix       string
+	prefix       string               // of every key in the namespace
 	meta         atomic.Pointer[meta] // as last read
 	partitions   []*partition
-	wake         *feed
-	ended        *feed
+	wake         *subscriber
+	ended        *subscriber
 	relays       relayTracker
-	restarts     chan struct{}
+	restarts     chan struct{} // see Restarts
 
-	life    context.Context
-	end     context.CancelCauseFunc
-	closing sync.Once
+	// life ends when the store is closed, with the reason as its cause.
+	life      context.Context
+	endLife   context.CancelCauseFunc
+	closeOnce sync.Once
 }
 
+// A partition holds this process's state for one partition of the namespace. The Store owns it. prefix
+// is constant, and each other field has its own synchronization.
 type partition struct {
-	prefix  string
+	prefix  string // of every key in the partition
 	senders senderPool
 	batcher batcher
 	health  health
-	// stamped says that the last script to look has found the partition's stamp in place.
+	// stamped is true if the last script to check the partition's stamp found it in place.
 	stamped atomic.Bool
 }
 
@@ -86,7 +93,7 @@ func Open(ctx context.Context, rdb redis.UniversalClient, cfg Config) (*Store, e
 		shared: rdb, reserved: rdb, reader: rdb, prefix: escape(cfg.Namespace) + ":",
 		log: cmp.Or(cfg.Log, slog.Default()), mustExist: cfg.MustExist, waitReplicas: cfg.WaitReplicas, restarts: make(chan struct{}, 1),
 	}
-	s.life, s.end = context.WithCancelCause(context.Background())
+	s.life, s.endLife = context.WithCancelCause(context.Background())
 	if reserved, ok := connect.Reserve(rdb); ok {
 		s.reserved, s.ownsReserved = reserved, true
 	}
@@ -103,8 +110,8 @@ func Open(ctx context.Context, rdb redis.UniversalClient, cfg Config) (*Store, e
 		s.partitions = append(s.partitions, &partition{prefix: prefix})
 	}
 	s.relays.onError, s.relays.pending = cfg.RelayFailed, map[link]bool{}
-	s.wake = &feed{store: s, channel: s.prefix + "wake"}
-	s.ended = &feed{store: s, channel: s.prefix + "ended"}
+	s.wake = &subscriber{store: s, channel: s.prefix + "wake"}
+	s.ended = &subscriber{store: s, channel: s.prefix + "ended"}
 	return s, nil
 }
 
@@ -120,10 +127,11 @@ func readsStaleData(rdb redis.UniversalClient) bool {
 	return false
 }
 
-// Close ends the store's own connections. It leaves the application's client open.
+// Close stops the store's background work and closes its own connections. It leaves the application's
+// client open.
 func (s *Store) Close() (err error) {
-	s.closing.Do(func() {
-		s.end(errs.ErrClosed)
+	s.closeOnce.Do(func() {
+		s.endLife(errs.ErrClosed)
 		if s.ownsReserved {
 			err = s.reserved.Close()
 		}
@@ -131,13 +139,13 @@ func (s *Store) Close() (err error) {
 	return err
 }
 
-// Lifetime is a context that ends when the store is closed.
+// Lifetime returns a context that ends when the store is closed.
 func (s *Store) Lifetime() context.Context { return s.life }
 
-// Err returns nil while the store is open, and then an error that matches ErrClosed and says why.
+// Err returns nil while the store is open. Afterwards it returns the reason, which matches ErrClosed.
 func (s *Store) Err() error { return context.Cause(s.life) }
 
-// ID tells this namespace from every other, even one of the same name elsewhere.
+// ID returns the namespace's random ID, which distinguishes it even from a namespace of the same name.
 func (s *Store) ID() string { return s.meta.Load().id }
 
 // Partitions returns how many partitions the namespace has.
@@ -152,5 +160,8 @@ func (s *Store) AllPartitions() []int {
 	return numbers
 }
 
-// RandomID returns up to 26 random letters and digits, of five bits each.
+// KnownFormat returns the namespace's format as it was last read. It does not ask Redis.
+func (s *Store) KnownFormat() int { return s.meta.Load().format }
+
+// RandomID returns a string of random letters and digits, of five bits each. length is at most 26.
 func RandomID(length int) string { return strings.ToLower(rand.Text()[:length]) }

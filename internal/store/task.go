@@ -6,10 +6,11 @@ import (
 	"time"
 )
 
-// Attachment names one of the values that only some tasks have.
+// Attachment names an optional value that is stored apart from a task's record and body. Methods that
+// read tasks take a concatenation of the names to read.
 type Attachment string
 
-// The parts, as lua/lib/parts.lua has them.
+// The attachments, as in lua/lib/parts.lua.
 const (
 	Content      Attachment = "c"
 	Collected    Attachment = "m"
@@ -18,7 +19,8 @@ const (
 	History      Attachment = "h"
 	Progress     Attachment = "p"
 	Dependencies Attachment = "d"
-	// Needs is not stored. It stands for a Blocked task's first unmet dependencies, and a held one's Blocker.
+	// Needs is computed, not stored. It asks for a Blocked task's first unmet dependencies, and for a
+	// held task's Blocker.
 	Needs Attachment = "n"
 )
 
@@ -30,25 +32,25 @@ type Task struct {
 	Seq       string
 	Created   time.Time
 	Content   string    // empty if the body is unreadable
-	Paused    bool      // known only to reads
+	Paused    bool      // set by reads, but not by claims
 	ReadAt    time.Time // by Redis's clock
-	Blocker   Blocker   // known only to reads of Needs
+	Blocker   Blocker   // set only by a read with the attachment Needs
 
-	parts map[Attachment]string
+	attachments map[Attachment]string
 }
 
-// Blocker is the task that a held one waits for. The zero value is none.
+// Blocker is the task that a held task waits for. The zero value means that there is none.
 type Blocker struct {
 	Ref  Ref
 	Role Role
-	// Count is how many holders there are, this one among them.
+	// Count is the number of the lane's holders, including this one.
 	Count int
 }
 
-// Role is what a Blocker is to the task that waits for it.
+// Role is the relation of a Blocker to the task that waits for it.
 type Role string
 
-// The roles, as lua/lib/blockers.lua has them.
+// The roles, as in lua/lib/blockers.lua.
 const (
 	RunningHolder Role = "running"
 	RestingHolder Role = "resting" // it keeps the lane until its next attempt
@@ -56,42 +58,42 @@ const (
 	Predecessor   Role = "predecessor"
 )
 
-// Attachment returns one of the task's parts, or "" if it has none or it was not read.
-func (t *Task) Attachment(part Attachment) string { return t.parts[part] }
+// Attachment returns one of the task's attachments, or "" if the task lacks it or it was not read.
+func (t *Task) Attachment(name Attachment) string { return t.attachments[name] }
 
-// tasks reads the time and the result of lua/lib/describe.lua.
+// tasks parses Redis's time, followed by the result of lua/lib/describe.lua.
 func (r *reply) tasks(partition int) []Task {
-	seen, batches := r.time(), r.list()
+	readAt, batches := r.time(), r.list()
 	var tasks []Task
 	for batches.more() {
-		tasks = batches.list().appendTasks(tasks, Task{Partition: partition, ReadAt: seen})
+		tasks = batches.list().appendTasks(tasks, Task{Partition: partition, ReadAt: readAt})
 	}
 	return tasks
 }
 
-// appendTasks reads one batch, whose tasks begin as copies of blank.
-func (r *reply) appendTasks(all []Task, blank Task) []Task {
-	seqs, records, bodies, parts := r.text(), r.list(), r.list(), r.list()
+// appendTasks parses one batch of tasks, each of which begins as a copy of template.
+func (r *reply) appendTasks(all []Task, template Task) []Task {
+	seqs, records, bodies, attachments := r.text(), r.list(), r.list(), r.list()
 	all = append(all, make([]Task, len(bodies.values))...)
 	tasks := all[len(all)-len(bodies.values):]
-	var sharers int64
+	var sharing int64 // how many more tasks share the current record
 	for i := range tasks {
-		if sharers == 0 {
-			sharers, blank.Record = records.number(), parseRecord(records.text())
+		if sharing == 0 {
+			sharing, template.Record = records.number(), parseRecord(records.text())
 		}
-		sharers--
-		blank.Seq, seqs, _ = strings.Cut(seqs, " ")
-		tasks[i] = blank
+		sharing--
+		template.Seq, seqs, _ = strings.Cut(seqs, " ")
+		tasks[i] = template
 		tasks[i].readBody(bodies.text())
 	}
-	for parts.more() {
-		task, part, value := &tasks[parts.number()-1], Attachment(parts.text()), parts.text()
+	for attachments.more() {
+		task, name, value := &tasks[attachments.number()-1], Attachment(attachments.text()), attachments.text()
 		switch {
-		case part != Content:
-			if task.parts == nil {
-				task.parts = map[Attachment]string{}
+		case name != Content:
+			if task.attachments == nil {
+				task.attachments = map[Attachment]string{}
 			}
-			task.parts[part] = value
+			task.attachments[name] = value
 		case task.Ref.ID != "":
 			task.Content = value
 		}
@@ -99,6 +101,7 @@ func (r *reply) appendTasks(all []Task, blank Task) []Task {
 	return all
 }
 
+// readBody sets the fields that come from the stored body. For a damaged body it sets only Ref.Type.
 func (t *Task) readBody(body string) {
 	created, body, _ := strings.Cut(body, " ")
 	key, body, _ := strings.Cut(body, "\n")

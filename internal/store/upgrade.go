@@ -10,10 +10,11 @@ import (
 var fenceScript = guarded("fence")
 
 const (
-	// senderMark begins the name of each sender, and so each token of a claim. No name
-	// that the first release makes has this character.
+	// senderPrefix begins every sender's name, and so every claim's token. The first release never
+	// uses this character in a name, which lets the fence tell its claims apart.
 	senderPrefix = "0"
-	// fencedSuffix is that of lua/lib/format.lua.
+	// fencedSuffix ends the names that a fenced partition hides from the first release, as in
+	// lua/lib/format.lua.
 	fencedSuffix = ":2"
 )
 
@@ -23,7 +24,7 @@ const (
 	fenceRegistration
 )
 
-// Upgraded reports whether the namespace has the current Format. It asks Redis only until it has.
+// Upgraded reports whether the namespace has the current Format. Once that is so, it no longer asks Redis.
 func (s *Store) Upgraded(ctx context.Context) (bool, error) {
 	if s.meta.Load().format == Format {
 		return true, nil
@@ -35,9 +36,9 @@ func (s *Store) Upgraded(ctx context.Context) (bool, error) {
 // OldClaims returns how many claims the first release holds.
 func (s *Store) OldClaims(ctx context.Context) (int, error) { return s.fence(ctx, fenceWork, true) }
 
-// Upgrade fences the first release out of every partition, and then records the current
-// Format. A partition in which that release holds a claim is left as it is, and so is the
-// format. It returns the number of those claims.
+// Upgrade fences the first release out of every partition, and then records the current Format. If
+// that release still holds claims, their partitions and the format stay as they are, and Upgrade
+// returns the number of those claims.
 func (s *Store) Upgrade(ctx context.Context) (oldClaims int, err error) {
 	if oldClaims, err = s.fence(ctx, fenceWork, false); oldClaims > 0 || err != nil {
 		return oldClaims, err
@@ -72,7 +73,8 @@ func (s *Store) fence(ctx context.Context, stage int, dryRun bool) (oldClaims in
 }
 
 // RequireUpgrade returns ErrWrongState unless the namespace has format 2. A feature calls it before
-// storing what the first release would mishandle, since in format 1 that may share the namespace.
+// storing anything that the first release would mishandle, since that release may still share a
+// namespace of format 1.
 func (s *Store) RequireUpgrade(ctx context.Context) error {
 	if upgraded, err := s.Upgraded(ctx); upgraded || err != nil {
 		return err

@@ -2,6 +2,7 @@ package store
 
 import (
 	"errors"
+	"fmt"
 	"io"
 	"net"
 	"slices"
@@ -9,14 +10,14 @@ import (
 	"github.com/redis/go-redis/v9"
 )
 
-// These lists hold the beginnings of errors, without the code ERR. docs/architecture.md has
-// a table of them, with those that belong in no list.
+// These lists hold prefixes of error messages, without the code ERR. docs/architecture.md has a table
+// of them, which also covers the errors that are in no list.
 var (
 	// slotMoving are the answers of a Cluster while a slot moves.
 	slotMoving = []string{"TRYAGAIN", "ASK ", "MOVED "}
 
-	// serverUnavailable are the answers of a server that cannot run scripts, or take their
-	// writes, for now. It gives each of them before a script has written anything.
+	// serverUnavailable are the answers of a server that temporarily cannot run scripts or accept
+	// their writes. Redis gives each of these before a script has written anything.
 	serverUnavailable = []string{
 		"LOADING", "BUSY ", "max number of clients", "Script killed by user",
 		"READONLY", "MASTERDOWN", "REDIRECT ", "UNBLOCKED", "NOREPLICAS", "MISCONF",
@@ -29,12 +30,12 @@ var (
 	badData = []string{
 		"WRONGTYPE", "user_script:", "value is not", "hash value is not", "increment or decrement would overflow",
 		"string exceeds maximum", "Protocol error",
-		// miniredis words every error of a script this way.
+		// miniredis begins every script error with this text.
 		"Error compiling script",
 	}
 )
 
-// IsOutage reports whether err means that Redis cannot answer, or cannot write, for now.
+// IsOutage reports whether err means that Redis is temporarily unable to answer or to write.
 func IsOutage(err error) bool {
 	_, network := errors.AsType[net.Error](err)
 	return network || errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) ||
@@ -43,9 +44,18 @@ func IsOutage(err error) bool {
 }
 
 // IsBadData reports whether err is known to be about the call's own data, so that sending
-// the call again will not help. An unknown error is not.
+// the call again will not help. It reports false for an unknown error.
 func IsBadData(err error) bool { return hasPrefix(err, badData...) }
 
 func hasPrefix(err error, prefixes ...string) bool {
 	return slices.ContainsFunc(prefixes, func(prefix string) bool { return redis.HasErrorPrefix(err, prefix) })
+}
+
+// explainFull adds advice to the error with which Redis refuses a write at maxmemory.
+func explainFull(err error) error {
+	if err == nil || !hasPrefix(err, "OOM ") {
+		return err
+	}
+	return fmt.Errorf("no memory is left in Redis: raise its maxmemory, let workers run the backlog, or delete ended tasks "+
+		"with DeleteMany or `dueq delete --state failed`; a shorter Retention and FailedRetention keep fewer: %w", err)
 }

@@ -15,39 +15,39 @@ import (
 	"github.com/dueq/dueq/internal/expect"
 )
 
-// The scripts have a short way for plain tasks beside the long one for all. Here one
-// store may take it and one may not, and they must answer and write the same.
-func TestTheShortWayDoesWhatTheLongWayDoes(t *testing.T) {
+// The scripts have a fast path for plain tasks beside the general path. Here one store may take the
+// fast path and the other may not, and both must answer and write the same.
+func TestTheFastPathMatchesTheGeneralPath(t *testing.T) {
 	if testing.Short() {
 		t.Skip("it needs miniredis, whose clock can stand still")
 	}
 	miniredis.DumpMaxLineLen = math.MaxInt
 	for seed := range uint64(2) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
-			short, long := newTwin(t, seed), newTwin(t, seed)
-			shortWays := []*script{registerScript, exchangeScript}
-			longWays := []*script{
-				without(t, registerScript, "register_plainly(group)\n  outcomes", "''\n  outcomes"),
-				without(t, exchangeScript, "= finish_plainly(outcomes)", "= 0, ''", "and plan_claim(worker)", "and nil"),
+			fast, general := newTwin(t, seed), newTwin(t, seed)
+			withFastPath := []*script{registerScript, exchangeScript}
+			generalOnly := []*script{
+				patched(t, registerScript, "register_plainly(group)\n  outcomes", "''\n  outcomes"),
+				patched(t, exchangeScript, "= finish_plainly(outcomes)", "= 0, ''", "and plan_claim(worker)", "and nil"),
 			}
 			use := func(scripts []*script) { registerScript, exchangeScript = scripts[0], scripts[1] }
-			defer use(shortWays)
+			defer use(withFastPath)
 			for step := range 120 {
-				use(shortWays)
-				got := short.step()
-				use(longWays)
-				expect.Equal(t, fmt.Sprint("the answer in step ", step), got, long.step())
-				expect.Equal(t, fmt.Sprint("the data after step ", step, " that differs"), difference(short.server.Dump(), long.server.Dump()), "")
+				use(withFastPath)
+				got := fast.step()
+				use(generalOnly)
+				expect.Equal(t, fmt.Sprint("the answer in step ", step), got, general.step())
+				expect.Equal(t, fmt.Sprint("the data after step ", step, " that differs"), difference(fast.server.Dump(), general.server.Dump()), "")
 			}
-			if s, l := short.server.CommandCount(), long.server.CommandCount(); s == l {
-				t.Errorf("both stores sent %d commands, so they cannot have gone different ways", s)
+			if s, l := fast.server.CommandCount(), general.server.CommandCount(); s == l {
+				t.Errorf("both stores sent %d commands, so they cannot have taken different paths", s)
 			}
 		})
 	}
 }
 
-// without returns a script in which each of some pieces of code is replaced by the next.
-func without(t *testing.T, s *script, pairs ...string) *script {
+// patched returns a copy of a script with replacements, which are given as pairs of old and new code.
+func patched(t *testing.T, s *script, pairs ...string) *script {
 	source, _ := s.code()
 	for pair := range slices.Chunk(pairs, 2) {
 		expect.Equal(t, "places with "+pair[0], strings.Count(source, pair[0]), 1)
@@ -67,7 +67,7 @@ func difference(a, b string) string {
 	return a[min(len(a), len(b)):] + b[min(len(a), len(b)):]
 }
 
-// A twin is a store with a clock that stands still, and a seeded series of calls.
+// A twin is one of the two stores, with a clock that stands still and a seeded series of calls.
 type twin struct {
 	*Store
 	t       *testing.T
@@ -136,7 +136,7 @@ func (w *twin) registerSome() (answer string) {
 
 func (w *twin) exchange() string {
 	x := &Exchange{Lease: time.Hour, Executor: oneOf(w.random, "", "", "x"), URLs: w.random.IntN(10) == 0}
-	// Either way is fair with the slots that a first round leaves, but they may differ by one.
+	// Both paths are fair with the slots that a first round leaves, but they may differ by one.
 	x.Types = oneOf(w.random, []string{"a"}, []string{"b"}, []string{"a", "b"})
 	if x.Slots = oneOf(w.random, 0, 1, 2, MaxClaim); len(x.Types) == 1 && x.Slots == 2 {
 		x.Slots = 7

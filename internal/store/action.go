@@ -19,20 +19,20 @@ var (
 	pauseScript      = guarded("pause")
 )
 
-// Answer is what a script says of one task: one of the constants, or the State
-// that kept it from acting.
+// Answer is a script's result for one task: one of the constants below, or the State that prevented
+// the action.
 type Answer string
 
 // The answers that are not a State.
 const (
 	OK         Answer = "ok"
 	Missing    Answer = "missing"
-	Changed    Answer = "changed"
-	Later      Answer = "later" // it belongs to a later Stage
+	Changed    Answer = "changed" // it has changed since the caller read it
+	Later      Answer = "later"   // it belongs to a later Stage
 	Paused     Answer = "paused"
-	Foreign    Answer = "foreign" // not for this worker
-	Taken      Answer = "taken"   // its lane is, or its predecessor runs
-	Superseded Answer = "superseded"
+	Foreign    Answer = "foreign"    // this worker cannot run it
+	Taken      Answer = "taken"      // its lane is taken, or its predecessor is running
+	Superseded Answer = "superseded" // a newer Update of its key has replaced it
 )
 
 // Err returns the error that the API gives for an answer, or nil for OK.
@@ -64,19 +64,20 @@ type Action struct {
 	args   []any
 }
 
-// Reschedule makes a waiting task due at a time, or for the zero time now at the latest.
+// Reschedule makes a waiting task due at the given time. The zero time means now, or the task's
+// current due time if that is earlier.
 func Reschedule(at time.Time) Action { return Action{rescheduleScript, []any{timeArg(at)}} }
 
 // RerunPlan is how one task is rerun.
 type RerunPlan struct {
-	// Due is when, or zero for now.
+	// Due is the task's new due time, or zero for now.
 	Due time.Time
-	// Met says that its dependencies are, so that it need not ask for them.
+	// Met is true if the task's dependencies are known to be met, so that it need not ask for them.
 	Met bool
 }
 
-// Rerun makes ended tasks wait again, each by its own plan. In a bulk operation, those
-// that must ask for their dependencies stay Blocked until its Batch is started.
+// Rerun makes ended tasks wait again, with one plan for each task. In a bulk operation, the tasks that
+// must ask for their dependencies stay Blocked until the operation's Batch is started.
 func Rerun(evenIfComplete bool, plans ...RerunPlan) Action {
 	words := make([]string, len(plans))
 	for i, plan := range plans {
@@ -107,7 +108,9 @@ func (s *Store) Act(ctx context.Context, a Action, ref Ref) (Answer, error) {
 	return answers[0], nil
 }
 
-// act returns an answer for each target, and whether the batch has jobs in the partition.
+// act returns an answer for each target, and reports whether the named batch has jobs in the
+// partition. Each target is two arguments: a task's key and "", or its seq and its record as last
+// read.
 func (s *Store) act(ctx context.Context, a Action, partition int, step Step, batch string, targets []any) ([]Answer, bool, error) {
 	answers := make([]Answer, len(targets)/2)
 	args := slices.Concat(a.args, []any{int(step.Stage), batch, flag(step.InOrder), len(answers)}, targets)
@@ -123,7 +126,7 @@ func (s *Store) act(ctx context.Context, a Action, partition int, step Step, bat
 	return answers, hasJobs, nil
 }
 
-// Scope is the tasks that a pause covers. An empty field covers all.
+// Scope selects the tasks that a pause covers. An empty field matches every task.
 type Scope struct{ Type, Executor string }
 
 // SetPaused pauses a scope, or lifts every pause within it.

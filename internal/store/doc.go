@@ -1,0 +1,73 @@
+// Package store keeps dueq's data in Redis. It is the only package that knows keys and calls
+// scripts. docs/architecture.md describes the keys and the protocols, and docs/glossary.md the words.
+//
+// A [Store] is one open namespace. Most of its methods build the arguments of one script in the lua
+// directory, pass them to [Store.send], and parse the reply. A few read keys without a script,
+// through [Call].
+//
+// Opening a namespace:
+//
+//	store.go       Store, Open and Close
+//	meta.go        the namespace's record: its format, ID and number of partitions
+//	stamp.go       noticing that Redis has lost or replaced the namespace
+//	upgrade.go     moving to the current format, and fencing out the first release
+//	servers.go     what the servers report, and which ones are refused
+//
+// Calling Redis:
+//
+//	script.go      scripts, and the senders that number guarded calls
+//	send.go        the path of every script call, and how its caller waits
+//	resend.go      the decision whether to resend a failed call
+//	errors.go      the kinds of Redis error
+//	outage.go      the outage timeout, and Call
+//	replicas.go    waiting for replicas
+//	cluster.go     slot maps and shards
+//	pipeline.go    pipelined reads
+//	scan.go        scanning a partition's keys
+//	reply.go       parsing replies, and formatting arguments
+//	mailbox.go     relaying messages between partitions
+//	pubsub.go      notices, which shorten the wait between polls
+//	lock.go        locks
+//
+// Stored formats:
+//
+//	keys.go        key names, and the choice of a task's partition
+//	task.go        a task as a script returns it, with its attachments
+//	record.go      a task's mutable state
+//	settings.go    the settings that scripts act on
+//	history.go     a task's failed attempts
+//
+// The life of a task:
+//
+//	register.go    registering tasks
+//	batcher.go     letting concurrent registrations share a call
+//	rows.go        registering the rows of a SQL outbox
+//	schedule.go    schedules and the registrations of their ticks
+//	exchange.go    a worker's call, which stores outcomes and claims tasks
+//	claim.go       claiming one task, renewing leases, saving checkpoints and progress
+//	outcome.go     how an attempt ended
+//	sweep.go       firing a partition's timers
+//
+// Dependencies:
+//
+//	dependency.go  a task's dependencies
+//	dependants.go  the tasks that wait for a target
+//	pin.go         keeping a target's record until its dependants have asked for it
+//	needs.go       scanning the unmet dependencies of a partition
+//	audit.go       finding and repairing the needs whose messages were lost
+//
+// Inspecting and managing:
+//
+//	read.go        reading tasks
+//	locate.go      finding tasks without their payloads
+//	watch.go       asking for a notice when a task ends
+//	list.go        listing tasks in order
+//	lanes.go       finding busy lanes
+//	stats.go       counts of tasks
+//	activity.go    counts of attempts over time
+//	presence.go    the running workers
+//	check.go       checking the invariants of stored data
+//	action.go      cancel, rerun, reschedule, complete, delete and pause
+//	selection.go   the set of tasks that a bulk operation has matched
+//	batch.go       a bulk operation's stages, and the work that it defers
+package store

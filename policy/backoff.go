@@ -12,11 +12,11 @@ import (
 	"github.com/dueq/dueq/internal/notation"
 )
 
-// Backoff says how long a task waits after a failed attempt. The zero value is
+// Backoff sets how long a task waits after a failed attempt. The zero value is
 // the default, and behaves as Exponential(time.Second, time.Hour).
 type Backoff struct {
 	curve curve
-	// The constructor's arguments, packed because a slice is not comparable.
+	// args holds the constructor's arguments, packed into a string because a slice is not comparable.
 	args string
 }
 
@@ -36,19 +36,18 @@ const (
 
 var defaultBackoff = Exponential(time.Second, time.Hour)
 
-// Exponential waits first after the first attempt and twice as long after each
-// further one, up to max. Each wait is shortened at random by up to a quarter,
-// so that tasks that failed together do not all return together. First must be
-// positive, and max at least first.
+// Exponential returns a Backoff whose wait begins at first and doubles after each further attempt, up
+// to max. Each wait is shortened at random by up to a quarter, so that tasks that failed together do
+// not all retry together. The argument first must be positive, and max must be at least first.
 func Exponential(first, max time.Duration) Backoff { //nolint:revive // max is the word that errors and docs use
 	return newBackoff(curveExponential, first, max)
 }
 
-// Fixed waits exactly d after every attempt. Zero retries at once.
+// Fixed returns a Backoff that waits exactly d after every attempt. Fixed(0) retries at once.
 func Fixed(d time.Duration) Backoff { return newBackoff(curveFixed, d) }
 
-// Steps waits exactly d[0] after the first attempt, d[1] after the second, and
-// so on; the last step repeats. It takes 1 to 100 steps.
+// Steps returns a Backoff that waits exactly d[0] after the first attempt, d[1] after the second, and
+// so on. The last step repeats. There must be 1 to 100 steps.
 func Steps(d ...time.Duration) Backoff { return newBackoff(curveSteps, d...) }
 
 func newBackoff(c curve, args ...time.Duration) Backoff {
@@ -65,8 +64,8 @@ func (b Backoff) arg(i int) time.Duration {
 	return time.Duration(binary.BigEndian.Uint64([]byte(b.args[i*argSize:][:argSize])))
 }
 
-// Delay returns the wait after the given failed attempt, counted from 1. A lower
-// number counts as 1, and a Backoff that is not valid waits as the default does.
+// Delay returns the wait after the given failed attempt. Attempts are numbered from 1, and a lower
+// number counts as 1. An invalid Backoff waits as the default does.
 func (b Backoff) Delay(attempt int) time.Duration {
 	if b == (Backoff{}) || b.check() != nil {
 		b = defaultBackoff
@@ -82,7 +81,7 @@ func (b Backoff) Delay(attempt int) time.Duration {
 	return wait - rand.N(wait/4+1)
 }
 
-// Validate reports what is wrong with the arguments that b was built from.
+// Validate returns an error if b was built from invalid arguments.
 func (b Backoff) Validate() error {
 	if err := b.check(); err != nil {
 		return fmt.Errorf("%s backoff: %w", b.curve, err)
@@ -126,7 +125,7 @@ func (b Backoff) check() error {
 	return nil
 }
 
-// String returns a form such as "exponential(1s,1h)", "fixed(5s)" or
+// String returns text such as "exponential(1s,1h)", "fixed(5s)" or
 // "steps(1s,5s)". For the zero value it spells out the default.
 func (b Backoff) String() string {
 	if b == (Backoff{}) {
@@ -139,8 +138,8 @@ func (b Backoff) String() string {
 	return notation.Format(string(b.curve), args...)
 }
 
-// MarshalText returns the form that String does, but empty text for the zero
-// value. A Backoff that is not valid is an error.
+// MarshalText returns the same text as [Backoff.String], except that the zero value is empty. It
+// returns an error for an invalid Backoff.
 func (b Backoff) MarshalText() ([]byte, error) {
 	if b == (Backoff{}) {
 		return []byte{}, nil
@@ -151,8 +150,8 @@ func (b Backoff) MarshalText() ([]byte, error) {
 	return []byte(b.String()), nil
 }
 
-// UnmarshalText reads what MarshalText writes, in any letter case and with spaces
-// around its parts. It accepts only a valid Backoff, and otherwise leaves b alone.
+// UnmarshalText parses the text that [Backoff.MarshalText] writes, in any letter case and with spaces
+// around its parts. If the text is not a valid Backoff, it returns an error and leaves b unchanged.
 func (b *Backoff) UnmarshalText(text []byte) error {
 	parsed, err := parseBackoff(string(text))
 	if err != nil {

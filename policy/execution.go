@@ -10,69 +10,76 @@ import (
 	"github.com/dueq/dueq/internal/notation"
 )
 
-// maxCount bounds a Limit and a Rate, each of whose starts Redis remembers.
+// maxCount is the largest n of a Limit or a Rate. Redis stores an entry for each start that they
+// count.
 const maxCount = 1_000_000
 
-// Execution says what a task does when its lane is taken. It is a comparable
-// value, and the zero value is Parallel.
+// Execution is an execution policy: it decides whether a due task may start, given the other tasks of
+// its lane. It is a comparable value, and the zero value is [Parallel].
 //
-// A lane is the tasks of one Type, ShardKey, Executor and key, on all replicas.
-// Without Per the key is the task's URL, which is usually empty, so that the
-// policy governs the whole type. A lane's holders are its tasks that have
-// started, and the policy of the newcomer decides. Within a lane, Priority is ignored.
+// A lane is the set of tasks that have the same Type, ShardKey, Executor and key, across all replicas.
+// [Execution.Per] sets the key. Without Per the key is the task's URL, which is usually empty, so that
+// the policy governs the whole type.
 //
-// Each ShardKey has lanes of its own, so it multiplies a limit: under Limit(2), tasks with
-// 20 ShardKeys run 40 at a time. Give tasks that must share a limit or a rate one ShardKey.
+// The tasks of a lane that have started are its holders, and a task that comes due is a newcomer. If
+// the tasks of a lane have different policies, the newcomer's policy decides. Within a lane, Priority
+// is ignored.
+//
+// Each ShardKey has lanes of its own, so ShardKeys multiply a limit: under Limit(2), tasks with 20
+// ShardKeys run 40 at a time. Tasks that must share a limit or a rate need the same ShardKey.
 type Execution lane.Sealed
 
-func of(r lane.Rule) Execution { return Execution(lane.Seal(r)) }
+func fromRule(r lane.Rule) Execution { return Execution(lane.Seal(r)) }
 
 func (e Execution) rule() lane.Rule { return lane.Sealed(e).Open() }
 
-// Parallel uses no lane.
+// Parallel lets tasks run without regard to each other. It is the default, and uses no lane.
 func Parallel() Execution { return Execution{} }
 
-// Queue runs a lane's tasks one at a time, in due order. The holder keeps the
+// Queue runs a lane's tasks one at a time, in order of due time. A task that has started keeps the
 // lane through its retries and snoozes.
-func Queue() Execution { return of(lane.Rule{Kind: lane.Queue}) }
+func Queue() Execution { return fromRule(lane.Rule{Kind: lane.Queue}) }
 
-// CancelRunning cancels the lane's holder, also one that waits to retry, and
-// starts once its handler has returned or its lease is gone. Of several
-// newcomers only the newest runs, and the rest are Canceled.
-func CancelRunning() Execution { return of(lane.Rule{Kind: lane.CancelRunning}) }
+// CancelRunning makes a newcomer cancel the lane's holder, even a holder that is waiting to retry. The
+// newcomer starts once the holder's handler has returned or its lease is gone. If there are several
+// newcomers, only the newest runs, and the rest are Canceled.
+func CancelRunning() Execution { return fromRule(lane.Rule{Kind: lane.CancelRunning}) }
 
-// IgnoreIfRunning ends the newcomer as Ignored if a task of its lane is running.
-// One that waits to retry has left the lane, and comes back as a newcomer.
-func IgnoreIfRunning() Execution { return of(lane.Rule{Kind: lane.IgnoreIfRunning}) }
+// IgnoreIfRunning ends a newcomer as Ignored if a task of its lane is running. A task that is waiting
+// to retry has left the lane, and is a newcomer again when its retry comes due.
+func IgnoreIfRunning() Execution { return fromRule(lane.Rule{Kind: lane.IgnoreIfRunning}) }
 
-// Delay starts a task at least gap after the lane's previous start. None is dropped.
-func Delay(gap time.Duration) Execution { return of(lane.Rule{Kind: lane.Delay, Gap: gap}) }
+// Delay starts each task at least gap after the previous start in its lane. No task is dropped.
+func Delay(gap time.Duration) Execution { return fromRule(lane.Rule{Kind: lane.Delay, Gap: gap}) }
 
-// Limit waits until fewer than n of the lane's tasks run. The limit holds for each
+// Limit makes a task wait until fewer than n tasks of its lane are running. The limit applies to each
 // ShardKey and Executor separately.
-func Limit(n int) Execution { return of(lane.Rule{Kind: lane.Limit, Limit: n}) }
+func Limit(n int) Execution { return fromRule(lane.Rule{Kind: lane.Limit, Limit: n}) }
 
-// Rate waits until fewer than n of the lane's attempts have started within the last per.
-// The rate holds for each ShardKey and Executor separately.
+// Rate makes a task wait until fewer than n attempts have started in its lane within the last period
+// of length per. The rate applies to each ShardKey and Executor separately.
 func Rate(n int, per time.Duration) Execution { return Parallel().Rate(n, per) }
 
-// Rate adds a rate to Queue or Limit. A policy has one rate, so this replaces any that e
-// has: Rate(10, time.Second).Rate(100, time.Minute) allows 100 starts in one second.
+// Rate returns e with a rate, as the function [Rate] describes. A rate can be added to [Queue] or
+// [Limit]. A policy has only one rate, so the new rate replaces any earlier one: Rate(10,
+// time.Second).Rate(100, time.Minute) allows 100 starts in one second.
 func (e Execution) Rate(n int, per time.Duration) Execution {
 	r := e.rule()
 	r.Rated, r.Starts, r.Per = true, n, per
-	return of(r)
+	return fromRule(r)
 }
 
-// Per gives each key a lane of its own. A policy has one key, so this replaces any that e
-// has. For a lane for each customer and region, join both in one key.
+// Per returns e with a key, and each key has a lane of its own. A policy has only one key, so the new
+// key replaces any earlier one. To get a lane for each pair of customer and region, join both into one
+// key.
 func (e Execution) Per(key string) Execution {
 	r := e.rule()
 	r.Key = key
-	return of(r)
+	return fromRule(r)
 }
 
-// Validate reports what is wrong with the arguments that e was built from.
+// Validate returns an error if e was built from invalid arguments, or combines options that do not
+// go together.
 func (e Execution) Validate() error {
 	switch r := e.rule(); {
 	case r.Kind == lane.Limit && (r.Limit < 1 || r.Limit > maxCount):
@@ -95,7 +102,7 @@ var constructors = map[lane.Kind]string{
 	lane.CancelRunning: "CancelRunning", lane.IgnoreIfRunning: "IgnoreIfRunning", lane.Delay: "Delay",
 }
 
-// String returns a form such as `queue().rate(10,1s).per("acme")`.
+// String returns text such as `queue().rate(10,1s).per("acme")`.
 func (e Execution) String() string {
 	r := e.rule()
 	var text string
@@ -120,8 +127,8 @@ func (e Execution) String() string {
 	return text[1:]
 }
 
-// MarshalText returns the form that String does, but empty text for the zero
-// value. An Execution that is not valid is an error.
+// MarshalText returns the same text as [Execution.String], except that the zero value is empty. It
+// returns an error for an invalid Execution.
 func (e Execution) MarshalText() ([]byte, error) {
 	if err := e.Validate(); err != nil || e == (Execution{}) {
 		return []byte{}, err
@@ -129,8 +136,9 @@ func (e Execution) MarshalText() ([]byte, error) {
 	return []byte(e.String()), nil
 }
 
-// UnmarshalText reads what MarshalText writes, in any letter case and with spaces
-// around its parts. It accepts only a valid Execution, and otherwise leaves e alone.
+// UnmarshalText parses the text that [Execution.MarshalText] writes, in any letter case and with
+// spaces around its parts. If the text is not a valid Execution, it returns an error and leaves e
+// unchanged.
 func (e *Execution) UnmarshalText(text []byte) error {
 	parsed, err := parseExecution(string(text))
 	if err == nil {
@@ -163,7 +171,7 @@ func parseExecution(text string) (e Execution, err error) {
 		case c.Name == "parallel":
 			args.Err = c.Takes(0)
 		case kind == lane.Queue || kind == lane.CancelRunning || kind == lane.IgnoreIfRunning:
-			e, args.Err = of(lane.Rule{Kind: kind}), c.Takes(0)
+			e, args.Err = fromRule(lane.Rule{Kind: kind}), c.Takes(0)
 		default:
 			return e, errors.New("want parallel(), queue(), cancelrunning(), ignoreifrunning(), delay(1s), limit(5) or rate(10,1s)")
 		}

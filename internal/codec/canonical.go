@@ -7,21 +7,21 @@ import (
 	"slices"
 )
 
-// Canonical appends a form of the one value in data that is the same for equal
-// content and different otherwise. It is meant for hashing and is not msgpack.
+// Canonical appends the canonical form of the single value in data. Two values have the same canonical
+// form exactly if their content is equal. The form is meant for hashing and is not msgpack.
 //
-// The order of a map, the width of a number, length or time, and JSON's spelling
-// do not count. The kind does: 1 differs from 1.0, a string from binary data, and nil
-// from an empty list. Processes compare these hashes, so the form must never change.
+// The order of a map, the width of a number, length or time, and JSON's spelling make no difference.
+// The kind does: 1 differs from 1.0, a string from binary data, and nil from an empty list. Processes
+// compare these hashes, so the form must never change.
 func Canonical(dst, data []byte) ([]byte, error) {
-	if err := guard(data, 0); err != nil {
+	if err := validate(data, 0); err != nil {
 		return dst, err
 	}
 	c := canonicalizer{reader: reader{data: data}}
 	return c.value(slices.Grow(dst, 2*len(data))), nil
 }
 
-// canonicalizer rewrites guarded data.
+// canonicalizer rewrites validated data.
 type canonicalizer struct {
 	reader
 	scratch []byte
@@ -30,7 +30,7 @@ type canonicalizer struct {
 // value writes a kind, a number, and then whatever those two announce, so that
 // no form is a prefix of another.
 func (c *canonicalizer) value(dst []byte) []byte {
-	t := c.next().unspelled()
+	t := c.next().normalized()
 	dst = append(dst, byte(t.kind))
 	switch t.kind {
 	case kindString, kindBinary, kindNumber, kindZonedTime:
@@ -69,7 +69,7 @@ func (c *canonicalizer) sortedEntries(dst []byte, count int) []byte {
 		entries = append(entries, e)
 	}
 
-	// Of a repeated key the last entry counts, so repeats keep their order.
+	// The sort is stable because the last entry wins if a key is repeated.
 	slices.SortStableFunc(entries, func(a, b entry) int {
 		return bytes.Compare(dst[a.start:a.keyEnd], dst[b.start:b.keyEnd])
 	})

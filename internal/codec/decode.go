@@ -8,9 +8,9 @@ import (
 	"reflect"
 )
 
-// One byte of data can stand for a whole Go struct, so even true lengths could
-// ask for gigabytes. Decode's typed allocations have a budget that only such
-// data reaches.
+// One byte of data can stand for a whole Go struct, so even well-formed data could make Decode
+// allocate gigabytes. Allocations of typed values therefore have a budget, which ordinary data does
+// not reach.
 const (
 	baseBudget    = 64 << 20
 	budgetPerByte = 128
@@ -18,7 +18,7 @@ const (
 
 var errBadKey = errors.New("a Go map cannot have this key")
 
-// Decode stores the one value in data in what v points to. It never panics, and
+// Decode stores the single value in data in what v points to. It never panics, and
 // nothing that it stores aliases data. After an error v may be partly filled.
 //
 // A number that does not fit its target is an error that names the place. Nil
@@ -33,15 +33,15 @@ var errBadKey = errors.New("a Go map cannot have this key")
 // can fill a time, a numeric map key or, as base64, a []byte inside the value.
 func Decode(data []byte, v any) error { return decode(decoder{reader: reader{data: data}}, v) }
 
-// DecodeExact is Decode, but gives an empty interface a json.Number wherever a float
-// would change the digits, so that the value can be encoded again.
+// DecodeExact is like Decode, but an empty interface receives a json.Number wherever a float would
+// change the digits. The value can then be encoded again without loss.
 func DecodeExact(data []byte, v any) error {
 	return decode(decoder{reader: reader{data: data}, useNumber: true}, v)
 }
 
 // DecodeJSON is Decode for JSON text.
 func DecodeJSON(text []byte, v any) error {
-	data, err := Append(nil, json.RawMessage(text), roomFor(text))
+	data, err := Append(nil, json.RawMessage(text), reencodeLimit(text))
 	if err != nil {
 		return err
 	}
@@ -49,7 +49,7 @@ func DecodeJSON(text []byte, v any) error {
 }
 
 func decode(d decoder, v any) (err error) {
-	if err := guard(d.data, 0); err != nil {
+	if err := validate(d.data, 0); err != nil {
 		return err
 	}
 	target := reflect.ValueOf(v)
@@ -65,7 +65,7 @@ func decode(d decoder, v any) (err error) {
 	return d.value(target.Elem(), planFor(target.Type()).elem, false)
 }
 
-// decoder reads guarded data.
+// decoder reads validated data.
 type decoder struct {
 	reader
 	budget    uint64 // bytes left to allocate
@@ -73,6 +73,7 @@ type decoder struct {
 	useNumber bool
 }
 
+// spend charges the budget for count values of type t.
 func (d *decoder) spend(count uint64, t reflect.Type) error {
 	size := uint64(t.Size())
 	if size > 0 && count > d.budget/size {
@@ -96,9 +97,9 @@ func (d *decoder) value(v reflect.Value, p *plan, quoted bool) error {
 		return d.null(v, p)
 	}
 
-	for hops := 0; p.kind == reflect.Pointer || holdsPointer(v); hops++ {
+	for derefs := 0; p.kind == reflect.Pointer || holdsPointer(v); derefs++ {
 		switch {
-		case hops > MaxDepth:
+		case derefs > MaxDepth:
 			return fmt.Errorf("the target is %w", errTooDeep)
 		case p.kind == reflect.Interface:
 			v = v.Elem()
@@ -122,7 +123,8 @@ func (d *decoder) value(v reflect.Value, p *plan, quoted bool) error {
 	}
 }
 
-// byKind decodes the value that begins with t, at start, without the methods of v.
+// byKind decodes a value according to the kind of v, ignoring its hooks. t is the value's first token,
+// which was read at the offset start.
 func (d *decoder) byKind(v reflect.Value, p *plan, start int, t token, quoted bool) error {
 	switch {
 	case p.kind == reflect.Interface && p.typ.NumMethod() == 0:
@@ -140,7 +142,7 @@ func (d *decoder) byKind(v reflect.Value, p *plan, start int, t token, quoted bo
 	case p.kind == reflect.Interface && p.typ != errorType:
 		return fmt.Errorf("cannot decode into the interface %s, since the concrete type is not stored", p.typ)
 	case t.kind == kindString && p.isBytes && (start > 0 || d.inJSON):
-		// A whole value that is text, and no base64, is its own bytes.
+		// A top-level string that is not base64 falls through, and is stored as its own bytes.
 		if err := setBase64(v, t.body); err == nil || start > 0 {
 			return err
 		}
@@ -155,13 +157,13 @@ func (d *decoder) byKind(v reflect.Value, p *plan, start int, t token, quoted bo
 	return setScalar(v, p, t)
 }
 
-// holdsPointer reports whether v is an interface that the caller has pointed at a target.
+// holdsPointer reports whether v is an interface in which the caller has put a pointer to decode into.
 func holdsPointer(v reflect.Value) bool {
 	return v.Kind() == reflect.Interface && v.Elem().Kind() == reflect.Pointer &&
 		!v.Elem().IsNil() && v.Type() != errorType
 }
 
-// allocate gives the pointer v something to point to, unless it has that already.
+// allocate points v at a new zero value if v is nil.
 func (d *decoder) allocate(v reflect.Value) error {
 	if !v.IsNil() {
 		return nil
@@ -229,7 +231,8 @@ func (d *decoder) entries(v reflect.Value, p *plan, count uint64) error {
 	return nil
 }
 
-// key decodes a map's key. In JSON, a key is given to no type that lacks UnmarshalText.
+// key decodes a map's key. encoding/json calls a key's methods only if the type has UnmarshalText, so
+// a key from JSON whose type has only UnmarshalJSON is first decoded by its kind.
 func (d *decoder) key(v reflect.Value, p *plan) error {
 	if start := d.pos; d.inJSON && p.json.reads == hookJSON {
 		if d.byKind(v, p, start, d.next(), true) == nil {
@@ -241,7 +244,7 @@ func (d *decoder) key(v reflect.Value, p *plan) error {
 }
 
 func (d *decoder) fields(v reflect.Value, p *plan, count uint64) error {
-	// The two differ where a field has a msgpack tag.
+	// The two sets of names differ where a field has a msgpack tag.
 	names, otherNames := &p.usual.fields, &p.json.fields
 	if d.inJSON {
 		names, otherNames = otherNames, names

@@ -122,21 +122,21 @@ func TestDecodeIntoAny(t *testing.T) {
 	}
 }
 
-// keeper holds on to the slice that it is given.
-type keeper struct{ data []byte }
+// retainer holds on to the slice that it is given.
+type retainer struct{ data []byte }
 
-func (k keeper) MarshalBinary() ([]byte, error)  { return k.data, nil }
-func (k *keeper) UnmarshalBinary(b []byte) error { k.data = b; return nil }
+func (k retainer) MarshalBinary() ([]byte, error)  { return k.data, nil }
+func (k *retainer) UnmarshalBinary(b []byte) error { k.data = b; return nil }
 
 func TestDecodedValuesDoNotAliasData(t *testing.T) {
 	type all struct {
-		Text   string
-		Data   []byte
-		Any    any
-		Raw    msgpack.RawMessage
-		Keeper keeper
+		Text     string
+		Data     []byte
+		Any      any
+		Raw      msgpack.RawMessage
+		Retainer retainer
 	}
-	want := all{"a", []byte("b"), object{"c": []byte("d")}, msgpack.RawMessage("\xa1e"), keeper{[]byte("f")}}
+	want := all{"a", []byte("b"), object{"c": []byte("d")}, msgpack.RawMessage("\xa1e"), retainer{[]byte("f")}}
 	data := encode(t, want)
 	var got all
 	err := codec.Decode(data, &got)

@@ -164,7 +164,7 @@ func TestWhatEncodingJSONRoundTripsComesBackEqual(t *testing.T) {
 		generated := reflect.New(typ)
 		generated.Elem().Set(g.value(typ))
 
-		// The first trip drops what JSON does not keep, such as a hidden field.
+		// The first round trip drops what JSON does not keep, such as a hidden field.
 		want, _, firstErr := throughJSON(generated.Interface())
 		back, text, err := throughJSON(want)
 		if firstErr != nil || err != nil || !reflect.DeepEqual(back, want) {
@@ -252,7 +252,7 @@ func holdsUntypedInteger(v reflect.Value) (holds bool) {
 	return holds
 }
 
-// Not all JSON is what some value would be marshaled to.
+// This covers JSON that no Go value would be marshaled to.
 func TestJSONDecodesAsByEncodingJSON(t *testing.T) {
 	type target struct {
 		Patch, Absent patch

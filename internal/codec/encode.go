@@ -21,7 +21,7 @@ func Append(dst []byte, v any, limit int) ([]byte, error) {
 	return encode(dst, limit, func(e *encoder) error { return e.dynamic(v, 0) })
 }
 
-// encode appends what write writes.
+// encode runs write with a pooled encoder that appends to dst, and turns a panic into an error.
 func encode(dst []byte, limit int, write func(*encoder) error) (out []byte, err error) {
 	e := encoders.Get().(*encoder)
 	e.output = output{buf: dst, start: len(dst), limit: limit}
@@ -44,10 +44,12 @@ func encode(dst []byte, limit int, write func(*encoder) error) (out []byte, err 
 	return e.buf, nil
 }
 
+// An encoder writes one value. It belongs to a single call of encode, and to the pool in between.
 type encoder struct {
 	output
 	wire *msgpack.Encoder // writes to output
-	// noTrials has every type written in its usual form, so that the decoding in a trial may encode.
+	// noTrials writes every type in its usual form. A trial decodes, and decoding may encode (see
+	// encodesAs), which must not start another trial.
 	noTrials bool
 }
 
@@ -57,7 +59,7 @@ var encoders = sync.Pool{New: func() any {
 	return e
 }}
 
-// output is a buffer with a limit. Once it has refused a write it refuses all.
+// output is a buffer with a size limit. After it has refused one write, it refuses every later write.
 type output struct {
 	buf          []byte
 	start, limit int
@@ -65,7 +67,7 @@ type output struct {
 }
 
 func (o *output) Write(p []byte) (int, error) {
-	if !o.admit(len(p)) {
+	if !o.accepts(len(p)) {
 		return 0, o.err
 	}
 	o.buf = append(o.buf, p...)
@@ -73,13 +75,13 @@ func (o *output) Write(p []byte) (int, error) {
 }
 
 func (o *output) WriteByte(c byte) error {
-	if o.admit(1) {
+	if o.accepts(1) {
 		o.buf = append(o.buf, c)
 	}
 	return o.err
 }
 
-func (o *output) admit(size int) bool {
+func (o *output) accepts(size int) bool {
 	if o.err == nil && len(o.buf)-o.start+size > o.limit {
 		o.err = errOverLimit(o.limit)
 	}
@@ -103,11 +105,11 @@ func (e *encoder) dynamic(v any, depth int) error {
 func (e *encoder) value(v reflect.Value, p *plan, depth int) error {
 	from, behindPointer := fromGo, false
 	// Pointers and interfaces add no depth, yet they can form a cycle of their own.
-	for hops := 0; p.kind == reflect.Pointer || p.kind == reflect.Interface; hops++ {
+	for derefs := 0; p.kind == reflect.Pointer || p.kind == reflect.Interface; derefs++ {
 		switch {
 		case v.IsNil():
 			return e.wire.EncodeNil()
-		case hops > MaxDepth:
+		case derefs > MaxDepth:
 			return errTooDeep
 		case p.typ == errorType:
 			return e.wire.EncodeString(v.Interface().(error).Error())
@@ -116,7 +118,8 @@ func (e *encoder) value(v reflect.Value, p *plan, depth int) error {
 		default:
 			v = v.Elem()
 			p = planFor(v.Type())
-			from = fromJSON // a decoder has put a json.Number here, and a type of any kind may read it
+			// A json.Number in an interface comes from a decoder, and may be read into a type of any kind.
+			from = fromJSON
 		}
 	}
 	switch {
@@ -124,14 +127,14 @@ func (e *encoder) value(v reflect.Value, p *plan, depth int) error {
 		return e.wire.EncodeNil()
 	case p.kind == reflect.String && p.typ == numberType:
 		return e.number(cmp.Or(v.String(), "0"), from)
-	case p.onTrial && !e.noTrials:
+	case p.needsTrial && !e.noTrials:
 		return e.bestForm(v, p, behindPointer, depth)
 	default:
 		return e.usual(v, p, depth)
 	}
 }
 
-// usual writes v by its own method, or else by its kind.
+// usual writes the usual form of v: through its hook if it has one, and otherwise by its kind.
 func (e *encoder) usual(v reflect.Value, p *plan, depth int) error {
 	if p.usual.writes != 0 {
 		return e.hook(v, p, depth)
@@ -227,7 +230,7 @@ func (e *encoder) fields(v reflect.Value, p *plan, depth int) error {
 	}
 	start, fields := len(e.buf), p.usual.fields.list
 	if len(fields) == 0 {
-		return cmp.Or(p.usual.fields.refuseHollow(v), e.wire.EncodeMapLen(0))
+		return cmp.Or(p.usual.fields.refuseHiddenData(v), e.wire.EncodeMapLen(0))
 	}
 	if err := e.wire.EncodeMapLen(len(fields)); err != nil {
 		return err
@@ -256,7 +259,7 @@ func (e *encoder) field(v reflect.Value, f *field, depth int) error {
 	if err := e.value(v, f.plan, depth); err != nil || !f.quoted {
 		return err
 	}
-	// Of a field with the "string" option, a number or a boolean is replaced with its text.
+	// The "string" option replaces a number or a boolean with its text.
 	r := reader{data: e.buf[start:]}
 	if t := r.next(); quotable(pointedTo(f.typ).Kind()) && (kindBool <= t.kind && t.kind <= kindFloat || t.kind == kindNumber) {
 		text := t.text()

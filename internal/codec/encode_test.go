@@ -204,7 +204,7 @@ func TestAppendLimit(t *testing.T) {
 	}
 }
 
-func TestAppendAndGuardAgreeOnDepth(t *testing.T) {
+func TestAppendAndSplitAgreeOnDepth(t *testing.T) {
 	for _, innermost := range []any{[]int{}, map[int]int{}, struct{}{}, json.RawMessage("{}"), verbatim("\x90")} {
 		data := encode(t, nest(codec.MaxDepth-1, innermost))
 		if _, _, err := codec.Split(data); err != nil {

@@ -10,7 +10,7 @@ import (
 	"github.com/vmihailenco/msgpack/v5"
 )
 
-// field is a struct field that is stored, possibly one of an embedded struct.
+// field is a struct field that is stored, possibly promoted from an embedded struct.
 type field struct {
 	name  string
 	key   []byte // the name in msgpack
@@ -25,7 +25,7 @@ type field struct {
 	unsettable bool // it lies behind an embedded pointer to an unexported type
 }
 
-// fieldSet is a struct's fields by one kind of tag, in the order of their declaration.
+// fieldSet holds a struct's fields as one kind of tag names them, in the order of their declaration.
 type fieldSet struct {
 	list   []field
 	byName map[string]*field
@@ -36,7 +36,7 @@ func jsonTag(tag reflect.StructTag) string { return tag.Get("json") }
 
 func storedTag(tag reflect.StructTag) string { return cmp.Or(tag.Get("msgpack"), jsonTag(tag)) }
 
-func (begun planner) fieldsOf(t reflect.Type, tagOf func(reflect.StructTag) string) fieldSet {
+func (pl planner) fieldsOf(t reflect.Type, tagOf func(reflect.StructTag) string) fieldSet {
 	s := fieldSet{byName: map[string]*field{}, tagOf: tagOf}
 	all := s.collect(t)
 	for i, f := range all {
@@ -45,7 +45,7 @@ func (begun planner) fieldsOf(t reflect.Type, tagOf func(reflect.StructTag) stri
 			hidden = hidden || i != j && rival.hides(f)
 		}
 		if !hidden {
-			f.plan = begun.plan(f.typ)
+			f.plan = pl.plan(f.typ)
 			f.key, _ = msgpack.Marshal(f.name)
 			s.list = append(s.list, f)
 		}
@@ -57,8 +57,8 @@ func (begun planner) fieldsOf(t reflect.Type, tagOf func(reflect.StructTag) stri
 	return s
 }
 
-// hides settles a contest for a name: the shallower field wins, then the tagged
-// one, and in a tie both lose.
+// hides reports whether f keeps other from being stored under a name that both have. The shallower
+// field wins, then the tagged field, and in a tie each hides the other.
 func (f field) hides(other field) bool {
 	if f.name != other.name {
 		return false
@@ -69,10 +69,10 @@ func (f field) hides(other field) bool {
 	return f.tagged || !other.tagged
 }
 
-// collect goes breadth first. Like encoding/json, it follows what a struct embeds only
-// where it first meets that struct.
+// collect returns every candidate field of t, breadth first. Like encoding/json, it descends into the
+// structs that a struct embeds only at that struct's first occurrence.
 func (s *fieldSet) collect(t reflect.Type) (fields []field) {
-	met := map[reflect.Type]bool{}
+	seen := map[reflect.Type]bool{}
 	for queue := []field{{typ: t}}; len(queue) > 0; queue = queue[1:] {
 		parent := queue[0]
 		for sf := range parent.typ.Fields() {
@@ -96,11 +96,11 @@ func (s *fieldSet) collect(t reflect.Type) (fields []field) {
 			}
 			if !embedded || f.tagged {
 				fields = append(fields, f)
-			} else if f.typ = base; !met[parent.typ] {
+			} else if f.typ = base; !seen[parent.typ] {
 				queue = append(queue, f)
 			}
 		}
-		met[parent.typ] = true
+		seen[parent.typ] = true
 	}
 	return fields
 }
@@ -113,13 +113,13 @@ func pointedTo(t reflect.Type) reflect.Type {
 	return t
 }
 
-// refuseHollow refuses a struct that holds data although it has no field to store.
-// It would come back as zero, and be equal to every other value of its type.
-func (s *fieldSet) refuseHollow(v reflect.Value) error {
+// refuseHiddenData returns an error for a struct that holds data but has no field that is stored. Such
+// a struct would be decoded as zero, and would be equal to every other value of its type.
+func (s *fieldSet) refuseHiddenData(v reflect.Value) error {
 	for i := 0; len(s.list) == 0 && i < v.NumField(); i++ {
 		switch sf, fv := v.Type().Field(i), v.Field(i); {
 		case s.tagOf(sf.Tag) == "-" || fv.IsZero():
-		case sf.Anonymous && fv.Kind() == reflect.Struct && s.refuseHollow(fv) == nil:
+		case sf.Anonymous && fv.Kind() == reflect.Struct && s.refuseHiddenData(fv) == nil:
 		default:
 			return fmt.Errorf(`none of the fields of %s is stored: export them, give it marshaling methods, or tag it json:"-"`, v.Type())
 		}
@@ -132,8 +132,8 @@ func quotable(k reflect.Kind) bool { return reflect.Bool <= k && k <= reflect.Fl
 
 // in returns the field of the struct v, and reports whether it is written.
 func (f *field) in(v reflect.Value) (reflect.Value, bool) {
-	fv, behindNil := v.FieldByIndexErr(f.index)
-	omitted := behindNil != nil || f.omitEmpty && isEmpty(fv) || f.omitZero && isZero(fv)
+	fv, nilPointerErr := v.FieldByIndexErr(f.index)
+	omitted := nilPointerErr != nil || f.omitEmpty && isEmpty(fv) || f.omitZero && isZero(fv)
 	return fv, !omitted
 }
 
@@ -142,6 +142,7 @@ func (f *field) isSetIn(v reflect.Value) bool {
 	return present && !fv.IsZero()
 }
 
+// isWithin reports whether f is the embedded field, lies inside it, or contains it.
 func (f *field) isWithin(embedded reflect.StructField) bool {
 	n := min(len(f.index), len(embedded.Index))
 	return slices.Equal(f.index[:n], embedded.Index[:n])
@@ -172,7 +173,7 @@ func isZero(v reflect.Value) bool {
 	}
 }
 
-// named prefers an exact match to one that ignores letter case.
+// named returns the field with a name, or nil. It prefers an exact match to a case-insensitive match.
 func (s *fieldSet) named(name []byte) *field {
 	if f, ok := s.byName[string(name)]; ok {
 		return f

@@ -12,7 +12,8 @@ import (
 )
 
 // json encodes the value that text denotes, keeping the order of its keys and the spelling of its
-// scalars. A list or a map is marked as JSON, and with markScalar so is a lone scalar.
+// scalars. A top-level list or map is marked as coming from JSON (see literal.go), and with markScalar
+// so is a top-level scalar.
 func (e *encoder) json(text []byte, markScalar bool, from origin, depth int) error {
 	if !utf8.Valid(text) {
 		return errors.New("invalid JSON: not UTF-8")

@@ -9,22 +9,22 @@ import (
 	"unicode/utf8"
 )
 
-// JSON renders the one value in data as compact JSON, with numbers exact and
+// JSON renders the single value in data as compact JSON, with numbers exact and
 // maps in their stored order.
 //
-// What JSON lacks becomes a string: binary data in base64, times in RFC 3339,
+// Values that JSON lacks become strings: binary data in base64, times in RFC 3339,
 // "NaN", "+Inf", "-Inf", and map keys of any other kind. Bytes in a string
 // that are not UTF-8 become U+FFFD. A msgpack extension becomes an object with
 // the fields "extension" and "data".
 func JSON(data []byte) ([]byte, error) {
-	if err := guard(data, 0); err != nil {
+	if err := validate(data, 0); err != nil {
 		return nil, err
 	}
 	w := jsonWriter{reader: reader{data: data}}
 	return w.value(make([]byte, 0, len(data)+len(data)/2), w.next()), nil
 }
 
-// jsonWriter renders guarded data.
+// jsonWriter renders validated data.
 type jsonWriter struct {
 	reader
 	inKey       bool
@@ -92,7 +92,7 @@ func appendQuoted(dst, text []byte) []byte {
 			dst = append(dst, `\r`...)
 		case r == '\t':
 			dst = append(dst, `\t`...)
-		case r < ' ' || 0x7f <= r && r <= 0x9f: // terminals act on the second range too
+		case r < ' ' || 0x7f <= r && r <= 0x9f: // terminals also interpret the second range
 			dst = fmt.Appendf(dst, `\u%04x`, r)
 		default:
 			dst = utf8.AppendRune(dst, r)
@@ -103,7 +103,7 @@ func appendQuoted(dst, text []byte) []byte {
 
 func (t token) text() string { return string(t.appendText(nil)) }
 
-// appendText spells a scalar other than a string, without quotes.
+// appendText formats a scalar other than a string, without quotes.
 func (t token) appendText(dst []byte) []byte {
 	switch t.kind {
 	case kindNil:
@@ -119,7 +119,7 @@ func (t token) appendText(dst []byte) []byte {
 		if size := math.Abs(t.float()); size != 0 && size < 1e-6 || size >= 1e21 {
 			format = 'e'
 		}
-		if t.single {
+		if t.is32Bit {
 			bits = 32
 		}
 		return strconv.AppendFloat(dst, t.float(), format, -1, bits)

@@ -10,18 +10,19 @@ import (
 	"github.com/vmihailenco/msgpack/v5/msgpcode"
 )
 
-// JSON can say some things that msgpack cannot, and the first release refuses extension types.
-// So they are said by a header that is wider than its length needs. That release never writes
-// such a header, and reads it like any other.
+// JSON can express some details that msgpack cannot. Extension types cannot carry them, because the
+// first release refuses those. So such a value is marked, by a header that is wider than its length
+// needs. The first release never writes such a header, and reads it like any other. A literal is a
+// scalar that is stored as text under a marked string header.
 //
 //	map 32, array 32   The value began as JSON.
 //	str 32             A literal: a scalar as JSON spelled it, or a time with its offset.
-//	str 8              A literal number that its Go type needs as it is, as json.Number does.
+//	str 8              A literal number whose Go type needs the exact text, as json.Number does.
 //
-// A length of over maxMarked needs the widest header, and so cannot be marked.
+// A length of over maxMarked needs the widest header anyway, and so cannot be marked.
 const maxMarked = math.MaxUint16
 
-// origin is where a token comes from, if its header is marked.
+// origin is where a marked token came from. It is zero for a token that is not marked.
 type origin uint8
 
 const (
@@ -55,7 +56,7 @@ func containerToken(k kind, widest bool, count uint64) token {
 
 func (r *reader) stringToken(code byte, body []byte) token {
 	switch {
-	case r.skimming:
+	case r.skipLiterals:
 	case code == msgpcode.Str8 && len(body) <= int(msgpcode.FixedStrMask) && isNumber(body):
 		return token{kind: kindNumber, body: body, origin: fromGo}
 	case code != msgpcode.Str32 || len(body) > maxMarked || len(body) == 0:
@@ -73,14 +74,14 @@ func (r *reader) stringToken(code byte, body []byte) token {
 	return token{kind: kindString, body: body}
 }
 
-// Details is a set of the things that literals keep.
+// Details is a set of the kinds of detail that literals preserve.
 type Details uint8
 
 const (
 	// Spelling is how JSON wrote a scalar: 19.90 for 19.9, 0.10000000000000001 for the float 0.1,
 	// or "\u00e9" for "é".
 	Spelling Details = 1 << iota
-	// Digits are those of a number that a float would round, or that its Go type needs as they are.
+	// Digits are the exact digits of a number, where a float would round them or its Go type needs them.
 	Digits
 	// Offsets are the offsets of times from UTC.
 	Offsets
@@ -89,9 +90,10 @@ const (
 	AllDetails = Spelling | Digits | Offsets
 )
 
-// Without returns what Append has produced with some details left out. The first release, which
-// takes a literal for a string, reads the plain msgpack that takes its place. Only a number beyond
-// every float and integer has none. If nothing changes, the result is data itself.
+// Without returns the output of Append with some details left out. Each literal that holds such a
+// detail is replaced by plain msgpack, which the first release can read, whereas it takes a literal
+// for a string. Only a number beyond the range of every float and integer has no replacement. If
+// nothing changes, the result is data itself.
 func Without(data []byte, details Details) []byte {
 	var out []byte
 	copied := 0
@@ -110,7 +112,7 @@ func Without(data []byte, details Details) []byte {
 	return append(out, data[copied:]...)
 }
 
-// detail is what a marked token keeps that plain msgpack would lose.
+// detail returns what a marked token preserves that plain msgpack would lose.
 func (t token) detail() Details {
 	switch t.kind {
 	case kindList, kindMap:

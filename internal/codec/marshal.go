@@ -10,7 +10,7 @@ import (
 	"github.com/vmihailenco/msgpack/v5"
 )
 
-// hook has v encode itself.
+// hook encodes v by calling its own marshaling method.
 func (e *encoder) hook(v reflect.Value, p *plan, depth int) error {
 	if err := e.callHook(pointerTo(v), p, depth); err != nil {
 		return fmt.Errorf("marshaling %s: %w", p.typ, err)
@@ -29,7 +29,7 @@ func (e *encoder) callHook(v any, p *plan, depth int) error {
 		if err := enc.Encode(v); err != nil {
 			return err
 		}
-		return guard(e.buf[start:], depth)
+		return validate(e.buf[start:], depth)
 	case hookText:
 		text, err := v.(encoding.TextMarshaler).MarshalText()
 		if err != nil {
@@ -52,8 +52,9 @@ func (e *encoder) callHook(v any, p *plan, depth int) error {
 	}
 }
 
-// hookOutput stops an EncodeMsgpack method that is following a cycle. Its
-// recursion is out of the encoder's sight, but each level writes a header.
+// hookOutput stops an EncodeMsgpack method that is following a cycle. The encoder cannot see that
+// method's recursion, but each level writes a header, so hookOutput checks the depth of the stack at
+// intervals.
 type hookOutput struct {
 	*output
 	headers int

@@ -6,9 +6,9 @@ import (
 	"reflect"
 )
 
-// MarshalJSON is json.Marshal, but gives up early with ErrTooLarge on a value whose JSON is sure
-// to be over limit bytes, as that of a tree with shared branches can be. Like Append, it refuses
-// deep nesting and a struct of which nothing is stored.
+// MarshalJSON is like json.Marshal, but fails early with ErrTooLarge if the JSON is certain to exceed
+// limit bytes. That matters for a tree with shared branches, whose JSON can be huge. Like Append, it
+// refuses deep nesting, and a struct whose data is all in fields that are not stored.
 func MarshalJSON(v any, limit int) ([]byte, error) {
 	s := jsonSizer{limit: limit}
 	if err := s.value(reflect.ValueOf(&v).Elem(), 0); err != nil {
@@ -17,12 +17,12 @@ func MarshalJSON(v any, limit int) ([]byte, error) {
 	return json.Marshal(v)
 }
 
-// jsonSizer visits what encoding/json would, and adds up the least that it would write.
+// jsonSizer walks a value as encoding/json would, and computes a lower bound on the size of its JSON.
 type jsonSizer struct{ size, limit int }
 
 func (s *jsonSizer) value(v reflect.Value, depth int) error {
-	for hops := 0; (v.Kind() == reflect.Pointer || v.Kind() == reflect.Interface) && !v.IsNil(); hops++ {
-		if v = v.Elem(); hops > MaxDepth {
+	for derefs := 0; (v.Kind() == reflect.Pointer || v.Kind() == reflect.Interface) && !v.IsNil(); derefs++ {
+		if v = v.Elem(); derefs > MaxDepth {
 			return errTooDeep
 		}
 	}
@@ -55,7 +55,7 @@ func (s *jsonSizer) children(v reflect.Value, p *plan, depth int) error {
 				}
 			}
 		}
-		return p.json.fields.refuseHollow(v)
+		return p.json.fields.refuseHiddenData(v)
 	case reflect.Map:
 		for key, elem := range v.Seq2() {
 			if key.Kind() == reflect.String {

@@ -8,11 +8,11 @@ import (
 	"strings"
 )
 
-// A fit says how well an integer or a float of 64 bits stands for the text of a number.
+// A fit is how well a 64-bit integer or float represents the text of a number, from worst to best.
 type fit uint8
 
 const (
-	noNumber   fit = iota
+	notANumber fit = iota
 	outOfRange     // beyond every float, or an integer that would lose digits
 	rounded
 	sameValue // as 19.9 for 19.90
@@ -32,7 +32,7 @@ func nearest(text string) (t token, _ fit) {
 	if t.kind == kindNil {
 		f, err := strconv.ParseFloat(text, 64)
 		if errors.Is(err, strconv.ErrSyntax) {
-			return t, noNumber
+			return t, notANumber
 		}
 		// JSON writers spell floats such as 1e20 in full, and those lose no digit.
 		if t = floatToken(f); err != nil || integer && strconv.FormatFloat(f, 'f', -1, 64) != text {
@@ -50,7 +50,8 @@ func nearest(text string) (t token, _ fit) {
 	}
 }
 
-// isPrintedFloat reports whether text is f with 17 digits, which is how many JSON writers print every float.
+// isPrintedFloat reports whether text is f printed with 17 digits, as many JSON writers print every
+// float.
 func isPrintedFloat(text string, f float64) bool {
 	return significantDigits(text) == significantDigits(strconv.FormatFloat(f, 'e', 16, 64))
 }
@@ -66,7 +67,7 @@ func isNumber(text []byte) bool {
 	return len(text) > 0 && (text[0] == '-' || isDigit(text[0])) && isDigit(text[len(text)-1]) && json.Valid(text)
 }
 
-// number encodes the text of a number, as a literal unless msgpack gives that very text back.
+// number encodes the text of a number, as a literal unless a msgpack number prints as the same text.
 func (e *encoder) number(text string, from origin) error {
 	switch t, fit := nearest(text); {
 	case len(text) > maxMarked:
@@ -84,8 +85,8 @@ func (e *encoder) number(text string, from origin) error {
 	}
 }
 
-// unspelled turns a literal into the integer or float that has its value, if there is one.
-func (t token) unspelled() token {
+// normalized turns a literal number into the integer or float of the same value, if there is one.
+func (t token) normalized() token {
 	if t.kind == kindNumber {
 		if near, fit := nearest(string(t.body)); fit >= sameValue {
 			return near
@@ -103,7 +104,7 @@ func unquote(t token) (token, error) {
 		return token{kind: kindBool}, nil
 	case text == "true":
 		return token{kind: kindBool, n: 1}, nil
-	case fit == noNumber:
+	case fit == notANumber:
 		return near, fmt.Errorf("%.64q is not a number", text)
 	case fit == sameText && near.kind != kindFloat:
 		return near, nil

@@ -6,10 +6,10 @@ import (
 	"fmt"
 )
 
-// This file has the uneven pairings of methods that encoding/json round-trips, each on a struct
-// with a hidden field, one with an exported field, a number and a string. A name has the
-// marshalers, "To", and the unmarshalers. Of two methods, encoding/json calls that for JSON, so
-// that for text is made useless.
+// This file has the mismatched pairs of marshaler and unmarshaler that encoding/json round-trips. Each
+// pair is declared on a struct with a hidden field, a struct with an exported field, a number and a
+// string. A type's name lists its marshalers, "To", and its unmarshalers. If a type has both the JSON
+// and the text method, encoding/json calls the JSON method, so the text method is made useless.
 
 var pairings = []any{
 	[]hiddenJSONToText{{}, {7}}, []exportedJSONToText{{}, {7}},

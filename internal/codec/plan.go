@@ -12,24 +12,26 @@ import (
 	"github.com/vmihailenco/msgpack/v5"
 )
 
-// plan is what encoding and decoding need to know about a type.
+// A plan is what encoding and decoding need to know about a type. Plans are cached for the whole
+// process, and never change once built, so goroutines share them freely.
 type plan struct {
 	typ       reflect.Type
 	kind      reflect.Kind
 	key, elem *plan
 	isBytes   bool // a slice or array that is stored as binary data
 
-	// usual has the rules of the type's usual form, and json those of encoding/json.
+	// usual has the rules for the type's usual form, and json has the rules of encoding/json.
 	usual, json rules
-	// promoters are the embedded fields that have the method which writes the usual form.
-	promoters []reflect.StructField
-	// onTrial says that the usual form may keep less of a value than another.
-	onTrial bool
-	// isPlain reports whether all that Append takes of the type is sure to decode into it.
-	isPlain func() bool
+	// promotedFrom lists the embedded fields from which the usual form's hook may be promoted.
+	promotedFrom []reflect.StructField
+	// needsTrial is true if the usual form may keep less of a value than another form would.
+	needsTrial bool
+	// alwaysDecodes reports whether every value of the type that Append accepts is sure to decode
+	// again.
+	alwaysDecodes func() bool
 }
 
-// rules say how a type is written and read.
+// rules describe how a type is written and read in one form.
 type rules struct {
 	fields fieldSet
 	writes hooks // one method at most
@@ -71,26 +73,26 @@ func planFor(t reflect.Type) *plan {
 // planner holds the plans under construction, so that a type may refer to itself.
 type planner map[reflect.Type]*plan
 
-func (begun planner) plan(t reflect.Type) *plan {
-	if p, ok := begun[t]; ok {
+func (pl planner) plan(t reflect.Type) *plan {
+	if p, ok := pl[t]; ok {
 		return p
 	}
 	p := &plan{typ: t, kind: t.Kind()}
-	begun[t] = p
+	pl[t] = p
 
 	switch p.kind {
 	case reflect.Struct:
-		p.usual.fields, p.json.fields = begun.fieldsOf(t, storedTag), begun.fieldsOf(t, jsonTag)
+		p.usual.fields, p.json.fields = pl.fieldsOf(t, storedTag), pl.fieldsOf(t, jsonTag)
 	case reflect.Map:
-		p.key, p.elem = begun.plan(t.Key()), begun.plan(t.Elem())
+		p.key, p.elem = pl.plan(t.Key()), pl.plan(t.Elem())
 	case reflect.Slice, reflect.Array:
-		p.elem = begun.plan(t.Elem())
+		p.elem = pl.plan(t.Elem())
 		p.isBytes = p.elem.kind == reflect.Uint8 && p.elem.usual.writes == 0
 	case reflect.Pointer:
-		p.elem = begun.plan(t.Elem())
+		p.elem = pl.plan(t.Elem())
 	}
 	p.findHooks()
-	p.isPlain = sync.OnceValue(func() bool { return !p.mayNotDecode(map[*plan]bool{}) })
+	p.alwaysDecodes = sync.OnceValue(func() bool { return !p.mayNotDecode(map[*plan]bool{}) })
 	return p
 }
 
@@ -103,8 +105,8 @@ func (p *plan) findHooks() {
 	writers, readers := writersOf(t), readersOf(t)
 	p.json.writes, p.json.reads = cmp.Or(writers&hookJSON, writers&hookText), readers&jsonHooks
 
-	// Half of a pair would break the round trip that the plain encoding gives,
-	// unless that encoding would be empty.
+	// A marshaler without its unmarshaler would break a round trip that encoding by kind allows. So it
+	// is used only for an opaque struct, whose encoding by kind would be empty.
 	opaque := p.kind == reflect.Struct && len(p.usual.fields.list) == 0
 	if paired := writers & (readers | msgpackHooks); paired != 0 || !opaque {
 		writers = paired
@@ -112,19 +114,19 @@ func (p *plan) findHooks() {
 	if writers&hookJSON == 0 && !opaque {
 		readers &^= hookJSON
 	}
-	p.usual.writes, p.usual.reads = writers&-writers, readers // the lowest bit comes first
+	p.usual.writes, p.usual.reads = writers&-writers, readers // the lowest bit takes precedence
 
 	if p.kind == reflect.Struct && !opaque {
-		p.promoters = slices.DeleteFunc(reflect.VisibleFields(p.typ), func(sf reflect.StructField) bool {
+		p.promotedFrom = slices.DeleteFunc(reflect.VisibleFields(p.typ), func(sf reflect.StructField) bool {
 			return !sf.Anonymous || writersOf(reflect.PointerTo(pointedTo(sf.Type)))&p.usual.writes == 0
 		})
 	}
 	if p.usual.writes == 0 {
-		p.onTrial = p.json.writes != 0 && p.json.reads != 0
+		p.needsTrial = p.json.writes != 0 && p.json.reads != 0
 	} else {
 		// encoding/json gives even the text of MarshalText to UnmarshalJSON.
 		asJSON := p.usual.writes == p.json.writes && (p.usual.writes == hookJSON || p.json.reads&hookJSON == 0)
-		p.onTrial = len(p.promoters) > 0 || !asJSON && p.usual.writes&msgpackHooks == 0
+		p.needsTrial = len(p.promotedFrom) > 0 || !asJSON && p.usual.writes&msgpackHooks == 0
 	}
 }
 

@@ -12,7 +12,7 @@ import (
 	"time"
 )
 
-// setScalar stores t in v, or says why it does not belong there.
+// setScalar stores t in v, or returns an error if v cannot hold it.
 func setScalar(v reflect.Value, p *plan, t token) error {
 	switch t.kind {
 	case kindBool:
@@ -27,7 +27,7 @@ func setScalar(v reflect.Value, p *plan, t token) error {
 			}
 			return nil
 		}
-		// An answer such as 12e45678 is more likely an ID than a number.
+		// Text such as 12e45678 is more likely an ID than a number.
 		if huge, ok := t.plain().(json.Number); ok && p.kind == reflect.String {
 			v.SetString(string(huge))
 			return nil
@@ -85,19 +85,19 @@ func (t token) plain() any {
 	}
 }
 
-// setNumber reports whether t fits. A float target may round; an integer target
+// setNumber stores t in v, and reports whether it fits. A float target may round; an integer target
 // takes only whole numbers in its range.
 func setNumber(v reflect.Value, t token) bool {
 	switch {
 	case v.CanInt():
-		t = t.whole()
+		t = t.asInteger()
 		fits := t.kind == kindNegative || t.kind == kindUint && t.n <= math.MaxInt64
 		if !fits || v.OverflowInt(int64(t.n)) {
 			return false
 		}
 		v.SetInt(int64(t.n))
 	case v.CanUint():
-		t = t.whole()
+		t = t.asInteger()
 		if t.kind != kindUint || v.OverflowUint(t.n) {
 			return false
 		}
@@ -123,11 +123,11 @@ func setNumber(v reflect.Value, t token) bool {
 	return true
 }
 
-// whole turns a float without a fraction into the integer that it equals, since
+// asInteger turns a float without a fraction into the integer that it equals, since
 // numbers that passed through JSON and an interface are all floats.
-func (t token) whole() token {
+func (t token) asInteger() token {
 	if t.kind == kindNumber {
-		t = t.unspelled()
+		t = t.normalized()
 	}
 	switch f := t.float(); {
 	case t.kind != kindFloat || f != math.Trunc(f) || f < -(1<<63) || f >= 1<<64:
@@ -139,7 +139,7 @@ func (t token) whole() token {
 	}
 }
 
-// number is the float nearest to an integer or a float.
+// number returns the float nearest to an integer or a float.
 func (t token) number() float64 {
 	switch t.kind {
 	case kindUint:
@@ -156,7 +156,7 @@ func (t token) finite() bool {
 	return !math.IsNaN(f) && !math.IsInf(f, 0)
 }
 
-// setBytes gives b to a slice, or copies it to an array.
+// setBytes stores b in a slice without copying it, or copies it into an array.
 func setBytes(v reflect.Value, b []byte) error {
 	if v.Kind() == reflect.Slice {
 		v.SetBytes(b)

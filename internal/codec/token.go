@@ -44,18 +44,18 @@ var errTruncated = errors.New("the data ends before its value does")
 
 // token is a whole scalar, or the header of a list or map.
 type token struct {
-	kind   kind
-	single bool // the float was written in 32 bits
-	origin origin
-	// n is the bits of a boolean or number, a count of entries, an extension's type, or the
-	// length of a string's literal.
+	kind    kind
+	is32Bit bool // the float was written in 32 bits
+	origin  origin
+	// n holds the bits of a boolean or number, the number of entries in a list or map, an extension's
+	// type, or the length of a literal string as it was spelled.
 	n    uint64
 	body []byte // of a string, binary data, a time, an extension or a literal; may alias the input
 }
 
 func (t token) float() float64 { return math.Float64frombits(t.n) }
 
-// children is the number of values that follow the token and belong to it.
+// children returns the number of values that follow the token and belong to it.
 func (t token) children() uint64 {
 	switch t.kind {
 	case kindList:
@@ -88,13 +88,13 @@ func (t token) time() (zoned time.Time, ok bool) {
 	return time.Unix(int64(seconds), int64(nanos)).UTC(), nanos < uint64(time.Second)
 }
 
-// reader yields the tokens of data. After an error it yields nil for ever.
+// reader yields the tokens of data. After an error it yields only nil tokens.
 type reader struct {
 	data []byte
 	pos  int
 	err  error
-	// skimming leaves literals as strings, since reading them may allocate.
-	skimming bool
+	// skipLiterals leaves literals as strings, since parsing them may allocate.
+	skipLiterals bool
 }
 
 func (r *reader) next() token {
@@ -128,7 +128,7 @@ func (r *reader) next() token {
 		return r.extension(r.uint(1 << (c - msgpcode.Ext8)))
 	case c == msgpcode.Float:
 		t := floatToken(float64(math.Float32frombits(uint32(r.uint(4)))))
-		t.single = true
+		t.is32Bit = true
 		return t
 	case c == msgpcode.Double:
 		return token{kind: kindFloat, n: r.uint(8)}

@@ -27,9 +27,10 @@ func (r *rules) hookFor(k kind) hooks {
 	}
 }
 
-// byMethod decodes the next value, of kind k, into a type that has unmarshaling methods. It prefers
-// the method that suits the value's origin. If that fails it tries the other, since not all JSON is
-// marked as such, and since a usual form may have been shown as JSON and registered again.
+// byMethod decodes the next value, of kind k, into a type that has unmarshaling methods. It first
+// tries the method that suits the value's origin, JSON or the usual form, and then the other. The
+// origin can mislead: not all JSON is marked, and a usual form may have been shown as JSON and then
+// registered again.
 func (d *decoder) byMethod(v reflect.Value, p *plan, k kind, quoted bool) error {
 	usual, asJSON := p.usual.hookFor(k), p.json.hookFor(k)
 	if p.json.reads&hookJSON != 0 {
@@ -37,7 +38,7 @@ func (d *decoder) byMethod(v reflect.Value, p *plan, k kind, quoted bool) error 
 	}
 	first, second := usual, asJSON
 	switch {
-	case d.inJSON && (asJSON != 0 || usual == hookMsgpack && len(p.promoters) > 0):
+	case d.inJSON && (asJSON != 0 || usual == hookMsgpack && len(p.promotedFrom) > 0):
 		first, second = asJSON, usual
 	case usual == 0 && asJSON != 0:
 		return d.byKindOrJSON(v, p, quoted)
@@ -55,17 +56,18 @@ func (d *decoder) byMethod(v reflect.Value, p *plan, k kind, quoted bool) error 
 	return err
 }
 
-// byKindOrJSON decodes a value that did not begin as JSON into a type that is stored by its kind, yet
-// has UnmarshalJSON. The method is called, unless it would refuse or change what the type itself
-// has written: one that reads seconds must not be given its own nanoseconds.
+// byKindOrJSON decodes a value that did not begin as JSON into a type that is stored by its kind but
+// has UnmarshalJSON. That method's result is used, unless the method refuses or changes what the type
+// itself has written. For example, a method that reads seconds must not be given the type's stored
+// nanoseconds.
 func (d *decoder) byKindOrJSON(v reflect.Value, p *plan, quoted bool) error {
-	start, again := d.pos, *d
+	start, retry := d.pos, *d
 	data := d.raw()
 	byMethod := reflect.ValueOf(pointerToCopy(v)).Elem()
 	methodErr := d.unmarshal(data, byMethod, hookJSON)
 	if methodErr != nil || !encodesAs(byMethod, p, data) {
-		err := again.byKind(v, p, start, again.next(), quoted)
-		if d.budget = again.budget; err == nil && (methodErr != nil || encodesAs(v, p, data)) {
+		err := retry.byKind(v, p, start, retry.next(), quoted)
+		if d.budget = retry.budget; err == nil && (methodErr != nil || encodesAs(v, p, data)) {
 			return nil
 		}
 	}
@@ -75,7 +77,7 @@ func (d *decoder) byKindOrJSON(v reflect.Value, p *plan, quoted bool) error {
 
 // encodesAs reports whether the usual form of v has the content of data.
 func encodesAs(v reflect.Value, p *plan, data []byte) bool {
-	own, err := encode(nil, roomFor(data), func(e *encoder) error {
+	own, err := encode(nil, reencodeLimit(data), func(e *encoder) error {
 		e.noTrials = true
 		return e.value(v, p, 0)
 	})
@@ -84,8 +86,9 @@ func encodesAs(v reflect.Value, p *plan, data []byte) bool {
 	return err == nil && bytes.Equal(got, want)
 }
 
-// null zeroes v, and tells its UnmarshalJSON. Unless the null is from JSON, it may stand for a nil
-// slice or map, which stays nil, or come from a type that cannot read its own null.
+// null zeroes v, and passes the null to its UnmarshalJSON. A null that is not from JSON has two
+// exceptions: a nil slice or map stays nil, and an error is ignored, since the type may be unable to
+// read its own null.
 func (d *decoder) null(v reflect.Value, p *plan) error {
 	v.SetZero()
 	if p.json.reads&hookJSON == 0 || p.isNilable() && !d.inJSON {
@@ -99,7 +102,7 @@ func (d *decoder) null(v reflect.Value, p *plan) error {
 	return err
 }
 
-// unmarshal has v decode itself from one guarded value. The method gets a copy,
+// unmarshal decodes one validated value by calling the hook h of v. The hook gets a copy of the data,
 // which it may keep.
 func (d *decoder) unmarshal(data []byte, v reflect.Value, h hooks) (err error) {
 	defer func() {
@@ -129,12 +132,12 @@ func (d *decoder) unmarshal(data []byte, v reflect.Value, h hooks) (err error) {
 	}
 }
 
-// hookInput keeps the msgpack package from taking an extension's body for a map,
-// which it does when it expects one. The guard has not checked lengths in there.
+// hookInput keeps the msgpack package from reading an extension's body as a map, which that package
+// does when it expects a map. validate has not checked any lengths inside such a body.
 type hookInput struct {
 	*bytes.Reader
 	tokens reader
-	last   token // the one that ends at tokens.pos
+	last   token // the token that ends at tokens.pos
 }
 
 func (in *hookInput) ReadByte() (byte, error) {

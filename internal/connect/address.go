@@ -35,11 +35,11 @@ var schemes = map[string]struct {
 
 const defaultPort = "6379"
 
-// hostName is strict so that text such as "password=x" is never dialed, and
-// then quoted by a network error.
+// hostName is strict so that text such as "password=x" is never dialed, since a network error would
+// then quote it.
 var hostName = regexp.MustCompile(`^[\w.:%-]*$`)
 
-// These quote nothing, since any part of a malformed URL may be a password.
+// These errors quote nothing, since any part of a malformed URL may be a password.
 var (
 	errScheme = errors.New("it must start with redis://, rediss://, valkey://, valkeys://, unix://, " +
 		"redis+sentinel://, rediss+sentinel://, redis+cluster:// or rediss+cluster://")
@@ -145,8 +145,8 @@ func isDatabase(path string) bool {
 	return path == "" || err == nil
 }
 
-// parseOptions hands the address to a parser of go-redis. With the host and
-// path already checked, its errors can only quote options.
+// parseOptions passes the address to one of go-redis's parsers. The host and the path have been
+// checked already, so that parser's errors can quote only options.
 func parseOptions[Options any](a *address, parse func(string) (*Options, error)) (*Options, error) {
 	u := *a.url
 	u.RawQuery = a.options.Encode()

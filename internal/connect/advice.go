@@ -5,8 +5,8 @@ import (
 	"strings"
 )
 
-// Advise adds the likely mistake to an error from a client's first command, where
-// neither Redis nor go-redis names it.
+// Advise wraps an error from a client's first command with the likely mistake in its configuration,
+// where neither Redis nor go-redis names that mistake.
 func Advise(err error) error {
 	text := err.Error()
 	unreachable := strings.Contains(text, "all sentinels specified")

@@ -1,4 +1,5 @@
-// Package connect builds the Redis clients that a queue uses.
+// Package connect builds the Redis clients that a queue uses. [Dial] makes a client from a URL, and
+// [Reserve] derives a second client with a connection pool of its own.
 package connect
 
 import (
@@ -60,7 +61,7 @@ func dialSingle(a *address) (redis.UniversalClient, error) {
 }
 
 func dialCluster(a *address) (redis.UniversalClient, error) {
-	// go-redis would ignore the path, and with it the wish for a separate database.
+	// go-redis would ignore the path, and so silently use database 0 instead of the one asked for.
 	if db := a.path(); db != "" && db != "0" {
 		return nil, errors.New("a Cluster has only database 0")
 	}
@@ -105,8 +106,8 @@ func dialSentinel(a *address) (redis.UniversalClient, error) {
 	return redis.NewFailoverClient(opt), nil
 }
 
-// noMaintenanceNotifications turns off a default of go-redis under which
-// building a client waits for a DNS lookup and a server may relax its timeouts.
+// noMaintenanceNotifications turns off go-redis's maintenance notifications, which are on by default.
+// With them, building a client waits for a DNS lookup, and a server may relax the client's timeouts.
 func noMaintenanceNotifications() *maintnotifications.Config {
 	return &maintnotifications.Config{Mode: maintnotifications.ModeDisabled}
 }

@@ -14,16 +14,16 @@ const (
 	failoverAddr = "FailoverClient"
 )
 
-// Reserve returns a second client to rdb's deployment with a small pool of its
-// own, for calls that must go on while others exhaust the pool of rdb. It
-// reports false unless rdb is a *redis.Client or a *redis.ClusterClient.
+// Reserve returns the reserved client: a second client to rdb's deployment with a small pool of its
+// own, for calls that must go on while other calls exhaust rdb's pool. It reports false unless rdb is
+// a *redis.Client or a *redis.ClusterClient.
 //
-// The reserve connects as rdb does, when first used, but has none of its hooks.
-// It talks only to masters, honors deadlines and never waits for ever. It does
-// not resend, except on a Cluster, where go-redis ties that to redirects.
+// The reserved client connects at first use, with rdb's settings but none of its hooks. It talks only
+// to masters, honors deadlines and always has timeouts. It does not resend commands, except on a
+// Cluster, where go-redis ties resending to redirects.
 //
-// The caller must close it, which interrupts its reads and leaves rdb alone.
-// With Sentinel it finds the master through rdb, which must stay open.
+// The caller must close the reserved client, which interrupts its reads and does not affect rdb. With
+// Sentinel it finds the master through rdb, so rdb must stay open.
 func Reserve(rdb redis.UniversalClient) (own redis.UniversalClient, ok bool) {
 	switch rdb := rdb.(type) {
 	case *redis.Client:
@@ -35,8 +35,8 @@ func Reserve(rdb redis.UniversalClient) (own redis.UniversalClient, ok bool) {
 	}
 }
 
-// reserveClient takes options that go-redis has already filled in, where a
-// disabled setting reads as 0 and would turn into the default if passed again.
+// reserveClient builds a reserved client from options that go-redis has already filled in. In those, a
+// disabled setting reads as 0, which would turn into the default if it were passed on unchanged.
 func reserveClient(opt redis.Options) *redis.Client {
 	opt.ContextTimeoutEnabled = true
 	opt.ReadTimeout, opt.WriteTimeout = finite(opt.ReadTimeout), finite(opt.WriteTimeout)
@@ -48,10 +48,10 @@ func reserveClient(opt redis.Options) *redis.Client {
 	opt.PoolTimeout, opt.PoolFIFO = 0, false
 	opt.PipelinePoolSize = -1 // pipelines share the one pool
 	if opt.Addr == failoverAddr {
-		opt.Dialer = followMaster(opt.Dialer)
+		opt.Dialer = watchMaster(opt.Dialer)
 	}
 
-	// Each of these is state that belongs to the other client, or starts goroutines.
+	// Each of these options holds state of the original client, or starts goroutines.
 	opt.PushNotificationProcessor = nil
 	opt.MaintNotificationsConfig = noMaintenanceNotifications()
 	opt.ClientSideCache, opt.ClientSideCacheConfig, opt.CommandMetadata = nil, nil, nil
@@ -68,8 +68,8 @@ func reserveCluster(opt redis.ClusterOptions) *redis.ClusterClient {
 	opt.MaintNotificationsConfig = noMaintenanceNotifications()
 	opt.ClientSideCacheConfig, opt.CommandMetadata = nil, nil
 
-	// The application's factory may hold a node's credentials, but also a
-	// Limiter or a tiny pool, so its client serves only as a model.
+	// The application's NewClient may supply a node's credentials, but also a Limiter or a tiny pool.
+	// So its client serves only as a model for the options.
 	newModel := opt.NewClient
 	opt.NewClient = func(node *redis.Options) *redis.Client {
 		model := newModel(node)

@@ -13,15 +13,15 @@ import (
 	"github.com/redis/go-redis/v9"
 )
 
-// defaultDialTimeout is that of go-redis.
+// defaultDialTimeout is the same as go-redis's default.
 const defaultDialTimeout = 5 * time.Second
 
 // dialTLS returns a dialer that checks each host's certificate against that host's own name.
 // go-redis checks them all against config.ServerName, which is the first of a URL's addresses.
 //
 // Sentinels and Clusters announce their nodes by IP address unless they are told otherwise, and
-// few certificates list addresses. So a node that is known only in that way may also have a
-// certificate for the first host, if that is a DNS name.
+// few certificates list addresses. So a node that is known only by an announced IP address may
+// instead have a certificate for the URL's first host, if that host is a DNS name.
 func dialTLS(config *tls.Config, addrs []string, timeout time.Duration) dialer {
 	return func(ctx context.Context, network, addr string) (net.Conn, error) {
 		host, _, err := net.SplitHostPort(addr)
@@ -43,7 +43,7 @@ func dialTLS(config *tls.Config, addrs []string, timeout time.Duration) dialer {
 	}
 }
 
-// verifyEither checks a server's chain as crypto/tls does, for a host or else for another name.
+// verifyEither checks a server's chain as crypto/tls does, but accepts either of two names.
 func verifyEither(chain []*x509.Certificate, roots *x509.CertPool, host, other string) error {
 	options := x509.VerifyOptions{DNSName: host, Roots: roots, Intermediates: x509.NewCertPool()}
 	if chain[0].VerifyHostname(other) == nil {

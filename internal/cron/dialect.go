@@ -9,8 +9,8 @@ import (
 	"strings"
 )
 
-// withoutAliases replaces Quartz's "/5", "l-0" and "l-0w" with "*/5", "l" and "lw".
-// As in Quartz, such a step may not exceed the field's largest value.
+// withoutAliases replaces Quartz's "/5", "l-0" and "l-0w" with "*/5", "l" and "lw". As in Quartz, a
+// step without a start may not exceed the field's largest value.
 func (f field) withoutAliases(text string) string {
 	items := strings.Split(text, ",")
 	for i, item := range items {
@@ -26,15 +26,15 @@ func (f field) withoutAliases(text string) string {
 }
 
 // WithoutAliases returns the expression with the usual spellings of Quartz's /5, L-0
-// and L-0W, and reports whether it has any of those.
+// and L-0W, and reports whether the expression had any of those aliases.
 func (e *Expression) WithoutAliases() (text string, replaced bool) {
-	if !e.respelled {
+	if !e.hadAlias {
 		return "", false
 	}
-	return e.with(nil), true
+	return e.format(nil), true
 }
 
-// foreignDescriptors has the spellings of other schedulers' descriptors.
+// foreignDescriptors maps other schedulers' descriptors to the expressions to write instead.
 var foreignDescriptors = map[string]string{
 	"@every_second": "* * * * * *", "@secondly": "* * * * * *",
 	"@every_minute": "* * * * *", "@minutely": "* * * * *",
@@ -42,7 +42,7 @@ var foreignDescriptors = map[string]string{
 
 var longName = regexp.MustCompile(`(` + monthNames + `|` + weekdayNames + `)[a-z]+`)
 
-// hint returns what to add to the error about an item that another scheduler accepts, or else "".
+// hint returns advice to append to the error for an item that another scheduler accepts, or else "".
 func (f field) hint(item string) string {
 	spelling := longName.ReplaceAllString(item, "$1")
 	switch {
@@ -62,14 +62,14 @@ func (f field) hint(item string) string {
 // weekdayNumber finds a number that is neither a step nor the count after #.
 var weekdayNumber = regexp.MustCompile(`(^|[,-])(\d+)`)
 
-// The numbers of Sunday.
+// The number that each dialect gives to Sunday.
 const (
 	unixSunday   = 0
 	quartzSunday = 1
 )
 
-// nameWeekdays replaces the numbers in a weekday field with names. It reports false
-// if one is not valid where Sunday has the number given.
+// nameWeekdays replaces the numbers in a weekday field with names, in the dialect that gives Sunday
+// the number sunday. It reports false if a number is not valid in that dialect.
 func nameWeekdays(text string, sunday int) (named string, ok bool) {
 	ok = true
 	named = weekdayNumber.ReplaceAllStringFunc(text, func(found string) string {
@@ -94,8 +94,8 @@ func ambiguousWeekday(text string) error {
 	return errors.New(problem + ": use a name such as MON")
 }
 
-// fromEventBridge translates six fields that look like those of Amazon EventBridge, which
-// begin with the minute, end with the year, and have ? in one of the two day fields.
+// fromEventBridge translates six fields that look like an Amazon EventBridge expression. Such an
+// expression begins with the minute, ends with the year, and has ? in one of the two day fields.
 func fromEventBridge(words []string) (translated string, ok bool) {
 	if len(words) != 6 {
 		return "", false

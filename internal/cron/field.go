@@ -24,8 +24,8 @@ const (
 	fieldCount
 )
 
-// Each field's name, its largest value, and the shape of one item of its list. The
-// parser checks the values, but would let an empty item, "+5" or "*-5" pass.
+// fields has each field's name, its largest value, and the pattern for one item of its comma-separated
+// list. The parser checks the values, but would accept an empty item, "+5" or "*-5".
 var fields = [fieldCount]struct {
 	name, want string
 	largest    int
@@ -46,14 +46,14 @@ const (
 	weekdays     = `\d+|` + weekdayNames
 )
 
-// itemOf matches a wildcard, a value or a range of values, each with an
+// itemOf returns a pattern for a wildcard, a value or a range of values, each with an
 // optional step, or else one of the field's special forms.
 func itemOf(value string, special ...string) *regexp.Regexp {
 	common := fmt.Sprintf(`([*?]|(%[1]s)(-(%[1]s))?)(/\d+)?`, value)
 	return regexp.MustCompile(`^(` + strings.Join(append(special, common), "|") + `)$`)
 }
 
-func (f field) fault(text string, cause error) error {
+func (f field) wrapError(text string, cause error) error {
 	return fmt.Errorf("%s field %q: %w", fields[f].name, text, cause)
 }
 
@@ -61,9 +61,8 @@ func (f field) unexpected(item string) error {
 	return fmt.Errorf("want %s, found %q%s", fields[f].want, item, f.hint(item))
 }
 
-// spell checks the field's text, which is in lower case, and returns it as the
-// parser spells it.
-func (f field) spell(text string) (string, error) {
+// normalize checks the field's text, which is in lower case, and returns it in the parser's syntax.
+func (f field) normalize(text string) (string, error) {
 	if text == "*" || text == "?" {
 		return "*", nil
 	}
@@ -72,9 +71,9 @@ func (f field) spell(text string) (string, error) {
 		ok := fields[f].item.MatchString(item)
 		switch {
 		case ok && f == weekday:
-			items[i] = spellWeekday(item)
+			items[i] = normalizeWeekday(item)
 		case ok && f == year:
-			items[i], ok = spellYears(item)
+			items[i], ok = normalizeYears(item)
 		}
 		if !ok {
 			return "", f.unexpected(item)
@@ -82,8 +81,8 @@ func (f field) spell(text string) (string, error) {
 	}
 	text = strings.Join(items, ",")
 
-	// The parser's errors do not say which field they are about. It does not
-	// know "l-3w", which has the bounds of "l-3".
+	// The parser's errors do not name a field, so each field is parsed alone. The parser does not know
+	// "l-3w", so "l-3", which has the same bounds, is checked instead.
 	_, err := f.parseAlone(nearLastDay.ReplaceAllString(text, "l-$1"))
 	return text, err
 }
@@ -96,7 +95,7 @@ func (f field) parseAlone(text string) (*gocron.SpecSchedule, error) {
 }
 
 // values returns what a valid value or range matches, in ascending order. Sunday is 0.
-// It is not for the year.
+// The field must not be the year.
 func (f field) values(text string) (values []int) {
 	c, err := f.parseAlone(text)
 	if err != nil {
@@ -111,21 +110,21 @@ func (f field) values(text string) (values []int) {
 	return values
 }
 
-// spellWeekday turns "6l", the month's last Saturday, into "6#l".
-func spellWeekday(item string) string {
+// normalizeWeekday turns "6l", the month's last Saturday, into "6#l".
+func normalizeWeekday(item string) string {
 	if day, last := strings.CutSuffix(item, "l"); last {
 		return strings.TrimSuffix(day, "#") + "#l"
 	}
 	return item
 }
 
-// spellYears writes out both ends of a range of years, and reports whether
+// normalizeYears writes out both ends of a range of years, and reports whether
 // they are in bounds. The parser would refuse "*/2" and read "2030/2" as 2030.
-func spellYears(item string) (string, bool) {
-	span, step, stepped := strings.Cut(item, "/")
-	from, to, ranged := strings.Cut(span, "-")
+func normalizeYears(item string) (string, bool) {
+	base, step, stepped := strings.Cut(item, "/")
+	from, to, ranged := strings.Cut(base, "-")
 	switch {
-	case span == "*" || span == "?":
+	case base == "*" || base == "?":
 		from, to = strconv.Itoa(firstYear), strconv.Itoa(lastYear)
 	case !ranged && stepped:
 		to = strconv.Itoa(lastYear)

@@ -15,12 +15,12 @@ var nearLastDay = regexp.MustCompile(`l-(\d+)w`)
 
 // HasWeekdayNearLastDay reports whether the expression has a day such as L-1W.
 func (e *Expression) HasWeekdayNearLastDay() bool {
-	return e.written > 0 && nearLastDay.MatchString(e.words[dayOfMonth])
+	return e.givenFields > 0 && nearLastDay.MatchString(e.words[dayOfMonth])
 }
 
-// parseCalendars returns the calendars of seven valid fields. That is one, unless a day is
-// like "l-3w", which the parser does not know. Then each length of month has its own, in
-// which that day has a number: "28w" for 31 days, "27w" for 30, and so on.
+// parseCalendars returns the calendars for seven valid fields. There is usually one. But the parser
+// does not know a day such as "l-3w", so then each length of month gets its own calendar, in which
+// that day has a number: "28w" for 31 days, "27w" for 30, and so on.
 func parseCalendars(words []string) (calendars []*gocron.SpecSchedule, err error) {
 	if !nearLastDay.MatchString(words[dayOfMonth]) {
 		calendar, err := parseCalendar(strings.Join(words, " "))
@@ -32,7 +32,7 @@ func parseCalendars(words []string) (calendars []*gocron.SpecSchedule, err error
 			if before, _ := strconv.Atoi(strings.Trim(item, "l-w")); before < length {
 				return strconv.Itoa(length-before) + "w"
 			}
-			return "31w" // The month is too short for the one day, and so for the other.
+			return "31w" // The month has no such day, and no 31st either.
 		})
 		calendar, err := parseCalendar(strings.Join(numbered, " "))
 		if err != nil {
@@ -45,7 +45,7 @@ func parseCalendars(words []string) (calendars []*gocron.SpecSchedule, err error
 	return calendars, nil
 }
 
-// keepMonthsOf narrows a calendar to the months that have a number of days.
+// keepMonthsOf narrows a calendar to the months that have length days.
 func keepMonthsOf(length int, calendar *gocron.SpecSchedule) {
 	if length >= 30 {
 		for m := time.January; m <= time.December; m++ {

@@ -26,23 +26,24 @@ const (
 	everyHour = 1<<24 - 1
 )
 
-// The parser is always given all seven fields, so that it never has to guess
-// which ones are missing. It searches far enough to reach any year.
+// parser is always given all seven fields, so that it never has to guess which are missing. It
+// searches far enough ahead to reach any year.
 var parser = gocron.MustNewParser(
 	gocron.Second | gocron.Minute | gocron.Hour | gocron.Dom | gocron.Month | gocron.Dow | gocron.Year |
 		gocron.Descriptor | gocron.Extended | gocron.DowOrDom | gocron.LenientSteps,
 ).WithMaxSearchYears(lastYear - firstYear + 1)
 
-// An Expression is a parsed cron expression. It is safe for concurrent use.
+// An Expression is a parsed cron expression. It never changes after Parse, so it is safe for
+// concurrent use.
 type Expression struct {
-	period    int64                  // seconds, for @every
-	calendars []*gocron.SpecSchedule // for everything else: a tick of any one is a tick
-	rhythmic  bool                   // the hour is a wildcard or has a step
+	period      int64                  // seconds, for @every
+	calendars   []*gocron.SpecSchedule // for everything else; the expression ticks whenever any of them does
+	hourRepeats bool                   // the hour is a wildcard or has a step
 
-	// These are zero unless it was written in fields.
-	words     []string // all seven fields, in lower case and without aliases
-	written   int      // how many fields were given
-	respelled bool     // an alias was replaced
+	// The rest is zero for a descriptor such as @daily or @every.
+	words       []string // all seven fields, in lower case and without aliases
+	givenFields int      // how many fields were given
+	hadAlias    bool     // an alias was replaced
 }
 
 // Parse reads a cron expression in one of these forms, in any letter case:
@@ -57,8 +58,8 @@ type Expression struct {
 // either one fires. The ticks of @every are the multiples of its period since
 // the Unix epoch.
 //
-// An expression that matches no date is refused. One whose years have passed
-// is not, because the result does not depend on when Parse is called.
+// An expression that matches no date is refused. An expression whose years have
+// passed is accepted, so that the result does not depend on when Parse is called.
 func Parse(expr string) (*Expression, error) {
 	if len(expr) > maxLength {
 		return nil, fmt.Errorf("expression has %d bytes, and the limit is %d", len(expr), maxLength)
@@ -105,11 +106,11 @@ func parseDescriptor(text string) (*Expression, error) {
 	if err != nil {
 		return nil, fmt.Errorf("descriptor %q: want @yearly, @annually, @monthly, @weekly, @daily, @midnight, @hourly, or @every and a period", text)
 	}
-	return &Expression{calendars: []*gocron.SpecSchedule{calendar}, rhythmic: text == "@hourly"}, nil
+	return &Expression{calendars: []*gocron.SpecSchedule{calendar}, hourRepeats: text == "@hourly"}, nil
 }
 
 func parseFields(words []string) (*Expression, error) {
-	e := &Expression{written: len(words)}
+	e := &Expression{givenFields: len(words)}
 	switch len(words) {
 	case 5:
 		words = slices.Concat([]string{"0"}, words, []string{"*"})
@@ -117,46 +118,47 @@ func parseFields(words []string) (*Expression, error) {
 		words = slices.Concat(words, []string{"*"})
 	case 7:
 		if weekdayNumber.MatchString(words[weekday]) {
-			return nil, weekday.fault(words[weekday], ambiguousWeekday(words[weekday]))
+			return nil, weekday.wrapError(words[weekday], ambiguousWeekday(words[weekday]))
 		}
 	default:
 		return nil, fmt.Errorf("want 5, 6 or 7 fields, found %d", len(words))
 	}
 
-	spelled := make([]string, len(words))
+	normalized := make([]string, len(words))
 	for f := range fieldCount {
 		e.words = append(e.words, f.withoutAliases(words[f]))
 		var err error
-		if spelled[f], err = f.spell(e.words[f]); err != nil {
-			return nil, f.fault(words[f], err)
+		if normalized[f], err = f.normalize(e.words[f]); err != nil {
+			return nil, f.wrapError(words[f], err)
 		}
 	}
 	var err error
-	if e.calendars, err = parseCalendars(spelled); err != nil {
+	if e.calendars, err = parseCalendars(normalized); err != nil {
 		return nil, err
 	}
-	e.respelled = !slices.Equal(e.words, words)
-	e.rhythmic = e.calendars[0].Hour&everyHour == everyHour || strings.Contains(words[hour], "/")
-	if e.nextAtOffset(dawn, 0) != never {
+	e.hadAlias = !slices.Equal(e.words, words)
+	e.hourRepeats = e.calendars[0].Hour&everyHour == everyHour || strings.Contains(words[hour], "/")
+	if e.nextAtOffset(beforeFirstTick, 0) != never {
 		return e, nil
 	}
-	spelled[year] = "*"
-	if e.calendars, err = parseCalendars(spelled); err == nil && e.nextAtOffset(dawn, 0) != never {
-		return nil, year.fault(words[year], errors.New("never fires, as the date does not occur then"))
+	// The expression never fires. Trying it without the year shows which field is at fault.
+	normalized[year] = "*"
+	if e.calendars, err = parseCalendars(normalized); err == nil && e.nextAtOffset(beforeFirstTick, 0) != never {
+		return nil, year.wrapError(words[year], errors.New("never fires, as the date does not occur then"))
 	}
-	return nil, dayOfMonth.fault(words[dayOfMonth], fmt.Errorf("never fires, as month %q has no such day", words[month]))
+	return nil, dayOfMonth.wrapError(words[dayOfMonth], fmt.Errorf("never fires, as month %q has no such day", words[month]))
 }
 
-// with returns the expression in as many fields as were given, with some of them replaced.
-func (e *Expression) with(replaced map[field]string) string {
+// format returns the expression's text, in as many fields as were given, with some fields replaced.
+func (e *Expression) format(replaced map[field]string) string {
 	words := slices.Clone(e.words)
 	for f, text := range replaced {
 		words[f] = text
 	}
-	if e.written == 5 {
+	if e.givenFields == 5 {
 		words = words[minute:]
 	}
-	return strings.ToUpper(strings.Join(words[:e.written], " "))
+	return strings.ToUpper(strings.Join(words[:e.givenFields], " "))
 }
 
 func parseCalendar(text string) (*gocron.SpecSchedule, error) {

@@ -11,18 +11,18 @@ const (
 	// No zone has moved its clocks by more than a day at once.
 	day = 24 * 60 * 60
 
-	dawn  = -day          // before the first tick, in any zone
-	never = math.MaxInt64 // after the last
+	beforeFirstTick = -day          // before the first tick, in any zone
+	never           = math.MaxInt64 // after the last tick
 )
 
-// Next returns the first tick strictly after t, in t's location, or the zero
-// time if there is none. There are no ticks before 1970.
+// Next returns the first tick strictly after t, in t's location, or the zero time if there is none.
+// There are no ticks before 1970.
 //
-// A fixed local time fires once when the clocks change. If they repeat it, it
-// fires the first time. If they skip it, it fires when it would have without
-// the change: 02:30 becomes 03:30. An expression whose hour is a wildcard or
-// has a step fires whenever the clock shows a matching time, so it runs
-// through a repeated hour twice and makes up for nothing in a skipped one.
+// A fixed local time fires once on a day when the clocks change. If the change repeats that time, the
+// first occurrence fires. If the change skips that time, it fires when it would have without the
+// change: 02:30 becomes 03:30. An expression whose hour is a wildcard or has a step instead fires
+// whenever the clock shows a matching time. It therefore runs through a repeated hour twice, and does
+// not make up for a skipped hour.
 func (e *Expression) Next(t time.Time) time.Time {
 	tick := e.next(t.Unix(), t.Location())
 	if tick == never {
@@ -39,11 +39,11 @@ func (e *Expression) Prev(t time.Time) time.Time {
 	loc := t.Location()
 	limit := t.Add(-time.Nanosecond).Unix()
 	tick := int64(never)
-	for reach := int64(1); tick > limit; reach *= 2 {
-		if limit-reach/2 < dawn {
+	for distance := int64(1); tick > limit; distance *= 2 {
+		if limit-distance/2 < beforeFirstTick {
 			return time.Time{}
 		}
-		tick = e.next(limit-reach, loc)
+		tick = e.next(limit-distance, loc)
 	}
 	for tick < limit {
 		middle := tick + (limit-tick)/2
@@ -68,13 +68,13 @@ func (e *Expression) next(after int64, loc *time.Location) int64 {
 		if tick == never || tick <= after+day {
 			return tick
 		}
-		// The offset may be another by then, so look again from closer by.
+		// The zone's offset may have changed by then, so search again from a closer instant.
 		after = max(after+day, tick-2*day)
 	}
 }
 
-// nextWithinDay is exact for a tick up to a day away. Beyond that it is off by
-// however far the clocks move in the meantime.
+// nextWithinDay returns the next tick, which is exact if it is at most a day away. A later tick is off
+// by however far the clocks move in the meantime.
 func (e *Expression) nextWithinDay(after int64, loc *time.Location) int64 {
 	from, to := after-day, after+day
 	oldOffset, newOffset := offsetAt(from, loc), offsetAt(to, loc)
@@ -86,9 +86,9 @@ func (e *Expression) nextWithinDay(after int64, loc *time.Location) int64 {
 	}))
 
 	oldEnd, newStart := change, change
-	if !e.rhythmic {
-		oldEnd += max(newOffset-oldOffset, 0)   // take in the skipped times
-		newStart += max(oldOffset-newOffset, 0) // leave out the repeated ones
+	if !e.hourRepeats {
+		oldEnd += max(newOffset-oldOffset, 0)   // include the skipped times
+		newStart += max(oldOffset-newOffset, 0) // exclude the repeated times
 	}
 	tick := e.nextAtOffset(max(after, newStart-1), newOffset)
 	if old := e.nextAtOffset(after, oldOffset); old < oldEnd {
@@ -97,7 +97,7 @@ func (e *Expression) nextWithinDay(after int64, loc *time.Location) int64 {
 	return tick
 }
 
-// nextAtOffset returns the next tick of a clock that never changes.
+// nextAtOffset returns the next tick in a zone with a fixed offset.
 func (e *Expression) nextAtOffset(after, offset int64) int64 {
 	tick := int64(never)
 	for _, calendar := range e.calendars {

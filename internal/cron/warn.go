@@ -7,11 +7,11 @@ import (
 	"strings"
 )
 
-// Warnings returns a message for each part of the expression that is easy to misread, or
-// that means something else in another scheduler. Each says what the part means here,
-// and names the spellings that leave no doubt.
+// Warnings returns a message for each part of the expression that is easy to misread, or that means
+// something else in another scheduler. Each message explains what the part means here, and suggests
+// unambiguous spellings.
 func (e *Expression) Warnings() []string {
-	if e.written == 0 {
+	if e.givenFields == 0 {
 		return nil
 	}
 	warnings := []string{e.yearWarning(), e.wildcardWarning()}
@@ -26,15 +26,15 @@ func (e *Expression) Warnings() []string {
 
 func (e *Expression) yearWarning() string {
 	translated, ok := fromEventBridge(e.words[:year])
-	if e.written != 6 || !ok {
+	if e.givenFields != 6 || !ok {
 		return ""
 	}
 	return fmt.Sprintf("the first of 6 fields is the second here, but the minute in Amazon EventBridge. Write %q for what that means, or else * in place of ?",
 		translated)
 }
 
-// wildcardWarning is for "* 2 * * *", which is often meant to fire once a day. A range of
-// hours, as in "* 9-17 * * *", reads as what it is.
+// wildcardWarning warns about "* 2 * * *", which is often meant to fire once a day. A range of hours,
+// as in "* 9-17 * * *", is unlikely to be misread and gets no warning.
 func (e *Expression) wildcardWarning() string {
 	once, every := map[field]string{}, map[field]string{}
 	for f := range hour {
@@ -44,7 +44,7 @@ func (e *Expression) wildcardWarning() string {
 		once[f], every[f] = "0", "0-59"
 		if next := e.words[f+1]; !e.isWildcard(f+1) && (!strings.Contains(next, "-") || strings.Contains(next, "/")) {
 			return fmt.Sprintf("* in the %[1]s field fires in every %[1]s of each %[2]s that matches. Write %[3]q if that is meant, or %[4]q to fire once in that %[2]s",
-				fields[f].name, fields[f+1].name, e.with(every), e.with(once))
+				fields[f].name, fields[f+1].name, e.format(every), e.format(once))
 		}
 	}
 	return ""
@@ -61,7 +61,8 @@ func (e *Expression) isWildcard(f field) bool {
 var cycles = [year]struct {
 	name, units string
 	length      int
-	// A unit is everyScale of everyUnit in the period of @every. A month is no fixed period.
+	// One unit of the field equals everyScale everyUnits in an @every period. everyScale is 0 for the
+	// month, which has no fixed length.
 	everyScale int
 	everyUnit  string
 }{
@@ -76,19 +77,19 @@ var cycles = [year]struct {
 // longestEveryStep keeps the period that a warning suggests within a time.Duration.
 const longestEveryStep = 100_000
 
-// stepWarning is for a field's i-th item, if its step looks like a period and is none.
+// stepWarning warns about a field's i-th item, if its step looks like a fixed period but is not.
 func (e *Expression) stepWarning(f field, i int) string {
 	items := strings.Split(e.words[f], ",")
 	item, cycle := items[i], cycles[f]
-	span, digits, _ := strings.Cut(item, "/")
+	base, digits, _ := strings.Cut(item, "/")
 	step, _ := strconv.Atoi(digits)
-	if step <= 1 || !f.stepMisleads(span, step) {
+	if step <= 1 || !f.stepMisleads(base, step) {
 		return ""
 	}
-	items[i] = f.spellValues(f.values(item), step)
+	items[i] = f.formatValues(f.values(item), step)
 	warning := fmt.Sprintf("%q in the %s field does not mean every %d %s: it matches %s in each %s. Write %q if that is meant",
 		strings.ToUpper(item), fields[f].name, step, cycle.units, strings.ToUpper(items[i]), cycle.name,
-		e.with(map[field]string{f: strings.Join(items, ",")}))
+		e.format(map[field]string{f: strings.Join(items, ",")}))
 	if cycle.everyScale > 0 && step <= longestEveryStep {
 		warning += fmt.Sprintf(`, or "@every %d%s" for a fixed period`, step*cycle.everyScale, cycle.everyUnit)
 	}
@@ -97,14 +98,14 @@ func (e *Expression) stepWarning(f field, i int) string {
 
 // stepMisleads reports whether a step runs to the end of the field's cycle and does not
 // divide it, or is longer than its range.
-func (f field) stepMisleads(span string, step int) bool {
+func (f field) stepMisleads(base string, step int) bool {
 	length := cycles[f].length
 	uneven := f == dayOfMonth || length%step != 0
-	_, end, ranged := strings.Cut(span, "-")
+	_, end, ranged := strings.Cut(base, "-")
 	if !ranged {
 		return uneven
 	}
-	matched, inRange := f.values(span+"/"+strconv.Itoa(step)), f.values(span)
+	matched, inRange := f.values(base+"/"+strconv.Itoa(step)), f.values(base)
 	if len(inRange) < length {
 		// One match in each cycle is a true period if the step is the cycle, as in the hours 16-23/24.
 		return len(matched) == 1 && len(inRange) > 1 && (uneven || step != length)
@@ -113,8 +114,8 @@ func (f field) stepMisleads(span string, step int) bool {
 	return uneven && !slices.Contains(matched, f.values(end)[0])
 }
 
-// spellValues writes values as a list, or many that are a step apart as a range.
-func (f field) spellValues(values []int, step int) string {
+// formatValues writes values as a list, or as a range if more than four are each a step apart.
+func (f field) formatValues(values []int, step int) string {
 	first, last := values[0], values[len(values)-1]
 	texts, even := make([]string, len(values)), true
 	for i, value := range values {
@@ -129,8 +130,8 @@ func (f field) spellValues(values []int, step int) string {
 	return strings.Join(texts, ",")
 }
 
-// weekdayWarning is for numbers beside a ? as the day of month. Quartz requires that ?, so
-// an expression without it is not from Quartz.
+// weekdayWarning warns about weekday numbers when the day of month is ?. Quartz requires that ?, so an
+// expression without it is not from Quartz.
 func (e *Expression) weekdayWarning() string {
 	text := e.words[weekday]
 	quartz, valid := nameWeekdays(text, quartzSunday)
@@ -140,10 +141,10 @@ func (e *Expression) weekdayWarning() string {
 	here, _ := nameWeekdays(text, unixSunday)
 	return fmt.Sprintf("%q in the weekday field means %s here, but %s in Quartz, which counts Sunday as 1. Write %q or %q",
 		strings.ToUpper(text), strings.ToUpper(here), strings.ToUpper(quartz),
-		e.with(map[field]string{weekday: here}), e.with(map[field]string{weekday: quartz}))
+		e.format(map[field]string{weekday: here}), e.format(map[field]string{weekday: quartz}))
 }
 
-// weeksOfMonth has the days on which the first to the fourth of a weekday can fall.
+// weeksOfMonth has the days of the month on which a weekday's first to fourth occurrence can fall.
 var weeksOfMonth = []string{"1-7", "8-14", "15-21", "22-28"}
 
 func (e *Expression) bothDaysWarning() string {
@@ -154,8 +155,8 @@ func (e *Expression) bothDaysWarning() string {
 	week := slices.Index(weeksOfMonth, e.words[dayOfMonth])
 	if days := weekday.values(e.words[weekday]); week >= 0 && len(days) == 1 && !strings.Contains(e.words[weekday], ",") {
 		nth := fmt.Sprintf("%s#%d", weekdayName(days[0]), week+1)
-		return problem + fmt.Sprintf("For the days that match both, write %q", e.with(map[field]string{dayOfMonth: "*", weekday: nth}))
+		return problem + fmt.Sprintf("For the days that match both, write %q", e.format(map[field]string{dayOfMonth: "*", weekday: nth}))
 	}
 	return problem + fmt.Sprintf("For the days that match both, write %q and let the handler check the weekday of Attempt.Tick",
-		e.with(map[field]string{weekday: "*"}))
+		e.format(map[field]string{weekday: "*"}))
 }

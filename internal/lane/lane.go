@@ -1,10 +1,11 @@
-// Package lane holds what an execution policy is made of, so that dueq can read
-// a policy.Execution without that having exported fields.
+// Package lane holds the contents of an execution policy, so that dueq's own packages can read a
+// policy.Execution although that type has no exported fields.
 package lane
 
 import "time"
 
-// Kind is a policy's rule for a lane that is taken, named as in text.
+// Kind is what a policy does with a task whose lane is taken. Its value is the name in the policy's
+// text form.
 type Kind string
 
 // The kinds. Parallel with a rate is what policy.Rate returns.
@@ -22,14 +23,16 @@ type Rule struct {
 	Kind  Kind
 	Limit int           // for Limit
 	Gap   time.Duration // for Delay
-	Key   string
+	Key   string        // from Per
 
+	// If Rated is true, at most Starts attempts may start within any period of length Per.
 	Rated  bool
 	Starts int
 	Per    time.Duration
 }
 
-// Sealed is a Rule that only this module can open.
+// Sealed hides a Rule from users. policy.Execution is defined as this type, and only code that can
+// import this package can convert an Execution back and open it.
 type Sealed struct{ rule Rule }
 
 // Seal wraps a rule.

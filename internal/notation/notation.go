@@ -1,4 +1,4 @@
-// Package notation reads and writes the text form of dueq's small values: a
+// Package notation reads and writes the text form of modes, policies and backoffs. That form is a
 // chain of calls, such as queue().rate(10,1s).per("acme").
 package notation
 
@@ -10,7 +10,7 @@ import (
 	"time"
 )
 
-// Call is one link of a chain. Its name is in lower case, and its arguments are
+// Call is one call in a chain. Its name is in lower case, and its arguments are
 // as they were written.
 type Call struct {
 	Name string
@@ -59,7 +59,7 @@ func parseArgs(text string) (args []string, rest string, err error) {
 	}
 }
 
-// Takes checks the number of a call's arguments.
+// Takes returns an error unless the call has exactly n arguments.
 func (c Call) Takes(n int) error {
 	if len(c.Args) != n {
 		return fmt.Errorf("%s takes %d arguments, not %d", c.Name, n, len(c.Args))
@@ -67,7 +67,8 @@ func (c Call) Takes(n int) error {
 	return nil
 }
 
-// Reader converts arguments, and keeps the first error.
+// Reader converts the arguments of calls. It keeps the first error in Err, so that a caller can
+// convert several arguments and check once.
 type Reader struct{ Err error }
 
 func (r *Reader) arg(c Call, i, of int) string {
@@ -84,22 +85,22 @@ func (r *Reader) keep(err error) {
 	}
 }
 
-// Int returns argument i of a call that takes n.
+// Int returns argument i as an integer. The call must have n arguments.
 func (r *Reader) Int(c Call, i, n int) int {
 	value, err := strconv.Atoi(r.arg(c, i, n))
 	r.keep(err)
 	return value
 }
 
-// Duration returns argument i of a call that takes n.
+// Duration returns argument i as a duration. The call must have n arguments.
 func (r *Reader) Duration(c Call, i, n int) time.Duration {
 	value, err := time.ParseDuration(strings.ToLower(r.arg(c, i, n)))
 	r.keep(err)
 	return value
 }
 
-// Text returns argument i of a call that takes n. It needs quotes only if it has
-// punctuation of the notation.
+// Text returns argument i as a string. The call must have n arguments. The argument needs quotes only
+// if it contains the notation's punctuation.
 func (r *Reader) Text(c Call, i, n int) string {
 	text := r.arg(c, i, n)
 	if !strings.HasPrefix(text, `"`) {
@@ -112,10 +113,10 @@ func (r *Reader) Text(c Call, i, n int) string {
 	return unquoted
 }
 
-// Format writes a call.
+// Format returns the text of a call.
 func Format(name string, args ...string) string { return name + "(" + strings.Join(args, ",") + ")" }
 
-// Duration writes an hour as "1h" where Duration.String has "1h0m0s".
+// Duration formats d without trailing zero units: "1h" where time.Duration.String gives "1h0m0s".
 func Duration(d time.Duration) string {
 	text := d.String()
 	if strings.HasSuffix(text, "m0s") {

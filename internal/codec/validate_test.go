@@ -143,7 +143,7 @@ func FuzzRawJSON(f *testing.F) {
 	})
 }
 
-// normalize respells JSON the way encoding/json does, but for its numbers.
+// normalize respells JSON the way encoding/json does, except for its numbers.
 func normalize(t *testing.T, text string) string {
 	t.Helper()
 	var v any

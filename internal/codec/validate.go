@@ -2,21 +2,21 @@ package codec
 
 import "fmt"
 
-// Split returns the first msgpack value in data and what follows it. It checks
-// that the value holds all that its lengths announce and is nested at most
-// MaxDepth deep. Both results alias data, and success allocates nothing.
+// Split returns the first msgpack value in data, and the bytes that follow it. It checks that the
+// value is as long as its headers claim, and is nested at most MaxDepth deep. Both results alias data,
+// and success allocates nothing.
 func Split(data []byte) (value, rest []byte, err error) {
-	r := reader{data: data, skimming: true}
+	r := reader{data: data, skipLiterals: true}
 	if r.skip(0); r.err != nil {
 		return nil, nil, fmt.Errorf("invalid msgpack: %w", r.err)
 	}
 	return data[:r.pos:r.pos], data[r.pos:], nil
 }
 
-// guard checks that data is exactly one value, fit to lie inside depth lists or
-// maps. A reader cannot fail on data that has passed.
-func guard(data []byte, depth int) error {
-	r := reader{data: data, skimming: true}
+// validate checks that data is exactly one well-formed value, which stays within MaxDepth when it is
+// placed inside depth lists or maps. A reader cannot fail on validated data.
+func validate(data []byte, depth int) error {
+	r := reader{data: data, skipLiterals: true}
 	if r.skip(depth); r.err != nil {
 		return fmt.Errorf("invalid msgpack: %w", r.err)
 	}
@@ -26,7 +26,7 @@ func guard(data []byte, depth int) error {
 	return nil
 }
 
-// raw returns the next value of guarded data, whole.
+// raw returns the bytes of the next value of validated data.
 func (r *reader) raw() []byte {
 	start := r.pos
 	r.skip(0)

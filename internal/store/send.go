@@ -69,10 +69,10 @@ func (s *Store) send(ctx context.Context, c call) (*reply, error) {
 	}
 	var answer *reply
 	err := s.withOutageTimeout(ctx, c.began, s.serverOf(c.partition), nil, func(ctx context.Context) (err error) {
-		if c.wait == waitInline {
-			answer, err = s.run(ctx, c)
-		} else {
+		if c.wait == waitDetached {
 			answer, err = s.runDetached(ctx, c)
+		} else {
+			answer, err = s.run(ctx, c)
 		}
 		return err
 	})

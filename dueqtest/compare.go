@@ -17,8 +17,8 @@ import (
 
 var taskType = reflect.TypeFor[dueq.Task]()
 
-// setFields yields the fields of a task that are not empty. Reflection takes in any
-// that Task gains.
+// setFields yields the fields of a task that are not empty. It uses reflection, so that a field
+// that is added to Task is included.
 func setFields(t *dueq.Task) iter.Seq2[string, any] {
 	return func(yield func(string, any) bool) {
 		for field, value := range reflect.ValueOf(*t).Fields() {
@@ -30,7 +30,8 @@ func setFields(t *dueq.Task) iter.Seq2[string, any] {
 	}
 }
 
-// describe shows the task to look for. Its error says that no task could have that payload.
+// describe formats the expected task for a failure message. It fails if the payload cannot be
+// encoded, since no stored task could then have it.
 func describe(t *dueq.Task) (_ string, err error) {
 	var fields []string
 	for field, value := range setFields(t) {
@@ -59,7 +60,7 @@ func show(value any) string {
 	return "none"
 }
 
-// compare has a line for each way in which a stored task is not like another.
+// compare returns a line for each way in which a stored task differs from like.
 func compare(s *dueq.Status, like *dueq.Task, now time.Time) (differences []string, _ error) {
 	differ := func(field string, got, want any) {
 		differences = append(differences, fmt.Sprintf("%s: got %s, want %s", field, show(got), show(want)))
@@ -71,7 +72,7 @@ func compare(s *dueq.Status, like *dueq.Task, now time.Time) (differences []stri
 			if err != nil {
 				return nil, err
 			}
-			// One that such a task cannot have is empty, and so differs.
+			// A payload that cannot be encoded for this task becomes empty, and so differs.
 			want, _ := asStored(want, s.Task.URL)
 			if got != want && !hasCollected(s, got, want) {
 				differ(field, got, want)
@@ -106,7 +107,7 @@ func isDueAt(s *dueq.Status, at time.Time) bool { return s.Due.Sub(at).Abs() < 2
 // jsonText is JSON in which equal values have equal texts.
 type jsonText string
 
-// asStored returns the payload that a task would have, had it been registered with one.
+// asStored returns payload as it would read back from a task with the given URL.
 func asStored(payload any, url string) (jsonText, error) {
 	if url != "" {
 		return normalize(json.Marshal(payload))
@@ -134,7 +135,7 @@ func normalize(text []byte, err error) (jsonText, error) {
 // The first pair skips an escaped backslash, which may be followed by the same letters.
 var unescapeHTML = strings.NewReplacer(`\\`, `\\`, `\u003c`, "<", `\u003e`, ">", `\u0026`, "&")
 
-// hasCollected says whether a task has MergeBy, and one payload is among all of its own.
+// hasCollected reports whether a task has MergeBy, and the JSON array all contains the payload one.
 func hasCollected(s *dueq.Status, all, one jsonText) bool {
 	var payloads []json.RawMessage
 	return strings.HasPrefix(s.Task.Mode.String(), "mergeby") && json.Unmarshal([]byte(all), &payloads) == nil &&

@@ -1,9 +1,9 @@
-// Package dueqtest gives a unit test a queue of its own, whose time and workers
-// move only when the test says so.
+// Package dueqtest gives a unit test its own queue, in which time passes and tasks run only when
+// the test asks.
 //
-// [New] starts it. [Queue.RunDue] runs what is due, [Queue.Advance] moves the clock,
-// and the Expect methods assert what is stored. It needs no Redis, but runs the
-// scripts of production on miniredis. docs/testing.md has recipes.
+// [New] creates the queue. [Queue.RunDue] runs the tasks that are due, [Queue.Advance] moves the
+// clock, and the Expect methods assert what is stored. No Redis is needed: the queue runs the same
+// scripts as in production, on miniredis. docs/testing.md has recipes.
 package dueqtest
 
 import (
@@ -21,27 +21,33 @@ import (
 const (
 	// rounding is what dueq adds to every wait, so that no task starts early.
 	rounding = time.Millisecond
-	// longestAdvance keeps the clock within the times that scripts can count exactly.
-	longestAdvance = 100 * 365 * 24 * time.Hour
+	// maxAdvance keeps the clock within the times that scripts can count exactly.
+	maxAdvance = 100 * 365 * 24 * time.Hour
 )
 
-// Queue is a [dueq.Queue] under test. The methods that it adds end the test when
-// they fail, so like t.Fatal they belong on the test's goroutine.
+// Queue is a [dueq.Queue] under test. It belongs to the test that called [New], and is closed when
+// that test ends.
+//
+// RunDue, Advance and the Expect methods end the test when they fail. Like t.Fatal, they must be
+// called from the test's goroutine. Now and the methods of the embedded Queue are safe for
+// concurrent use.
 type Queue struct {
 	*dueq.Queue
-	// Worker has the default settings, and no handlers until the test gives it some.
+	// Worker has the default settings. It has no handlers until the test registers some.
 	Worker *dueq.Worker
 
 	t     testing.TB
 	redis *miniredis.Miniredis
 
+	// mu guards now and events, which are also used from the goroutines that run attempts.
 	mu     sync.Mutex
 	now    time.Time
 	events []dueq.Event // since RunDue began
 }
 
-// New returns an empty Queue on a server of its own, both of which end with the test.
-// Its clock stands at the real time, to the second. The default Logger is the test's.
+// New returns an empty Queue on its own in-memory server. Both are closed when the test ends. The
+// Queue's clock is stopped at the current time, truncated to the second. If cfg has no Logger, the
+// Queue logs to the test's output.
 func New(t testing.TB, cfg dueq.Config) *Queue {
 	t.Helper()
 	q := &Queue{t: t, now: time.Now().Truncate(time.Second)}
@@ -66,8 +72,8 @@ func New(t testing.TB, cfg dueq.Config) *Queue {
 	return q
 }
 
-// startServer does not use package embedded, whose clock runs: with that, what is due
-// would depend on how fast the machine is.
+// startServer starts miniredis with a stopped clock. The clock of package embedded runs, so with it
+// the machine's speed would decide which tasks are due.
 func (q *Queue) startServer() {
 	q.t.Helper()
 	var err error
@@ -81,22 +87,22 @@ func (q *Queue) startServer() {
 	})
 }
 
-// Now returns the time by the Queue's clock. It may be called from any goroutine, so it
-// can be the clock of the code under test.
+// Now returns the time on the Queue's clock. It is safe for concurrent use, so it can serve as the
+// clock of the code under test.
 func (q *Queue) Now() time.Time {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	return q.now
 }
 
-// Advance moves the clock on by d, and by the millisecond that dueq adds to every wait,
-// so that a task with a Delay of d is due. It runs nothing: to a schedule or an
-// IgnoreAfter, it is a time in which no worker was up.
+// Advance moves the clock forward by d, plus the millisecond that dueq adds to every wait, so that
+// a task with a Delay of d becomes due. Advance runs no task: for a schedule or an IgnoreAfter, the
+// skipped time counts as time in which no worker was running.
 //
-// It does not move time.Now, nor a task's Timeout.
+// Advance affects neither time.Now nor a task's Timeout.
 func (q *Queue) Advance(d time.Duration) {
 	q.t.Helper()
-	if d < 0 || d > longestAdvance {
+	if d < 0 || d > maxAdvance {
 		q.t.Fatalf("dueqtest: Advance(%v): the clock moves only forward, by up to 100 years", d)
 	}
 	d += rounding
@@ -124,8 +130,9 @@ func testLogger(t testing.TB) *slog.Logger {
 	return slog.New(slog.NewTextHandler(out, nil))
 }
 
-// A testOutput can be shut off. A stuck handler outlives its test, and to log
-// about it then would panic.
+// A testOutput writes to a test's log until the test ends, and then discards its input. A stuck
+// handler outlives its test, and writing to the log of a finished test panics. The Queue's logger
+// writes from any goroutine, and mu guards to.
 type testOutput struct {
 	mu sync.Mutex
 	to io.Writer

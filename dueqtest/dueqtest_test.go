@@ -220,5 +220,5 @@ func TestTheConfigIsKept(t *testing.T) {
 	q.Worker.Handle("job", succeed)
 	enqueue(t, q, dueq.Task{Type: "job"})
 	runs(t, q, "prepared")
-	expect.Equal(t, "what Observe heard", fmt.Sprint(observed), "[shop prepared]")
+	expect.Equal(t, "what Observe received", fmt.Sprint(observed), "[shop prepared]")
 }

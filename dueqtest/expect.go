@@ -9,24 +9,25 @@ import (
 	"github.com/dueq/dueq/internal/errs"
 )
 
-// mostShown is how many tasks a failure lists.
-const mostShown = 10
+// maxListed is how many tasks a failure message lists.
+const maxListed = 10
 
-// ExpectTask ends the test unless exactly one stored task is like the one given, and
-// returns it. See ExpectTasks.
+// ExpectTask returns the one stored task that matches like, and ends the test if there is none or
+// more than one. [Queue.ExpectTasks] has the rules for matching.
 func (q *Queue) ExpectTask(like dueq.Task) *dueq.Status {
 	q.t.Helper()
 	return q.ExpectTasks(1, like)[0]
 }
 
-// ExpectTasks ends the test unless exactly n stored tasks, in any state, are like the
-// one given. It returns them in the order of [dueq.Queue.List].
+// ExpectTasks ends the test unless exactly n stored tasks, in any state, match like. It returns
+// them in the order of [dueq.Queue.List].
 //
-// A field that is zero matches all, and the others must be equal, but:
-//   - Payloads are compared as JSON. With MergeBy, give one of them or a slice of all.
-//   - A task may have more Headers.
-//   - RunAt is compared with when the task is due, and so is Delay, which counts from
-//     the task's creation or from now.
+// A zero field of like matches any value. Every other field must equal the task's, with these exceptions:
+//   - Payloads are compared as JSON. For a task with MergeBy, give either one of its payloads or a
+//     slice of all of them.
+//   - The task may have Headers beyond those in like.
+//   - RunAt and Delay are compared with the task's due time. Delay may count from the task's
+//     creation or from now.
 func (q *Queue) ExpectTasks(n int, like dueq.Task) []*dueq.Status {
 	q.t.Helper()
 	description, err := describe(&like)
@@ -45,13 +46,13 @@ func (q *Queue) ExpectTasks(n int, like dueq.Task) []*dueq.Status {
 		candidates = append(candidates, candidate{s, differences, like.Type != "" && like.Type != s.Type})
 	}
 	if len(found) != n {
-		q.t.Fatalf("dueqtest: got %d tasks like %s, want %d\n%s", len(found), description, n, list(candidates))
+		q.t.Fatalf("dueqtest: got %d tasks like %s, want %d\n%s", len(found), description, n, describeCandidates(candidates))
 	}
 	return found
 }
 
-// ExpectState ends the test unless a task is in a state, and returns it. The failure
-// says why it is in another.
+// ExpectState returns a task's status, and ends the test unless the task is in the wanted state.
+// The failure message explains why the task is in another state.
 func (q *Queue) ExpectState(ref dueq.Ref, want dueq.State) *dueq.Status {
 	q.t.Helper()
 	e, err := q.Explain(q.context(), ref)
@@ -70,21 +71,21 @@ func (q *Queue) ExpectState(ref dueq.Ref, want dueq.State) *dueq.Status {
 	return e.Status
 }
 
-// A candidate is a stored task, and how it differs from the one expected.
+// A candidate is a stored task, with its differences from the expected task.
 type candidate struct {
 	*dueq.Status
 	differences []string
 	otherType   bool
 }
 
-// list shows the candidates that come closest.
-func list(candidates []candidate) string {
+// describeCandidates lists the closest candidates for a failure message.
+func describeCandidates(candidates []candidate) string {
 	if len(candidates) == 0 {
 		return "No task is stored."
 	}
 	slices.SortStableFunc(candidates, func(a, b candidate) int { return a.distance() - b.distance() })
 	lines := []string{"Stored:"}
-	for _, c := range candidates[:min(len(candidates), mostShown)] {
+	for _, c := range candidates[:min(len(candidates), maxListed)] {
 		line := fmt.Sprintf("  %s, %v", errs.Label(c.Ref), c.State)
 		switch {
 		case len(c.differences) == 0:
@@ -94,7 +95,7 @@ func list(candidates []candidate) string {
 		}
 		lines = append(lines, line)
 	}
-	if more := len(candidates) - mostShown; more > 0 {
+	if more := len(candidates) - maxListed; more > 0 {
 		lines = append(lines, fmt.Sprintf("  and %d more", more))
 	}
 	return strings.Join(lines, "\n")

@@ -16,24 +16,24 @@ import (
 	"github.com/dueq/dueq/policy"
 )
 
-// A doomed test is expected to fail.
-type doomed struct {
+// A failingT stands in for a test that is expected to fail, and records the failure.
+type failingT struct {
 	testing.TB
 	failure  string
 	deadline time.Time
 }
 
-func (d *doomed) Deadline() (time.Time, bool) { return d.deadline, !d.deadline.IsZero() }
+func (d *failingT) Deadline() (time.Time, bool) { return d.deadline, !d.deadline.IsZero() }
 
-func (d *doomed) Fatalf(format string, args ...any) {
+func (d *failingT) Fatalf(format string, args ...any) {
 	d.failure = fmt.Sprintf(format, args...)
 	runtime.Goexit()
 }
 
 // failureOf returns the message with which a test ends.
-func failureOf(t *testing.T, test func(*doomed, *dueqtest.Queue)) string {
+func failureOf(t *testing.T, test func(*failingT, *dueqtest.Queue)) string {
 	t.Helper()
-	d := &doomed{TB: t}
+	d := &failingT{TB: t}
 	ended := make(chan struct{})
 	go func() {
 		defer close(ended)
@@ -48,15 +48,15 @@ func TestFailuresSayWhy(t *testing.T) {
 	job := dueq.Task{Type: "job", ID: "1"}
 	ref := dueq.Ref{Type: "job", ID: "1"}
 	for name, c := range map[string]struct {
-		test func(*doomed, *dueqtest.Queue)
+		test func(*failingT, *dueqtest.Queue)
 		want string
 	}{
 		"nothing stored": {
-			func(_ *doomed, q *dueqtest.Queue) { q.ExpectTask(job) },
+			func(_ *failingT, q *dueqtest.Queue) { q.ExpectTask(job) },
 			`got 0 tasks like {Type: "job", ID: "1"}, want 1` + "\nNo task is stored.",
 		},
 		"the closest first": {
-			func(t *doomed, q *dueqtest.Queue) {
+			func(t *failingT, q *dueqtest.Queue) {
 				enqueue(t, q,
 					dueq.Task{Type: "bill", ID: "1"}, dueq.Task{Type: "ship", ID: "1", Payload: order{Number: 1}},
 					dueq.Task{Type: "ship", ID: "2", Payload: order{Number: 2}, Delay: time.Minute},
@@ -73,7 +73,7 @@ Stored:
   task "bill" "1", waiting`,
 		},
 		"too many": {
-			func(t *doomed, q *dueqtest.Queue) {
+			func(t *failingT, q *dueqtest.Queue) {
 				for i := range 12 {
 					enqueue(t, q, dueq.Task{Type: "job", ID: strconv.Itoa(i)})
 				}
@@ -82,19 +82,19 @@ Stored:
 			`  task "job" "9", waiting: matches` + "\n  and 2 more",
 		},
 		"a payload with HTML's characters": {
-			func(_ *doomed, q *dueqtest.Queue) { q.ExpectTask(dueq.Task{Payload: `<a> & \u003c \<`}) },
+			func(_ *failingT, q *dueqtest.Queue) { q.ExpectTask(dueq.Task{Payload: `<a> & \u003c \<`}) },
 			`{Payload: "<a> & \\u003c \\<"}`,
 		},
 		"a payload that cannot be": {
-			func(_ *doomed, q *dueqtest.Queue) { q.ExpectTasks(0, dueq.Task{Payload: func() {}}) },
+			func(_ *failingT, q *dueqtest.Queue) { q.ExpectTasks(0, dueq.Task{Payload: func() {}}) },
 			"the Payload to look for",
 		},
 		"no such task": {
-			func(_ *doomed, q *dueqtest.Queue) { q.ExpectState(ref, dueq.Complete) },
+			func(_ *failingT, q *dueqtest.Queue) { q.ExpectState(ref, dueq.Complete) },
 			`task "job" "1": not found`,
 		},
 		"no handler": {
-			func(t *doomed, q *dueqtest.Queue) {
+			func(t *failingT, q *dueqtest.Queue) {
 				enqueue(t, q, job)
 				q.RunDue()
 				q.ExpectState(ref, dueq.Complete)
@@ -102,7 +102,7 @@ Stored:
 			"RunDue runs it, given a worker that handles it.",
 		},
 		"a retry": {
-			func(t *doomed, q *dueqtest.Queue) {
+			func(t *failingT, q *dueqtest.Queue) {
 				q.Worker.Handle("job", func(context.Context, *dueq.Attempt) error { return errors.New("declined") })
 				enqueue(t, q, dueq.Task{Type: "job", ID: "1", Backoff: policy.Fixed(time.Minute)})
 				q.RunDue()
@@ -111,22 +111,22 @@ Stored:
 			`attempt 1 of 20 failed: declined")` + "\nIt is due after Advance(1m0s).",
 		},
 		"a dependency": {
-			func(t *doomed, q *dueqtest.Queue) {
+			func(t *failingT, q *dueqtest.Queue) {
 				enqueue(t, q, dueq.Task{Type: "job", ID: "1", DependsOn: []dueq.Dependency{{Type: "load", ID: "1"}}})
 				q.ExpectState(ref, dueq.Complete)
 			},
 			`task "load" "1" is not registered`,
 		},
-		"time in reverse": {func(_ *doomed, q *dueqtest.Queue) { q.Advance(-time.Second) }, "only forward"},
-		"endless time":    {func(_ *doomed, q *dueqtest.Queue) { q.Advance(dueq.Forever) }, "up to 100 years"},
-		"a bad Config":    {func(t *doomed, _ *dueqtest.Queue) { dueqtest.New(t, dueq.Config{Partitions: -1}) }, "invalid Partitions"},
-		"a nil worker":    {func(_ *doomed, q *dueqtest.Queue) { q.RunDue(nil) }, "not one of this Queue"},
+		"time in reverse": {func(_ *failingT, q *dueqtest.Queue) { q.Advance(-time.Second) }, "only forward"},
+		"endless time":    {func(_ *failingT, q *dueqtest.Queue) { q.Advance(dueq.Forever) }, "up to 100 years"},
+		"a bad Config":    {func(t *failingT, _ *dueqtest.Queue) { dueqtest.New(t, dueq.Config{Partitions: -1}) }, "invalid Partitions"},
+		"a nil worker":    {func(_ *failingT, q *dueqtest.Queue) { q.RunDue(nil) }, "not one of this Queue"},
 		"a foreign worker": {
-			func(t *doomed, q *dueqtest.Queue) { q.RunDue(dueqtest.New(t, dueq.Config{}).Worker) },
+			func(t *failingT, q *dueqtest.Queue) { q.RunDue(dueqtest.New(t, dueq.Config{}).Worker) },
 			"not one of this Queue",
 		},
 		"t.Fatal in a handler": {
-			func(t *doomed, q *dueqtest.Queue) {
+			func(t *failingT, q *dueqtest.Queue) {
 				q.Worker.Handle("job", func(context.Context, *dueq.Attempt) error { runtime.Goexit(); return nil })
 				enqueue(t, q, job)
 				q.RunDue()
@@ -134,7 +134,7 @@ Stored:
 			`task "job" "1": its handler ended its goroutine`,
 		},
 		"a handler that is stuck": {
-			func(t *doomed, q *dueqtest.Queue) {
+			func(t *failingT, q *dueqtest.Queue) {
 				q.Worker.Handle("job", func(context.Context, *dueq.Attempt) error { <-t.Context().Done(); return nil })
 				enqueue(t, q, job)
 				t.deadline = time.Now().Add(200 * time.Millisecond)
@@ -143,7 +143,7 @@ Stored:
 			`task "job" "1": its handler has not returned`,
 		},
 		"endless snoozes": {
-			func(t *doomed, q *dueqtest.Queue) {
+			func(t *failingT, q *dueqtest.Queue) {
 				q.Worker.Handle("job", func(context.Context, *dueq.Attempt) error { return dueq.Snooze(0) })
 				enqueue(t, q, job)
 				q.RunDue()
@@ -165,7 +165,7 @@ func TestEndlessFollowUpsFail(t *testing.T) {
 		t.Skip("it takes long, with so many tasks")
 	}
 	t.Parallel()
-	got := failureOf(t, func(t *doomed, q *dueqtest.Queue) {
+	got := failureOf(t, func(t *failingT, q *dueqtest.Queue) {
 		job := dueq.Task{Type: "job", ID: "1", Retention: dueq.Discard}
 		q.Worker.Handle("job", func(ctx context.Context, a *dueq.Attempt) error {
 			n, _ := strconv.Atoi(a.ID)

@@ -11,33 +11,35 @@ import (
 )
 
 const (
-	// longestAttempt is in real time.
-	longestAttempt = 30 * time.Second
-	// spareAttempts is how many one RunDue makes beyond the tasks that it began with.
-	spareAttempts = 1000
-	// mostRepeats is how often one RunDue starts one task.
-	mostRepeats = 100
+	// maxAttemptTime is how long an attempt may take, in real time.
+	maxAttemptTime = 30 * time.Second
+	// extraAttempts is how many attempts one RunDue may make, beyond one for each task that was
+	// waiting or blocked when it began.
+	extraAttempts = 1000
+	// maxStartsPerTask is the number of starts of one task at which RunDue gives up.
+	maxStartsPerTask = 100
 )
 
 var errExited = errors.New("its handler ended its goroutine, as t.Fatal does")
 
-// RunDue runs tasks until none is due, and returns an Event for each attempt, in order.
-// It fires the ticks and timers that are due, and also runs what the tasks make due, such
-// as dependants and follow-ups. The clock does not move, so a retry waits for Advance.
+// RunDue runs tasks until none is due, and returns an Event for each attempt, in order. It fires
+// the ticks and timers that are due, and also runs the tasks that become due on the way, such as
+// dependants and follow-ups. The clock does not move, so a retry waits for [Queue.Advance].
 //
-// Tasks run one at a time, by the rules of [dueq.Worker.Run], on q.Worker and any other
-// workers of the Queue that are given. One that none of them handles stays Waiting. A
-// handler's error or panic fails its attempt, and not the test.
+// Tasks run one at a time, by the rules of [dueq.Worker.Run], on q.Worker and on others, which must
+// be workers of this Queue. A task that none of these workers handles stays Waiting. A handler's
+// error or panic fails the attempt, not the test.
 //
-// The test fails if an attempt takes 30 seconds, or if there is no end: one task
-// starts 100 times, or there are 1,000 more attempts than tasks waited at first.
+// The test fails if an attempt takes 30 seconds, or if the work seems endless: one task starts 100
+// times, or the attempts outnumber the tasks that were waiting or blocked at the start by more than
+// 1,000.
 func (q *Queue) RunDue(others ...*dueq.Worker) []dueq.Event {
 	q.t.Helper()
 	q.takeEvents()
 	q.compensate()
 	stats, err := q.Stats(q.context())
 	q.must(err)
-	r := run{Queue: q, starts: map[dueq.Ref]int{}, most: stats.Waiting + stats.Blocked + spareAttempts}
+	r := run{Queue: q, starts: map[dueq.Ref]int{}, maxAttempts: stats.Waiting + stats.Blocked + extraAttempts}
 	workers := append([]*dueq.Worker{q.Worker}, others...)
 	if slices.ContainsFunc(workers, func(w *dueq.Worker) bool { return w == nil || w.Queue() != q.Queue }) {
 		q.t.Fatalf("dueqtest: RunDue: a worker is not one of this Queue")
@@ -54,10 +56,12 @@ func (q *Queue) RunDue(others ...*dueq.Worker) []dueq.Event {
 	}
 }
 
-// context is the test's, but also serves in its Cleanup.
+// context returns the test's context without its cancellation, so that the Queue's methods also
+// work in a Cleanup function.
 func (q *Queue) context() context.Context { return context.WithoutCancel(q.t.Context()) }
 
-// compensate also delivers the outbox, which is otherwise left to the background.
+// compensate fires the ticks and timers that are due. It also delivers the mailbox between
+// partitions, which would otherwise happen in the background.
 func (q *Queue) compensate() {
 	q.t.Helper()
 	_, err := q.Compensate(q.context())
@@ -80,8 +84,8 @@ func (q *Queue) takeEvents() (events []dueq.Event) {
 // A run is one call of RunDue.
 type run struct {
 	*Queue
-	starts         map[dueq.Ref]int
-	attempts, most int
+	starts                map[dueq.Ref]int
+	attempts, maxAttempts int
 }
 
 func (r *run) drain(w *dueq.Worker) {
@@ -95,19 +99,19 @@ func (r *run) drain(w *dueq.Worker) {
 		}
 		ref := status.Ref
 		r.attempts++
-		if r.starts[ref]++; r.starts[ref] == mostRepeats {
+		if r.starts[ref]++; r.starts[ref] == maxStartsPerTask {
 			r.t.Fatalf("dueqtest: RunDue: %s has started %d times while the clock stood still; "+
-				"does it snooze or retry with no wait?", errs.Label(ref), mostRepeats)
+				"does it snooze or retry with no wait?", errs.Label(ref), maxStartsPerTask)
 		}
-		if r.attempts > r.most {
+		if r.attempts > r.maxAttempts {
 			r.t.Fatalf("dueqtest: RunDue: there is no end after %d attempts, the last at %s; "+
 				"do tasks register each other with no Delay?", r.attempts, errs.Label(ref))
 		}
 	}
 }
 
-// executeNext returns nil if no task is due. It gives the attempt a goroutine, so that the
-// test can end even if the handler does not.
+// executeNext runs one attempt, and returns nil if no task is due. The attempt gets its own
+// goroutine, so that the test can end even if the handler never returns.
 func (r *run) executeNext(ctx context.Context, w *dueq.Worker) *dueq.Status {
 	r.t.Helper()
 	var (
@@ -133,17 +137,17 @@ func (r *run) executeNext(ctx context.Context, w *dueq.Worker) *dueq.Status {
 	return status
 }
 
-// await fails the test if a task is still running when its patience ends.
+// await waits for done, and fails the test if a task is still running after attemptTimeout.
 func (r *run) await(done <-chan struct{}) {
 	r.t.Helper()
 	for {
-		limit := r.patience()
+		limit := r.attemptTimeout()
 		select {
 		case <-done:
 			return
 		case <-time.After(limit):
 		}
-		// With none running, it is the claim or the outcome that is slow.
+		// If no task is running, the claim or the storing of the outcome is slow, so keep waiting.
 		for s, err := range r.List(r.context(), dueq.Filter{State: dueq.Running}) {
 			r.must(err)
 			r.t.Fatalf("dueqtest: RunDue: %s: its handler has not returned after %v; tasks run one at a time, "+
@@ -152,12 +156,12 @@ func (r *run) await(done <-chan struct{}) {
 	}
 }
 
-func (r *run) patience() time.Duration {
+func (r *run) attemptTimeout() time.Duration {
 	if t, ok := r.t.(interface{ Deadline() (time.Time, bool) }); ok {
 		if deadline, ok := t.Deadline(); ok {
-			// The timeout of go test would end all tests, and name no task.
-			return min(longestAttempt, max(time.Until(deadline)*9/10, 100*time.Millisecond))
+			// Fail before the timeout of go test, which would end all tests and name no task.
+			return min(maxAttemptTime, max(time.Until(deadline)*9/10, 100*time.Millisecond))
 		}
 	}
-	return longestAttempt
+	return maxAttemptTime
 }

@@ -14,18 +14,21 @@ import (
 // keyspace, which is too slow to do for every command.
 const expiryStep = 10 * time.Millisecond
 
-// clock gives miniredis a time that both runs and can be moved. By itself it
+// A clock gives miniredis a time that both runs and can be moved forward. On its own, miniredis
 // offers either the real time or a frozen one, and never expires a key.
 //
-// Only a command can observe the time, so the clock catches up before each
-// one and needs no goroutine.
+// A Server owns the clock, and miniredis calls it from the goroutine of every connection. Only a
+// command can observe the time, so the clock catches up before each command and needs no goroutine
+// of its own.
 type clock struct {
 	redis   *miniredis.Miniredis
 	offset  atomic.Int64 // the sum of all advances, in nanoseconds
 	clients sync.Map     // the set of *server.Peer that are network connections
 
-	mu       sync.Mutex // taken before miniredis's own lock, so never by a script
-	agedTo   time.Time  // the real time up to which keys have been aged
+	// mu guards the fields below. It is locked before miniredis's own lock, so a command from a
+	// script, which already holds that lock, must never take mu.
+	mu       sync.Mutex
+	agedTo   time.Time // the real time up to which keys have been aged
 	nextScan time.Time
 }
 
@@ -46,7 +49,8 @@ func (c *clock) advance(d time.Duration) {
 	c.redis.FastForward(d)
 }
 
-// beforeCommand reports whether it has answered the command itself.
+// beforeCommand is the hook that miniredis calls before each command. It reports whether it has
+// answered the command itself.
 func (c *clock) beforeCommand(peer *server.Peer, command string, args ...string) bool {
 	if c.isClient(peer) {
 		c.catchUp()
@@ -61,8 +65,8 @@ func (c *clock) beforeCommand(peer *server.Peer, command string, args ...string)
 	return true
 }
 
-// isClient tells a connection from the peer that miniredis makes up for each
-// redis.call: only a connection starts its life without a Ctx.
+// isClient reports whether peer is a network connection, and not the peer that miniredis creates
+// for each redis.call in a script. Only a connection starts without a Ctx.
 func (c *clock) isClient(peer *server.Peer) bool {
 	if _, known := c.clients.Load(peer); known {
 		return true

@@ -1,10 +1,9 @@
 // Package embedded runs a stand-in for Redis inside the process, so that demos
 // and tests need no set-up.
 //
-// The server is miniredis with a clock that runs and can be moved forward. It
-// keeps nothing on disk, asks for no password and slows down beyond a few
-// thousand tasks, so it is not for production. For a unit test, package dueqtest
-// has a queue whose clock stands still.
+// The server is miniredis, with a clock that runs and can be moved forward. It keeps nothing on
+// disk, asks for no password and slows down beyond a few thousand tasks, so it is not for
+// production. For unit tests, package dueqtest has a queue whose clock is stopped.
 package embedded
 
 import (
@@ -15,7 +14,8 @@ import (
 	"github.com/alicebob/miniredis/v2"
 )
 
-// Server is an in-memory Redis on a loopback port. It is safe for concurrent use.
+// Server is an in-memory Redis on a loopback port. It runs until the caller of [Start] closes it,
+// and is safe for concurrent use.
 type Server struct {
 	redis *miniredis.Miniredis
 	clock *clock
@@ -35,9 +35,9 @@ func Start() (*Server, error) {
 // URL returns the server's address in the form redis://127.0.0.1:port.
 func (s *Server) URL() string { return s.url }
 
-// Advance moves the server's clock forward by d, from where it keeps running.
-// Keys expire as if that much time had passed. Timers in the process, such as
-// a context's deadline, are not affected.
+// Advance moves the server's clock forward by d, and the clock keeps running from there. Keys
+// expire as if that much time had passed. Timers in the process, such as a context's deadline, are
+// not affected.
 func (s *Server) Advance(d time.Duration) { s.clock.advance(d) }
 
 // Close disconnects all clients and stops the server. Further calls do nothing.

@@ -10,7 +10,7 @@ import (
 	"github.com/dueq/dueq"
 )
 
-// An outcome is how an attempt ended. The first three are those of a dueq.Tally.
+// An outcome is how an attempt ended. The first three match the fields of a dueq.Tally.
 type outcome int
 
 const (
@@ -40,20 +40,21 @@ func outcomeOf(e *dueq.Event) outcome {
 	return handedBack
 }
 
-// buckets reach from an idle worker's latency to a nightly batch, in seconds.
+// buckets are the histograms' bounds in seconds, from an idle worker's latency to a nightly batch.
 var buckets = []float64{.005, .025, .1, .25, .5, 1, 2.5, 5, 10, 30, 60, 300, 900, 3600, 4 * 3600}
 
-// attempts are the metrics of the outcomes that this process has stored.
+// attempts holds the metrics of the outcomes that this process has stored. A Collector owns it. It
+// needs no lock, since Prometheus's vectors and sync.Map are safe for concurrent use.
 type attempts struct {
 	outcomes, lostLeases *prometheus.CounterVec
 	waits, runs          *prometheus.HistogramVec
-	// byType spares each attempt three searches by label. It maps a typeKey to its *series.
+	// byType maps a typeKey to its *series, which saves each attempt three lookups by label.
 	byType sync.Map
 }
 
 type typeKey struct{ namespace, taskType string }
 
-// series are those of one type.
+// series holds the metrics of one task type.
 type series struct {
 	counters
 	wait, run prometheus.Observer
@@ -86,9 +87,9 @@ func (a *attempts) vectors() []prometheus.Collector {
 	return []prometheus.Collector{a.outcomes, a.lostLeases, a.waits, a.runs}
 }
 
-// expect makes all of a type's counters exist. Prometheus sees no increase in one that
-// first appears at 1.
-func (a *attempts) expect(namespace, taskType string) counters {
+// initCounters creates any of a type's counters that do not exist yet, at zero. Prometheus sees no
+// increase in a counter that first appears at 1.
+func (a *attempts) initCounters(namespace, taskType string) counters {
 	c := counters{lostLeases: a.lostLeases.WithLabelValues(namespace, taskType)}
 	for o, name := range outcomeNames {
 		c.outcomes[o] = a.outcomes.WithLabelValues(namespace, taskType, name)
@@ -100,10 +101,10 @@ func (a *attempts) seriesOf(namespace, taskType string) *series {
 	s, ok := a.byType.Load(typeKey{namespace, taskType})
 	if !ok {
 		key := typeKey{namespace, taskType}
-		// A damaged record can have any bytes for a type, and Prometheus would panic.
+		// The type in a damaged record can be any bytes, and Prometheus panics on invalid UTF-8.
 		namespace, taskType = strings.ToValidUTF8(namespace, "\uFFFD"), strings.ToValidUTF8(taskType, "\uFFFD")
 		s, _ = a.byType.LoadOrStore(key, &series{
-			counters: a.expect(namespace, taskType),
+			counters: a.initCounters(namespace, taskType),
 			wait:     a.waits.WithLabelValues(namespace, taskType),
 			run:      a.runs.WithLabelValues(namespace, taskType),
 		})
@@ -116,7 +117,7 @@ func (a *attempts) observe(e dueq.Event) {
 	outcome := outcomeOf(&e)
 	s.outcomes[outcome].Inc()
 	if outcome == handedBack {
-		// It may never have started, and the next attempt counts its wait again.
+		// The attempt may never have started, and the next attempt counts the same wait again.
 		return
 	}
 	s.wait.Observe(e.Waited.Seconds())

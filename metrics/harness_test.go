@@ -23,8 +23,8 @@ import (
 	"github.com/dueq/dueq/metrics"
 )
 
-// patience only turns a hang into a failure.
-const patience = time.Minute
+// pollTimeout only turns a hang into a failure.
+const pollTimeout = time.Minute
 
 func TestMain(m *testing.M) { redistest.Main(m) }
 
@@ -116,7 +116,7 @@ func scrape(t *testing.T, c *metrics.Collector) page {
 	return p
 }
 
-// lacks describes those of the samples that the page does not have.
+// lacks describes the wanted samples that the page does not have.
 func (p page) lacks(want page) (lines []string) {
 	for series, value := range want {
 		if got, ok := p[series]; !ok || got != value {
@@ -144,12 +144,12 @@ func (r *rig) has(want page) page {
 	return p
 }
 
-// awaits is has for what announces itself by no event.
+// awaits is like has, but polls, for changes that send no event.
 func (r *rig) awaits(want page) page {
 	r.t.Helper()
 	tick := time.NewTicker(50 * time.Millisecond)
 	defer tick.Stop()
-	for deadline := time.Now().Add(patience); time.Now().Before(deadline); <-tick.C {
+	for deadline := time.Now().Add(pollTimeout); time.Now().Before(deadline); <-tick.C {
 		if p := scrape(r.t, r.collector); len(p.lacks(want)) == 0 {
 			return p
 		}

@@ -1,12 +1,14 @@
-// Package metrics shows dueq to Prometheus.
+// Package metrics exports dueq's metrics to Prometheus.
 //
-// A [Collector] has three sources. [Collector.Observe] counts the attempts of this process,
-// so add up its series over the replicas. [Collector.Watch] reads the whole namespace from
-// Redis, and [Collector.WatchOutbox] an outbox from its database, so every replica gives the
-// same series: take their max.
+// A [Collector] has three sources:
+//   - [Collector.Observe] counts the attempts of this process. Sum its series over the replicas.
+//   - [Collector.Watch] reads the whole namespace from Redis.
+//   - [Collector.WatchOutbox] reads a SQL outbox from its database.
 //
-// Every series has the label dueq_namespace, since Kubernetes's service discovery
-// takes the plain name. docs/monitoring.md lists the metrics, and has alert rules.
+// The last two give the same series on every replica, so take their max.
+//
+// Every series has the label dueq_namespace, because Kubernetes's service discovery already uses
+// the label namespace. docs/monitoring.md lists the metrics, and has alert rules.
 package metrics
 
 import (
@@ -25,13 +27,13 @@ import (
 
 const (
 	namespaceLabel = "dueq_namespace"
-	// scrapeTimeout is well below the 10 seconds after which Prometheus would give up on
-	// all of the process's metrics.
+	// scrapeTimeout is well below Prometheus's default timeout of 10 seconds, after which all of
+	// the process's metrics would be lost.
 	scrapeTimeout = 3 * time.Second
 )
 
-// Collector is a prometheus.Collector for any number of namespaces. It is safe for
-// concurrent use.
+// Collector is a [prometheus.Collector] for any number of namespaces. The application creates and
+// registers it, and need not close it. It is safe for concurrent use.
 type Collector struct {
 	attempts *attempts
 	watches  sync.Map // from a watchKey to its *watch
@@ -40,14 +42,15 @@ type Collector struct {
 // New returns a Collector, to be registered with Prometheus.
 func New() *Collector { return &Collector{attempts: newAttempts()} }
 
-// Observe counts an attempt. It is made for [dueq.Config.Observe].
+// Observe counts an attempt. Use it as [dueq.Config.Observe].
 func (c *Collector) Observe(e dueq.Event) { c.attempts.observe(e) }
 
-// Watch makes every scrape read a queue's tasks, workers and schedules, until the queue
-// is closed or another with the same namespace is watched.
+// Watch makes every scrape read a queue's tasks, workers and schedules, until the queue is closed
+// or another queue with the same namespace is watched.
 //
-// A scrape waits at most 3 seconds for Redis. If it cannot read everything, dueq_up is 0
-// and the rest is left out, but for what Observe has counted. The default logger hears why.
+// A scrape waits at most 3 seconds for Redis. If it cannot read everything, dueq_up is 0 and the
+// queue's other gauges are left out, while the metrics of Observe remain. The first error of each
+// outage is logged to slog's default logger.
 func (c *Collector) Watch(q *dueq.Queue) {
 	c.watches.Store(watchKey{up: upDesc, namespace: q.Namespace()}, &watch{
 		source:  &queueSource{q, c.attempts},
@@ -55,15 +58,16 @@ func (c *Collector) Watch(q *dueq.Queue) {
 	})
 }
 
-// WatchOutbox makes every scrape count an outbox's rows, until its queue is closed or another
-// with the same name and namespace is watched. The name becomes the label outbox, which tells
-// the databases of one namespace apart. Give a database the same name in every replica.
+// WatchOutbox makes every scrape count an outbox's rows, until the outbox's queue is closed or
+// another outbox with the same name and namespace is watched. The name becomes the label outbox,
+// which distinguishes the databases of one namespace. Give a database the same name in every
+// replica.
 //
-// It needs neither Redis nor Watch. A scrape waits at most 3 seconds for the database. If it
-// cannot count the rows, dueq_outbox_up is 0 and the outbox's other gauges are left out. The
-// default logger is told why.
+// WatchOutbox needs neither Redis nor Watch. A scrape waits at most 3 seconds for the database. If
+// it cannot count the rows, dueq_outbox_up is 0 and the outbox's other gauges are left out. The
+// first error of each outage is logged to slog's default logger.
 func (c *Collector) WatchOutbox(name string, o *sqloutbox.Outbox) {
-	name = strings.ToValidUTF8(name, "\uFFFD") // Prometheus takes no other label.
+	name = strings.ToValidUTF8(name, "\uFFFD") // Prometheus refuses a label that is not UTF-8.
 	c.watches.Store(watchKey{up: outboxUpDesc, namespace: o.Queue().Namespace(), outbox: name}, &watch{
 		source:  newOutboxSource(o),
 		labels:  []string{name},

@@ -83,7 +83,7 @@ func TestALostLeaseIsCountedByTheReplicaThatRecoversIt(t *testing.T) {
 		w := must(dueq.NewWorker(crashing.Queue, dueq.WorkerConfig{Lease: time.Second}))
 		w.Handle("job", func(context.Context, *dueq.Attempt) error { return crashing.Close() })
 		ref, err := r.enqueue(dueq.Task{Type: "job", MaxAttempts: 1}), dueq.ErrLeaseLost
-		// A claim that takes half of so short a lease, as the first may, is handed back.
+		// A claim that takes half of this short lease is handed back, and the first claim may be that slow.
 		for errors.Is(err, dueq.ErrLeaseLost) {
 			_, err = w.Execute(t.Context(), ref)
 		}

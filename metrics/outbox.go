@@ -20,11 +20,12 @@ var (
 	outboxGauges = []*prometheus.Desc{outboxUpDesc, outboxWaitingDesc, outboxOldestDesc, outboxParkedDesc}
 )
 
-// An outboxSource counts an outbox's rows in its database.
+// An outboxSource counts an outbox's rows in its database. A watch owns it, and concurrent scrapes
+// take turns through querying.
 type outboxSource struct {
 	outbox *sqloutbox.Outbox
-	// querying has a value while a query runs, so that scrapes of a database that hangs
-	// take only one of the application's connections.
+	// querying is a semaphore that is held while a query runs, so that scrapes of a database that
+	// hangs take only one of the application's connections.
 	querying chan struct{}
 }
 
@@ -46,8 +47,8 @@ func (s *outboxSource) collect(ctx context.Context, out output) error {
 	return nil
 }
 
-// stats returns when ctx ends, even if the driver ignores that. The query then outlives the
-// scrape, and the next one waits for it.
+// stats returns when ctx ends, even if the driver ignores ctx. The query then outlives the scrape,
+// and the next scrape waits for it.
 func (s *outboxSource) stats(ctx context.Context) (sqloutbox.Stats, error) {
 	select {
 	case s.querying <- struct{}{}:
@@ -72,8 +73,8 @@ func (s *outboxSource) stats(ctx context.Context) (sqloutbox.Stats, error) {
 	}
 }
 
-// isClosed does not call Redis: with a context that has ended, an open Queue returns that
-// context's error at once, and a closed one returns ErrClosed.
+// isClosed reports whether q is closed, without calling Redis. Given a canceled context, an open
+// Queue returns the context's error at once, and a closed Queue returns ErrClosed.
 func isClosed(q *dueq.Queue) bool {
 	ended, cancel := context.WithCancel(context.Background())
 	cancel()

@@ -13,8 +13,8 @@ import (
 	"github.com/dueq/dueq"
 )
 
-// recentSpan is what dueq_recent_attempts covers.
-const recentSpan = 5 * time.Minute
+// recentWindow is the period that dueq_recent_attempts covers.
+const recentWindow = 5 * time.Minute
 
 var (
 	upDesc = describe("dueq_up", "Whether this scrape could read the namespace from Redis.")
@@ -56,7 +56,7 @@ func (q *queueSource) collect(ctx context.Context, out output) error {
 	s.write(out)
 	if s.hasOwnWorker() {
 		for _, t := range s.types {
-			q.attempts.expect(q.queue.Namespace(), t.Type)
+			q.attempts.initCounters(q.queue.Namespace(), t.Type)
 		}
 	}
 	return nil
@@ -64,8 +64,8 @@ func (q *queueSource) collect(ctx context.Context, out output) error {
 
 // A snapshot is what one scrape has read of a namespace.
 type snapshot struct {
-	// types also has those without tasks that are handled or were active, so that the
-	// series of a type that keeps no records do not come and go.
+	// types includes the types that have no stored task, if a worker handles them or they were
+	// recently active. Otherwise the series of a type that keeps no records would come and go.
 	types     map[string]dueq.TypeStats
 	paused    map[dueq.Scope]bool // Damage can repeat a scope, and Prometheus refuses a repeated series.
 	activity  *dueq.Activity
@@ -82,7 +82,7 @@ func read(ctx context.Context, q *dueq.Queue) (*snapshot, error) {
 	for _, scope := range stats.Paused {
 		s.paused[scope] = true
 	}
-	if s.activity, err = q.Activity(ctx, recentSpan); err != nil {
+	if s.activity, err = q.Activity(ctx, recentWindow); err != nil {
 		return nil, err
 	}
 	if s.workers, err = q.Workers(ctx); err != nil {
@@ -106,7 +106,7 @@ func read(ctx context.Context, q *dueq.Queue) (*snapshot, error) {
 	return s, nil
 }
 
-// hasOwnWorker tells a process that will have attempts to count from one that only watches.
+// hasOwnWorker reports whether this process runs a worker, and so will have attempts to count.
 func (s *snapshot) hasOwnWorker() bool {
 	host, _ := os.Hostname()
 	return slices.ContainsFunc(s.workers, func(w dueq.WorkerStatus) bool { return w.Host == host && w.PID == os.Getpid() })

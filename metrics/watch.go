@@ -26,7 +26,8 @@ type watchKey struct {
 	namespace, outbox string
 }
 
-// A watch is a source that a Collector reads. It is safe for concurrent use.
+// A watch is a source that a Collector reads, and owns. Concurrent scrapes share it, and down, the
+// only field that changes, is atomic.
 type watch struct {
 	source source
 	// labels has the values that follow the namespace in each of the source's series.
@@ -54,15 +55,15 @@ func describe(name, help string, labels ...string) *prometheus.Desc {
 	return prometheus.NewDesc(name, help, append([]string{namespaceLabel}, labels...), nil)
 }
 
-// An output takes the gauges of one source.
+// An output sends the gauges of one source to Prometheus.
 type output struct {
-	// labels has the first values of every series.
+	// labels has the label values with which every series begins.
 	labels  []string
 	metrics chan<- prometheus.Metric
 }
 
-// gauge leaves out a series that Prometheus would refuse, and with it the whole scrape.
-// Only damage in Redis gives such a label.
+// gauge sends one series. It skips a series with an invalid label, which would make Prometheus
+// refuse the whole scrape. Only damaged data in Redis leads to such a label.
 func (o output) gauge(desc *prometheus.Desc, value float64, labels ...string) {
 	if m, err := prometheus.NewConstMetric(desc, prometheus.GaugeValue, value, slices.Concat(o.labels, labels)...); err == nil {
 		o.metrics <- m

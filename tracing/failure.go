@@ -17,7 +17,7 @@ import (
 
 var errExited = errors.New("the handler ended its goroutine without returning")
 
-// errorTypes name what dueq makes of an error, which says more than its Go type.
+// errorTypes names the errors that have a meaning in dueq. These names say more than a Go type.
 var errorTypes = []struct {
 	err  error
 	name string
@@ -49,8 +49,8 @@ func recordPanic(span trace.Span, p any) {
 	fail(span, semconv.ErrorTypeKey.String("panic"), p, semconv.ExceptionStacktrace(string(debug.Stack())))
 }
 
-// fail does not call span.RecordError, which would panic with an Error method that
-// does, and so change the attempt's outcome. Sprint survives one.
+// fail marks a span as failed. It avoids span.RecordError, which would pass on a panic in an Error
+// method and so change the attempt's outcome. fmt.Sprint recovers from such a panic.
 func fail(span trace.Span, errorType attribute.KeyValue, cause any, more ...attribute.KeyValue) {
 	message := validText(fmt.Sprint(cause))
 	span.SetAttributes(errorType)
@@ -59,5 +59,5 @@ func fail(span trace.Span, errorType attribute.KeyValue, cause any, more ...attr
 		append(more, semconv.ExceptionType(fmt.Sprintf("%T", cause)), semconv.ExceptionMessage(message))...))
 }
 
-// validText keeps one bad byte from making an exporter drop its whole batch.
+// validText replaces invalid UTF-8, since one bad byte can make an exporter drop its whole batch.
 func validText(text string) string { return strings.ToValidUTF8(text, "\uFFFD") }

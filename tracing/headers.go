@@ -13,8 +13,8 @@ import (
 // maxHeaderBytes is the limit on [dueq.Task.Headers].
 const maxHeaderBytes = 16 << 10
 
-// A carrier is a task's Headers. It reads names in any letter case, since they may have
-// been copied from a request.
+// A carrier adapts a task's Headers for a propagator. It matches names in any letter case, since
+// the Headers may have been copied from an HTTP request.
 type carrier struct{ propagation.MapCarrier }
 
 func (c carrier) Get(name string) string {
@@ -29,7 +29,7 @@ func (c carrier) Get(name string) string {
 	return ""
 }
 
-// currentPropagator looks at the global one each time, as that may be set after New.
+// currentPropagator reads the global propagator at each call, since the application may set it after New.
 func (t *Tracer) currentPropagator() propagation.TextMapPropagator {
 	if t.propagator != nil {
 		return t.propagator
@@ -44,7 +44,8 @@ func (t *Tracer) extract(ctx context.Context, headers map[string]string) context
 	return t.currentPropagator().Extract(ctx, carrier{headers})
 }
 
-// inject returns headers that carry ctx and no other trace, and does not change those given.
+// inject returns a copy of headers that carries the trace of ctx and no other. If the copy would be
+// too large, it returns headers unchanged.
 func (t *Tracer) inject(ctx context.Context, headers map[string]string) map[string]string {
 	propagator := t.currentPropagator()
 	injected, fields := propagation.MapCarrier{}, propagator.Fields()
@@ -59,7 +60,7 @@ func (t *Tracer) inject(ctx context.Context, headers map[string]string) map[stri
 		size += len(name) + len(value)
 	}
 	if size > maxHeaderBytes {
-		// A trace is not worth a refused task.
+		// Losing the trace is better than having the task refused.
 		return headers
 	}
 	return injected

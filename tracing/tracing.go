@@ -1,9 +1,9 @@
 // Package tracing carries an OpenTelemetry trace from the code that registers a task
 // to the handler that runs it, in the task's Headers.
 //
-// Give [Tracer.Prepare] to [dueq.Config], and [Tracer.Middleware] to [dueq.Worker.Use].
-// Spans follow the semantic conventions for messaging, with a task's Type as their
-// destination. docs/monitoring.md lists their attributes.
+// Set [Tracer.Prepare] as [dueq.Config.Prepare], and pass [Tracer.Middleware] to [dueq.Worker.Use].
+// Spans follow the semantic conventions for messaging, with a task's Type as their destination.
+// docs/monitoring.md lists their attributes.
 package tracing
 
 import (
@@ -26,15 +26,17 @@ const (
 
 // Config configures a Tracer. The zero value is ready to use.
 type Config struct {
-	// TracerProvider makes the spans. The default is otel's global one.
+	// TracerProvider creates the spans. The default is OpenTelemetry's global provider.
 	TracerProvider trace.TracerProvider
 
-	// Propagator writes and reads the Headers. The default is otel's global one,
-	// and W3C Trace Context for as long as that propagates nothing.
+	// Propagator writes the trace context to a task's Headers, and reads it back. The default is
+	// OpenTelemetry's global propagator, or W3C Trace Context while the global one propagates no
+	// fields.
 	Propagator propagation.TextMapPropagator
 }
 
-// Tracer makes the spans of any number of Queues and Workers. It is safe for concurrent use.
+// Tracer creates the spans of any number of Queues and Workers. It never changes after [New], and
+// is safe for concurrent use.
 type Tracer struct {
 	spans      trace.Tracer
 	propagator propagation.TextMapPropagator // nil for the default
@@ -48,12 +50,13 @@ func New(cfg Config) *Tracer {
 	return &Tracer{cfg.TracerProvider.Tracer(scope, trace.WithSchemaURL(semconv.SchemaURL)), cfg.Propagator}
 }
 
-// Prepare makes the span "create TYPE" for a registration, and puts it in the task's
-// Headers. It is made for [dueq.Config.Prepare], which cannot tell what becomes of the
-// registration, so the span ends at once.
+// Prepare creates the span "create TYPE" for a registration, and writes its context to the task's
+// Headers. Use it as [dueq.Config.Prepare]. That hook does not learn the registration's outcome, so
+// the span ends at once.
 //
-// Its parent is the span of ctx, or else one that the Headers carry already. With neither,
-// as at a schedule's tick, it begins a trace. Headers that have no room stay as they are.
+// The span's parent is the span of ctx, or else a span that the Headers already carry. With
+// neither, as at a schedule's tick, the span starts a new trace. If the trace context would take
+// the Headers over their size limit, they are left unchanged.
 func (t *Tracer) Prepare(ctx context.Context, task *dueq.Task) {
 	if !trace.SpanContextFromContext(ctx).IsValid() {
 		ctx = t.extract(ctx, task.Headers)
@@ -64,11 +67,11 @@ func (t *Tracer) Prepare(ctx context.Context, task *dueq.Task) {
 	task.Headers = t.inject(ctx, task.Headers)
 }
 
-// Middleware runs each attempt in a span "process TYPE", which is a child of its
-// registration's span and links to it. It is made for [dueq.Worker.Use].
+// Middleware runs each attempt in a span "process TYPE", which is a child of the registration's
+// span and links to it. Pass it to [dueq.Worker.Use].
 //
-// An error or a panic marks the span as failed, and a snooze does not. For a task with
-// a URL the handler's Headers carry the attempt's span, so that the endpoint joins it.
+// An error or a panic marks the span as failed, but a snooze does not. For a task with a URL, the
+// Headers that the handler receives carry the attempt's span, so that the endpoint joins the trace.
 func (t *Tracer) Middleware(next dueq.Handler) dueq.Handler {
 	return func(ctx context.Context, a *dueq.Attempt) (err error) {
 		caller := trace.LinkFromContext(ctx)
@@ -76,7 +79,7 @@ func (t *Tracer) Middleware(next dueq.Handler) dueq.Handler {
 		var links []trace.Link
 		if registration := trace.LinkFromContext(ctx); !registration.SpanContext.Equal(caller.SpanContext) {
 			links = append(links, registration)
-			// A caller of Execute can no longer be the parent.
+			// The registration is the parent, so the span of a caller of Execute becomes a link.
 			if caller.SpanContext.IsValid() {
 				links = append(links, caller)
 			}

@@ -62,7 +62,7 @@ func start(t *testing.T, h dueq.Handler) (*rig, *dueqtest.Queue) {
 	return r, q
 }
 
-// within returns a context whose span has a name, in a trace of its own.
+// within returns a context with a named span, in a new trace.
 func (r *rig) within(name string) context.Context {
 	ctx, span := r.provider.Tracer("test").Start(r.t.Context(), name)
 	span.End()
@@ -207,7 +207,7 @@ func TestRetriesAndRerunsAreSiblings(t *testing.T) {
 	r, q := start(t, func(context.Context, *dueq.Attempt) error { return dueq.RetryAfter(0, nil) })
 	receipt := must(q.Enqueue(r.within("request"), dueq.Task{Type: "job", MaxAttempts: 2}))
 	q.RunDue()
-	expect.Equal(t, "Rerun", q.Rerun(r.within("mending"), receipt.Ref, dueq.RerunOptions{}), nil)
+	expect.Equal(t, "Rerun", q.Rerun(r.within("rerun"), receipt.Ref, dueq.RerunOptions{}), nil)
 	_, _ = q.Worker.Execute(r.within("caller"), receipt.Ref)
 
 	const path = "/request/create job/process job"
@@ -329,7 +329,7 @@ func TestAHandlerThatExitsEndsItsSpan(t *testing.T) {
 	expect.Equal(t, "the status", r.ended("process job")[0].Status().Code, codes.Error)
 }
 
-// It is not parallel, since it sets what is global.
+// TestTheDefaults is not parallel, because it sets OpenTelemetry's globals.
 func TestTheDefaults(t *testing.T) {
 	tracer := tracing.New(tracing.Config{})
 	prepared := func(ctx context.Context) map[string]string {

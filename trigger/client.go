@@ -2,7 +2,8 @@ package trigger
 
 import "net/http"
 
-// withoutRedirects returns a copy of a client, or of the default, that follows no redirect.
+// withoutRedirects returns a copy of a client that follows no redirect. For nil it returns a
+// default client.
 func withoutRedirects(given *http.Client) *http.Client {
 	if given == nil {
 		given = &http.Client{Transport: pooledTransport()}
@@ -16,8 +17,8 @@ func withoutRedirects(given *http.Client) *http.Client {
 	return &client
 }
 
-// pooledTransport lifts the default of two idle connections to a host, with which
-// a worker's other slots would dial for every call.
+// pooledTransport raises the default limit of two idle connections per host. With that limit, a
+// worker's other slots would dial a new connection for every call.
 func pooledTransport() http.RoundTripper {
 	standard, ok := http.DefaultTransport.(*http.Transport)
 	if !ok {
@@ -28,8 +29,9 @@ func pooledTransport() http.RoundTripper {
 	return pooled
 }
 
-// withoutLocation hides where a redirect leads. A client parses that before it
-// asks CheckRedirect, and reports a malformed one in full, as if the network had failed.
+// withoutLocation removes the Location header from responses. An http.Client parses that header
+// before it calls CheckRedirect. If the URL is malformed, the client quotes all of it in an error
+// that looks like a network failure.
 type withoutLocation struct{ http.RoundTripper }
 
 func (t withoutLocation) RoundTrip(req *http.Request) (*http.Response, error) {

@@ -101,7 +101,7 @@ func (r *rig) call(task dueq.Task, h http.HandlerFunc) *dueq.Status {
 	return r.attempt(trigger.Config{Allow: []string{origin}, Secret: secret}, task)
 }
 
-func answer(code int, body string) http.HandlerFunc {
+func respond(code int, body string) http.HandlerFunc {
 	return func(w http.ResponseWriter, _ *http.Request) {
 		w.WriteHeader(code)
 		_, _ = w.Write([]byte(body))

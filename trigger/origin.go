@@ -10,8 +10,8 @@ import (
 
 var defaultPorts = map[string]string{"http": "80", "https": "443"}
 
-// originOf returns a URL's scheme, host and port, spelled in the same way for
-// equal origins. It is all of a URL that errors show: a path can be a secret too.
+// originOf returns a URL's scheme, host and port in a canonical form. Errors show no more of a URL
+// than this, because a path can be a secret too.
 func originOf(u *url.URL) string {
 	host := strings.Map(lowerASCII, u.Hostname())
 	if ip, err := netip.ParseAddr(u.Hostname()); err == nil && ip.Is6() {
@@ -23,7 +23,7 @@ func originOf(u *url.URL) string {
 	return u.Scheme + "://" + host
 }
 
-// lowerASCII leaves other letters alone: Unicode lowers İ to i, which is another host.
+// lowerASCII lowers only ASCII letters. Unicode lowers İ to i, which would name another host.
 func lowerASCII(r rune) rune {
 	if 'A' <= r && r <= 'Z' {
 		return r + 'a' - 'A'
@@ -46,8 +46,8 @@ func parseAllow(entries []string) (map[string]bool, error) {
 	return allowed, nil
 }
 
-// parseOrigin refuses whatever an entry has beyond an origin, since its author
-// would expect that to have an effect.
+// parseOrigin parses an entry of Allow. It refuses anything beyond an origin, such as a path,
+// because the entry's author would expect that part to have an effect.
 func parseOrigin(field, entry string) (string, error) {
 	const want = `; want an origin, such as "https://api.example.com"`
 	u, err := url.Parse(entry)

@@ -12,15 +12,16 @@ import (
 )
 
 const (
-	// minSecretBytes spares values such as "1", which would mask every digit 1.
+	// minSecretBytes exempts short values such as "1", which would mask every digit 1.
 	minSecretBytes = 4
-	// minTokenBytes tells a token in a path from a word such as "orders".
+	// minTokenBytes is the length from which a path segment counts as a token, and not as a word
+	// such as "orders".
 	minTokenBytes = 12
 	maxErrorBytes = 800
 )
 
-// secrets are the texts of a call that an endpoint or a transport may repeat, and
-// that must not reach a stored error or a log.
+// secrets are the parts of a request that must not reach a stored error or a log, even if an
+// endpoint or a transport echoes them.
 type secrets []string
 
 func secretsOf(req *http.Request, a *dueq.Attempt, signingSecret string) secrets {
@@ -39,7 +40,7 @@ func secretsOf(req *http.Request, a *dueq.Attempt, signingSecret string) secrets
 		s = append(s, value, unescaped)
 	}
 	for _, value := range a.Headers {
-		// The token of "Bearer token" is often repeated alone.
+		// The token of "Bearer token" is often echoed alone.
 		s = append(append(s, value), strings.Fields(value)...)
 	}
 	return slices.DeleteFunc(s, func(secret string) bool { return len(secret) < minSecretBytes })

@@ -40,13 +40,13 @@ func sign(signer *webhooks.Webhook, header http.Header, id string, payload []byt
 	return nil
 }
 
-// Verify returns a request's body if it was signed with secret within five minutes
-// of now. The signature covers the body and the Idempotency-Key, but not the URL
-// or other headers. Verify leaves r.Body to be read again, as by a second call
-// with another secret.
+// Verify returns a request's body if the request was signed with secret, at a time within five
+// minutes of now. The signature covers the body and the Idempotency-Key, but not the URL or other
+// headers. r.Body can be read again afterwards, for example by a second call with another secret.
 //
-// It reads at most 17 MiB, and beyond that returns [dueq.ErrTooLarge]. For a lower
-// limit, wrap r.Body in [http.MaxBytesReader]. A malformed secret is [dueq.ErrInvalid].
+// Verify reads at most 17 MiB, and returns [dueq.ErrTooLarge] for a longer body. For a lower limit,
+// wrap r.Body in [http.MaxBytesReader]. If secret is malformed, the error matches
+// [dueq.ErrInvalid].
 func Verify(r *http.Request, secret string) ([]byte, error) {
 	signer, err := parseSecret(secret)
 	if err != nil {
@@ -65,8 +65,8 @@ func Verify(r *http.Request, secret string) ([]byte, error) {
 	return body, nil
 }
 
-// checkHeaders refuses what it can before the body is read. It has its own words,
-// since the library's may quote a header.
+// checkHeaders makes the checks that need no body. It words its own errors, because those of the
+// webhooks library may quote a header.
 func checkHeaders(signer *webhooks.Webhook, header http.Header) error {
 	switch err := signer.Verify(nil, header); {
 	case errors.Is(err, webhooks.ErrRequiredHeaders):

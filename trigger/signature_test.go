@@ -82,16 +82,16 @@ func TestVerifyRefuses(t *testing.T) {
 	expect.Equal(t, "an empty secret is ErrInvalid", errors.Is(err, dueq.ErrInvalid), true)
 }
 
-// bottomless counts what is read from a body without end.
-type bottomless struct{ read int }
+// An endlessReader is a body without end, which counts the bytes that are read from it.
+type endlessReader struct{ read int }
 
-func (b *bottomless) Read(p []byte) (int, error) {
+func (b *endlessReader) Read(p []byte) (int, error) {
 	b.read += len(p)
 	return len(p), nil
 }
 
 func TestVerifyBoundsWhatItReads(t *testing.T) {
-	var body bottomless
+	var body endlessReader
 	if _, err := trigger.Verify(httptest.NewRequest(http.MethodPost, "/", &body), secret); err == nil {
 		t.Fatal("an unsigned request was accepted")
 	}

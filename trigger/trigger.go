@@ -4,9 +4,9 @@
 // as JSON, with the task's Headers and an Idempotency-Key, and signs the request
 // in the Standard Webhooks format. [Verify] is the receiver's side.
 //
-// A 2xx answer completes the task. 408, 409, 425, 429, 5xx, any other answer with
-// Retry-After, and network errors lead to a retry, which honours Retry-After.
-// Any other answer fails the task at once.
+// A 2xx response completes the task. The task is retried after a network error, after the statuses
+// 408, 409, 425, 429 and 5xx, and after any other response with a Retry-After header. The retry
+// honours that header. Any other response fails the task at once.
 package trigger
 
 import (
@@ -28,20 +28,22 @@ const idempotencyHeader = "Idempotency-Key"
 
 // Config configures the handler that New returns. Only Allow is required.
 type Config struct {
-	// Allow lists the origins that may be called, such as "https://api.example.com"
-	// or "http://billing:8080". A task for any other fails permanently.
+	// Allow lists the origins that may be called, such as "https://api.example.com" or
+	// "http://billing:8080". A task with a URL at any other origin fails permanently.
 	Allow []string
 
-	// Secret signs each request. It is base64, with or without the prefix "whsec_".
-	// Without one, requests are not signed.
+	// Secret is the key that signs each request, in base64, with or without the prefix "whsec_". If
+	// it is empty, requests are not signed.
 	Secret string
 
-	// Client sends the requests, but follows no redirect whatever its CheckRedirect.
-	// It is not changed. The default is like http.DefaultClient, so that only the
+	// Client sends the requests. New uses a copy that follows no redirect, whatever its
+	// CheckRedirect says. The default is like http.DefaultClient and has no timeout, so only the
 	// task's Timeout limits a call.
 	Client *http.Client
 }
 
+// A caller is the handler that New returns. A worker's attempts share it, and it needs no lock
+// because it never changes after New.
 type caller struct {
 	allowed map[string]bool
 	secret  string
@@ -49,11 +51,11 @@ type caller struct {
 	client  *http.Client
 }
 
-// New returns a handler that calls each task's URL. Its error matches [dueq.ErrInvalid].
+// New returns a handler that calls each task's URL. If cfg is invalid, the error matches [dueq.ErrInvalid].
 //
-// The body of a 2xx answer is the task's result: the value that it denotes if it
-// is JSON, and otherwise its text or bytes. A body that is empty, cut short, over
-// 1 MiB or too large for the Queue leaves no result, and the task still completes.
+// The body of a 2xx response becomes the task's result: as the decoded value if it is JSON, and
+// otherwise as text or bytes. If the body is empty, truncated, over 1 MiB or too large for the
+// Queue, the task completes without a result.
 func New(cfg Config) (dueq.Handler, error) {
 	allowed, err := parseAllow(cfg.Allow)
 	if err != nil {
@@ -75,7 +77,7 @@ func (c *caller) call(ctx context.Context, a *dueq.Attempt) error {
 	}
 	resp, err := c.client.Do(req)
 	if err != nil {
-		// A url.Error adds nothing but the whole URL.
+		// A url.Error adds only the whole URL, which may contain secrets.
 		if wrapper, ok := errors.AsType[*url.Error](err); ok {
 			err = wrapper.Err
 		}
@@ -84,10 +86,10 @@ func (c *caller) call(ctx context.Context, a *dueq.Attempt) error {
 	defer resp.Body.Close()
 
 	if resp.StatusCode/100 == 2 {
-		keepResult(a, resp.Body)
+		storeResult(a, resp.Body)
 		return nil
 	}
-	return refusal(originOf(req.URL), resp, secretsOf(req, a, c.secret))
+	return responseError(originOf(req.URL), resp, secretsOf(req, a, c.secret))
 }
 
 func (c *caller) request(ctx context.Context, a *dueq.Attempt) (*http.Request, error) {

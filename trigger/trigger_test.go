@@ -69,7 +69,7 @@ func TestSendsCollectedPayloadsAsAnArray(t *testing.T) {
 
 func TestCallsOverTLSWithTheGivenClient(t *testing.T) {
 	each(t, func(r *rig) {
-		server := httptest.NewTLSServer(answer(http.StatusOK, ""))
+		server := httptest.NewTLSServer(respond(http.StatusOK, ""))
 		defer server.Close()
 		status := r.attempt(trigger.Config{Allow: []string{server.URL}, Client: server.Client()}, dueq.Task{URL: server.URL})
 		expect.Equal(r.t, "state", status.State, dueq.Complete)
@@ -136,7 +136,7 @@ func TestFollowsNoRedirectAndLeavesTheClientAlone(t *testing.T) {
 				for _, location := range []string{target + "/?token=private", target + "/%zz?token=private"} {
 					origin := r.serve(func(w http.ResponseWriter, _ *http.Request) {
 						w.Header().Set("Location", location)
-						answer(code, location)(w, nil)
+						respond(code, location)(w, nil)
 					})
 					status := r.attempt(trigger.Config{Allow: []string{origin, target}, Client: client}, dueq.Task{URL: origin})
 					expect.Equal(r.t, "cause", status.Cause, dueq.CausePermanent)
@@ -181,7 +181,7 @@ func TestATransportsErrorIsMaskedAndStillMatches(t *testing.T) {
 
 func TestATaskWithoutAURLFails(t *testing.T) {
 	each(t, func(r *rig) {
-		cfg := trigger.Config{Allow: []string{r.serve(answer(http.StatusOK, ""))}}
+		cfg := trigger.Config{Allow: []string{r.serve(respond(http.StatusOK, ""))}}
 		h, err := trigger.New(cfg)
 		ok(r.t, err)
 		w := r.worker(cfg)

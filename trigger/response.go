@@ -17,14 +17,15 @@ import (
 const (
 	maxResultBytes  = 1 << 20
 	maxExcerptBytes = 200
-	// maxRefusalBytes holds the whole of any secret that begins within the excerpt.
-	maxRefusalBytes = 32 << 10
-	maxRetryAfter   = 24 * time.Hour
+	// maxErrorBodyBytes is how much of an error's body is read. It is enough to hold the whole of
+	// any secret that begins within the excerpt.
+	maxErrorBodyBytes = 32 << 10
+	maxRetryAfter     = 24 * time.Hour
 )
 
-// keepResult stores a body as the result if it can. It reports no failure: the
-// endpoint has done the work, and a retry would ask for it again.
-func keepResult(a *dueq.Attempt, from io.Reader) {
+// storeResult sets a response's body as the task's result, if it can. It ignores failures, because
+// the endpoint has done the work and a retry would ask for it again.
+func storeResult(a *dueq.Attempt, from io.Reader) {
 	body, err := io.ReadAll(io.LimitReader(from, maxResultBytes+1))
 	if err != nil || len(body) == 0 || len(body) > maxResultBytes {
 		return
@@ -36,8 +37,8 @@ func keepResult(a *dueq.Attempt, from io.Reader) {
 	}
 }
 
-// refusal returns the error for an answer other than 2xx.
-func refusal(origin string, resp *http.Response, hidden secrets) error {
+// responseError returns the error for a response other than 2xx.
+func responseError(origin string, resp *http.Response, hidden secrets) error {
 	code := resp.StatusCode
 	text := strings.TrimSpace(fmt.Sprintf("trigger: %s answered %d %s", origin, code, http.StatusText(code)))
 	switch code / 100 {
@@ -57,8 +58,8 @@ func refusal(origin string, resp *http.Response, hidden secrets) error {
 	return err
 }
 
-// isTemporary reports whether the same request may succeed later. A receiver that deduplicates
-// answers 409 while the first call with the same key is still at work.
+// isTemporary reports whether the same request may succeed later. That includes 409, which a
+// receiver that deduplicates returns while the first call with the same key is still running.
 func isTemporary(resp *http.Response) bool {
 	switch resp.StatusCode {
 	case http.StatusRequestTimeout, http.StatusConflict, http.StatusTooEarly, http.StatusTooManyRequests:
@@ -67,10 +68,10 @@ func isTemporary(resp *http.Response) bool {
 	return resp.StatusCode/100 == 5 || resp.Header.Get("Retry-After") != ""
 }
 
-// excerpt quotes the beginning of a body. One that is cut short may end within a
-// secret, where that cannot be recognised, so it is left out.
+// excerpt quotes the beginning of a body, with its secrets masked. It returns nothing if the read
+// fails, because a truncated body may end with part of a secret, which masking would miss.
 func excerpt(from io.Reader, hidden secrets) string {
-	body, err := io.ReadAll(io.LimitReader(from, maxRefusalBytes))
+	body, err := io.ReadAll(io.LimitReader(from, maxErrorBodyBytes))
 	text := strings.TrimSpace(string(body))
 	if err != nil || text == "" {
 		return ""
@@ -82,8 +83,8 @@ func excerpt(from io.Reader, hidden secrets) string {
 	return quoted
 }
 
-// retryAfter returns the wait that an answer asks for, which is not positive if
-// it asks for none or makes no sense.
+// retryAfter returns the wait that a response asks for. The wait is not positive if the header is
+// absent or malformed.
 func retryAfter(header http.Header) time.Duration {
 	value := header.Get("Retry-After")
 	if seconds, err := strconv.ParseUint(value, 10, 32); err == nil || errors.Is(err, strconv.ErrRange) {
@@ -93,7 +94,7 @@ func retryAfter(header http.Header) time.Duration {
 	if err != nil {
 		return 0
 	}
-	// A date is by the endpoint's clock, which need not agree with this one.
+	// The date comes from the endpoint's clock, which may differ from this machine's.
 	if sent, err := http.ParseTime(header.Get("Date")); err == nil {
 		return at.Sub(sent)
 	}

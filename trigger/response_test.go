@@ -54,7 +54,7 @@ func TestTheBodyIsTheResult(t *testing.T) {
 			"\xff\x00":                      `"/wA="`,
 			largest:                         `"` + largest + `"`,
 		} {
-			got, err := r.call(dueq.Task{}, answer(http.StatusOK, body)).ResultJSON()
+			got, err := r.call(dueq.Task{}, respond(http.StatusOK, body)).ResultJSON()
 			if err != nil || string(got) != want {
 				r.t.Errorf("%.40q: got %.40s and %v, want %.40s", body, got, err, want)
 			}
@@ -75,8 +75,8 @@ func endless(code int) http.HandlerFunc {
 func TestABodyThatCannotBeKeptStillCompletes(t *testing.T) {
 	eachWith(t, dueq.Config{MaxValueBytes: 1000}, func(r *rig) {
 		for name, h := range map[string]http.HandlerFunc{
-			"empty":                  answer(http.StatusOK, ""),
-			"over the Queue's limit": answer(http.StatusOK, strings.Repeat("x", 1001)),
+			"empty":                  respond(http.StatusOK, ""),
+			"over the Queue's limit": respond(http.StatusOK, strings.Repeat("x", 1001)),
 			"endless":                endless(http.StatusOK),
 			"cut short": func(w http.ResponseWriter, _ *http.Request) {
 				w.Header().Set("Content-Length", "100")
@@ -130,9 +130,9 @@ func TestRetryAfter(t *testing.T) {
 	})
 }
 
-func TestARefusalIsQuotedAndBounded(t *testing.T) {
+func TestAnErrorBodyIsQuotedAndBounded(t *testing.T) {
 	each(t, func(r *rig) {
-		status := r.call(dueq.Task{}, answer(http.StatusBadRequest, "no \"name\"\n\x1b[31m\xff\n"))
+		status := r.call(dueq.Task{}, respond(http.StatusBadRequest, "no \"name\"\n\x1b[31m\xff\n"))
 		mentions(r.t, status.Failures[0].Error, `answered 400 Bad Request: "no \"name\"\n\x1b[31m\xff"`)
 
 		status = r.call(dueq.Task{}, endless(http.StatusBadRequest))
@@ -140,14 +140,14 @@ func TestARefusalIsQuotedAndBounded(t *testing.T) {
 	})
 }
 
-func TestARefusalRepeatsNoTokenOfThePath(t *testing.T) {
+func TestAnErrorBodyRepeatsNoTokenOfThePath(t *testing.T) {
 	each(t, func(r *rig) {
-		status := r.call(dueq.Task{URL: "/hooks/T0123456789abc"}, answer(http.StatusNotFound, "no hooks for T0123456789abc"))
+		status := r.call(dueq.Task{URL: "/hooks/T0123456789abc"}, respond(http.StatusNotFound, "no hooks for T0123456789abc"))
 		mentions(r.t, status.Failures[0].Error, "no hooks for **************")
 	})
 }
 
-func TestARefusalRepeatsNoSecret(t *testing.T) {
+func TestAnErrorBodyRepeatsNoSecret(t *testing.T) {
 	each(t, func(r *rig) {
 		task := dueq.Task{URL: "/?page=1&key=open%2Fsesame", Headers: map[string]string{"Authorization": "Bearer swordfish"}}
 		padding := strings.Repeat("x", 195)
@@ -159,7 +159,7 @@ func TestARefusalRepeatsNoSecret(t *testing.T) {
 			secret:                          "whsec_" + strings.Repeat("*", len(secret)-len("whsec_")),
 			padding + "swordfish":           padding + "*****",
 		} {
-			status := r.call(task, answer(http.StatusUnauthorized, body))
+			status := r.call(task, respond(http.StatusUnauthorized, body))
 			mentions(r.t, status.Failures[0].Error, strconv.Quote(want))
 		}
 	})

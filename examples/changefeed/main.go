@@ -39,7 +39,7 @@ func debounce(r record, t *dueq.Task) {
 var reindex = dueq.Define(dueq.Task{Type: "record:reindex", Executor: "search"}, debounce)
 
 func notifyAt(url string) dueq.Definition[record] {
-	// Without Per the lane is the URL, so the partner gets four calls at a time.
+	// Without Per, the lane's key is the URL, so the partner gets at most four calls at a time.
 	return dueq.Define(dueq.Task{Type: "record:notify", URL: url, Policy: policy.Limit(4)}, debounce)
 }
 
@@ -64,7 +64,7 @@ func run(ctx context.Context, url string, out io.Writer) error {
 	}
 	defer q.Close()
 
-	// An interrupted run leaves tasks with its own data, and its partner's address.
+	// An interrupted run leaves tasks behind, with stale data and the address of its own partner.
 	if _, err := q.DeleteMany(ctx, dueq.Filter{}); err != nil {
 		return err
 	}
@@ -96,8 +96,8 @@ func run(ctx context.Context, url string, out io.Writer) error {
 	return errors.Join(search.report(out, newest), partner.report(out, newest))
 }
 
-// burst registers every change with every feed, and waits for the tasks that
-// those became. It returns each record's newest version.
+// burst registers every change with every feed, and waits for the resulting tasks. It returns each
+// record's newest version.
 func burst(ctx context.Context, q *dueq.Queue, feeds ...dueq.Definition[record]) (map[string]int, error) {
 	newest := map[string]int{}
 	refs := map[dueq.Ref]bool{}

@@ -15,8 +15,9 @@ import (
 	"github.com/dueq/dueq/trigger"
 )
 
-// A subsystem keeps a copy of the records. It compares no versions, so it ends
-// with the newest only if that arrives last.
+// A subsystem keeps a copy of the records. It does not compare versions, so it ends up with the
+// newest version only if that version arrives last. Handlers call it concurrently, and mu guards
+// versions and runs.
 type subsystem struct {
 	name string
 
@@ -36,7 +37,7 @@ func (s *subsystem) store(r record) {
 	s.runs++
 }
 
-// report prints what the subsystem has received, or returns which record is stale.
+// report prints what the subsystem has received, or returns an error that names a stale record.
 func (s *subsystem) report(out io.Writer, newest map[string]int) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()

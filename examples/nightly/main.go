@@ -1,6 +1,6 @@
-// Nightly declares a batch whose steps wait for each other and for yesterday, and
-// plays three nights of a second each. One step fails, Explain names it, and once
-// it is rerun all that waited completes in order.
+// Nightly declares a batch whose steps depend on each other and on the previous night, and plays
+// three nights of one second each. One step fails, and Explain names it. Once that step is rerun,
+// the steps that waited for it complete in order.
 //
 // It runs on an embedded server, unless DUEQ_URL names a Redis. There it first clears
 // its own namespace, dueq-example-nightly.
@@ -63,7 +63,7 @@ func run(ctx context.Context, url string, out io.Writer) error {
 	if err != nil {
 		return err
 	}
-	s := &story{queue: q, out: out, first: schedules[0].Next, lastNight: make(chan struct{}, 1)}
+	s := &scenario{queue: q, out: out, first: schedules[0].Next, lastNight: make(chan struct{}, 1)}
 
 	w, err := dueq.NewWorker(q, dueq.WorkerConfig{})
 	if err != nil {

@@ -17,23 +17,24 @@ const (
 	badNight = 2
 )
 
-// A story is the batch's steps, and the operator who watches them.
-type story struct {
+// A scenario plays both the batch's steps and the operator who watches them. The steps run on the
+// worker's goroutines, and communicate with the operator only through lastNight and repaired.
+type scenario struct {
 	queue *dueq.Queue
 	out   io.Writer
 	first time.Time
 	// lastNight is signaled once the last night's tasks have begun to run.
 	lastNight chan struct{}
-	mended    atomic.Bool
+	repaired  atomic.Bool
 }
 
-func (s *story) tick(n int) time.Time { return s.first.Add(time.Duration(n-1) * night) }
+func (s *scenario) tick(n int) time.Time { return s.first.Add(time.Duration(n-1) * night) }
 
-func (s *story) nightOf(tick time.Time) int { return int(tick.Sub(s.first)/night) + 1 }
+func (s *scenario) nightOf(tick time.Time) int { return int(tick.Sub(s.first)/night) + 1 }
 
-func (s *story) step(_ context.Context, a *dueq.Attempt) error {
+func (s *scenario) step(_ context.Context, a *dueq.Attempt) error {
 	switch n := s.nightOf(a.Tick); {
-	case a.Type == "load" && n == badNight && !s.mended.Load():
+	case a.Type == "load" && n == badNight && !s.repaired.Load():
 		return dueq.Permanent(errors.New("the input file is missing"))
 	case a.Type == "load" && n == nights:
 		select {
@@ -44,13 +45,13 @@ func (s *story) step(_ context.Context, a *dueq.Attempt) error {
 	return nil
 }
 
-func (s *story) play(ctx context.Context) error {
+func (s *scenario) play(ctx context.Context) error {
 	select {
 	case <-s.lastNight:
 	case <-ctx.Done():
 		return ctx.Err()
 	}
-	// The pause stops further ticks, and the pass registers what is still on its way.
+	// PauseSchedule stops further ticks, and Compensate finishes any registration that is under way.
 	if err := s.queue.PauseSchedule(ctx, batch.Name); err != nil {
 		return err
 	}
@@ -61,18 +62,18 @@ func (s *story) play(ctx context.Context) error {
 		s.watch(ctx, 1, "prepare", "load", "main", "finish"),
 		s.watch(ctx, 2, "prepare", "load"),
 		s.watch(ctx, 3, "prepare", "load"),
-		s.mend(ctx),
+		s.repair(ctx),
 	)
 }
 
-// mend finds out why the last night has not finished, and reruns the cause.
-func (s *story) mend(ctx context.Context) error {
+// repair finds out why the last night has not finished, and reruns the root cause.
+func (s *scenario) repair(ctx context.Context) error {
 	why, err := s.queue.Explain(ctx, batch.Ref("finish", s.tick(nights)))
 	if err != nil {
 		return err
 	}
 	fmt.Fprintf(s.out, "night %d: finish is %s\n", nights, why.Status.State)
-	s.mended.Store(true)
+	s.repaired.Store(true)
 	for _, root := range why.Roots {
 		if root.Status == nil || root.Status.State != dueq.Failed {
 			continue
@@ -85,8 +86,8 @@ func (s *story) mend(ctx context.Context) error {
 	return errors.Join(s.watch(ctx, 2, "load", "main", "finish"), s.watch(ctx, 3, "main", "finish"))
 }
 
-// watch reports the ends of a night's steps.
-func (s *story) watch(ctx context.Context, n int, steps ...string) error {
+// watch waits for some of a night's steps, and prints how each ended.
+func (s *scenario) watch(ctx context.Context, n int, steps ...string) error {
 	for _, step := range steps {
 		status, err := s.queue.Wait(ctx, batch.Ref(step, s.tick(n)))
 		if err != nil {

@@ -28,7 +28,8 @@ func audit(ctx context.Context, s *shop) error {
 	return nil
 }
 
-// finalBooks starts over for as long as other processes commit orders meanwhile.
+// finalBooks returns the books once every committed order has settled. It starts over if other
+// processes commit orders meanwhile.
 func finalBooks(ctx context.Context, s *shop) (books, error) {
 	for {
 		before, err := readBooks(ctx, s.db)

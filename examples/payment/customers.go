@@ -16,7 +16,7 @@ const (
 	longPause = 2 * headStart
 )
 
-// The items decide how an order's transaction goes.
+// An order's item decides whether its transaction is quick, slow or rolled back.
 const (
 	inStock    = "in stock"
 	hardToFind = "hard to find"

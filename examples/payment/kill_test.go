@@ -72,8 +72,8 @@ func TestEachCommittedOrderSettlesOnceWhenAProcessIsKilled(t *testing.T) {
 	expect.Equal(t, "the kill has cut an attempt short", takenOver, true)
 }
 
-// awaitBlockedBooking returns once a handler of the named process waits to write a booking.
-// Postgres announces that by no event, so it polls.
+// awaitBlockedBooking returns once a handler of the named process waits to write a booking. It
+// polls, because Postgres sends no event for that.
 func awaitBlockedBooking(t *testing.T, ctx context.Context, db *sql.DB, process string) {
 	t.Helper()
 	query := `SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND application_name = '` + process + `'

@@ -9,14 +9,15 @@
 //
 //	go -C examples/payment run .
 //
-// On Postgres and Redis any number of processes can run at once, and any can be killed. The
-// others, or the next run, settle what it has committed. Name both servers or neither:
+// On Postgres and Redis, any number of processes can run at once, and any of them can be killed.
+// The others, or the next run, settle the orders that the killed process committed. Set both
+// variables or neither:
 //
 //	export DATABASE_URL=postgres://localhost/shop DUEQ_URL=redis://localhost:6379
 //	go -C examples/payment build -o /tmp/payment .
 //	/tmp/payment & /tmp/payment & sleep 2; kill -9 $!; wait
 //
-// Each process places orders of its own, and audits all that the database has. They stay in the
+// Each process places its own orders, and audits all orders in the database. The orders stay in the
 // tables whose names begin with example_, and their tasks in the namespace payment-example.
 package main
 
@@ -103,7 +104,7 @@ func newShop(ctx context.Context, q *dueq.Queue, servers *servers, logger *log.L
 	if err != nil {
 		return nil, err
 	}
-	s := &shop{db: servers.db, outbox: outbox, worker: worker, provider: &provider{servers.db}, log: logger, patience: 5 * time.Second}
+	s := &shop{db: servers.db, outbox: outbox, worker: worker, provider: &provider{servers.db}, log: logger, settleTimeout: 5 * time.Second}
 	settlement.Handle(worker, s.settle)
 	return s, nil
 }

@@ -23,8 +23,8 @@ type charge struct {
 	processing bool
 }
 
-// charge takes an order's amount, unless it knows the key. It returns the key's first charge.
-// A new one is often still processing.
+// charge charges an order's amount, unless the key has been used before, and returns the key's
+// first charge. A new charge is often still processing.
 func (p *provider) charge(ctx context.Context, key string, o order) (charge, error) {
 	if rand.Float64() < failureRate {
 		return charge{}, errors.New("the provider is unavailable")

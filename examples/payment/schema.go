@@ -6,8 +6,9 @@ import (
 	"fmt"
 )
 
-// schema suits both Postgres and SQLite. The key of example_orders refuses a second request for
-// an order that has committed. example_bookings has none, so that only Once prevents a second booking.
+// schema works on both Postgres and SQLite. The primary key of example_orders refuses a second
+// request for an order that has committed. example_bookings has no key, so that only Once prevents
+// a second booking.
 const schema = `
 CREATE TABLE IF NOT EXISTS example_orders (order_id text PRIMARY KEY, cents integer NOT NULL);
 CREATE TABLE IF NOT EXISTS example_bookings (order_id text NOT NULL, cents integer NOT NULL);
@@ -17,7 +18,8 @@ CREATE TABLE IF NOT EXISTS example_charges (idempotency_key text PRIMARY KEY, or
 func createTables(ctx context.Context, db *sql.DB) error {
 	_, err := db.ExecContext(ctx, schema)
 	if err != nil {
-		// On Postgres, all but one of those who create a table at once fail. It exists by then.
+		// On Postgres, when several processes create a table at once, all but one fail. The table
+		// exists by then, so a second try succeeds.
 		_, err = db.ExecContext(ctx, schema)
 	}
 	if err != nil {

@@ -40,8 +40,8 @@ func openServers(databaseURL, redisURL string) (*servers, error) {
 	return &servers{db, sqloutbox.Postgres, redisURL, db.Close}, nil
 }
 
-// postgresURL refuses a URL whose password has an unescaped / ? # or @. A part of that
-// would be taken for the host or the database, which the driver's errors quote.
+// postgresURL does not match a URL whose password has an unescaped / ? # or @. The driver would
+// take part of such a password for the host or the database, and quote it in its errors.
 var postgresURL = regexp.MustCompile(`^postgres(ql)?://([^/?#@]*@)?[^#@]*$`)
 
 func openPostgres(url string) (*sql.DB, error) {

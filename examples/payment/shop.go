@@ -13,8 +13,8 @@ import (
 
 // The times in this file are short, so that the example ends within seconds.
 const (
-	headStart    = 500 * time.Millisecond // of the request over the workers
-	pollInterval = 300 * time.Millisecond // of a charge that is still processing
+	headStart    = 500 * time.Millisecond // how long a request has to run its task before the workers may
+	pollInterval = 300 * time.Millisecond // between checks of a charge that is still processing
 )
 
 type order struct {
@@ -25,19 +25,21 @@ type order struct {
 
 var settlement = dueq.Define[order](dueq.Task{
 	Type:    "payment:settle",
-	Delay:   headStart, // It only decides who tries first. No order depends on it.
+	Delay:   headStart, // This only decides who tries first. Correctness does not depend on it.
 	Timeout: 10 * time.Second,
 	Backoff: policy.Exponential(100*time.Millisecond, time.Second),
 })
 
+// A shop is one replica of the application. Requests and handlers share it, and it needs no lock
+// because its fields never change.
 type shop struct {
 	db       *sql.DB
 	outbox   *sqloutbox.Outbox
 	worker   *dueq.Worker
 	provider *provider
 	log      *log.Logger
-	// patience is how long a request waits for Redis and the first attempt.
-	patience time.Duration
+	// settleTimeout is how long a request waits for Redis and the first attempt.
+	settleTimeout time.Duration
 }
 
 // placeOrder is what a request handler does. The order and its task commit together or not
@@ -62,7 +64,7 @@ func (s *shop) placeOrder(ctx context.Context, o order) error {
 		return err
 	}
 
-	// The order stands, so nothing may fail the request from here on.
+	// The order is committed, so nothing may fail the request from here on.
 	if err := s.settleNow(ctx, o); err != nil {
 		s.log.Printf("%s is left to the workers: %v", o.ID, err)
 	}
@@ -72,7 +74,7 @@ func (s *shop) placeOrder(ctx context.Context, o order) error {
 // settleNow makes the first attempt while the customer waits. If the transaction has outlasted
 // the head start, a worker may claim the task first, and Execute then refuses it.
 func (s *shop) settleNow(ctx context.Context, o order) error {
-	ctx, cancel := context.WithTimeout(ctx, s.patience)
+	ctx, cancel := context.WithTimeout(ctx, s.settleTimeout)
 	defer cancel()
 	if err := s.outbox.Flush(ctx); err != nil {
 		return err
@@ -90,7 +92,7 @@ func (s *shop) settle(ctx context.Context, _ *dueq.Attempt, o order) error {
 		return err
 	}
 	if c.processing {
-		return dueq.Snooze(pollInterval) // Polling spends no attempt.
+		return dueq.Snooze(pollInterval) // A snooze does not use up an attempt.
 	}
 
 	tx, err := s.db.BeginTx(ctx, nil)

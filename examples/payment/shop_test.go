@@ -37,7 +37,7 @@ const settledOnce = "&{ordered:[250] charged:[250] booked:[250]}"
 func TestTheRequestMakesTheFirstAttempt(t *testing.T) {
 	t.Parallel()
 	s := openShop(t, redistest.Real(t).URL())
-	s.patience = time.Minute // A busy machine must not cut the attempt short.
+	s.settleTimeout = time.Minute // A busy machine must not cut the attempt short.
 	expect.Equal(t, "the request's error", s.placeOrder(t.Context(), order{"A", inStock, 250}), nil)
 	status := must(s.outbox.Queue().Get(t.Context(), settlement.Ref("A")))
 	expect.Equal(t, "the task has started", !status.StartedAt.IsZero(), true)
@@ -47,7 +47,7 @@ func TestAnOrderIsTakenWhileRedisIsDown(t *testing.T) {
 	t.Parallel()
 	proxy := redistest.Real(t).Proxy(t)
 	s := openShop(t, proxy.URL())
-	s.patience = 100 * time.Millisecond
+	s.settleTimeout = 100 * time.Millisecond
 	proxy.Cut()
 	expect.Equal(t, "the request's error", s.placeOrder(t.Context(), order{"A", inStock, 250}), nil)
 	expect.Equal(t, "the rows in the outbox", must(s.outbox.Stats(t.Context())).Waiting, 1)

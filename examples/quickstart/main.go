@@ -1,4 +1,5 @@
-// Quickstart registers tasks, has a duplicate refused and a failure retried.
+// Quickstart registers tasks and runs them. It shows a duplicate being refused, and a failed
+// attempt being retried.
 //
 // It runs on an embedded server, unless DUEQ_URL names a Redis.
 package main

@@ -1,8 +1,8 @@
 // Package demo is the workload behind `dueq demo`: the web shop of a small coffee roastery,
 // which uses every feature of the queue.
 //
-// Each of the shop's departments has a file with its task types, their handlers and the
-// demand for them. Nothing real is charged, roasted or sent.
+// Each of the shop's departments has a file with its task types, their handlers and the load that
+// it generates. Nothing real is charged, roasted or sent.
 package demo
 
 import (
@@ -15,10 +15,11 @@ import (
 	"github.com/dueq/dueq"
 )
 
-// kept is the Retention of everyday tasks. The embedded server slows down with every record.
-const kept = 2 * time.Minute
+// shortRetention is the Retention of most tasks. The embedded server slows down with every record.
+const shortRetention = 2 * time.Minute
 
-// A shop is the roastery's services, all in one process.
+// A shop is the roastery's services, all in one process. Run owns it. It needs no lock: its fields
+// are set before any goroutine uses them, and only generateLoad calls the demands.
 type shop struct {
 	queue *dueq.Queue
 	// web runs most tasks, and search those of the executor "search".
@@ -26,10 +27,10 @@ type shop struct {
 	demands     []demand
 }
 
-// Run keeps the shop open until ctx ends, and then returns nil. It is meant for a namespace
-// of its own, in which it sets schedules, pauses a type and deletes old failures.
+// Run runs the shop until ctx ends, and then returns nil. Give it a namespace of its own, because
+// it sets schedules, pauses a type and deletes old failures.
 func Run(ctx context.Context, q *dueq.Queue) error {
-	// No work here is worth waiting for: what is cut short is handed back.
+	// Shut down at once. No work here is worth waiting for, and interrupted tasks are handed back.
 	const grace = time.Millisecond
 	web, err := dueq.NewWorker(q, dueq.WorkerConfig{Concurrency: 30, ShutdownGrace: grace})
 	if err != nil {
@@ -40,21 +41,21 @@ func Run(ctx context.Context, q *dueq.Queue) error {
 		return err
 	}
 	s := &shop{queue: q, web: web, search: search}
-	s.openCheckout()
-	s.openRoastery()
-	s.openCatalog()
-	s.openOffice()
-	closeCafe, err := s.openWholesale()
+	s.addCheckout()
+	s.addRoastery()
+	s.addCatalog()
+	s.addOffice()
+	closeCafe, err := s.addWholesale()
 	if err != nil {
 		return err
 	}
 	defer closeCafe()
 
-	return together(ctx, web.Run, search.Run, s.trade, s.keepHours, s.keepBooks)
+	return runAll(ctx, web.Run, search.Run, s.generateLoad, s.startOffice, s.startNightly)
 }
 
-// together runs its parts until ctx ends or one fails, and waits for them all.
-func together(ctx context.Context, parts ...func(context.Context) error) error {
+// runAll runs its parts concurrently until ctx ends or a part fails, and waits for them all.
+func runAll(ctx context.Context, parts ...func(context.Context) error) error {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	failures := make([]error, len(parts))

@@ -63,7 +63,7 @@ func await(t *testing.T, q *dueq.Queue, what string, met func(*dueq.Stats) bool)
 	}
 }
 
-func TestOneRerunMendsTheNightlyBatch(t *testing.T) {
+func TestOneRerunRepairsTheNightlyBatch(t *testing.T) {
 	t.Parallel()
 	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
 		q := open(t, s)
@@ -85,19 +85,19 @@ func TestOneRerunMendsTheNightlyBatch(t *testing.T) {
 	})
 }
 
-func TestOpensWithSomethingOfEverything(t *testing.T) {
+func TestShowsEveryFeatureFromTheStart(t *testing.T) {
 	t.Parallel()
 	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
 		q := open(t, s)
 		start(t, q)
-		await(t, q, "the first trade", func(s *dueq.Stats) bool {
+		await(t, q, "the initial load", func(s *dueq.Stats) bool {
 			return s.Type("payment:charge").Failed > 0 && s.Type("email:receipt").Complete > 0 &&
 				s.Type("cafe:notify").Complete > 0 && s.Type("photo:resize").Canceled > 0 &&
 				s.Type("report:export").Running > 0 && s.Type("email:newsletter").Paused
 		})
-		// A line comes and goes with the trade.
+		// Whether a lane has waiting tasks varies with the load.
 		unseen := []string{"queue(", "limit(", "rate(", "delay("}
-		await(t, q, "a line under each policy", func(*dueq.Stats) bool {
+		await(t, q, "waiting tasks under each policy", func(*dueq.Stats) bool {
 			for _, lane := range must(q.Lanes(t.Context())) {
 				unseen = slices.DeleteFunc(unseen, func(policy string) bool { return strings.HasPrefix(lane.Next.Task.Policy.String(), policy) })
 			}
@@ -106,14 +106,14 @@ func TestOpensWithSomethingOfEverything(t *testing.T) {
 	})
 }
 
-func TestTurnsTradeAwayFromABacklog(t *testing.T) {
+func TestAddsNothingToALongBacklog(t *testing.T) {
 	t.Parallel()
 	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
 		q := open(t, s)
 		backlog := slices.Repeat([]dueq.Task{{Type: "parcel:pack", Delay: time.Hour}}, 20)
 		must(q.EnqueueMany(t.Context(), backlog))
 		start(t, q)
-		stats := await(t, q, "the first trade", func(s *dueq.Stats) bool { return s.Type("parcel:label").Complete > 0 })
+		stats := await(t, q, "the initial load", func(s *dueq.Stats) bool { return s.Type("parcel:label").Complete > 0 })
 		expect.Equal(t, "the parcels to pack", stats.Type("parcel:pack").Counts, dueq.Counts{Waiting: len(backlog)})
 	})
 }

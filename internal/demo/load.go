@@ -11,56 +11,56 @@ import (
 )
 
 const (
-	// beat is how often tasks are registered. The embedded server spends far more on a
+	// loadInterval is how often tasks are registered. The embedded server spends far more on a
 	// call than on a task, so the shop does things in batches.
-	beat = time.Second
-	// opening is how much trade has gathered when the shop opens, so that no lane starts empty.
-	opening = 20 * time.Second
+	loadInterval = time.Second
+	// initialLoad is how much load is registered at the start, so that no lane starts empty.
+	initialLoad = 20 * time.Second
 )
 
-// A demand is something that keeps happening to the shop.
+// A demand is a kind of event that recurs at random and registers tasks, such as an order.
 type demand struct {
-	// perMinute is how often it happens, on average.
+	// perMinute is how often the event happens, on average.
 	perMinute float64
-	// backlog is how many tasks of one of its types may wait before the shop turns it
-	// away, so that nothing grows without end, even if a visitor pauses the type.
-	backlog int
-	// tasks returns those that one occurrence leads to.
+	// maxWaiting is how many tasks of one of the demand's types may wait before further events are
+	// dropped. It keeps the backlog bounded, even if a visitor pauses the type.
+	maxWaiting int
+	// tasks returns the tasks of one event.
 	tasks func() []dueq.Task
 }
 
-// expect adds a demand for single tasks.
-func (s *shop) expect(perMinute float64, backlog int, task func() dueq.Task) {
-	s.demands = append(s.demands, demand{perMinute, backlog, func() []dueq.Task { return []dueq.Task{task()} }})
+// addDemand adds a demand whose events each register one task.
+func (s *shop) addDemand(perMinute float64, maxWaiting int, task func() dueq.Task) {
+	s.demands = append(s.demands, demand{perMinute, maxWaiting, func() []dueq.Task { return []dueq.Task{task()} }})
 }
 
-// trade registers what is in demand at every beat, until ctx ends.
-func (s *shop) trade(ctx context.Context) error {
+// generateLoad registers the tasks of every demand at each loadInterval, until ctx ends.
+func (s *shop) generateLoad(ctx context.Context) error {
 	opened := time.Now()
-	for period := opening; ; period = beat {
+	for period := initialLoad; ; period = loadInterval {
 		stats, err := s.queue.Stats(ctx)
 		if err != nil {
 			return err
 		}
-		minutes := period.Minutes() * tide(time.Since(opened))
+		minutes := period.Minutes() * loadFactor(time.Since(opened))
 		var tasks []dueq.Task
 		for _, d := range s.demands {
-			tasks = append(tasks, d.over(minutes, stats)...)
+			tasks = append(tasks, d.generate(minutes, stats)...)
 		}
 		if _, err := s.queue.EnqueueMany(ctx, tasks); err != nil {
 			return err
 		}
-		if err := work(ctx, beat); err != nil {
+		if err := simulateWork(ctx, loadInterval); err != nil {
 			return err
 		}
 	}
 }
 
-// over returns the tasks that the demand leads to in so many minutes of average trade.
-func (d demand) over(minutes float64, stats *dueq.Stats) (tasks []dueq.Task) {
+// generate returns the demand's tasks for the given minutes of average load.
+func (d demand) generate(minutes float64, stats *dueq.Stats) (tasks []dueq.Task) {
 	for earlier := range int(d.perMinute*minutes + rand.Float64()) {
 		next := d.tasks()
-		if slices.ContainsFunc(next, func(t dueq.Task) bool { return stats.Type(t.Type).Waiting+earlier >= d.backlog }) {
+		if slices.ContainsFunc(next, func(t dueq.Task) bool { return stats.Type(t.Type).Waiting+earlier >= d.maxWaiting }) {
 			break
 		}
 		tasks = append(tasks, next...)
@@ -68,9 +68,9 @@ func (d demand) over(minutes float64, stats *dueq.Stats) (tasks []dueq.Task) {
 	return tasks
 }
 
-// tide is how busy the shop is, from 0.2 to 1.8 times the average. Its two waves drift
-// against each other, so that no two rushes look alike.
-func tide(open time.Duration) float64 {
+// loadFactor returns how busy the shop is, from 0.2 to 1.8 times the average. It adds two waves
+// with different periods, so that no two peaks look alike.
+func loadFactor(open time.Duration) float64 {
 	wave := func(period time.Duration) float64 { return math.Sin(2 * math.Pi * open.Seconds() / period.Seconds()) }
 	return 1 + 0.5*wave(70*time.Second) + 0.3*wave(263*time.Second)
 }

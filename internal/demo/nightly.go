@@ -12,14 +12,14 @@ import (
 )
 
 const (
-	// nights is how much history the batch starts with.
+	// nights is how many past nights the batch starts with.
 	nights = 14
-	// nightsSinceFailure is how many nights have come after the one that failed.
+	// nightsSinceFailure is how many of those nights follow the night that fails.
 	nightsSinceFailure = 3
 )
 
-// nightly closes each day's books. The ledger goes on from the day before, so one bad
-// night holds up all later ones from there.
+// nightly returns the schedule that closes each day's books. Each ledger depends on the previous
+// day's, so one failed night blocks the ledgers and reports of all later nights.
 func nightly(zone *time.Location) dueq.Schedule {
 	return dueq.Schedule{Name: "nightly", Cron: "30 2 * * *", Location: zone, Tasks: []dueq.Task{
 		{Type: "books:sales"},
@@ -30,8 +30,8 @@ func nightly(zone *time.Location) dueq.Schedule {
 	}}
 }
 
-// keepBooks sets the nightly batch, and plays its past nights.
-func (s *shop) keepBooks(ctx context.Context) error {
+// startNightly sets the nightly schedule, and fires its past ticks.
+func (s *shop) startNightly(ctx context.Context) error {
 	zone, err := time.LoadLocation("Europe/Berlin")
 	if err != nil {
 		return err
@@ -42,7 +42,7 @@ func (s *shop) keepBooks(ctx context.Context) error {
 	}
 	past := operate.Ticks(batch, time.Now(), nights)
 	for _, step := range batch.Tasks {
-		s.web.Handle(step.Type, bookkeeper(batch.Ref("books:bank", past[nightsSinceFailure])))
+		s.web.Handle(step.Type, nightlyHandler(batch.Ref("books:bank", past[nightsSinceFailure])))
 	}
 	for _, tick := range slices.Backward(past) {
 		if err := s.queue.FireSchedule(ctx, batch.Name, tick); err != nil {
@@ -52,16 +52,17 @@ func (s *shop) keepBooks(ctx context.Context) error {
 	return nil
 }
 
-// bookkeeper returns the handler of every step. One fails, until it is rerun: a Failed task
-// keeps its checkpoint, and by that the handler knows that it has been here before.
-func bookkeeper(failing dueq.Ref) dueq.Handler {
+// nightlyHandler returns the handler of every step. The task failing fails once, and succeeds when
+// it is rerun. A Failed task keeps its checkpoint, which tells the handler that it has failed
+// before.
+func nightlyHandler(failing dueq.Ref) dueq.Handler {
 	return func(ctx context.Context, a *dueq.Attempt) error {
-		var askedAgain bool
-		if _, err := a.LastCheckpoint(&askedAgain); err != nil {
+		var failedBefore bool
+		if _, err := a.LastCheckpoint(&failedBefore); err != nil {
 			return err
 		}
 		day := a.Tick.AddDate(0, 0, -1).Format(time.DateOnly)
-		if a.Ref != failing || askedAgain {
+		if a.Ref != failing || failedBefore {
 			return a.SetResult(map[string]any{"day": day, "entries": between(900, 1400)})
 		}
 		if err := a.Checkpoint(ctx, true); err != nil {

@@ -21,10 +21,10 @@ var (
 		Priority: -2, Retention: 30 * time.Minute,
 	})
 
-	newsletter = dueq.Define[string](dueq.Task{Type: "email:newsletter", Priority: -2, Retention: kept})
+	newsletter = dueq.Define[string](dueq.Task{Type: "email:newsletter", Priority: -2, Retention: shortRetention})
 
-	// A count of the stock can outlast its tick, and then the next is skipped. IgnoreAfter
-	// keeps ticks from piling up during a pause.
+	// A stock count can outlast the schedule's interval, and the next count is then skipped.
+	// IgnoreAfter keeps ticks from piling up during a pause.
 	stock = dueq.Schedule{Name: "stock", Cron: "@every 10s", Tasks: []dueq.Task{
 		{Type: "stock:count", Policy: policy.IgnoreIfRunning(), IgnoreAfter: time.Minute, Retention: 10 * time.Minute},
 	}}
@@ -34,20 +34,20 @@ var (
 	}}
 )
 
-func (s *shop) openOffice() {
+func (s *shop) addOffice() {
 	exportTable.Handle(s.web, writeExport)
-	newsletter.Handle(s.web, takes[string](0, 2*time.Second))
+	newsletter.Handle(s.web, sleepingHandler[string](0, 2*time.Second))
 	s.web.Handle("stock:count", s.countStock)
 	s.web.Handle("order:expire", s.expireOrders)
 
-	nextID := numbered("export", 40)
-	s.expect(6, 1, func() dueq.Task {
+	nextID := idSequence("export", 40)
+	s.addDemand(6, 1, func() dueq.Task {
 		return exportTable.Task(nextID(), export{oneOf("orders", "customers", "reviews"), int64(between(30, 50)) * 1000})
 	})
 }
 
-// keepHours sets the office's schedules, and holds the newsletter back until a visitor resumes it.
-func (s *shop) keepHours(ctx context.Context) error {
+// startOffice sets the office's schedules, and holds the newsletter back until a visitor resumes it.
+func (s *shop) startOffice(ctx context.Context) error {
 	if err := s.queue.Pause(ctx, dueq.Scope{Type: "email:newsletter"}); err != nil {
 		return err
 	}
@@ -68,7 +68,7 @@ func writeExport(ctx context.Context, a *dueq.Attempt, e export) error {
 	}
 	for done < e.Rows {
 		done = min(done+page, e.Rows)
-		if err := errors.Join(a.Checkpoint(ctx, done), a.SetProgress(ctx, done, e.Rows), work(ctx, 2*time.Second)); err != nil {
+		if err := errors.Join(a.Checkpoint(ctx, done), a.SetProgress(ctx, done, e.Rows), simulateWork(ctx, 2*time.Second)); err != nil {
 			return err
 		}
 		if a.Number == 1 && done >= e.Rows/3 {
@@ -80,7 +80,7 @@ func writeExport(ctx context.Context, a *dueq.Attempt, e export) error {
 
 func (s *shop) countStock(ctx context.Context, a *dueq.Attempt) error {
 	return s.queue.WithLock(ctx, "storeroom", func(ctx context.Context) error {
-		if err := work(ctx, between(2*time.Second, 13*time.Second)); err != nil {
+		if err := simulateWork(ctx, between(2*time.Second, 13*time.Second)); err != nil {
 			return err
 		}
 		return a.SetResult(map[string]int{"bags": between(900, 1100)})

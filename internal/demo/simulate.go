@@ -18,21 +18,21 @@ func anyCustomer() string { return oneOf(customers...) + "@example.com" }
 
 func oneOf[T any](choices ...T) T { return choices[rand.N(len(choices))] }
 
-func percent(n int) bool { return rand.N(100) < n }
+func chance(n int) bool { return rand.N(100) < n }
 
 func between[T int | time.Duration](least, most T) T { return least + rand.N(most-least+1) }
 
-// numbered returns a source of IDs such as batch-301.
-func numbered(prefix string, last int) func() string {
+// idSequence returns a source of IDs such as batch-301.
+func idSequence(prefix string, last int) func() string {
 	return func() string {
 		last++
 		return fmt.Sprintf("%s-%d", prefix, last)
 	}
 }
 
-// work stands in for a job that takes about d. It ends on a whole second, so that
-// outcomes share their calls to the server.
-func work(ctx context.Context, d time.Duration) error {
+// simulateWork sleeps for about d. It ends on a whole second, so that many outcomes share one call
+// to the server.
+func simulateWork(ctx context.Context, d time.Duration) error {
 	select {
 	case <-time.After(time.Until(time.Now().Add(d).Round(time.Second))):
 		return nil
@@ -41,7 +41,7 @@ func work(ctx context.Context, d time.Duration) error {
 	}
 }
 
-// takes returns a handler that only works, for a time between two bounds.
-func takes[P any](least, most time.Duration) func(context.Context, *dueq.Attempt, P) error {
-	return func(ctx context.Context, _ *dueq.Attempt, _ P) error { return work(ctx, between(least, most)) }
+// sleepingHandler returns a handler that only sleeps, for a random time between two bounds.
+func sleepingHandler[P any](least, most time.Duration) func(context.Context, *dueq.Attempt, P) error {
+	return func(ctx context.Context, _ *dueq.Attempt, _ P) error { return simulateWork(ctx, between(least, most)) }
 }

@@ -17,9 +17,9 @@ type delivery struct {
 	Bags   int    `json:"bags"`
 }
 
-// openWholesale has the shop tell a café of its deliveries, by signed HTTP calls. The café
+// addWholesale makes the shop notify a café of its deliveries, by signed HTTP calls. The café
 // listens on loopback until closeCafe is called.
-func (s *shop) openWholesale() (closeCafe func(), err error) {
+func (s *shop) addWholesale() (closeCafe func(), err error) {
 	secret := base64.StdEncoding.EncodeToString([]byte(rand.Text()))
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
@@ -34,16 +34,16 @@ func (s *shop) openWholesale() (closeCafe func(), err error) {
 	s.web.HandleURLs(call)
 
 	notify := dueq.Define[delivery](dueq.Task{
-		Type: "cafe:notify", URL: origin + "/deliveries", Timeout: 5 * time.Second, Retention: kept,
+		Type: "cafe:notify", URL: origin + "/deliveries", Timeout: 5 * time.Second, Retention: shortRetention,
 	})
-	nextID := numbered("delivery", 500)
-	s.expect(12, 20, func() dueq.Task { return notify.Task(nextID(), delivery{oneOf(coffees...), between(10, 40)}) })
+	nextID := idSequence("delivery", 500)
+	s.addDemand(12, 20, func() dueq.Task { return notify.Task(nextID(), delivery{oneOf(coffees...), between(10, 40)}) })
 
 	server := &http.Server{Handler: cafe(secret), ReadHeaderTimeout: 5 * time.Second}
 	closed := make(chan struct{})
 	go func() {
 		defer close(closed)
-		_ = server.Serve(listener) // If it fails, the calls do, and their tasks say why.
+		_ = server.Serve(listener) // A failure here makes the calls fail, and their tasks record why.
 	}()
 	return func() {
 		server.Close()
@@ -58,7 +58,7 @@ func cafe(secret string) http.HandlerFunc {
 			http.Error(w, err.Error(), http.StatusUnauthorized)
 			return
 		}
-		if percent(15) {
+		if chance(15) {
 			w.Header().Set("Retry-After", "10")
 			http.Error(w, "the till is busy", http.StatusServiceUnavailable)
 			return

@@ -14,10 +14,10 @@ import (
 // A verb is an action on tasks as the pages offer it.
 type verb struct {
 	Name, Label string
-	// Effect is what an operator reads before confirming it.
-	Effect string
-	Grave  bool
-	action func(dueq.RerunOptions) operate.Action
+	// Effect is the explanation that an operator reads before confirming the action.
+	Effect      string
+	Destructive bool
+	action      func(dueq.RerunOptions) operate.Action
 }
 
 var verbs = []verb{
@@ -38,62 +38,62 @@ var verbs = []verb{
 		action: func(dueq.RerunOptions) operate.Action { return operate.Complete() },
 	},
 	{
-		Name: "cancel", Label: "Cancel", Grave: true, Effect: "A task ends as canceled, and a running one is told to stop. It can be rerun later.",
+		Name: "cancel", Label: "Cancel", Destructive: true, Effect: "A task ends as canceled, and a running one is told to stop. It can be rerun later.",
 		action: func(dueq.RerunOptions) operate.Action { return operate.Cancel() },
 	},
 	{
-		Name: "delete", Label: "Delete", Grave: true, Effect: "A task's record goes, with its payload and result, and its ID is free again. This cannot be undone.",
+		Name: "delete", Label: "Delete", Destructive: true, Effect: "A task's record goes, with its payload and result, and its ID is free again. This cannot be undone.",
 		action: func(dueq.RerunOptions) operate.Action { return operate.Delete() },
 	},
 }
 
-// applies says whether the verb can change a task in a state, given the right options.
+// applies reports whether the verb can change a task in a state, given the right options.
 func (v verb) applies(state dueq.State) bool {
 	return v.action(dueq.RerunOptions{EvenIfComplete: true}).Applies(state)
 }
 
-// verbsFor returns those that apply to a state, or all for the zero State.
+// verbsFor returns the verbs that apply to a state, or all verbs for the zero State.
 func verbsFor(state dueq.State) []verb {
 	return slices.DeleteFunc(slices.Clone(verbs), func(v verb) bool { return state != 0 && !v.applies(state) })
 }
 
-// An order is a verb and the tasks that it is for: those named, or else all that match a filter.
-type order struct {
+// An actionRequest is a verb with its targets: the tasks in Refs, or else all that match Filter.
+type actionRequest struct {
 	Verb   verb
 	Refs   []dueq.Ref
 	Filter dueq.Filter
 }
 
-func orderOf(form url.Values) (o order, err error) {
+func actionRequestOf(form url.Values) (req actionRequest, err error) {
 	i := slices.IndexFunc(verbs, func(v verb) bool { return v.Name == form.Get("verb") })
 	if i < 0 {
-		return o, refuse(http.StatusBadRequest, "There is no action “%s”.", clip(form.Get("verb"), 40))
+		return req, refuse(http.StatusBadRequest, "There is no action “%s”.", clip(form.Get("verb"), 40))
 	}
-	o.Verb = verbs[i]
-	// The filter must be asked for, so that an empty selection never means every task.
+	req.Verb = verbs[i]
+	// The form must ask for the filter explicitly, so that an empty selection never means every task.
 	if form.Get("scope") == "all" {
-		o.Filter, err = filterOf(form)
-		return o, err
+		req.Filter, err = filterOf(form)
+		return req, err
 	}
 	for _, text := range form["ref"] {
 		query, err := url.ParseQuery(text)
 		if err != nil {
-			return o, badField("Task", err)
+			return req, badField("Task", err)
 		}
-		o.Refs = append(o.Refs, refOf(query))
+		req.Refs = append(req.Refs, refOf(query))
 	}
-	if len(o.Refs) == 0 {
-		return o, refuse(http.StatusBadRequest, "No task is selected.")
+	if len(req.Refs) == 0 {
+		return req, refuse(http.StatusBadRequest, "No task is selected.")
 	}
-	return o, nil
+	return req, nil
 }
 
-func (o order) options(form url.Values) (opts dueq.RerunOptions, err error) {
+func (req actionRequest) options(form url.Values) (opts dueq.RerunOptions, err error) {
 	opts.EvenIfComplete = form.Get("even_if_complete") != ""
 	if opts.At, err = timeField("Due", form.Get("at")); err != nil {
 		return opts, err
 	}
-	if o.Verb.Name == "reschedule" && opts.At.IsZero() {
+	if req.Verb.Name == "reschedule" && opts.At.IsZero() {
 		return opts, refuse(http.StatusBadRequest, "Due: a time is needed.")
 	}
 	if over := form.Get("over"); strings.TrimSpace(over) != "" {
@@ -104,54 +104,54 @@ func (o order) options(form url.Values) (opts dueq.RerunOptions, err error) {
 	return opts, badField("Spread over", err)
 }
 
-// list is where its tasks are seen.
-func (o order) list() address {
-	if len(o.Refs) > 0 {
-		return to("tasks", "type", o.Refs[0].Type)
+// list returns the address of the list that shows the targets.
+func (req actionRequest) list() address {
+	if len(req.Refs) > 0 {
+		return to("tasks", "type", req.Refs[0].Type)
 	}
-	return listAddress(o.Filter)
+	return listAddress(req.Filter)
 }
 
 func (h *Handler) act(w http.ResponseWriter, r *http.Request) error {
-	o, err := orderOf(r.Form)
+	req, err := actionRequestOf(r.Form)
 	if err != nil {
 		return err
 	}
-	opts, err := o.options(r.Form)
+	opts, err := req.options(r.Form)
 	if err != nil {
-		return h.showConfirm(w, r, o, err)
+		return h.showConfirm(w, r, req, err)
 	}
-	if len(o.Refs) > 0 {
-		return h.actOnNamed(w, r, o, opts)
+	if len(req.Refs) > 0 {
+		return h.actOnNamed(w, r, req, opts)
 	}
-	action := o.Verb.action(opts)
-	return h.startBulk(w, r, job{
-		Label: o.Verb.Label, Noun: "task", Done: action.Done, Back: o.list(),
-		count: func(ctx context.Context) (int, error) { return action.Count(ctx, h.queue, o.Filter) },
+	action := req.Verb.action(opts)
+	return h.startBulk(w, r, bulkWork{
+		Label: req.Verb.Label, Noun: "task", Done: action.Done, Back: req.list(),
+		count: func(ctx context.Context) (int, error) { return action.Count(ctx, h.queue, req.Filter) },
 		run: func(ctx context.Context, report func(int)) (int, error) {
-			return action.Many(ctx, h.queue, o.Filter, report)
+			return action.Many(ctx, h.queue, req.Filter, report)
 		},
 	})
 }
 
-func (h *Handler) actOnNamed(w http.ResponseWriter, r *http.Request, o order, opts dueq.RerunOptions) (err error) {
-	action, changed := o.Verb.action(opts), 1
-	if len(o.Refs) == 1 {
-		// The refusal of a single task is an error that says why.
-		err = action.One(r.Context(), h.queue, o.Refs[0])
+func (h *Handler) actOnNamed(w http.ResponseWriter, r *http.Request, req actionRequest, opts dueq.RerunOptions) (err error) {
+	action, changed := req.Verb.action(opts), 1
+	if len(req.Refs) == 1 {
+		// For a single task, a refusal is returned as an error that gives the reason.
+		err = action.One(r.Context(), h.queue, req.Refs[0])
 	} else {
-		changed, err = action.Named(r.Context(), h.queue, o.Refs)
+		changed, err = action.Named(r.Context(), h.queue, req.Refs)
 	}
 	if err != nil {
 		return err
 	}
 	notice := operate.Counted(changed, "task") + " " + action.Done + "."
-	if left := len(o.Refs) - changed; left > 0 {
+	if left := len(req.Refs) - changed; left > 0 {
 		notice += " " + operate.Number(left) + " passed over: gone, or in a state that does not allow it."
 	}
-	back := h.back(r, o.list())
-	if o.Verb.Name == "delete" && back.String() == taskAddress(o.Refs[0]).String() {
-		back = o.list()
+	back := h.back(r, req.list())
+	if req.Verb.Name == "delete" && back.String() == taskAddress(req.Refs[0]).String() {
+		back = req.list()
 	}
 	redirect(w, back.String(), notice)
 	return nil

@@ -16,13 +16,14 @@ type address struct {
 	query url.Values
 }
 
-// to returns a page's address, with names and values in turn.
+// to returns a page's address. pairs alternates between query names and their values.
 func to(page string, pairs ...string) address { return address{page: page}.With(pairs...) }
 
 // here returns the address that a request has asked for.
 func here(r *http.Request) address { return address{lastSegment(r), r.URL.Query()} }
 
-// With sets names to values, given in turn. An empty value removes its name.
+// With returns a copy with more query parameters, given as alternating names and values. An empty
+// value removes its parameter.
 func (a address) With(pairs ...string) address {
 	query := url.Values{}
 	maps.Copy(query, a.query)
@@ -58,8 +59,8 @@ func refOf(query url.Values) dueq.Ref {
 // refText names a task in one field of a form.
 func refText(ref dueq.Ref) string { return taskAddress(ref).query.Encode() }
 
-// back returns where a form says to go afterwards. It is built anew from one of the
-// dashboard's own pages, so that it can lead nowhere else.
+// back returns the page to which a form asks to return, or otherwise if it names none. The address
+// is rebuilt from one of the dashboard's own routes, so it cannot be an open redirect.
 func (h *Handler) back(r *http.Request, otherwise address) address {
 	u, err := url.Parse(r.Form.Get("back"))
 	if err != nil || len(u.Path) < len("./") || h.routes[u.Path[len("./"):]].get == nil {
@@ -70,9 +71,9 @@ func (h *Handler) back(r *http.Request, otherwise address) address {
 
 const noticeCookie = "dueq_notice"
 
-// redirect leads to a relative URL, which http.Redirect would make absolute by a path
-// that may not be the browser's. The next page shows the notice. That travels in a
-// cookie, so that no link can put words on a page.
+// redirect sends the browser to a relative URL, whose page shows the notice. It avoids
+// http.Redirect, which would make the URL absolute using a path that a proxy may have rewritten.
+// The notice travels in a cookie, so that a crafted link cannot put text on a page.
 func redirect(w http.ResponseWriter, location, notice string) {
 	if notice != "" {
 		setNotice(w, clip(notice, 600), 30)
@@ -81,7 +82,8 @@ func redirect(w http.ResponseWriter, location, notice string) {
 	w.WriteHeader(http.StatusSeeOther)
 }
 
-// setNotice gives the cookie no Path, which leaves the browser to use the prefix.
+// setNotice stores a notice in a cookie. The cookie has no Path, so the browser scopes it to the
+// dashboard's prefix.
 func setNotice(w http.ResponseWriter, notice string, maxAge int) {
 	http.SetCookie(w, &http.Cookie{
 		Name: noticeCookie, Value: base64.RawURLEncoding.EncodeToString([]byte(notice)),
@@ -89,7 +91,8 @@ func setNotice(w http.ResponseWriter, notice string, maxAge int) {
 	})
 }
 
-// takeNotice leaves the notice alone when a page only refreshes itself, perhaps in another tab.
+// takeNotice returns the pending notice and clears it. A page that only refreshes itself, perhaps
+// in another tab, does not take the notice.
 func takeNotice(w http.ResponseWriter, r *http.Request) string {
 	cookie, err := r.Cookie(noticeCookie)
 	if err != nil || r.Header.Get("Dueq-Refresh") != "" {
@@ -100,13 +103,14 @@ func takeNotice(w http.ResponseWriter, r *http.Request) string {
 	return string(notice)
 }
 
-// A pager leads through a list that is at hand in full.
+// A pager holds the position and the links of one page of a list that is wholly in memory.
 type pager struct {
 	First, Last, Total int
 	Previous, Next     string
 }
 
-// pageOf returns the part of a list that the request's page parameter asks for, or the nearest.
+// pageOf returns the page of a list that the request's page parameter asks for, or the nearest page
+// that exists.
 func pageOf[T any](r *http.Request, all []T, length int) ([]T, pager) {
 	number, _ := strconv.Atoi(r.Form.Get("page"))
 	number = max(min(number, (len(all)+length-1)/length), 1)

@@ -8,7 +8,7 @@ import (
 	"time"
 )
 
-// The measures of a graph, in pixels. The template draws nodes of this size.
+// The dimensions of a graph, in pixels. The template draws nodes of this size.
 const (
 	nodeWidth, nodeHeight = 184, 46
 	columnGap, rowGap     = 40, 12
@@ -22,8 +22,8 @@ func (g *graph) arrange() {
 	g.Width = len(columns)*(nodeWidth+columnGap) - columnGap + 2*graphMargin
 	g.Height = rows*(nodeHeight+rowGap) - rowGap + 2*graphMargin
 	for x, nodes := range columns {
-		// Near what it needs, a node's edges cross fewer others.
-		slices.SortStableFunc(nodes, func(a, b *node) int { return cmp.Compare(g.pull(a), g.pull(b)) })
+		// Placing a node near its dependencies makes fewer edges cross.
+		slices.SortStableFunc(nodes, func(a, b *node) int { return cmp.Compare(g.preferredY(a), g.preferredY(b)) })
 		for y, n := range nodes {
 			n.X = graphMargin + x*(nodeWidth+columnGap)
 			n.Y = graphMargin + (2*y+rows-len(nodes))*(nodeHeight+rowGap)/2
@@ -35,7 +35,8 @@ func (g *graph) arrange() {
 	g.Nodes = slices.Concat(columns...)
 }
 
-// columns puts each node after its longest chain of needs, leaving out an edge that closes a cycle.
+// columns puts each node in the column after its longest chain of dependencies. It ignores an edge
+// that closes a cycle.
 func (g *graph) columns() (columns [][]*node) {
 	var order []*node
 	visited, placed := map[*node]bool{}, map[*node]bool{}
@@ -57,7 +58,7 @@ func (g *graph) columns() (columns [][]*node) {
 	for _, n := range g.Nodes {
 		place(n)
 	}
-	// Then each moves up to the nearest that needs it, which keeps edges short.
+	// Then move each node right, next to its nearest dependant, which keeps edges short.
 	for _, n := range slices.Backward(order) {
 		var next []int
 		for _, e := range g.Edges {
@@ -78,8 +79,9 @@ func (g *graph) columns() (columns [][]*node) {
 	return columns
 }
 
-// pull is the mean height of what a node needs. One that stands for more goes last.
-func (g *graph) pull(n *node) int {
+// preferredY returns the key by which a column is sorted: the mean Y of a node's dependencies. A
+// placeholder for omitted tasks sorts last.
+func (g *graph) preferredY(n *node) int {
 	if n.More != "" {
 		return g.Height
 	}
@@ -102,16 +104,17 @@ func (e *edge) draw() {
 		e.Path = fmt.Sprintf("M%d %dC%d %d %d %d %d %d", x1, y1, x1+bend, y1, x2-bend, y2, x2, y2)
 		return
 	}
-	// Any other goes round by the top margin, so that it does not seem to end at a node on its way.
+	// Any other edge runs along the top margin, so that it does not seem to end at a node on its way.
 	const top = graphMargin / 2
 	e.Path = fmt.Sprintf("M%d %dC%d %d %d %d %d %dH%dC%d %d %d %d %d %d",
 		x1, y1, x1+bend, y1, x1, top, x1+bend, top, x2-bend, x2-bend/2, top, x2-bend, y2, x2, y2)
 }
 
-// Name is a node's first line, shortened to fit it.
+// Name returns a node's first line: the task's type, shortened to fit.
 func (n *node) Name() string { return clip(n.Type, 20) }
 
-// Detail is its second. It keeps what tells a long ID from its neighbours: its tick, or else both its ends.
+// Detail returns a node's second line: the task's ID. A long ID is shortened to the part that
+// distinguishes it, which is its tick, or else both its ends.
 func (n *node) Detail() string {
 	const head, tail = 9, 14
 	id := []rune(n.ID)

@@ -10,12 +10,12 @@ import (
 	"github.com/dueq/dueq/internal/operate"
 )
 
-// A chart has a stack of bars for each step of time. Places in it are percentages,
-// so that it fills any width and its text keeps its size.
+// A chart has a stack of bars for each time step. Positions are percentages, so that the chart
+// fills any width while its text keeps its size.
 type chart struct {
 	Title, Step string
 	Series      []series
-	// Top is the number at which its scale ends.
+	// Top is the value at the top of the scale.
 	Top     int
 	Columns []column
 	Marks   []mark
@@ -47,7 +47,7 @@ type percent float64
 
 func (p percent) String() string { return fmt.Sprintf("%.2f%%", float64(p)) }
 
-// charts returns those of a type, or of all if it is empty.
+// charts returns the charts of one task type, or of all types if taskType is empty.
 func charts(a *dueq.Activity, taskType string) (throughput, failures chart) {
 	tallies := a.Total
 	if taskType != "" {
@@ -70,7 +70,7 @@ func charts(a *dueq.Activity, taskType string) (throughput, failures chart) {
 // Middle is the number halfway up the scale.
 func (c chart) Middle() int { return c.Top / 2 }
 
-// scale ends the scale at a round and even number.
+// scale totals each series, and sets Top to a round, even number that fits the highest stack.
 func (c *chart) scale(tallies []dueq.Tally) {
 	highest := 0
 	for _, tally := range tallies {
@@ -92,7 +92,7 @@ func (c *chart) scale(tallies []dueq.Tally) {
 func (c *chart) draw(tallies []dueq.Tally, start time.Time, step time.Duration) {
 	// A lone failure stays visible beside thousands.
 	const leastHeight = 1.5
-	c.Step = operate.Span(step)
+	c.Step = operate.FormatDuration(step)
 	width := 100 / percent(len(tallies))
 	for i, tally := range tallies {
 		col := column{X: width * percent(i), Width: width, BarX: width * (percent(i) + 0.12), BarWidth: width * 0.76}
@@ -107,7 +107,7 @@ func (c *chart) draw(tallies []dueq.Tally, start time.Time, step time.Duration) 
 				col.Bars = append(col.Bars, bar{s.Name, y, height})
 			}
 		}
-		col.Title = stamp(start.Add(step*time.Duration(i))) + ": " + strings.Join(parts, ", ")
+		col.Title = timestamp(start.Add(step*time.Duration(i))) + ": " + strings.Join(parts, ", ")
 		c.Columns = append(c.Columns, col)
 	}
 }
@@ -115,21 +115,21 @@ func (c *chart) draw(tallies []dueq.Tally, start time.Time, step time.Duration) 
 // mark labels the time axis at round times.
 func (c *chart) mark(steps int, start time.Time, step time.Duration) {
 	const day = 24 * time.Hour
-	span := step * time.Duration(steps)
+	length := step * time.Duration(steps)
 	gaps := []time.Duration{2 * time.Minute, 15 * time.Minute, 6 * time.Hour, day}
-	i, _ := slices.BinarySearch(gaps, span/6)
+	i, _ := slices.BinarySearch(gaps, length/6)
 	gap, layout := gaps[min(i, len(gaps)-1)], "15:04"
 	if gap == day {
 		layout = "Jan 2"
 	}
-	for t := start.Truncate(gap); t.Before(start.Add(span)); t = t.Add(gap) {
-		if x := 100 * percent(t.Sub(start)) / percent(span); x > 3 && x < 97 {
+	for t := start.Truncate(gap); t.Before(start.Add(length)); t = t.Add(gap) {
+		if x := 100 * percent(t.Sub(start)) / percent(length); x > 3 && x < 97 {
 			c.Marks = append(c.Marks, mark{x, t.Format(layout)})
 		}
 	}
 }
 
-// A spark is a type's activity in small: two paths in a box that is 100 high.
+// A spark is a sparkline of a type's activity: two SVG paths in a box that is 100 high.
 type spark struct {
 	Width            int
 	Attempts, Errors string
@@ -143,15 +143,15 @@ func sparkOf(tallies []dueq.Tally) spark {
 		highest = max(highest, t.Completed+t.Retried+t.Failed)
 		s.Completed, s.Retried, s.Failed = s.Completed+t.Completed, s.Retried+t.Retried, s.Failed+t.Failed
 	}
-	stroke := func(path *strings.Builder, x, n int) {
+	addBar := func(path *strings.Builder, x, n int) {
 		if n > 0 {
 			fmt.Fprintf(path, "M%d 100v-%dh1V100z", x, max(100*n/highest, 8))
 		}
 	}
 	var attempts, errors strings.Builder
 	for x, t := range tallies {
-		stroke(&attempts, x, t.Completed+t.Retried+t.Failed)
-		stroke(&errors, x, t.Retried+t.Failed)
+		addBar(&attempts, x, t.Completed+t.Retried+t.Failed)
+		addBar(&errors, x, t.Retried+t.Failed)
 	}
 	s.Attempts, s.Errors = attempts.String(), errors.String()
 	return s

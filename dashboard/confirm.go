@@ -9,32 +9,32 @@ import (
 
 type confirmPage struct {
 	frame
-	order
+	actionRequest
 	Form  url.Values
 	Back  address
-	Named []sighting
-	// States has the counts that are not zero. Count is their sum, but for the Complete
-	// that a rerun takes only if it is told to.
+	Named []lookup
+	// States has the counts that are not zero, and Count is their sum. For a rerun, Complete tasks
+	// are counted in Complete instead, because they are rerun only on request.
 	States          []stateCount
 	Count, Complete int
-	// Partial says that the count stopped at the reader's budget.
+	// Partial is set if counting stopped because the reader's budget ran out.
 	Partial bool
 }
 
 func (h *Handler) confirm(w http.ResponseWriter, r *http.Request) error {
-	o, err := orderOf(r.Form)
+	req, err := actionRequestOf(r.Form)
 	if err != nil {
 		return err
 	}
-	return h.showConfirm(w, r, o, nil)
+	return h.showConfirm(w, r, req, nil)
 }
 
-func (h *Handler) showConfirm(w http.ResponseWriter, r *http.Request, o order, problem error) (err error) {
+func (h *Handler) showConfirm(w http.ResponseWriter, r *http.Request, req actionRequest, problem error) (err error) {
 	p := &confirmPage{
-		frame: frame{Title: o.Verb.Label, Section: "tasks", Problem: problem},
-		order: o, Form: r.Form, Back: h.back(r, o.list()),
+		frame:         frame{Title: req.Verb.Label, Section: "tasks", Problem: problem},
+		actionRequest: req, Form: r.Form, Back: h.back(r, req.list()),
 	}
-	if len(o.Refs) > 0 {
+	if len(req.Refs) > 0 {
 		err = p.countNamed(r, h.reader(r))
 	} else {
 		err = p.countMatching(r, h.reader(r))
@@ -45,8 +45,8 @@ func (h *Handler) showConfirm(w http.ResponseWriter, r *http.Request, o order, p
 	return h.show(w, r, "confirm", p)
 }
 
-// Action is where the form goes. The filter travels in its query, since a browser would
-// change the line ends of a hidden field, and with them which tasks match.
+// Action returns the form's target. The filter travels in the query, because a browser would change
+// the line endings in a hidden field, and so change which tasks match.
 func (p *confirmPage) Action() address {
 	action := to("act")
 	if len(p.Refs) == 0 {
@@ -63,8 +63,9 @@ func (p *confirmPage) add(state dueq.State, n int) {
 	}
 }
 
-// Takes says whether the action can change a named task. Only Redis knows that of one that is absent.
-func (p *confirmPage) Takes(s sighting) bool {
+// CanChange reports whether the action can change a named task. It assumes so for a task that was
+// not read, and for marking an absent task complete, since only Redis can decide those.
+func (p *confirmPage) CanChange(s lookup) bool {
 	if s.Status == nil {
 		return !s.read || p.Verb.Name == "complete"
 	}
@@ -74,9 +75,9 @@ func (p *confirmPage) Takes(s sighting) bool {
 func (p *confirmPage) countNamed(r *http.Request, rd *reader) (err error) {
 	p.Named, err = rd.get(r.Context(), p.Refs)
 	for _, s := range p.Named {
-		if s.is(dueq.Complete) && p.Takes(s) {
+		if s.is(dueq.Complete) && p.CanChange(s) {
 			p.add(dueq.Complete, 1)
-		} else if p.Takes(s) {
+		} else if p.CanChange(s) {
 			p.Count++
 		}
 	}
@@ -84,7 +85,7 @@ func (p *confirmPage) countNamed(r *http.Request, rd *reader) (err error) {
 }
 
 func (p *confirmPage) countMatching(r *http.Request, rd *reader) error {
-	// Complete tasks come last, since they are the most and would use up the budget.
+	// Complete tasks come last, because they are the most numerous and would use up the budget.
 	for _, state := range []dueq.State{dueq.Failed, dueq.Canceled, dueq.Ignored, dueq.Running, dueq.Blocked, dueq.Waiting, dueq.Complete} {
 		f := p.Filter
 		if f.State != 0 && f.State != state || !p.Verb.applies(state) || p.Partial {

@@ -18,7 +18,7 @@ import (
 
 var manyTasks = flag.Int("tasks", 12_000, "the number of tasks to purge, and at which to compare the cost of each page with that at 1,000")
 
-// A cost is Redis's work for a page. Its commands include those of scripts.
+// A cost is Redis's work for one page. commands includes the commands that scripts run.
 type cost struct {
 	commands, bytes int
 	took            time.Duration
@@ -39,8 +39,8 @@ var costlyPages = [][]string{
 	{"workers"},
 }
 
-// costs returns that of each of costlyPages with n tasks, of which equal parts are canceled,
-// waiting, in one lane, and blocked on one task.
+// costs returns the cost of each of costlyPages with n tasks. A quarter each of the tasks are
+// canceled, waiting, in one lane, and blocked on one task.
 func costs(t *testing.T, n int) (costs []cost) {
 	t.Helper()
 	server := redistest.Real(t)
@@ -62,7 +62,8 @@ func costs(t *testing.T, n int) (costs []cost) {
 	for _, p := range costlyPages {
 		s.get(p[0], p[1:]...) // loads the scripts
 		var c cost
-		// Whether its readers open another connection is chance, and the handshake is no part of the page.
+		// Measure again if the page happened to open a connection, since the handshake is not part
+		// of its cost.
 		for connections := 1; connections > 0; {
 			s.ok(redis.ConfigResetStat(s.ctx).Err())
 			began := time.Now()
@@ -83,7 +84,7 @@ func costs(t *testing.T, n int) (costs []cost) {
 
 func TestAPageCostsNoMoreWithManyTasks(t *testing.T) {
 	t.Parallel()
-	// Lanes draws 200 tasks at random, and where there are many each needs a command of its own.
+	// Lanes samples 200 tasks at random. With many tasks, each sample needs its own command.
 	const draws = 200
 	few, many := costs(t, 1000), costs(t, *manyTasks)
 	for i, p := range costlyPages {
@@ -101,15 +102,15 @@ func (c cost) String() string {
 func TestAPurgeWithTheDashboardOpenTravelsInSmallCalls(t *testing.T) {
 	t.Parallel()
 	// A call that names no more than some hundreds of tasks is over in milliseconds.
-	const mostWords = 4096
+	const maxWords = 4096
 	n := *manyTasks
 	server := redistest.Target(t)
 	newSite(t, server.URL()).enqueueN(n, dueq.Task{Type: "job"})
 	proxy := server.Proxy(t)
-	var complain sync.Once
+	var reportOnce sync.Once
 	proxy.WatchReplies(func(args, reply []string) {
-		if max(len(args), len(reply)) > mostWords {
-			complain.Do(func() { t.Errorf("a call of %.40q had %d arguments and %d answers", args[1], len(args), len(reply)) })
+		if max(len(args), len(reply)) > maxWords {
+			reportOnce.Do(func() { t.Errorf("a call of %.40q had %d arguments and %d answers", args[1], len(args), len(reply)) })
 		}
 	})
 	s := newSite(t, proxy.URL())

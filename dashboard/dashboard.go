@@ -1,7 +1,7 @@
-// Package dashboard is a web interface on which to watch and operate a queue.
+// Package dashboard is a web interface for watching and operating a queue.
 //
-// It has no login of its own. Whoever reaches it can read every payload and, unless it
-// is read-only, change every task, so mount it behind the application's authentication.
+// The dashboard has no login of its own. Anyone who reaches it can read every payload and, unless
+// it is read-only, change every task, so mount it behind the application's authentication.
 package dashboard
 
 import (
@@ -22,32 +22,36 @@ type Config struct {
 	ReadOnly bool
 }
 
-// Handler serves the dashboard. It goes by the last segment of a request's path and
-// writes only relative URLs, so it works under any prefix, with or without
-// http.StripPrefix, and behind a proxy that rewrites the prefix.
+// Handler serves the dashboard. It routes by the last segment of a request's path and writes only
+// relative URLs, so it works under any prefix, with or without [http.StripPrefix], and behind a
+// proxy that rewrites the prefix.
+//
+// A Handler is safe for concurrent use. Bulk actions run in the background, so the caller of [New]
+// should call [Handler.Close] before it closes the Queue.
 type Handler struct {
 	queue   *dueq.Queue
 	cfg     Config
 	routes  map[string]route
 	origins http.CrossOriginProtection
-	bulks   bulks
-	// patience is how long a request waits for Redis.
-	patience time.Duration
+	bulks   bulkRunner
+	// redisTimeout is how long a request waits for Redis.
+	redisTimeout time.Duration
 }
 
-// A route is what one last segment of a path serves.
+// A route holds the functions that serve one last path segment.
 type route struct {
 	get, post serveFunc
-	// acts says that even its GET only leads to an action.
-	acts bool
+	// isAction marks a route that a read-only dashboard refuses. That includes its GET, which only
+	// serves the action.
+	isAction bool
 }
 
-// A serveFunc writes nothing if it returns an error.
+// A serveFunc answers a request. If it returns an error, it has written nothing.
 type serveFunc func(http.ResponseWriter, *http.Request) error
 
 // New returns the dashboard of a queue.
 func New(q *dueq.Queue, cfg Config) *Handler {
-	h := &Handler{queue: q, cfg: cfg, patience: 8 * time.Second}
+	h := &Handler{queue: q, cfg: cfg, redisTimeout: 8 * time.Second}
 	h.routes = map[string]route{
 		"":          {get: h.overview},
 		"tasks":     {get: h.tasks},
@@ -59,17 +63,17 @@ func New(q *dueq.Queue, cfg Config) *Handler {
 		"workers":   {get: h.workers},
 		"lanes":     {get: h.lanes},
 
-		"enqueue":         {acts: true, get: h.enqueueForm, post: h.enqueue},
-		"confirm":         {acts: true, get: h.confirm, post: h.confirm},
-		"act":             {acts: true, post: h.act},
-		"bulk":            {acts: true, get: h.bulk, post: h.stopBulk},
-		"pause":           {acts: true, get: h.pauseForm, post: h.pause},
-		"resume":          {acts: true, post: h.resume},
-		"pause-schedule":  {acts: true, post: h.changeSchedule((*dueq.Queue).PauseSchedule, "paused")},
-		"resume-schedule": {acts: true, post: h.changeSchedule((*dueq.Queue).ResumeSchedule, "resumed")},
-		"delete-schedule": {acts: true, post: h.changeSchedule((*dueq.Queue).DeleteSchedule, "deleted")},
-		"fire-schedule":   {acts: true, get: h.confirmFire, post: h.fire},
-		"set-schedule":    {acts: true, get: h.scheduleForm, post: h.setSchedule},
+		"enqueue":         {isAction: true, get: h.enqueueForm, post: h.enqueue},
+		"confirm":         {isAction: true, get: h.confirm, post: h.confirm},
+		"act":             {isAction: true, post: h.act},
+		"bulk":            {isAction: true, get: h.bulk, post: h.stopBulk},
+		"pause":           {isAction: true, get: h.pauseForm, post: h.pause},
+		"resume":          {isAction: true, post: h.resume},
+		"pause-schedule":  {isAction: true, post: h.changeSchedule((*dueq.Queue).PauseSchedule, "paused")},
+		"resume-schedule": {isAction: true, post: h.changeSchedule((*dueq.Queue).ResumeSchedule, "resumed")},
+		"delete-schedule": {isAction: true, post: h.changeSchedule((*dueq.Queue).DeleteSchedule, "deleted")},
+		"fire-schedule":   {isAction: true, get: h.confirmFire, post: h.fire},
+		"set-schedule":    {isAction: true, get: h.scheduleForm, post: h.setSchedule},
 	}
 	for name := range assetVersions {
 		h.routes[name] = route{get: serveAsset}
@@ -77,20 +81,20 @@ func New(q *dueq.Queue, cfg Config) *Handler {
 	return h
 }
 
-// Close stops the bulk actions that are under way, waits for them, and refuses new
-// ones. What they have changed stays so. It leaves the Queue open, and returns nil.
+// Close stops the bulk actions that are running, waits for them, and refuses new ones. It does not
+// undo the changes that they have made. It leaves the Queue open, and always returns nil.
 func (h *Handler) Close() error {
 	h.bulks.close()
 	return nil
 }
 
 const (
-	// mostFormBytes has room for a payload of the default limit, indented and escaped.
-	mostFormBytes = 16 << 20
-	formType      = "application/x-www-form-urlencoded"
+	// maxFormBytes has room for a payload of the default limit, indented and escaped.
+	maxFormBytes = 16 << 20
+	formType     = "application/x-www-form-urlencoded"
 )
 
-var guardHeaders = http.Header{
+var securityHeaders = http.Header{
 	"Content-Security-Policy": {"default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; " +
 		"connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"},
 	"X-Frame-Options":        {"DENY"},
@@ -101,12 +105,12 @@ var guardHeaders = http.Header{
 
 // ServeHTTP answers a request for a page, an asset or an action.
 func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	maps.Copy(w.Header(), guardHeaders.Clone())
+	maps.Copy(w.Header(), securityHeaders.Clone())
 	if prefix, bare := barePrefix(r); bare {
 		redirect(w, address{prefix + "/", r.URL.Query()}.String(), "")
 		return
 	}
-	// A shallow copy, since the caller's request is not to be changed.
+	// Make a shallow copy, because a handler must not modify the caller's request.
 	r = r.WithContext(r.Context())
 	if err := h.serve(w, r); err != nil {
 		h.showError(w, r, err)
@@ -114,36 +118,36 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 }
 
 func (h *Handler) serve(w http.ResponseWriter, r *http.Request) error {
-	serve, err := h.admit(w, r)
+	serve, err := h.findRoute(w, r)
 	if err != nil {
 		return err
 	}
-	r.Body = http.MaxBytesReader(w, r.Body, mostFormBytes)
+	r.Body = http.MaxBytesReader(w, r.Body, maxFormBytes)
 	if err := r.ParseForm(); err != nil {
 		return refuse(http.StatusBadRequest, "The request is unreadable: %v.", err)
 	}
-	ctx, cancel := context.WithTimeout(r.Context(), h.patienceFor(r))
+	ctx, cancel := context.WithTimeout(r.Context(), h.timeoutFor(r))
 	defer cancel()
 	return serve(w, r.WithContext(ctx))
 }
 
-// patienceFor gives a request that was asked to read on about a minute.
-func (h *Handler) patienceFor(r *http.Request) time.Duration {
+// timeoutFor returns how long a request may wait for Redis. A deep request gets about a minute.
+func (h *Handler) timeoutFor(r *http.Request) time.Duration {
 	if isDeep(r) {
-		return 8 * h.patience
+		return 8 * h.redisTimeout
 	}
-	return h.patience
+	return h.redisTimeout
 }
 
-// admit returns what serves a request, if that is allowed.
-func (h *Handler) admit(w http.ResponseWriter, r *http.Request) (serveFunc, error) {
+// findRoute returns the function that serves a request, or an error if the request is not allowed.
+func (h *Handler) findRoute(w http.ResponseWriter, r *http.Request) (serveFunc, error) {
 	route, known := h.routes[lastSegment(r)]
 	methods := map[string]serveFunc{http.MethodGet: route.get, http.MethodHead: route.get, http.MethodPost: route.post}
 	maps.DeleteFunc(methods, func(_ string, serve serveFunc) bool { return serve == nil })
 	switch {
 	case !known:
 		return nil, refuse(http.StatusNotFound, "There is no such page.")
-	case route.acts && h.cfg.ReadOnly:
+	case route.isAction && h.cfg.ReadOnly:
 		return nil, refuse(http.StatusForbidden, "This dashboard is read-only.")
 	case methods[r.Method] == nil:
 		w.Header().Set("Allow", strings.Join(slices.Sorted(maps.Keys(methods)), ", "))
@@ -151,7 +155,7 @@ func (h *Handler) admit(w http.ResponseWriter, r *http.Request) (serveFunc, erro
 	case h.origins.Check(r) != nil:
 		return nil, refuse(http.StatusForbidden, "The request came from another site, and nothing was changed.")
 	case r.Method == http.MethodPost && r.ContentLength != 0 && !strings.HasPrefix(r.Header.Get("Content-Type"), formType):
-		// Any other body would be passed over, and a pause without its fields is one of everything.
+		// ParseForm would ignore any other body, and a pause without its fields would pause everything.
 		return nil, refuse(http.StatusUnsupportedMediaType, "An action takes its fields as %s.", formType)
 	}
 	return methods[r.Method], nil
@@ -162,8 +166,8 @@ func lastSegment(r *http.Request) string {
 	return name
 }
 
-// barePrefix says whether a request is for the prefix without its final slash, from
-// where relative URLs would lead outside it, and returns the prefix's last segment.
+// barePrefix reports whether a request is for the prefix without its final slash, and returns the
+// prefix's last segment. From such a URL, relative links would lead outside the dashboard.
 func barePrefix(r *http.Request) (segment string, bare bool) {
 	asked, _, _ := strings.Cut(r.RequestURI, "?")
 	_, segment = path.Split(asked)

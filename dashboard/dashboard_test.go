@@ -20,8 +20,8 @@ import (
 	"github.com/dueq/dueq/internal/redistest"
 )
 
-// furnish gives every page something to show.
-func (s *site) furnish() {
+// seed gives every page something to show.
+func (s *site) seed() {
 	s.t.Helper()
 	failed := s.enqueue(dueq.Task{Type: "extract", ID: "7", Payload: 1})
 	s.attempt(failed, failWith("no such table"))
@@ -32,7 +32,8 @@ func (s *site) furnish() {
 
 var reference = regexp.MustCompile(` (href|src|action|formaction)="([^"#][^"]*)"`)
 
-// crawl follows a link of each shape from a page on, and returns the pages. It fails at a URL that leaves the root.
+// crawl follows one link of each kind, starting from a page, and returns the pages that it reaches.
+// It fails the test at a URL outside the dashboard's root.
 func (s *site) crawl(first *page) (pages []*page) {
 	s.t.Helper()
 	seen := map[string]bool{}
@@ -76,7 +77,7 @@ func TestItWorksUnderAnyPrefix(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			s := newSite(t, redistest.Target(t).URL())
-			s.furnish()
+			s.seed()
 			s.root = s.serve(mount(s)) + "/ops/tasks/"
 			overview := s.send(s.request(http.MethodGet, strings.TrimSuffix(s.root, "/")+"?span=1h")).is(http.StatusOK)
 			expect.Equal(t, "where the bare prefix leads", overview.url.String(), s.root+"?span=1h")
@@ -99,7 +100,7 @@ func TestEveryLinkOfTheDemoLeadsToAPage(t *testing.T) {
 	})
 }
 
-// actions has a request for each route that changes something, given furnish.
+// actions has a request for each route that changes something, given the data of seed.
 var actions = [][]string{
 	{"enqueue", "type", "extract"},
 	{"act", "verb", "delete", "scope", "all"},
@@ -114,7 +115,7 @@ var actions = [][]string{
 	{"delete-schedule", "name", "nightly"},
 }
 
-// contents says what the actions would change.
+// contents summarises the stored data that the actions would change.
 func (s *site) contents() string {
 	s.t.Helper()
 	stats, err := s.Stats(s.ctx)
@@ -126,7 +127,7 @@ func (s *site) contents() string {
 
 func TestReadOnlyOffersAndTakesNoAction(t *testing.T) {
 	each(t, func(s *site) {
-		s.furnish()
+		s.seed()
 		s.mount(dashboard.Config{ReadOnly: true})
 		before := s.contents()
 		for _, action := range actions {
@@ -143,7 +144,7 @@ func TestReadOnlyOffersAndTakesNoAction(t *testing.T) {
 
 func TestOnlyItsOwnPagesCanAct(t *testing.T) {
 	each(t, func(s *site) {
-		s.furnish()
+		s.seed()
 		before := s.contents()
 		for _, action := range actions {
 			s.get(action[0], action[1:]...)
@@ -168,9 +169,9 @@ func TestAnUnreadableFormIsNotTakenForAnEmptyOne(t *testing.T) {
 	})
 }
 
-func TestEveryAnswerCarriesTheGuards(t *testing.T) {
+func TestEveryResponseHasTheSecurityHeaders(t *testing.T) {
 	each(t, func(s *site) {
-		s.furnish()
+		s.seed()
 		for _, p := range []*page{s.get(""), s.get("nowhere").is(http.StatusNotFound), s.get("dueq.svg"), s.get("payload", "type", "extract", "id", "7")} {
 			csp := p.header.Get("Content-Security-Policy")
 			if !strings.Contains(csp, "default-src 'none'") || !strings.Contains(csp, "frame-ancestors 'none'") || strings.Contains(csp, "unsafe") {
@@ -196,20 +197,20 @@ func TestAnActionLeadsBackOnlyToTheDashboard(t *testing.T) {
 	})
 }
 
-func TestAnOutageIsSaidAndLosesNothingTyped(t *testing.T) {
+func TestAnOutageIsShownAndLosesNothingTyped(t *testing.T) {
 	t.Parallel()
 	proxy := redistest.Target(t).Proxy(t)
 	s := newSite(t, proxy.URL())
 	form := s.get("enqueue")
 	proxy.Cut()
-	s.handler.SetPatience(10 * time.Millisecond)
+	s.handler.SetRedisTimeout(10 * time.Millisecond)
 	for deep, retries := range map[string]bool{"": true, "1": false} {
 		p := s.get("tasks", "deep", deep).is(http.StatusServiceUnavailable).says("Redis is unavailable")
 		expect.Equal(t, "whether deep="+deep+" tries again by itself", strings.Contains(p.html, " data-live"), retries)
 	}
 	form = form.submit("Enqueue", "type", "email", "id", "7").is(http.StatusServiceUnavailable).says("may have had its effect")
 	proxy.Restore()
-	s.handler.SetPatience(hang)
+	s.handler.SetRedisTimeout(hang)
 	s.until("Redis is back", func() bool { return s.get("").status == http.StatusOK })
 	form.submit("Enqueue").is(http.StatusOK)
 	expect.Equal(t, "the state", s.stored(dueq.Ref{Type: "email", ID: "7"}).State, dueq.Waiting)

@@ -10,14 +10,14 @@ import (
 	"github.com/dueq/dueq/internal/operate"
 )
 
-// An input is the field of a form for one of operate.Settings.
+// An input is the form field for one of operate.Settings.
 type input struct {
 	Name, Label, Example, Hint string
-	// Lines makes it a text area, in which a setting that may be repeated has one value on each line.
+	// Lines, if set, makes the input a text area. A repeatable setting has one value on each line.
 	Lines int
 }
 
-// The inputs of a task: those that are always in view, and the others.
+// The inputs of a task. The main inputs are always visible, and the others are collapsed at first.
 var (
 	mainInputs = []input{
 		{Name: "type", Label: "Type"},
@@ -46,15 +46,15 @@ var (
 
 type enqueuePage struct {
 	frame
-	Main, Other []filled
-	// Unfolded says that one of the Other has a value, which must not go unseen.
-	Unfolded bool
+	Main, Other []filledInput
+	// Expanded is set if an input in Other has a value, which must not stay hidden.
+	Expanded bool
 	Types    []dueq.TypeStats
-	// Taken is the task that has the Ref already.
+	// Taken is the existing task, if the registration was a duplicate.
 	Taken *dueq.Ref
 }
 
-type filled struct {
+type filledInput struct {
 	input
 	Value string
 }
@@ -66,11 +66,11 @@ func (h *Handler) enqueueForm(w http.ResponseWriter, r *http.Request) error {
 func (h *Handler) showEnqueue(w http.ResponseWriter, r *http.Request, p *enqueuePage, problem error) error {
 	p.frame = frame{Title: "Enqueue a task", Section: "tasks", Problem: problem}
 	for _, in := range mainInputs {
-		p.Main = append(p.Main, filled{in, r.Form.Get(in.Name)})
+		p.Main = append(p.Main, filledInput{in, r.Form.Get(in.Name)})
 	}
 	for _, in := range otherInputs {
-		p.Other = append(p.Other, filled{in, r.Form.Get(in.Name)})
-		p.Unfolded = p.Unfolded || r.Form.Get(in.Name) != ""
+		p.Other = append(p.Other, filledInput{in, r.Form.Get(in.Name)})
+		p.Expanded = p.Expanded || r.Form.Get(in.Name) != ""
 	}
 	// The types are only suggestions, and an outage must not lose what has been typed.
 	if stats, err := h.queue.Stats(r.Context()); err == nil {

@@ -2,5 +2,5 @@ package dashboard
 
 import "time"
 
-// SetPatience keeps what a page shows from depending on how busy the test's machine is.
-func (h *Handler) SetPatience(d time.Duration) { h.patience = d }
+// SetRedisTimeout lets a test raise the timeout, so that a page does not depend on how busy the machine is.
+func (h *Handler) SetRedisTimeout(d time.Duration) { h.redisTimeout = d }

@@ -21,7 +21,7 @@ func filterOf(form url.Values) (dueq.Filter, error) {
 	return f, cmp.Or(stateErr, afterErr, beforeErr)
 }
 
-// timeField reads a time that may be left out.
+// timeField parses an optional time in a form.
 func timeField(label, text string) (time.Time, error) {
 	if strings.TrimSpace(text) == "" {
 		return time.Time{}, nil
@@ -30,8 +30,8 @@ func timeField(label, text string) (time.Time, error) {
 	return t, badField(label, err)
 }
 
-// listAddress returns the first page of a filter's tasks. Its times are fixed, so that
-// what an operator confirms is what was counted.
+// listAddress returns the first page of a filter's tasks. It writes the times as absolute times, so
+// that an operator confirms the same tasks that were counted.
 func listAddress(f dueq.Filter) address {
 	fixed := func(t time.Time) string {
 		if t.IsZero() {
@@ -47,7 +47,7 @@ func listAddress(f dueq.Filter) address {
 		"ended_after", fixed(f.EndedAfter), "ended_before", fixed(f.EndedBefore))
 }
 
-// countable says whether Stats has the number of tasks that match.
+// countable reports whether Stats can give the number of tasks that match a filter.
 func countable(f dueq.Filter) bool { return f == dueq.Filter{Type: f.Type, State: f.State} }
 
 // matches is the test that List makes.
@@ -70,20 +70,20 @@ type stateCount struct {
 	List  address
 }
 
-// inOrder returns the counts in the order of operate.States.
-func inOrder(c dueq.Counts) []int {
+// countsInOrder returns the counts in the order of operate.States.
+func countsInOrder(c dueq.Counts) []int {
 	return []int{c.Waiting, c.Blocked, c.Running, c.Complete, c.Failed, c.Canceled, c.Ignored}
 }
 
 func byState(c dueq.Counts, list address) []stateCount {
 	counts := make([]stateCount, len(operate.States))
-	for i, n := range inOrder(c) {
+	for i, n := range countsInOrder(c) {
 		counts[i] = stateCount{operate.States[i], n, list.With("state", operate.States[i].String())}
 	}
 	return counts
 }
 
-// countsOf returns those of a type, or of all if it is empty.
+// countsOf returns the counts of one task type, or of all types if taskType is empty.
 func countsOf(stats *dueq.Stats, taskType string) dueq.Counts {
 	if taskType == "" {
 		return stats.Counts

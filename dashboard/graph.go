@@ -10,13 +10,13 @@ import (
 
 // The bounds of a graph, on each side of its task.
 const (
-	mostLevels   = 3
-	mostPerLevel = 8
-	// mostCandidates is how many tasks are read to choose a level from.
-	mostCandidates = 100
+	maxLevels   = 3
+	maxPerLevel = 8
+	// maxCandidates is how many tasks are read to choose a level from.
+	maxCandidates = 100
 )
 
-// A graph is a task, what it needs, and what is blocked on it.
+// A graph shows a task with its dependencies and the tasks that are blocked on it.
 type graph struct {
 	Width, Height int
 	Nodes         []*node
@@ -26,8 +26,8 @@ type graph struct {
 }
 
 type node struct {
-	sighting
-	// More is set for a node that stands for tasks that are left out.
+	lookup
+	// More is the label of a placeholder, which is a node that stands for omitted tasks.
 	More string
 	Own  bool
 	X, Y int
@@ -43,32 +43,32 @@ type edge struct {
 	from, to *node
 }
 
-// drawGraph returns nil for a task that has no edges.
-func drawGraph(ctx context.Context, rd *reader, task sighting, roots []root) (*graph, error) {
+// drawGraph reads and lays out a task's graph. It returns nil for a task that has no edges.
+func drawGraph(ctx context.Context, rd *reader, task lookup, roots []root) (*graph, error) {
 	g := &graph{byRef: map[dueq.Ref]*node{}}
 	own := g.add(task)
 	own.Own = true
-	// The ways to the root causes are drawn first, however many other dependencies there are.
+	// The paths to the root causes are drawn first, however many other dependencies there are.
 	urgent := map[dueq.Ref]bool{}
 	for _, cause := range roots {
 		urgent[cause.Ref] = true
-		for _, ref := range cause.path[:min(len(cause.path), mostLevels+1)] {
+		for _, ref := range cause.path[:min(len(cause.path), maxLevels+1)] {
 			urgent[ref] = true
 		}
 	}
-	needs, dependants := []*node{own}, []*node{own}
-	for range mostLevels {
+	dependencies, dependants := []*node{own}, []*node{own}
+	for range maxLevels {
 		var err error
-		if needs, err = g.addNeeds(ctx, rd, needs, urgent); err != nil {
+		if dependencies, err = g.addDependencies(ctx, rd, dependencies, urgent); err != nil {
 			return nil, err
 		}
 		if dependants, err = g.addDependants(ctx, rd, dependants); err != nil {
 			return nil, err
 		}
-		// What the others needed holds nothing up.
-		needs = slices.DeleteFunc(needs, func(n *node) bool { return !n.is(dueq.Blocked) })
+		// Follow only blocked tasks further, since the dependencies of the others hold nothing up.
+		dependencies = slices.DeleteFunc(dependencies, func(n *node) bool { return !n.is(dueq.Blocked) })
 	}
-	g.addMoreNeeds(needs, "and more")
+	g.addOmittedDependencies(dependencies, "and more")
 	if g.connect(); len(g.Edges) == 0 {
 		return nil, nil
 	}
@@ -76,14 +76,14 @@ func drawGraph(ctx context.Context, rd *reader, task sighting, roots []root) (*g
 	return g, nil
 }
 
-func (g *graph) add(s sighting) *node {
-	n := &node{sighting: s}
+func (g *graph) add(s lookup) *node {
+	n := &node{lookup: s}
 	g.Nodes, g.byRef[s.Ref] = append(g.Nodes, n), n
 	return n
 }
 
-// addMore returns a node that stands for those that are left out beside another.
-func (g *graph) addMore(text string) *node {
+// addPlaceholder adds a node that stands for omitted tasks.
+func (g *graph) addPlaceholder(text string) *node {
 	n := &node{More: text}
 	g.Nodes = append(g.Nodes, n)
 	return n
@@ -93,51 +93,51 @@ func targetOf(d dueq.Dependency) dueq.Ref {
 	return dueq.Ref{Type: d.Type, ID: d.ID, ShardKey: d.ShardKey}
 }
 
-// addNeeds adds the most urgent of the tasks that a level needs, and returns them.
-func (g *graph) addNeeds(ctx context.Context, rd *reader, level []*node, urgent map[dueq.Ref]bool) (added []*node, err error) {
+// addDependencies adds the most urgent dependencies of a level's tasks, and returns their nodes.
+func (g *graph) addDependencies(ctx context.Context, rd *reader, level []*node, urgent map[dueq.Ref]bool) (added []*node, err error) {
 	var first, others []dueq.Ref
-	met := map[dueq.Ref]bool{}
+	seen := map[dueq.Ref]bool{}
 	for _, n := range level {
 		for _, d := range n.dependencies() {
 			switch ref := targetOf(d); {
-			case g.byRef[ref] != nil || met[ref]:
+			case g.byRef[ref] != nil || seen[ref]:
 			case urgent[ref]:
-				first, met[ref] = append(first, ref), true
+				first, seen[ref] = append(first, ref), true
 			default:
-				others, met[ref] = append(others, ref), true
+				others, seen[ref] = append(others, ref), true
 			}
 		}
 	}
-	found, err := rd.get(ctx, append(first, others...)[:min(len(met), mostCandidates)])
+	found, err := rd.get(ctx, append(first, others...)[:min(len(seen), maxCandidates)])
 	if err != nil {
 		return nil, err
 	}
-	if len(found) > mostPerLevel {
-		slices.SortStableFunc(found, func(a, b sighting) int { return b.urgency() - a.urgency() })
+	if len(found) > maxPerLevel {
+		slices.SortStableFunc(found, func(a, b lookup) int { return b.urgency() - a.urgency() })
 	}
-	for _, s := range found[:min(len(found), mostPerLevel)] {
+	for _, s := range found[:min(len(found), maxPerLevel)] {
 		added = append(added, g.add(s))
 	}
-	if left := len(met) - len(added); left > 0 {
-		g.addMoreNeeds(level, operate.Number(left)+" more")
+	if left := len(seen) - len(added); left > 0 {
+		g.addOmittedDependencies(level, operate.Number(left)+" more")
 	}
 	return added, nil
 }
 
-// addMoreNeeds adds a node for what a level needs and the graph leaves out, if there is any.
-func (g *graph) addMoreNeeds(level []*node, text string) {
+// addOmittedDependencies adds a placeholder if the graph omits any dependency of a level's tasks.
+func (g *graph) addOmittedDependencies(level []*node, text string) {
 	var more *node
 	for _, n := range level {
 		if slices.ContainsFunc(n.dependencies(), func(d dueq.Dependency) bool { return g.byRef[targetOf(d)] == nil }) {
 			if more == nil {
-				more = g.addMore(text)
+				more = g.addPlaceholder(text)
 			}
 			g.Edges = append(g.Edges, &edge{from: more, to: n})
 		}
 	}
 }
 
-// addDependants adds the first of the tasks that are blocked on a level, and returns them.
+// addDependants adds the first few tasks that are blocked on a level's tasks, and returns their nodes.
 func (g *graph) addDependants(ctx context.Context, rd *reader, level []*node) (added []*node, err error) {
 	var more *node
 	for _, n := range level {
@@ -148,15 +148,15 @@ func (g *graph) addDependants(ctx context.Context, rd *reader, level []*node) (a
 			if g.byRef[s.Ref] != nil {
 				continue
 			}
-			if len(added) == mostPerLevel || rd.spent() {
+			if len(added) == maxPerLevel || rd.exhausted() {
 				if more == nil {
-					more = g.addMore("and more")
+					more = g.addPlaceholder("and more")
 				}
 				g.Edges = append(g.Edges, &edge{from: n, to: more})
 				break
 			}
-			rd.pay(s)
-			added = append(added, g.add(sight(s)))
+			rd.charge(s)
+			added = append(added, g.add(lookupOf(s)))
 		}
 	}
 	return added, nil
@@ -168,7 +168,7 @@ func (g *graph) connect() {
 		for _, d := range n.dependencies() {
 			if target := g.byRef[targetOf(d)]; target != nil {
 				met := !n.is(dueq.Blocked) || target.is(dueq.Complete) ||
-					d.AnyOutcome && target.Status != nil && target.Status.State.Ended() || d.IfExists && target.Look() == "absent"
+					d.AnyOutcome && target.Status != nil && target.Status.State.Ended() || d.IfExists && target.Style() == "absent"
 				g.Edges = append(g.Edges, &edge{from: target, to: n, Met: met})
 			}
 		}

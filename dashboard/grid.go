@@ -15,17 +15,17 @@ type grid struct {
 	Periods  []period
 	Ticks    []tickHead
 	Rows     []gridRow
-	// Failed is the latest cell that has, of Failures in all.
+	// Failed is the latest cell that has failed, and Failures counts all that have.
 	Failed   *cell
 	Failures int
-	// Unread says that the budget ended before the cells did.
+	// Unread is set if the reader's budget ran out before every cell was read.
 	Unread bool
 
-	// fires makes an empty cell lead to the firing of its tick.
-	fires bool
+	// canFire makes an empty cell link to the page that fires its tick.
+	canFire bool
 }
 
-// A period heads the ticks that share a month, a day or a shorter time.
+// A period is a header over the ticks that share a month, a day or a shorter time.
 type period struct {
 	Label string
 	Ticks int
@@ -44,23 +44,24 @@ type gridRow struct {
 }
 
 type cell struct {
-	sighting
+	lookup
 	Tick time.Time
 	Link string
 }
 
-// Title is the cell in words.
+// Title returns the cell's tooltip.
 func (c cell) Title() string {
-	title := c.Type + ", " + stamp(c.Tick) + ": " + c.Standing()
+	title := c.Type + ", " + timestamp(c.Tick) + ": " + c.StateText()
 	if c.Status != nil && reasonOf(c.Status) != "" {
 		title += " (" + clip(c.Status.Reason, 120) + ")"
 	}
 	return title
 }
 
-// drawGrid takes ticks with the latest first, which is the order in which it reads them.
+// drawGrid reads the given steps of a schedule at the given ticks. ticks has the latest first, and
+// the tasks are read in that order.
 func (h *Handler) drawGrid(r *http.Request, s dueq.Schedule, ticks []time.Time, steps []int) (*grid, error) {
-	g := &grid{Schedule: s.Name, fires: !h.cfg.ReadOnly}
+	g := &grid{Schedule: s.Name, canFire: !h.cfg.ReadOnly}
 	var refs []dueq.Ref
 	for _, tick := range ticks {
 		for _, step := range steps {
@@ -73,16 +74,16 @@ func (h *Handler) drawGrid(r *http.Request, s dueq.Schedule, ticks []time.Time, 
 	if err != nil {
 		return nil, err
 	}
-	byRef := map[dueq.Ref]sighting{}
+	byRef := map[dueq.Ref]lookup{}
 	for _, seen := range found {
 		byRef[seen.Ref] = seen
 	}
-	g.head(ticks)
+	g.addHeaders(ticks)
 	for _, step := range steps {
 		row := gridRow{Type: s.Tasks[step].Type, ID: s.Tasks[step].ID}
 		for i := range g.Ticks {
 			if ref, known := operate.Step(s, step, g.Ticks[i].At); known {
-				row.Cells = append(row.Cells, g.note(byRef[ref], &g.Ticks[i]))
+				row.Cells = append(row.Cells, g.addCell(byRef[ref], &g.Ticks[i]))
 			}
 		}
 		g.Rows = append(g.Rows, row)
@@ -90,12 +91,12 @@ func (h *Handler) drawGrid(r *http.Request, s dueq.Schedule, ticks []time.Time, 
 	return g, nil
 }
 
-// note returns a task's cell, and adds it to what the grid says in sum.
-func (g *grid) note(seen sighting, tick *tickHead) cell {
+// addCell returns a task's cell, and includes it in the grid's summary.
+func (g *grid) addCell(seen lookup, tick *tickHead) cell {
 	c := cell{seen, tick.At, taskAddress(seen.Ref).String()}
-	switch seen.Look() {
+	switch seen.Style() {
 	case "absent":
-		if g.fires {
+		if g.canFire {
 			c.Link = fireAddress(g.Schedule, tick.At, tick.At).String()
 		}
 	case "unread":
@@ -109,8 +110,9 @@ func (g *grid) note(seen sighting, tick *tickHead) cell {
 	return c
 }
 
-// head labels each tick by the largest unit of time that tells it from its neighbours.
-func (g *grid) head(ticks []time.Time) {
+// addHeaders labels each tick with the largest unit of time that distinguishes it from its
+// neighbours, and groups the ticks into periods.
+func (g *grid) addHeaders(ticks []time.Time) {
 	const day = 24 * time.Hour
 	gap := 400 * day
 	for i := 1; i < len(ticks); i++ {

@@ -56,7 +56,7 @@ func newSite(t *testing.T, redisURL string) *site {
 // mount gives the site a new dashboard.
 func (s *site) mount(cfg dashboard.Config) {
 	handler := dashboard.New(s.Queue, cfg)
-	handler.SetPatience(hang)
+	handler.SetRedisTimeout(hang)
 	s.t.Cleanup(func() { s.ok(handler.Close()) })
 	s.handler = handler
 	s.root = s.serve(handler) + "/"

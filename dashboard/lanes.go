@@ -12,7 +12,8 @@ const lanesPerPage = 100
 type lanesPage struct {
 	frame
 	Filter dueq.LaneFilter
-	// Listing says that the page is one of all the lanes that match, and not the longest lines.
+	// Listing is set if the page is part of a listing of all matching lanes. Otherwise the page
+	// shows the lanes with the most waiting tasks.
 	Listing     bool
 	Lanes       []dueq.LaneStatus
 	Longest     int

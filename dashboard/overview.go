@@ -13,19 +13,19 @@ import (
 
 const (
 	typesPerPage = 50
-	// troubledShown is how many schedules with a fault the overview names.
-	troubledShown = 3
+	// maxFaultyShown is how many schedules with a fault the overview names.
+	maxFaultyShown = 3
 )
 
-// A chartSpan is how far back the charts can go.
-type chartSpan struct {
+// A chartRange is a choice of how far back the charts go.
+type chartRange struct {
 	Name   string
 	length time.Duration
 }
 
-var chartSpans = []chartSpan{{"10m", 10 * time.Minute}, {"1h", time.Hour}, {"24h", 24 * time.Hour}, {"7d", 7 * 24 * time.Hour}}
+var chartRanges = []chartRange{{"10m", 10 * time.Minute}, {"1h", time.Hour}, {"24h", 24 * time.Hour}, {"7d", 7 * 24 * time.Hour}}
 
-// A typeColumn is one by which the types can be sorted, the highest first.
+// A typeColumn is a column by which the types can be sorted, the highest first.
 type typeColumn struct {
 	Sort, Label string
 	of          func(dueq.Counts) int64
@@ -38,24 +38,24 @@ var typeColumns = func() []typeColumn {
 	}
 	for i, state := range operate.States {
 		name := state.String()
-		columns = append(columns, typeColumn{name, strings.ToUpper(name[:1]) + name[1:], func(c dueq.Counts) int64 { return int64(inOrder(c)[i]) }})
+		columns = append(columns, typeColumn{name, strings.ToUpper(name[:1]) + name[1:], func(c dueq.Counts) int64 { return int64(countsInOrder(c)[i]) }})
 	}
 	return columns
 }()
 
 type overviewPage struct {
 	frame
-	// Type is the one that the page is narrowed to, if any.
+	// Type is the task type to which the page is narrowed, if any.
 	Type   string
 	Counts dueq.Counts
 	States []stateCount
 	Paused []dueq.Scope
-	// Troubled are the first schedules that have a fault, and MoreTroubled counts the others.
-	Troubled     []scheduleView
-	MoreTroubled int
+	// Faulty are the first schedules that have a fault, and MoreFaulty counts the others.
+	Faulty     []scheduleView
+	MoreFaulty int
 
-	Spans                []chartSpan
-	Span                 chartSpan
+	Spans                []chartRange
+	Span                 chartRange
 	Throughput, Failures chart
 
 	Workers, Slots int
@@ -70,15 +70,16 @@ type typeRow struct {
 	dueq.TypeStats
 	States []stateCount
 	Spark  spark
-	// Resumable says that the pause is the type's own, and Unhandled that no worker would take it.
+	// Resumable is set if the type has a pause of its own. Unhandled is set if the type has due
+	// tasks that no worker would claim.
 	Resumable, Unhandled bool
 }
 
 func (h *Handler) overview(w http.ResponseWriter, r *http.Request) error {
 	ctx := r.Context()
-	p := &overviewPage{Type: r.Form.Get("type"), Find: r.Form.Get("find"), Sort: r.Form.Get("sort"), Spans: chartSpans, Columns: typeColumns}
+	p := &overviewPage{Type: r.Form.Get("type"), Find: r.Form.Get("find"), Sort: r.Form.Get("sort"), Spans: chartRanges, Columns: typeColumns}
 	p.frame = frame{Title: cmp.Or(p.Type, "Overview"), Section: "overview", Live: true}
-	p.Span = chartSpans[max(slices.IndexFunc(chartSpans, func(s chartSpan) bool { return s.Name == r.Form.Get("span") }), 0)]
+	p.Span = chartRanges[max(slices.IndexFunc(chartRanges, func(s chartRange) bool { return s.Name == r.Form.Get("span") }), 0)]
 	stats, err := h.queue.Stats(ctx)
 	if err != nil {
 		return err
@@ -96,7 +97,7 @@ func (h *Handler) overview(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 
-	p.noteTroubled(schedules, workers)
+	p.findFaultySchedules(schedules, workers)
 	p.Counts, p.Paused, p.TypeCount, p.Workers = countsOf(stats, p.Type), stats.Paused, len(stats.Types), len(workers)
 	p.States = byState(p.Counts, to("tasks", "type", p.Type))
 	p.Throughput, p.Failures = charts(activity, p.Type)
@@ -104,36 +105,37 @@ func (h *Handler) overview(w http.ResponseWriter, r *http.Request) error {
 		p.Slots += worker.Concurrency
 	}
 	var types []dueq.TypeStats
-	types, p.Pager = pageOf(r, p.choose(stats.Types), typesPerPage)
+	types, p.Pager = pageOf(r, p.selectTypes(stats.Types), typesPerPage)
 	for _, t := range types {
-		mayTake := func(w dueq.WorkerStatus) bool { return w.URLs || slices.Contains(w.Types, t.Type) }
+		mayClaim := func(w dueq.WorkerStatus) bool { return w.URLs || slices.Contains(w.Types, t.Type) }
 		p.Types = append(p.Types, typeRow{
 			TypeStats: t, States: byState(t.Counts, to("tasks", "type", t.Type)), Spark: sparkOf(activity.Types[t.Type]),
 			Resumable: slices.Contains(stats.Paused, dueq.Scope{Type: t.Type}),
-			Unhandled: t.Due > 0 && !slices.ContainsFunc(workers, mayTake),
+			Unhandled: t.Due > 0 && !slices.ContainsFunc(workers, mayClaim),
 		})
 	}
 	return h.show(w, r, "overview", p)
 }
 
-// noteTroubled finds the schedules that have a fault, and a task of the page's type if it has one.
-func (p *overviewPage) noteTroubled(schedules []dueq.ScheduleStatus, workers []dueq.WorkerStatus) {
+// findFaultySchedules collects the schedules that have a fault. If the page is narrowed to a type,
+// it considers only the schedules' tasks of that type.
+func (p *overviewPage) findFaultySchedules(schedules []dueq.ScheduleStatus, workers []dueq.WorkerStatus) {
 	for _, s := range schedules {
 		if p.Type != "" {
 			s.Tasks = slices.DeleteFunc(s.Tasks, func(t dueq.Task) bool { return t.Type != p.Type })
 		}
 		switch faults := operate.ScheduleFaults(s, workers); {
 		case len(s.Tasks) == 0 || len(faults) == 0:
-		case len(p.Troubled) < troubledShown:
-			p.Troubled = append(p.Troubled, scheduleView{ScheduleStatus: s, Faults: faults})
+		case len(p.Faulty) < maxFaultyShown:
+			p.Faulty = append(p.Faulty, scheduleView{ScheduleStatus: s, Faults: faults})
 		default:
-			p.MoreTroubled++
+			p.MoreFaulty++
 		}
 	}
 }
 
-// choose returns the types that the page asks for, in its order.
-func (p *overviewPage) choose(all []dueq.TypeStats) (types []dueq.TypeStats) {
+// selectTypes filters and sorts the types as the request asks.
+func (p *overviewPage) selectTypes(all []dueq.TypeStats) (types []dueq.TypeStats) {
 	for _, t := range all {
 		if cmp.Or(p.Type, t.Type) == t.Type && strings.Contains(strings.ToLower(t.Type), strings.ToLower(p.Find)) {
 			types = append(types, t)

@@ -14,7 +14,7 @@ import (
 	"github.com/dueq/dueq"
 )
 
-// A page is an answer, after any redirects.
+// A page is a response, after any redirects.
 type page struct {
 	*site
 	status int
@@ -23,7 +23,7 @@ type page struct {
 	html   string
 }
 
-// request takes the names and values of a form, in turn.
+// request builds a request with a form, given as alternating names and values.
 func (s *site) request(method, address string, pairs ...string) *http.Request {
 	s.t.Helper()
 	r, err := http.NewRequestWithContext(s.ctx, method, address, strings.NewReader(values(pairs...).Encode()))
@@ -71,7 +71,7 @@ func (s *site) open(ref dueq.Ref) *page {
 // An element has its attributes and its content as the page writes them.
 type element struct{ attributes, content string }
 
-// elements finds those with a tag that does not nest.
+// elements finds the elements with a tag. They must not be nested in each other.
 func elements(text, tag string) (found []element) {
 	for _, rest := range strings.Split(text, "<"+tag)[1:] {
 		if attributes, rest, _ := strings.Cut(rest, ">"); attributes == "" || attributes[0] == ' ' {
@@ -88,7 +88,7 @@ func (e element) attribute(name string) string {
 	return html.UnescapeString(value)
 }
 
-// textOf returns what markup says, with each run of space as one.
+// textOf returns the text of some markup, with each run of whitespace collapsed.
 func textOf(markup string) string {
 	parts := strings.Split(markup, "<")
 	for i, part := range parts[1:] {
@@ -153,7 +153,7 @@ func (p *page) follow(text string) *page {
 	return p.send(p.request(http.MethodGet, p.link(text)))
 }
 
-// submit presses a button. The names and values that are given in turn replace the form's own.
+// submit presses a button. pairs alternates names and values, which replace the form's own.
 func (p *page) submit(label string, pairs ...string) *page {
 	p.t.Helper()
 	for _, form := range elements(p.html, "form") {
@@ -204,7 +204,7 @@ func fieldsOf(form element) url.Values {
 	return fields
 }
 
-// boxes returns the name and the value of each task's checkbox, in turn.
+// boxes returns the names and values of the tasks' checkboxes, as pairs for submit.
 func (p *page) boxes() (pairs []string) {
 	for _, input := range elements(p.html, "input") {
 		if input.attribute("type") == "checkbox" && input.attribute("name") == "ref" {
@@ -214,7 +214,7 @@ func (p *page) boxes() (pairs []string) {
 	return pairs
 }
 
-// settled reloads a bulk action's page, if this is one, until that has ended.
+// settled reloads a bulk action's page until the action has ended. It returns any other page unchanged.
 func (p *page) settled() *page {
 	p.t.Helper()
 	p.until("the bulk action has ended", func() bool {

@@ -12,25 +12,30 @@ import (
 	"github.com/dueq/dueq"
 )
 
-// A reader reads tasks for a page until it has spent its budget, which is what keeps a
-// page's cost from growing with the number of tasks or their size.
+// A reader reads tasks for a page until its budget runs out. The budget keeps a page's cost from
+// growing with the number of tasks or their size.
+//
+// A reader belongs to one request. get reads from several goroutines, which change only bytes, so
+// that field is atomic.
 type reader struct {
 	queue *dueq.Queue
-	// scans is how many more tasks it may list, and bytes how much more they may hold.
+	// scans is how many more tasks the reader may list, and bytes is how much more data it may read.
 	scans int
 	bytes atomic.Int64
-	// until leaves time to show what it has, however far away Redis is.
-	until time.Time
+	// stopAt is halfway to the request's deadline, which leaves time to show what was read even if
+	// Redis is slow.
+	stopAt time.Time
 }
 
 const (
 	scanBudget = 1000
 	byteBudget = 16 << 20
-	// deepFactor multiplies both for a request that was asked to read on.
-	deepFactor = 100
-	readers    = 8
+	// deepFactor multiplies both budgets for a deep request.
+	deepFactor      = 100
+	concurrentReads = 8
 )
 
+// isDeep reports whether a request is deep: the operator has asked to read beyond the usual budget.
 func isDeep(r *http.Request) bool { return r.Form.Get("deep") != "" }
 
 func (h *Handler) reader(r *http.Request) *reader {
@@ -39,24 +44,26 @@ func (h *Handler) reader(r *http.Request) *reader {
 		factor = deepFactor
 	}
 	deadline, _ := r.Context().Deadline()
-	rd := &reader{queue: h.queue, scans: factor * scanBudget, until: time.Now().Add(time.Until(deadline) / 2)}
+	rd := &reader{queue: h.queue, scans: factor * scanBudget, stopAt: time.Now().Add(time.Until(deadline) / 2)}
 	rd.bytes.Store(int64(factor) * byteBudget)
 	return rd
 }
 
-func (rd *reader) spent() bool { return rd.bytes.Load() <= 0 || time.Now().After(rd.until) }
+func (rd *reader) exhausted() bool { return rd.bytes.Load() <= 0 || time.Now().After(rd.stopAt) }
 
-func (rd *reader) pay(s *dueq.Status) {
+// charge deducts a task's approximate size from the budget.
+func (rd *reader) charge(s *dueq.Status) {
 	const dependencyBytes = 100
 	payload, _ := s.PayloadJSON()
 	result, _ := s.ResultJSON()
 	rd.bytes.Add(-int64(len(payload) + len(result) + dependencyBytes*len(s.Task.DependsOn)))
 }
 
-// scan passes the tasks that match a filter to visit, until that returns false. If the
-// budget ends first, it returns the cursor from which to go on.
+// scan passes each task that matches a filter to visit, until visit returns false. If the budget
+// runs out first, scan returns the cursor from which to continue.
 func (rd *reader) scan(ctx context.Context, f dueq.Filter, visit func(*dueq.Status) bool) (cursor string, err error) {
-	// List would pass over any number of tasks in silence, so it gets only what its indexes serve.
+	// List would skip any number of tasks without returning, outside the budget. So it gets only
+	// the conditions that its indexes serve, and the rest are tested here.
 	indexed := dueq.Filter{Type: f.Type, State: f.State, EndedAfter: f.EndedAfter, EndedBefore: f.EndedBefore, Cursor: f.Cursor}
 	for s, err := range rd.queue.List(ctx, indexed) {
 		if err != nil {
@@ -68,35 +75,35 @@ func (rd *reader) scan(ctx context.Context, f dueq.Filter, visit func(*dueq.Stat
 		if matches(f, s) && !visit(s) {
 			break
 		}
-		rd.pay(s)
-		if rd.scans--; rd.scans <= 0 || rd.spent() {
+		rd.charge(s)
+		if rd.scans--; rd.scans <= 0 || rd.exhausted() {
 			cursor = s.Cursor
 		}
 	}
 	return "", nil
 }
 
-// A sighting is what a reader has found under a Ref.
-type sighting struct {
+// A lookup is the result of reading one Ref: a task, no task, or nothing because the budget ran out.
+type lookup struct {
 	dueq.Ref
 	// Status is nil if the task is not registered, or was not read.
 	Status *dueq.Status
 	read   bool
 }
 
-func sight(s *dueq.Status) sighting { return sighting{s.Ref, s, true} }
+func lookupOf(s *dueq.Status) lookup { return lookup{s.Ref, s, true} }
 
-func (s sighting) is(state dueq.State) bool { return s.Status != nil && s.Status.State == state }
+func (s lookup) is(state dueq.State) bool { return s.Status != nil && s.Status.State == state }
 
-func (s sighting) dependencies() []dueq.Dependency {
+func (s lookup) dependencies() []dueq.Dependency {
 	if s.Status == nil {
 		return nil
 	}
 	return s.Status.Task.DependsOn
 }
 
-// Look names its colour and its sign: those of its state, or absent, or unread.
-func (s sighting) Look() string {
+// Style returns the name of the task's CSS class and icon: its state, "absent" or "unread".
+func (s lookup) Style() string {
 	switch {
 	case s.Status != nil:
 		return s.Status.State.String()
@@ -106,23 +113,23 @@ func (s sighting) Look() string {
 	return "unread"
 }
 
-// Standing says in words what Look shows.
-func (s sighting) Standing() string {
-	return cmp.Or(map[string]string{"absent": "not registered", "unread": "not read"}[s.Look()], s.Look())
+// StateText returns the label that goes with Style.
+func (s lookup) StateText() string {
+	return cmp.Or(map[string]string{"absent": "not registered", "unread": "not read"}[s.Style()], s.Style())
 }
 
-// urgency orders tasks that others wait for by how much they need an operator.
-func (s sighting) urgency() int {
-	return map[string]int{"failed": 7, "canceled": 6, "ignored": 6, "absent": 5, "blocked": 4, "running": 3, "waiting": 2, "complete": 1}[s.Look()]
+// urgency ranks a dependency by how much it needs an operator's attention, the most urgent highest.
+func (s lookup) urgency() int {
+	return map[string]int{"failed": 7, "canceled": 6, "ignored": 6, "absent": 5, "blocked": 4, "running": 3, "waiting": 2, "complete": 1}[s.Style()]
 }
 
-// get reads tasks, the first ones first, for as long as the budget lasts.
-func (rd *reader) get(ctx context.Context, refs []dueq.Ref) ([]sighting, error) {
-	found := make([]sighting, len(refs))
-	failures := make([]error, readers)
+// get reads tasks concurrently while the budget lasts. It starts the reads in the order of refs.
+func (rd *reader) get(ctx context.Context, refs []dueq.Ref) ([]lookup, error) {
+	found := make([]lookup, len(refs))
+	failures := make([]error, concurrentReads)
 	var next atomic.Int64
 	var group sync.WaitGroup
-	for n := range min(readers, len(refs)) {
+	for n := range min(concurrentReads, len(refs)) {
 		group.Go(func() {
 			for i := int(next.Add(1) - 1); i < len(refs) && failures[n] == nil; i = int(next.Add(1) - 1) {
 				found[i], failures[n] = rd.getOne(ctx, refs[i])
@@ -133,17 +140,17 @@ func (rd *reader) get(ctx context.Context, refs []dueq.Ref) ([]sighting, error) 
 	return found, cmp.Or(failures...)
 }
 
-func (rd *reader) getOne(ctx context.Context, ref dueq.Ref) (sighting, error) {
-	if rd.spent() {
-		return sighting{Ref: ref}, nil
+func (rd *reader) getOne(ctx context.Context, ref dueq.Ref) (lookup, error) {
+	if rd.exhausted() {
+		return lookup{Ref: ref}, nil
 	}
 	s, err := rd.queue.Get(ctx, ref)
 	switch {
 	case errors.Is(err, dueq.ErrNotFound):
-		return sighting{Ref: ref, read: true}, nil
+		return lookup{Ref: ref, read: true}, nil
 	case err != nil:
-		return sighting{}, err
+		return lookup{}, err
 	}
-	rd.pay(s)
-	return sight(s), nil
+	rd.charge(s)
+	return lookupOf(s), nil
 }

@@ -38,7 +38,7 @@ func serveAsset(w http.ResponseWriter, r *http.Request) error {
 	return nil
 }
 
-// templates has each page's, joined to the parts that all share.
+// templates returns each page's template by name, combined with the shared templates.
 var templates = sync.OnceValue(func() map[string]*template.Template {
 	shared := template.Must(template.New("layout.html").Funcs(functions).ParseFS(files, "templates/shared/*.html"))
 	pages := map[string]*template.Template{}
@@ -49,13 +49,13 @@ var templates = sync.OnceValue(func() map[string]*template.Template {
 	return pages
 })
 
-// A frame is what every page has. Each page's own type embeds it.
+// A frame holds the data that every page has. Each page's own type embeds it.
 type frame struct {
 	// Section is the page that is marked in the menu.
 	Title, Section string
-	// Live makes the page keep itself current.
+	// Live makes the page refresh itself.
 	Live bool
-	// Problem is what is wrong with the request, and decides the status.
+	// Problem is the error to show, if any. It decides the HTTP status.
 	Problem error
 
 	Here      address
@@ -66,41 +66,41 @@ type frame struct {
 	posted    bool
 }
 
-// Unsure says that an action has met an outage, and may have had its effect all the same.
-func (f *frame) Unsure() bool {
+// MayHaveActed reports whether an action failed because of an outage, and so may still have taken effect.
+func (f *frame) MayHaveActed() bool {
 	return f.posted && statusOf(f.Problem) == http.StatusServiceUnavailable
 }
 
-func (f *frame) framed() *frame { return f }
+func (f *frame) getFrame() *frame { return f }
 
-// show answers with a page.
-func (h *Handler) show(w http.ResponseWriter, r *http.Request, name string, page interface{ framed() *frame }) error {
-	f := page.framed()
+// show renders a page and writes it as the response.
+func (h *Handler) show(w http.ResponseWriter, r *http.Request, name string, page interface{ getFrame() *frame }) error {
+	f := page.getFrame()
 	f.Here, f.Namespace, f.ReadOnly = here(r), h.queue.Namespace(), h.cfg.ReadOnly
-	f.Notice, f.Bulks, f.posted = takeNotice(w, r), h.bulks.underWay(), r.Method == http.MethodPost
+	f.Notice, f.Bulks, f.posted = takeNotice(w, r), h.bulks.running(), r.Method == http.MethodPost
 	var text bytes.Buffer
 	if err := templates()[name].Execute(&text, page); err != nil {
 		return refuse(http.StatusInternalServerError, "The page could not be drawn: %v.", err)
 	}
 	w.Header().Set("Content-Type", "text/html; charset=utf-8")
 	w.WriteHeader(statusOf(f.Problem))
-	_, _ = w.Write(reveal(text.Bytes())) // If the browser has gone, there is nobody to tell.
+	_, _ = w.Write(escapeInvisible(text.Bytes())) // If the browser has gone, there is nobody to tell.
 	return nil
 }
 
-// A refusal is an error that the dashboard itself has found.
-type refusal struct {
+// An httpError is an error with an HTTP status, which comes from the dashboard and not from the library.
+type httpError struct {
 	status int
 	text   string
 }
 
-func (e *refusal) Error() string { return e.text }
+func (e *httpError) Error() string { return e.text }
 
 func refuse(status int, format string, args ...any) error {
-	return &refusal{status, fmt.Sprintf(format, args...)}
+	return &httpError{status, fmt.Sprintf(format, args...)}
 }
 
-// badField is nil if err is.
+// badField returns a 400 error that names a form's field. It returns nil if err is nil.
 func badField(label string, err error) error {
 	if err == nil {
 		return nil
@@ -109,7 +109,7 @@ func badField(label string, err error) error {
 }
 
 func statusOf(err error) int {
-	if e, ok := errors.AsType[*refusal](err); ok {
+	if e, ok := errors.AsType[*httpError](err); ok {
 		return e.status
 	}
 	switch {
@@ -132,7 +132,8 @@ type errorPage struct {
 
 func (h *Handler) showError(w http.ResponseWriter, r *http.Request, err error) {
 	status := statusOf(err)
-	// A deep request may have run out of time for its size, and would then keep Redis busy for good.
+	// A deep request may have timed out because of its size. Retrying it would then keep Redis busy
+	// forever.
 	retry := status == http.StatusServiceUnavailable && r.Method == http.MethodGet && !isDeep(r)
 	titles := map[int]string{
 		http.StatusBadRequest: "That cannot be done", http.StatusForbidden: "Not allowed", http.StatusNotFound: "Not found",

@@ -10,24 +10,26 @@ import (
 	"github.com/dueq/dueq/internal/operate"
 )
 
-// A firePage asks before past ticks of a schedule are fired.
+// A firePage asks for confirmation before past ticks of a schedule are fired.
 type firePage struct {
 	frame
 	scheduleView
 	Ticks []time.Time
 }
 
-// Action has the period's own first and last tick, so that no more fire than were counted.
+// Action returns the form's target. It names the first and last tick that were counted, so that no
+// others fire.
 func (p *firePage) Action() address { return fireAddress(p.Name, p.Ticks[0], p.Newest()) }
 
+// Newest returns the last tick of the period.
 func (p *firePage) Newest() time.Time { return p.Ticks[len(p.Ticks)-1] }
 
 func fireAddress(name string, from, upTo time.Time) address {
 	return to("fire-schedule", "name", name, "from", from.Format(time.RFC3339), "to", upTo.Format(time.RFC3339))
 }
 
-// firing returns the schedule that a request names, and its ticks in the request's period.
-func (h *Handler) firing(r *http.Request) (*firePage, error) {
+// firePageFor returns the schedule that a request names, and its ticks in the request's period.
+func (h *Handler) firePageFor(r *http.Request) (*firePage, error) {
 	s, err := h.findSchedule(r.Context(), r.Form.Get("name"))
 	if err != nil {
 		return nil, err
@@ -48,7 +50,7 @@ func (h *Handler) firing(r *http.Request) (*firePage, error) {
 }
 
 func (h *Handler) confirmFire(w http.ResponseWriter, r *http.Request) error {
-	p, err := h.firing(r)
+	p, err := h.firePageFor(r)
 	if err != nil {
 		return err
 	}
@@ -56,11 +58,11 @@ func (h *Handler) confirmFire(w http.ResponseWriter, r *http.Request) error {
 }
 
 func (h *Handler) fire(w http.ResponseWriter, r *http.Request) error {
-	p, err := h.firing(r)
+	p, err := h.firePageFor(r)
 	if err != nil {
 		return err
 	}
-	return h.startBulk(w, r, job{
+	return h.startBulk(w, r, bulkWork{
 		Label: "Fire", Noun: "tick", Done: "fired", Back: to("schedule", "name", p.Name),
 		count: func(context.Context) (int, error) { return len(p.Ticks), nil },
 		run: func(ctx context.Context, report func(int)) (int, error) {

@@ -16,10 +16,10 @@ type setSchedulePage struct {
 	scheduleText
 }
 
-// CronWarnings say what is easy to misread in the form's expression.
+// CronWarnings returns what is easy to misread in the form's cron expression.
 func (p *setSchedulePage) CronWarnings() []string { return operate.CronWarnings(p.Cron) }
 
-// ComingTicks are the first few of the form's expression. There are none if its zone is unknown.
+// ComingTicks returns the next few ticks of the form's cron expression, or none if the zone is unknown.
 func (p *setSchedulePage) ComingTicks() []string {
 	zone, err := operate.ParseZone(p.Zone)
 	if err != nil {
@@ -28,10 +28,11 @@ func (p *setSchedulePage) ComingTicks() []string {
 	return operate.ComingTicks(dueq.ScheduleStatus{Schedule: dueq.Schedule{Cron: p.Cron, Location: zone}})
 }
 
-// A scheduleText is a schedule as its form has it.
+// A scheduleText is a schedule as the text of its form's fields.
 type scheduleText struct {
 	Name, Cron, Zone, CatchUp, Tasks string
-	// Replaces says that the form is that of a stored schedule. Any other must not replace one.
+	// Replaces is set if the form edits a stored schedule. The form for a new schedule must not
+	// replace one.
 	Replaces bool
 }
 
@@ -98,18 +99,18 @@ func (text scheduleText) parse() (s dueq.Schedule, err error) {
 	return s, badField("Tasks", err)
 }
 
-// keepPayloads gives each task whose payload was not edited the one that is stored,
-// since JSON would turn its binary data and its times into strings.
+// keepPayloads restores the stored payload of each task whose payload was not edited, because the
+// round trip through JSON turns binary data and times into strings.
 func keepPayloads(edited, stored []dueq.Task) {
 	type step struct{ taskType, id, shardKey string }
 	// The payload of a step that was renamed is found by its text alone.
 	byText, byStep := map[string]any{}, map[step]dueq.Task{}
 	for _, t := range stored {
-		byText[plainJSON(t.Payload)], byStep[step{t.Type, t.ID, t.ShardKey}] = t.Payload, t
+		byText[canonicalPayload(t.Payload)], byStep[step{t.Type, t.ID, t.ShardKey}] = t.Payload, t
 	}
 	for i, t := range edited {
-		text := plainJSON(t.Payload)
-		if own, found := byStep[step{t.Type, t.ID, t.ShardKey}]; found && plainJSON(own.Payload) == text {
+		text := canonicalPayload(t.Payload)
+		if own, found := byStep[step{t.Type, t.ID, t.ShardKey}]; found && canonicalPayload(own.Payload) == text {
 			edited[i].Payload = own.Payload
 		} else if payload, found := byText[text]; found {
 			edited[i].Payload = payload
@@ -117,9 +118,9 @@ func keepPayloads(edited, stored []dueq.Task) {
 	}
 }
 
-// plainJSON writes a payload the same way however it was spaced or escaped, as by reveal.
-// It is empty for one that has no JSON.
-func plainJSON(payload any) string {
+// canonicalPayload returns a payload's JSON in a form that ignores spacing and escapes, such as
+// those of escapeInvisible. It is empty for a payload that cannot be written as JSON.
+func canonicalPayload(payload any) string {
 	text, _ := json.Marshal(operate.JSONable(payload))
 	text, _ = codec.CanonicalJSON(text)
 	return string(text)
@@ -134,7 +135,7 @@ func jsonLines(tasks []dueq.Task) (string, error) {
 		if t.Payload != nil {
 			payload, payloadErr = operate.CompactJSON(operate.JSONable(t.Payload))
 		}
-		line, err := operate.CompactJSON(briefly(operate.TaskForm(t, payload)))
+		line, err := operate.CompactJSON(compactTaskOf(operate.TaskForm(t, payload)))
 		if err := cmp.Or(payloadErr, err); err != nil {
 			return "", err
 		}
@@ -143,17 +144,18 @@ func jsonLines(tasks []dueq.Task) (string, error) {
 	return string(lines), nil
 }
 
-// A briefTask leaves out the defaults that a TaskJSON spells out for scripts: its fields hide those of the same names.
-type briefTask struct {
+// A compactTask is a TaskJSON that omits the zero values that TaskJSON prints for scripts. Its
+// fields shadow the embedded fields of the same names.
+type compactTask struct {
 	Type     string `json:"type"`
 	ID       string `json:"id,omitempty"`
 	ShardKey string `json:"shard_key,omitempty"`
 	Priority int    `json:"priority,omitempty"`
 	operate.TaskJSON
-	DependsOn []briefDependency `json:"depends_on,omitempty"`
+	DependsOn []compactDependency `json:"depends_on,omitempty"`
 }
 
-type briefDependency struct {
+type compactDependency struct {
 	Type         string `json:"type"`
 	ID           string `json:"id,omitempty"`
 	ShardKey     string `json:"shard_key,omitempty"`
@@ -162,10 +164,10 @@ type briefDependency struct {
 	PreviousTick bool   `json:"previous_tick,omitempty"`
 }
 
-func briefly(t operate.TaskJSON) briefTask {
-	brief := briefTask{Type: t.Type, ID: t.ID, ShardKey: t.ShardKey, Priority: t.Priority, TaskJSON: t}
+func compactTaskOf(t operate.TaskJSON) compactTask {
+	compact := compactTask{Type: t.Type, ID: t.ID, ShardKey: t.ShardKey, Priority: t.Priority, TaskJSON: t}
 	for _, d := range t.DependsOn {
-		brief.DependsOn = append(brief.DependsOn, briefDependency(d))
+		compact.DependsOn = append(compact.DependsOn, compactDependency(d))
 	}
-	return brief
+	return compact
 }

@@ -12,11 +12,11 @@ import (
 	"github.com/dueq/dueq/internal/operate"
 )
 
-// The sizes of grids: among other schedules, and on a schedule's own page.
+// The sizes of grids: the previews in the list of schedules, and the grid on a schedule's own page.
 const (
 	schedulesPerPage = 10
-	briefTicks       = 24
-	briefSteps       = 10
+	previewTicks     = 24
+	previewSteps     = 10
 	ticksPerPage     = 30
 	stepsPerPage     = 40
 )
@@ -32,22 +32,23 @@ type schedulesPage struct {
 type scheduleView struct {
 	dueq.ScheduleStatus
 	Grid *grid
-	// MoreSteps is how many are left out of the Grid.
+	// MoreSteps is how many steps the Grid omits.
 	MoreSteps int
-	// Faults say why its work is not done.
+	// Faults are the reasons why the schedule's work does not get done.
 	Faults []string
 }
 
-// CronWarnings say what is easy to misread in its expression.
+// CronWarnings returns what is easy to misread in the schedule's cron expression.
 func (s scheduleView) CronWarnings() []string { return operate.CronWarnings(s.Cron) }
 
-// ComingTicks are the first few that it is to fire.
+// ComingTicks returns the next few ticks that the schedule will fire.
 func (s scheduleView) ComingTicks() []string { return operate.ComingTicks(s.ScheduleStatus) }
 
-// Zone is the one that its ticks are in.
+// Zone returns the schedule's time zone.
 func (s scheduleView) Zone() *time.Location { return cmp.Or(s.Location, time.UTC) }
 
-// latest is where its grid ends by default. Ticks that a pause has skipped would soon fill it.
+// latest returns the time at which the grid ends by default. For a paused schedule that is the last
+// tick fired, because skipped ticks would soon fill the grid.
 func (s scheduleView) latest() time.Time {
 	if now := time.Now(); s.Last.IsZero() || !s.Paused && s.Last.Before(now) {
 		return now
@@ -55,7 +56,7 @@ func (s scheduleView) latest() time.Time {
 	return s.Last
 }
 
-// steps returns the indexes of its tasks.
+// steps returns the indexes of the schedule's tasks.
 func (s scheduleView) steps() []int {
 	steps := make([]int, len(s.Tasks))
 	for i := range steps {
@@ -79,9 +80,9 @@ func (h *Handler) schedules(w http.ResponseWriter, r *http.Request) error {
 	})
 	all, p.Pager = pageOf(r, all, schedulesPerPage)
 	for _, s := range all {
-		view := scheduleView{ScheduleStatus: s, MoreSteps: max(len(s.Tasks)-briefSteps, 0), Faults: operate.ScheduleFaults(s, workers)}
+		view := scheduleView{ScheduleStatus: s, MoreSteps: max(len(s.Tasks)-previewSteps, 0), Faults: operate.ScheduleFaults(s, workers)}
 		if s.Err == nil {
-			ticks := operate.Ticks(s.Schedule, view.latest(), briefTicks)
+			ticks := operate.Ticks(s.Schedule, view.latest(), previewTicks)
 			if view.Grid, err = h.drawGrid(r, s.Schedule, ticks, view.steps()[:len(s.Tasks)-view.MoreSteps]); err != nil {
 				return err
 			}
@@ -96,7 +97,7 @@ type schedulePage struct {
 	scheduleView
 	Steps []dueq.Task
 	Pager pager
-	// Earlier and Latest lead through time.
+	// Earlier links to the preceding ticks, and Latest back to the most recent ones.
 	Earlier, Latest string
 }
 

@@ -25,17 +25,17 @@ func (s *site) schedule() dueq.ScheduleStatus {
 	return all[0]
 }
 
-// lastCells returns how the last n cells of each of a grid's rows look.
+// lastCells returns the styles of the last n cells in each row of a grid.
 func (p *page) lastCells(n int) (rows []string) {
 	for _, row := range elements(p.html, "tr") {
-		var looks []string
+		var styles []string
 		for _, a := range elements(row.content, "a") {
-			if look, isCell := strings.CutPrefix(a.attribute("class"), "cell "); isCell {
-				looks = append(looks, look)
+			if style, isCell := strings.CutPrefix(a.attribute("class"), "cell "); isCell {
+				styles = append(styles, style)
 			}
 		}
-		if len(looks) > 0 {
-			rows = append(rows, strings.Join(looks[len(looks)-n:], " "))
+		if len(styles) > 0 {
+			rows = append(rows, strings.Join(styles[len(styles)-n:], " "))
 		}
 	}
 	return rows

@@ -13,15 +13,16 @@ import (
 )
 
 const (
-	// mostExplained is how many dependencies a task may have for its root causes to be sought unasked.
-	mostExplained = 200
-	mostRoots     = 10
+	// maxExplainedDependencies is the most dependencies that a task may have for its page to find
+	// the root causes without a deep request.
+	maxExplainedDependencies = 200
+	maxRoots                 = 10
 )
 
 type taskPage struct {
 	frame
-	sighting
-	// Missing says that there is no such task, and that none waits for it.
+	lookup
+	// Missing is set if the task does not exist and no task waits for it.
 	Missing bool
 
 	Reason          string
@@ -30,19 +31,20 @@ type taskPage struct {
 	Attempts        []attempt
 	Graph           *graph
 
-	// Roots are the most urgent of RootCount. Unexplained says that they were too costly to find.
+	// Roots are the most urgent root causes, out of RootCount. Unexplained is set if finding them
+	// would have cost too much.
 	Roots       []root
 	RootCount   int
 	Unexplained bool
-	// Unhandled says that it is due, and that no worker would take it.
+	// Unhandled is set if the task is due and no worker would claim it.
 	Unhandled bool
 }
 
 type root struct {
-	sighting
+	lookup
 	Reason string
 	Cycle  bool
-	// Steps is how many dependencies lie between the task and this one.
+	// Steps is how many dependencies lie between the page's task and this root cause.
 	Steps int
 	path  []dueq.Ref
 }
@@ -59,13 +61,13 @@ func (h *Handler) task(w http.ResponseWriter, r *http.Request) error {
 	ctx, rd := r.Context(), h.reader(r)
 	ref := refOf(r.Form)
 	if ref.Type == "" || ref.ID == "" {
-		return h.show(w, r, "task", &taskPage{frame: frame{Title: "Open a task", Section: "tasks"}, sighting: sighting{Ref: ref}, Missing: true})
+		return h.show(w, r, "task", &taskPage{frame: frame{Title: "Open a task", Section: "tasks"}, lookup: lookup{Ref: ref}, Missing: true})
 	}
 	seen, err := rd.getOne(ctx, ref)
 	if err != nil {
 		return err
 	}
-	p := &taskPage{frame: frame{Title: seen.Type + " " + seen.ID, Section: "tasks", Live: !isDeep(r)}, sighting: seen}
+	p := &taskPage{frame: frame{Title: seen.Type + " " + seen.ID, Section: "tasks", Live: !isDeep(r)}, lookup: seen}
 	if s := seen.Status; s != nil {
 		p.Reason, p.Verbs, p.Attempts = reasonOf(s), verbsFor(s.State), attemptsOf(s)
 		p.Payload, p.Result = valueOf(s.PayloadJSON()), valueOf(s.ResultJSON())
@@ -86,11 +88,11 @@ func (h *Handler) explain(r *http.Request, p *taskPage) error {
 	if !p.is(dueq.Blocked) {
 		return nil
 	}
-	if p.Unexplained = !isDeep(r) && len(p.Status.Task.DependsOn) > mostExplained; p.Unexplained {
+	if p.Unexplained = !isDeep(r) && len(p.Status.Task.DependsOn) > maxExplainedDependencies; p.Unexplained {
 		return nil
 	}
 	// Explain has no bound of its own.
-	ctx, cancel := context.WithTimeout(r.Context(), h.patienceFor(r)/4)
+	ctx, cancel := context.WithTimeout(r.Context(), h.timeoutFor(r)/4)
 	defer cancel()
 	explanation, err := h.queue.Explain(ctx, p.Ref)
 	if err != nil {
@@ -100,14 +102,14 @@ func (h *Handler) explain(r *http.Request, p *taskPage) error {
 		return err
 	}
 	for _, found := range explanation.Roots {
-		cause := root{sighting: sighting{found.Ref, found.Status, true}, Cycle: found.Cycle, Steps: len(found.Path), path: found.Path}
+		cause := root{lookup: lookup{found.Ref, found.Status, true}, Cycle: found.Cycle, Steps: len(found.Path), path: found.Path}
 		if found.Status != nil {
 			cause.Reason = clip(reasonOf(found.Status), 300)
 		}
 		p.Roots = append(p.Roots, cause)
 	}
 	slices.SortStableFunc(p.Roots, func(a, b root) int { return b.urgency() - a.urgency() })
-	p.RootCount, p.Roots = len(p.Roots), p.Roots[:min(len(p.Roots), mostRoots)]
+	p.RootCount, p.Roots = len(p.Roots), p.Roots[:min(len(p.Roots), maxRoots)]
 	return nil
 }
 
@@ -121,7 +123,7 @@ func (h *Handler) findWorker(ctx context.Context, p *taskPage) error {
 	return err
 }
 
-// attemptsOf returns those that are on record, the latest first.
+// attemptsOf returns the attempts that a status records, the latest first.
 func attemptsOf(s *dueq.Status) (attempts []attempt) {
 	for _, f := range s.Failures {
 		attempts = append(attempts, attempt{f.Attempt, dueq.Failed, f.StartedAt, f.EndedAt.Sub(f.StartedAt), f.Error})

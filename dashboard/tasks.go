@@ -12,7 +12,8 @@ import (
 
 const (
 	tasksPerPage = 50
-	// trailLength is how many pages back the Previous link can lead, since cursors only go on.
+	// trailLength is how many pages back the Previous link can lead. A cursor only goes forward, so
+	// each page's URL carries the earlier cursors.
 	trailLength = 10
 )
 
@@ -24,29 +25,30 @@ type tasksPage struct {
 	List   address
 	Types  []string
 	States []stateCount
-	// All counts the type's tasks. Counted says that the counts are those of the filter too.
+	// All counts the type's tasks in every state, and Matching those in the filter's state. Counted
+	// is set if the filter has no other condition, so that these counts are exact for it.
 	All, Matching int
 	Counted       bool
 	Paused        []dueq.Scope
 	Verbs         []verb
 
 	Rows []taskRow
-	// Scanned is how many tasks were looked at, if the budget ended before the page was full.
+	// Scanned is how many tasks were read, if the budget ran out before the page was full.
 	Scanned               int
 	First, Previous, Next string
 }
 
-// A taskRow keeps only what a list shows, and so lets go of the payload.
+// A taskRow keeps only what a list shows, so that the full payload can be freed.
 type taskRow struct {
 	dueq.Ref
 	State                 dueq.State
 	Reason, Payload       string
 	Attempts, MaxAttempts int
 	Progress              dueq.Progress
-	// Event is what happens At: the task is due, started or ended.
+	// Event says what the time At is: "due", "started" or "ended".
 	Event string
 	At    time.Time
-	// Exact says that its ID is the very one that was searched for.
+	// Exact is set if the task's ID equals the text that was searched for.
 	Exact bool
 }
 
@@ -66,7 +68,7 @@ func rowOf(s *dueq.Status) taskRow {
 	return row
 }
 
-// reasonOf is empty where the Reason only repeats the state.
+// reasonOf returns a task's Reason, or nothing if the Reason only repeats the state.
 func reasonOf(s *dueq.Status) string {
 	if s.Reason == s.State.String() {
 		return ""
@@ -119,7 +121,7 @@ func (p *tasksPage) describe(stats *dueq.Stats) {
 func (p *tasksPage) fill(r *http.Request, rd *reader) error {
 	f := p.Filter
 	f.Cursor = r.Form.Get("cursor")
-	exact, err := p.lookUp(r.Context(), rd)
+	exact, err := p.findExact(r.Context(), rd)
 	if err != nil {
 		return err
 	}
@@ -140,12 +142,12 @@ func (p *tasksPage) fill(r *http.Request, rd *reader) error {
 	if stopped != "" {
 		next, p.Scanned = stopped, budget-rd.scans
 	}
-	p.link(r, next)
+	p.setLinks(r, next)
 	return err
 }
 
-// lookUp finds the tasks whose ID is the one searched for, wherever they are in the listing.
-func (p *tasksPage) lookUp(ctx context.Context, rd *reader) (rows []taskRow, err error) {
+// findExact finds the tasks whose ID equals the searched text, wherever they are in the listing.
+func (p *tasksPage) findExact(ctx context.Context, rd *reader) (rows []taskRow, err error) {
 	var refs []dueq.Ref
 	for _, t := range p.Types {
 		if p.Filter.IDPrefix != "" && (p.Filter.Type == "" || p.Filter.Type == t) {
@@ -163,8 +165,8 @@ func (p *tasksPage) lookUp(ctx context.Context, rd *reader) (rows []taskRow, err
 	return rows, err
 }
 
-// link sets the addresses of the neighbouring pages. Each carries the trail of cursors that led to it.
-func (p *tasksPage) link(r *http.Request, next string) {
+// setLinks sets the addresses of the neighbouring pages. Each carries the trail of cursors that led to it.
+func (p *tasksPage) setLinks(r *http.Request, next string) {
 	cursor, trail := r.Form.Get("cursor"), r.Form["trail"]
 	page := func(cursor string, trail []string, deep bool) string {
 		a := p.List.With("cursor", cursor)

@@ -13,7 +13,7 @@ import (
 	"github.com/dueq/dueq/internal/redistest"
 )
 
-// ids returns those of the tasks that a page lists.
+// ids returns the IDs of the tasks that a page lists.
 func (p *page) ids() (ids []string) {
 	for pair := range slices.Chunk(p.boxes(), 2) {
 		ref, err := url.ParseQuery(pair[1])

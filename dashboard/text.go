@@ -20,11 +20,11 @@ var functions = template.FuncMap{
 	"number":    operate.Number,
 	"amount":    func(n int64) string { return operate.Number(int(n)) },
 	"counted":   operate.Counted,
-	"span":      operate.Span,
+	"duration":  operate.FormatDuration,
 	"ago":       operate.Relative,
-	"stamp":     stamp,
+	"timestamp": timestamp,
 	"rfc3339":   func(t time.Time) string { return t.Format(time.RFC3339) },
-	"clip":      func(most int, text string) string { return clip(text, most) },
+	"clip":      func(limit int, text string) string { return clip(text, limit) },
 	"message":   operate.Message,
 	"sentence":  sentence,
 	"scope":     scopeText,
@@ -35,17 +35,17 @@ var functions = template.FuncMap{
 }
 
 // clip shortens text to a number of characters.
-func clip(text string, most int) string {
-	if utf8.RuneCountInString(text) <= most {
+func clip(text string, limit int) string {
+	if utf8.RuneCountInString(text) <= limit {
 		return text
 	}
-	return fmt.Sprintf("%.*s…", most-1, text)
+	return fmt.Sprintf("%.*s…", limit-1, text)
 }
 
-// sentence makes one of a message that begins with an ASCII character.
+// sentence capitalises a message and adds a full stop. The message must begin with an ASCII character.
 func sentence(text string) string { return strings.ToUpper(text[:1]) + text[1:] + "." }
 
-func stamp(t time.Time) string { return t.Format("2006-01-02 15:04:05 MST") }
+func timestamp(t time.Time) string { return t.Format("2006-01-02 15:04:05 MST") }
 
 func scopeText(s dueq.Scope) string {
 	switch {
@@ -66,7 +66,7 @@ func retention(d time.Duration) string {
 	case dueq.Discard:
 		return "discard"
 	}
-	return operate.Span(d)
+	return operate.FormatDuration(d)
 }
 
 // headerText hides the credentials with which a task's URL is called.

@@ -11,20 +11,20 @@ import (
 	"github.com/dueq/dueq/internal/operate"
 )
 
-// mostShown is how many characters of a payload or a result a page has.
-const mostShown = 20_000
+// maxShownChars is how many characters of a payload or a result a page shows.
+const maxShownChars = 20_000
 
-// A value is a payload or a result as a page shows it. It stays text all the way, so no number is rounded.
+// A value is a payload or a result as a page shows it. It is never decoded, so no number is rounded.
 type value struct {
-	Pieces []piece
-	// Bytes is its whole length as JSON, and Clipped says that the Pieces are only its beginning.
+	Pieces []fragment
+	// Bytes is the value's full length as JSON. Clipped is set if Pieces hold only its beginning.
 	Bytes   int
 	Clipped bool
 	Err     error
 }
 
-// A piece of JSON is a key, a string, or what lies between those.
-type piece struct{ Kind, Text string }
+// A fragment is a part of JSON text, for syntax highlighting: a key, a string, or the text between them.
+type fragment struct{ Kind, Text string }
 
 var jsonString = regexp.MustCompile(`("(?:[^"\\]|\\.)*")(:?)`)
 
@@ -41,10 +41,10 @@ func valueOf(text []byte, err error) (v value) {
 	v.Bytes = len(text)
 	var indented bytes.Buffer
 	// Indenting can make a deep value a hundred times as long.
-	if len(text) <= mostShown && json.Indent(&indented, text, "", "  ") == nil {
+	if len(text) <= maxShownChars && json.Indent(&indented, text, "", "  ") == nil {
 		text = indented.Bytes()
 	}
-	shown := clip(string(text), mostShown)
+	shown := clip(string(text), maxShownChars)
 	v.Clipped = shown != string(text)
 	end := 0
 	for _, at := range jsonString.FindAllStringSubmatchIndex(shown, -1) {
@@ -52,9 +52,9 @@ func valueOf(text []byte, err error) (v value) {
 		if at[4] < at[5] {
 			kind = "key"
 		}
-		v.Pieces, end = append(v.Pieces, piece{Text: shown[end:at[2]]}, piece{kind, shown[at[2]:at[3]]}), at[3]
+		v.Pieces, end = append(v.Pieces, fragment{Text: shown[end:at[2]]}, fragment{kind, shown[at[2]:at[3]]}), at[3]
 	}
-	v.Pieces = append(v.Pieces, piece{Text: shown[end:]})
+	v.Pieces = append(v.Pieces, fragment{Text: shown[end:]})
 	return v
 }
 

@@ -39,7 +39,7 @@ func (h *Handler) workers(w http.ResponseWriter, r *http.Request) error {
 			p.Stalled++
 		}
 	}
-	// Those with the most abandoned handlers for each slot come first, and not on a later page.
+	// Sort the workers with the most abandoned handlers per slot first, so that they are on the first page.
 	slices.SortStableFunc(workers, func(a, b dueq.WorkerStatus) int {
 		return cmp.Compare(b.Abandoned*a.Concurrency, a.Abandoned*b.Concurrency)
 	})

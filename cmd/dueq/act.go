@@ -37,7 +37,7 @@ func (c *cli) rescheduleCommand() *cobra.Command {
 		Example: `  dueq reschedule email welcome-42 --at +2h
   dueq reschedule --type report --at "2027-01-31 06:00"`,
 	}, func() operate.Action { return operate.Reschedule(at) })
-	cmd.Flags().Var(into(&at, parseTime), "at", "the `time` when they are due (required)")
+	cmd.Flags().Var(flagInto(&at, parseTime), "at", "the `time` when they are due (required)")
 	cmd.Args = cobra.MatchAll(cmd.Args, required("at"))
 	return cmd
 }
@@ -50,8 +50,8 @@ func (c *cli) rerunCommand() *cobra.Command {
   dueq rerun --type email --state failed --error-contains timeout --over 10m
   dueq rerun --id-prefix nightly@2027-01-31 --even-if-complete   # a whole night, in order`,
 	}, func() operate.Action { return operate.Rerun(opts) })
-	cmd.Flags().Var(into(&opts.At, parseTime), "at", "the `time` when they are due (default now)")
-	cmd.Flags().Var(into(&opts.Over, operate.ParseWait), "over", "spread their due times evenly over this `duration`")
+	cmd.Flags().Var(flagInto(&opts.At, parseTime), "at", "the `time` when they are due (default now)")
+	cmd.Flags().Var(flagInto(&opts.Over, operate.ParseWait), "over", "spread their due times evenly over this `duration`")
 	cmd.Flags().BoolVar(&opts.EvenIfComplete, "even-if-complete", false, "also run complete tasks again")
 	return cmd
 }
@@ -80,10 +80,11 @@ func (c *cli) deleteCommand() *cobra.Command {
 	}, operate.Delete)
 }
 
-// actionCommand finishes a command that acts on a task, or on all that match a filter. It
-// calls action again once the flags are parsed.
+// actionCommand adds the flags, the checks and RunE to a command that acts on one task, or on all
+// that match a filter. action is a function so that it can be called again after the flags are
+// parsed.
 func (c *cli) actionCommand(cmd *cobra.Command, action func() operate.Action) *cobra.Command {
-	var b bulk
+	var b bulkFlags
 	cmd.Use = action().Name + " (TYPE ID | FILTER)"
 	cmd.Long = cmd.Short + `.
 
@@ -97,7 +98,7 @@ it counts the tasks, and asks before it changes them.
 	cmd.Flags().BoolVar(&b.all, "all", false, "all tasks that it applies to, in place of a filter")
 	b.addFlags(cmd)
 
-	cmd.Args = cobra.MatchAll(takes(0, 2), func(cmd *cobra.Command, args []string) error {
+	cmd.Args = cobra.MatchAll(argCount(0, 2), func(cmd *cobra.Command, args []string) error {
 		one, filtered, a := len(args) > 0, b.filter != dueq.Filter{}, action()
 		switch {
 		case one && (filtered || b.all), filtered && b.all:
@@ -125,7 +126,7 @@ it counts the tasks, and asks before it changes them.
 	return cmd
 }
 
-// statesOf names those that an action applies to, as in "waiting, blocked or running".
+// statesOf lists the states to which an action applies, as in "waiting, blocked or running".
 func statesOf(a operate.Action) string {
 	names := operate.Mapped(slices.DeleteFunc(slices.Clone(operate.States), func(s dueq.State) bool { return !a.Applies(s) }), dueq.State.String)
 	last := len(names) - 1
@@ -137,14 +138,14 @@ func (c *cli) actOnOne(ctx context.Context, q *dueq.Queue, a operate.Action, ref
 	if err != nil && !operate.Refused(err) {
 		return err
 	}
-	// The task may have gone by now, and then there is only less to say.
+	// The task may be gone by now. Its status only adds detail, so an error is ignored.
 	s, _ := q.Get(ctx, ref)
 	if err != nil {
-		return c.adviseOnRefusal(c.adviseOnAbsence(err, ref), a, s)
+		return c.adviseOnRefusal(c.adviseOnNotFound(err, ref), a, s)
 	}
 	now := ""
 	if s != nil && s.Cause != dueq.CauseMarked && s.State != dueq.Canceled {
-		now = ", and is now " + standing(s)
+		now = ", and is now " + describeState(s)
 	}
 	return c.report(changeJSON{a.Name, 1, 1}, "%s was %s%s", errs.Label(ref), a.Done, now)
 }

@@ -125,7 +125,7 @@ func (i interrupter) Read([]byte) (int, error) {
 	return 0, io.EOF
 }
 
-func TestAnInterruptedQuestionChangesNothing(t *testing.T) {
+func TestAnInterruptedPromptChangesNothing(t *testing.T) {
 	each(t, func(t *testing.T, sh shell) {
 		sh.queue(numbered("a", 1)...)
 		ctx, interrupt := context.WithCancel(t.Context())

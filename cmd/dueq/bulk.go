@@ -17,40 +17,40 @@ import (
 // stepGrace is how long an interrupted command waits for the step that is under way.
 const stepGrace = 5 * time.Second
 
-// A bulk is the flags of an action on many tasks.
-type bulk struct {
+// bulkFlags are the flags of an action on many tasks.
+type bulkFlags struct {
 	filter dueq.Filter
 	all    bool
-	consent
+	confirmFlags
 }
 
-// A consent is the flags that answer the question before a large change.
-type consent struct{ yes, dryRun bool }
+// confirmFlags are the flags that replace the confirmation prompt before a large change.
+type confirmFlags struct{ yes, dryRun bool }
 
-func (given *consent) addFlags(cmd *cobra.Command) {
+func (given *confirmFlags) addFlags(cmd *cobra.Command) {
 	cmd.Flags().BoolVarP(&given.yes, "yes", "y", false, "do not ask first")
 	cmd.Flags().BoolVar(&given.dryRun, "dry-run", false, "only count, and change nothing")
 }
 
-func (c *cli) actOnMany(ctx context.Context, q *dueq.Queue, a operate.Action, b bulk) error {
+func (c *cli) actOnMany(ctx context.Context, q *dueq.Queue, a operate.Action, b bulkFlags) error {
 	matched, err := a.Count(ctx, q, b.filter)
 	result := changeJSON{Action: a.Name, Matched: matched}
 	switch {
 	case err != nil:
 		return err
 	case matched == 0:
-		c.doubtType(ctx, q, b.filter.Type)
+		c.warnOfUnknownType(ctx, q, b.filter.Type)
 		return c.report(result, "No %s task matches.", statesOf(a))
 	}
 	plan := fmt.Sprintf("%s in the namespace %q would be %s.", operate.Counted(matched, "task"), q.Namespace(), a.Done)
 	if b.dryRun {
 		return c.report(result, "%s", plan)
 	}
-	if err := c.confirm(ctx, b.consent, plan); err != nil {
+	if err := c.confirm(ctx, b.confirmFlags, plan); err != nil {
 		return err
 	}
 
-	result.Changed, err = c.inSteps(ctx, a.Name, matched, func(ctx context.Context, report func(int)) (int, error) {
+	result.Changed, err = c.runWithProgress(ctx, a.Name, matched, func(ctx context.Context, report func(int)) (int, error) {
 		return a.Many(ctx, q, b.filter, report)
 	})
 	printErr := c.report(result, "%s of %s %s.", operate.Number(result.Changed), operate.Counted(max(matched, result.Changed), "task"), a.Done)
@@ -66,7 +66,7 @@ func (c *cli) actOnMany(ctx context.Context, q *dueq.Queue, a operate.Action, b 
 }
 
 // confirm shows what is about to happen, and returns nil if the operator agrees.
-func (c *cli) confirm(ctx context.Context, given consent, plan string) error {
+func (c *cli) confirm(ctx context.Context, given confirmFlags, plan string) error {
 	switch {
 	case given.yes:
 		c.note("%s", strings.Replace(plan, " would be ", " will be ", 1))
@@ -85,13 +85,14 @@ func (c *cli) confirm(ctx context.Context, given consent, plan string) error {
 	return nil
 }
 
-// inSteps runs work, which reports how far it has come after each of its steps, under a progress
-// bar. When ctx ends it lets the step finish, since one that is cut off may or may not count.
-func (c *cli) inSteps(ctx context.Context, name string, total int, work func(context.Context, func(done int)) (int, error)) (int, error) {
+// runWithProgress runs work under a progress bar. work reports its count after each step. When ctx
+// ends, the current step gets stepGrace to finish, because a step that is cut off may or may not
+// have taken effect.
+func (c *cli) runWithProgress(ctx context.Context, name string, total int, work func(context.Context, func(done int)) (int, error)) (int, error) {
 	if err := ctx.Err(); err != nil {
 		return 0, err
 	}
-	stepping, stop := context.WithCancel(context.WithoutCancel(ctx))
+	workCtx, stop := context.WithCancel(context.WithoutCancel(ctx))
 	defer stop()
 	defer context.AfterFunc(ctx, func() { time.AfterFunc(stepGrace, stop) })()
 
@@ -101,7 +102,7 @@ func (c *cli) inSteps(ctx context.Context, name string, total int, work func(con
 		progressbar.OptionThrottle(100*time.Millisecond), progressbar.OptionSetRenderBlankState(true),
 	)
 	// The work goes on whether or not the bar can be drawn.
-	done, err := work(stepping, func(done int) {
+	done, err := work(workCtx, func(done int) {
 		_ = bar.Set(min(done, total))
 		if ctx.Err() != nil {
 			stop()

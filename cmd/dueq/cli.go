@@ -11,14 +11,14 @@ import (
 	"github.com/spf13/cobra"
 )
 
-// A process is what a run of the command has around it.
+// A process is the command's environment: its streams, variables and terminal. Tests supply their own.
 type process struct {
 	stdin          io.Reader
 	stdout, stderr io.Writer
 	getenv         func(string) string
 
 	stdinIsTerminal, stderrIsTerminal bool
-	// columns is the width of stdout, or 0 if that is no terminal.
+	// columns is the width of stdout, or 0 if stdout is not a terminal.
 	columns int
 }
 
@@ -27,11 +27,11 @@ type cli struct {
 	process
 	out *output
 
-	// These are the flags of every command.
+	// These flags are common to all commands.
 	url, namespace string
 	json           bool
 
-	// parsed says that cobra has accepted the command line.
+	// parsed is set once cobra has accepted the command line. Any earlier error is a usage error.
 	parsed bool
 }
 
@@ -51,7 +51,7 @@ func run(ctx context.Context, args []string, p process) exitCode {
 	case ctx.Err() != nil:
 		code = exitInterrupted
 	}
-	c.complain(err)
+	c.printError(err)
 	return code
 }
 
@@ -85,7 +85,7 @@ Exit codes: 0 done, 1 could not be done, 2 bad usage or input, 3 not found, 4 re
 	root.SetOut(c.out)
 	root.SetErr(c.stderr)
 
-	// The environment gives no flag its default, since help would then show a password.
+	// No flag takes its default from the environment, because help would then show a password.
 	flags := root.PersistentFlags()
 	flags.StringVar(&c.url, "url", "", "the `URL` of Redis (default $DUEQ_URL, or "+defaultURL+")")
 	flags.StringVarP(&c.namespace, "namespace", "n", "", "the namespace's `name` (default $DUEQ_NAMESPACE, or "+defaultNamespace+")")
@@ -118,7 +118,8 @@ Exit codes: 0 done, 1 could not be done, 2 bad usage or input, 3 not found, 4 re
 	return root
 }
 
-// group makes a command that only holds others refuse an unknown one. Cobra would print help, and succeed.
+// group sets up a command that only holds subcommands, so that it refuses an unknown subcommand. By
+// default cobra would print help and succeed.
 func group(cmd *cobra.Command) *cobra.Command {
 	cmd.SuggestionsMinimumDistance = 2
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error { return cmd.Help() }
@@ -149,7 +150,8 @@ func version() string {
 	return "(devel)"
 }
 
-// interruptibly returns what a read does, unless ctx ends first: nothing can stop a read of stdin.
+// interruptibly returns the result of read, or the error of ctx if ctx ends first. A read of stdin
+// cannot be canceled, so its goroutine is then left behind.
 func interruptibly[T any](ctx context.Context, read func() (T, error)) (T, error) {
 	var value T
 	done := make(chan error, 1)

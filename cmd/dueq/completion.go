@@ -16,25 +16,27 @@ const (
 	maxCompletions    = 100
 )
 
-// A nameSource returns the names that may follow some arguments. It may return those that begin otherwise, too.
-type nameSource func(ctx context.Context, q *dueq.Queue, args []string, begun string) []string
+// A nameSource returns the completions for the argument that follows args. It may include names
+// that do not begin with prefix.
+type nameSource func(ctx context.Context, q *dueq.Queue, args []string, prefix string) []string
 
-// completion completes each argument from its source, or a flag from the only one.
+// completion completes the i-th argument from the i-th source. A flag's value has a single source.
 func (c *cli) completion(sources ...nameSource) cobra.CompletionFunc {
-	return func(cmd *cobra.Command, args []string, begun string) (names []string, _ cobra.ShellCompDirective) {
+	return func(cmd *cobra.Command, args []string, prefix string) (names []string, _ cobra.ShellCompDirective) {
 		if len(args) < len(sources) {
 			ctx, cancel := context.WithTimeout(cmd.Context(), completionTimeout)
 			defer cancel()
-			// A shell has no place for an error. The command itself will give it.
+			// Completion cannot show an error. Running the command will report it.
 			_ = c.withQueue(ctx, func(q *dueq.Queue) error {
-				names = sources[len(args)](ctx, q, args, begun)
+				names = sources[len(args)](ctx, q, args, prefix)
 				return nil
 			})
 		}
-		// A name that needs quoting is left out. Bash inserts what several names share as it is,
-		// and cobra's script evaluates the line at the next Tab, so an ID could run a command.
+		// Names that need quoting are left out. Bash inserts the common prefix of several names
+		// unquoted, and cobra's script evaluates the line at the next Tab, so a task's ID could run
+		// a command.
 		return slices.DeleteFunc(names, func(name string) bool {
-			return !strings.HasPrefix(name, begun) || shellWord(name) != name
+			return !strings.HasPrefix(name, prefix) || shellWord(name) != name
 		}), cobra.ShellCompDirectiveNoFileComp
 	}
 }
@@ -46,8 +48,8 @@ func oneOf(names ...string) cobra.CompletionFunc {
 }
 
 func completeFlag(cmd *cobra.Command, name string, complete cobra.CompletionFunc) {
-	err := cmd.RegisterFlagCompletionFunc(name, func(cmd *cobra.Command, _ []string, begun string) ([]string, cobra.ShellCompDirective) {
-		return complete(cmd, nil, begun)
+	err := cmd.RegisterFlagCompletionFunc(name, func(cmd *cobra.Command, _ []string, prefix string) ([]string, cobra.ShellCompDirective) {
+		return complete(cmd, nil, prefix)
 	})
 	if err != nil {
 		panic(err)
@@ -63,12 +65,13 @@ func typeNames(ctx context.Context, q *dueq.Queue, _ []string, _ string) (names 
 	return names
 }
 
-func taskIDs(ctx context.Context, q *dueq.Queue, args []string, begun string) (ids []string) {
-	for status, err := range q.List(ctx, dueq.Filter{Type: args[0], IDPrefix: begun}) {
+func taskIDs(ctx context.Context, q *dueq.Queue, args []string, prefix string) (ids []string) {
+	for status, err := range q.List(ctx, dueq.Filter{Type: args[0], IDPrefix: prefix}) {
 		if err != nil {
 			break
 		}
-		// A shell would take what only some of the IDs share for the start of all.
+		// Offer nothing if there are too many IDs. Given a partial list, the shell would insert a
+		// common prefix that the other IDs may not share.
 		if ids = append(ids, status.ID); len(ids) > maxCompletions {
 			return nil
 		}

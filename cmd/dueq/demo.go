@@ -26,7 +26,7 @@ func (c *cli) demoCommand() *cobra.Command {
 		Long: `Run an embedded Redis, the tasks of a make-believe coffee shop, and their dashboard, until a
 signal. It keeps nothing, and never uses $DUEQ_URL. If the default port is taken, it picks another.`,
 		Example: `  dueq demo`,
-		Args: cobra.MatchAll(takes(0), func(*cobra.Command, []string) error {
+		Args: cobra.MatchAll(argCount(0), func(*cobra.Command, []string) error {
 			if c.url != "" {
 				return errors.New("demo has a Redis of its own, and takes no --url")
 			}

@@ -31,7 +31,7 @@ type serverJSON struct {
 type warningJSON struct {
 	// Kind is eviction, memory, persistence, settings, workers or schedule.
 	Kind string `json:"kind"`
-	// Addr is that of the server concerned, if there is one and it is known.
+	// Addr is the address of the server concerned, if there is one and its address is known.
 	Addr   string `json:"addr"`
 	Detail string `json:"detail"`
 }
@@ -54,7 +54,7 @@ A risky setting is a warning, and the exit code is still 0. Damage gives 7. Any 
 that the check could not be made.`,
 		Example: `  dueq doctor
   dueq doctor --json | jq .warnings`,
-		Args: takes(0),
+		Args: argCount(0),
 		RunE: c.onQueue(c.doctor),
 	}
 }
@@ -76,10 +76,10 @@ func (c *cli) doctor(ctx context.Context, q *dueq.Queue, _ []string) error {
 		Problems: operate.Mapped(problems, func(p dueq.Problem) problemJSON { return problemJSON{p.Kind, refJSON(p.Ref), p.Detail} }),
 	}
 	for _, s := range servers {
-		report.Warnings = append(report.Warnings, risks(s)...)
+		report.Warnings = append(report.Warnings, serverWarnings(s)...)
 	}
 	ofWork, workErr := workWarnings(ctx, q)
-	// Damage can be the cause of this error, and is the more useful answer.
+	// Damage may have caused this error, and is then the more useful thing to report.
 	if workErr != nil && len(problems) == 0 {
 		return workErr
 	}
@@ -127,10 +127,10 @@ func workWarnings(ctx context.Context, q *dueq.Queue) (warnings []warningJSON, e
 	return warnings, err
 }
 
-// nearlyFull is the share of maxmemory from which doctor warns.
+// nearlyFull is the fraction of maxmemory at which doctor starts to warn.
 const nearlyFull = 0.9
 
-func risks(s dueq.ServerStatus) (warnings []warningJSON) {
+func serverWarnings(s dueq.ServerStatus) (warnings []warningJSON) {
 	warn := func(kind, format string, args ...any) {
 		warnings = append(warnings, warningJSON{kind, s.Addr, fmt.Sprintf(format, args...)})
 	}

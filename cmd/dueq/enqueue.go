@@ -41,7 +41,7 @@ gives the exit code 4, and in a file it is counted.
 		Example: `  dueq enqueue email welcome-42 --payload '{"user": 42}' --delay 5m
   dueq enqueue report 2027-01-31 --depends-on extract=2027-01-31
   dueq enqueue --file tasks.jsonl`,
-		Args:              cobra.MatchAll(takes(0, 1, 2), standFor("type", "id"), source.check),
+		Args:              cobra.MatchAll(argCount(0, 1, 2), argsAsFlags("type", "id"), source.check),
 		ValidArgsFunction: c.completion(typeNames),
 		RunE:              func(cmd *cobra.Command, _ []string) error { return c.enqueue(cmd.Context(), &source) },
 	}
@@ -49,8 +49,8 @@ gives the exit code 4, and in a file it is counted.
 	return cmd
 }
 
-// standFor gives each argument to a flag.
-func standFor(flags ...string) cobra.PositionalArgs {
+// argsAsFlags sets the i-th flag to the i-th positional argument.
+func argsAsFlags(flags ...string) cobra.PositionalArgs {
 	return func(cmd *cobra.Command, args []string) error {
 		for i, arg := range args {
 			if err := cmd.Flags().Set(flags[i], arg); err != nil {
@@ -83,7 +83,7 @@ func (c *cli) enqueue(ctx context.Context, source *taskSource) error {
 	first := receipts[0]
 	switch {
 	case c.json:
-		// The run ends with the output's error, if there is one.
+		// c.out keeps a write error, and run reports it.
 		_ = printEach(c, receipts, receiptForm)
 	case b.file != "":
 		c.summarize(b, receipts)

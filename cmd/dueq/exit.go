@@ -23,7 +23,7 @@ const (
 	exitInterrupted exitCode = 130
 )
 
-// An exitError chooses its own exit code.
+// An exitError is an error with an explicit exit code.
 type exitError struct {
 	error
 	code exitCode
@@ -58,7 +58,7 @@ type advisedError struct {
 
 func (e advisedError) Unwrap() error { return e.error }
 
-// advise adds advice to an error, unless that is nil or has some.
+// advise adds advice to an error, unless the error is nil or already has advice.
 func advise(err error, format string, args ...any) error {
 	if _, advised := errors.AsType[advisedError](err); err == nil || advised {
 		return err
@@ -66,7 +66,7 @@ func advise(err error, format string, args ...any) error {
 	return advisedError{err, fmt.Sprintf(format, args...)}
 }
 
-func (c *cli) complain(err error) {
+func (c *cli) printError(err error) {
 	text := operate.Message(err)
 	if errors.Is(err, context.Canceled) {
 		text = "interrupted"

@@ -14,7 +14,7 @@ import (
 )
 
 const (
-	// shownRoots keeps a task with thousands of dependencies to a screen or two.
+	// shownRoots limits the output for a task with thousands of dependencies to a screen or two.
 	shownRoots = 20
 	// shownLinks is how many tasks are named at each end of a chain, which can grow with every tick.
 	shownLinks = 3
@@ -27,7 +27,7 @@ type explanationJSON struct {
 
 type rootJSON struct {
 	refJSON
-	// Task is nil if it is not registered.
+	// Task is nil if the task is not registered.
 	Task  *statusJSON `json:"task"`
 	Path  []refJSON   `json:"path"`
 	Cycle bool        `json:"cycle"`
@@ -63,7 +63,7 @@ func (c *cli) explain(ctx context.Context, q *dueq.Queue, ref dueq.Ref) error {
 	if err != nil {
 		return err
 	}
-	c.say("%s is %s", errs.Label(ref), standing(e.Status))
+	c.say("%s is %s", errs.Label(ref), describeState(e.Status))
 	c.sayRemedies(c.remedies(e.Status, workers))
 
 	slices.SortStableFunc(e.Roots, func(a, b dueq.Root) int { return urgency(b) - urgency(a) })
@@ -91,7 +91,8 @@ func describeChain(root dueq.Root) string {
 	return strings.Join(links, " -> ")
 }
 
-// urgency is 1 for a root cause that time alone will not mend, and 2 if it has gone wrong.
+// urgency ranks a root cause: 2 if it has ended or closes a cycle, 1 if it is not registered, and 0
+// otherwise.
 func urgency(root dueq.Root) int {
 	switch {
 	case root.Status == nil:
@@ -110,9 +111,9 @@ func (c *cli) diagnose(root dueq.Root, workers []dueq.WorkerStatus) (how string,
 	case root.Status == nil:
 		return "is not registered", []string{"Register it: " + c.commandOn(root.Ref, "enqueue"), skip}
 	case root.Status.State.Ended():
-		return "is " + standing(root.Status), append(c.remedies(root.Status, workers), skip)
+		return "is " + describeState(root.Status), append(c.remedies(root.Status, workers), skip)
 	}
-	return "is " + standing(root.Status), c.remedies(root.Status, workers)
+	return "is " + describeState(root.Status), c.remedies(root.Status, workers)
 }
 
 func (c *cli) sayRemedies(remedies []string) {
@@ -143,7 +144,7 @@ func (c *cli) remedies(s *dueq.Status, workers []dueq.WorkerStatus) (remedies []
 	case dueq.CauseScheduled, dueq.CauseSnoozed, dueq.CauseRetrying:
 		remedies = append(remedies, fmt.Sprintf("It is due %s. Run it now: %s", operate.Relative(s.Due), c.commandOn(s.Ref, "run-now")))
 	case dueq.CauseDue:
-		if running, slots := load(workers); slots > 0 {
+		if running, slots := slotUsage(workers); slots > 0 {
 			remedies = append(remedies, fmt.Sprintf("%s can run it, with %d of %s filled.", operate.Counted(len(workers), "worker"), running, operate.Counted(slots, "slot")))
 		}
 	}
@@ -157,7 +158,7 @@ func describeWorkerFor(t dueq.Task) string {
 	return fmt.Sprintf("that handles %q", t.Type) + when(t.Executor != "", fmt.Sprintf(", with the executor %q", t.Executor))
 }
 
-func load(workers []dueq.WorkerStatus) (running, slots int) {
+func slotUsage(workers []dueq.WorkerStatus) (running, slots int) {
 	for _, w := range workers {
 		running, slots = running+w.Running, slots+w.Concurrency
 	}

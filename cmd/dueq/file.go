@@ -19,7 +19,8 @@ import (
 // A batch is the tasks that a command was given.
 type batch struct {
 	tasks []dueq.Task
-	// file names where they are from, and lines has the line on which each begins. Both are empty for flags.
+	// file names the tasks' source, and lines has the line on which each task begins. Both are
+	// empty for a task that was given by flags.
 	file  string
 	lines []int
 }
@@ -36,7 +37,7 @@ func (c *cli) readBatch(ctx context.Context, source *taskSource) (*batch, error)
 	if err != nil {
 		return nil, exit(exitUsage, "%w", err)
 	}
-	// Files that were joined have a BOM each.
+	// Concatenated files may each begin with a BOM.
 	data = bytes.ReplaceAll(data, []byte("\n\ufeff"), []byte("\n"))
 	if b.tasks, b.lines, err = operate.ReadTasks(data); err != nil {
 		return nil, b.inFile(err)
@@ -58,7 +59,7 @@ func asUTF8(r io.Reader) ([]byte, error) {
 	return io.ReadAll(transform.NewReader(r, unicode.BOMOverride(transform.Nop)))
 }
 
-// inFile completes an error that begins with its line.
+// inFile adds the file's name to an error that begins with a line number.
 func (b *batch) inFile(err error) error {
 	return advise(exit(exitUsage, "%s, %w", b.file, err), "Nothing was stored.")
 }

@@ -13,8 +13,8 @@ import (
 	"github.com/dueq/dueq/internal/operate"
 )
 
-// A strictValue is a flag that refuses to be empty or repeated. An unset shell variable, or a
-// second --state, would otherwise change which tasks are meant without a word.
+// A strictValue is a flag that refuses an empty or a second value. Otherwise an unset shell
+// variable, or a second --state, would silently change which tasks are selected.
 type strictValue struct {
 	given      []string
 	repeatable bool
@@ -29,7 +29,7 @@ func (v *strictValue) Set(text string) error {
 	case text == "":
 		return errors.New("it is empty")
 	case slices.Contains(v.given, text):
-		// Cobra parses a line twice to complete it.
+		// During completion, cobra parses the command line twice.
 		return nil
 	case len(v.given) > 0 && !v.repeatable:
 		return errors.New("it can be given only once")
@@ -41,8 +41,8 @@ func (v *strictValue) Set(text string) error {
 	return nil
 }
 
-// into returns a flag that stores what parse makes of its text.
-func into[T any](target *T, parse func(string) (T, error)) *strictValue {
+// flagInto returns a flag that parses its text and stores the result in target.
+func flagInto[T any](target *T, parse func(string) (T, error)) *strictValue {
 	return &strictValue{parse: func(text string) (err error) {
 		*target, err = parse(text)
 		return err
@@ -66,19 +66,19 @@ const timeHelp = `A time is now, +5m, -2h, 2027-01-31T02:00:00Z, or "2027-01-31 
 
 func (c *cli) addFilterFlags(cmd *cobra.Command, f *dueq.Filter) {
 	flags := cmd.Flags()
-	flags.Var(into(&f.Type, verbatim), "type", "only tasks of this `type`")
-	flags.Var(into(&f.State, parseState), "state", "only tasks in this `state`: "+strings.Join(stateNames, ", "))
-	flags.Var(into(&f.Executor, verbatim), "executor", "only tasks for this `executor`")
-	flags.Var(into(&f.IDPrefix, verbatim), "id-prefix", "only tasks whose ID begins with this `text`")
-	flags.Var(into(&f.ErrorContains, verbatim), "error-contains", "only tasks whose last error contains this `text`")
-	flags.Var(into(&f.EndedAfter, parseTime), "ended-after", "only tasks that ended after this `time`")
-	flags.Var(into(&f.EndedBefore, parseTime), "ended-before", "only tasks that ended before this `time`")
+	flags.Var(flagInto(&f.Type, verbatim), "type", "only tasks of this `type`")
+	flags.Var(flagInto(&f.State, parseState), "state", "only tasks in this `state`: "+strings.Join(stateNames, ", "))
+	flags.Var(flagInto(&f.Executor, verbatim), "executor", "only tasks for this `executor`")
+	flags.Var(flagInto(&f.IDPrefix, verbatim), "id-prefix", "only tasks whose ID begins with this `text`")
+	flags.Var(flagInto(&f.ErrorContains, verbatim), "error-contains", "only tasks whose last error contains this `text`")
+	flags.Var(flagInto(&f.EndedAfter, parseTime), "ended-after", "only tasks that ended after this `time`")
+	flags.Var(flagInto(&f.EndedBefore, parseTime), "ended-before", "only tasks that ended before this `time`")
 	completeFlag(cmd, "type", c.completion(typeNames))
 	completeFlag(cmd, "state", oneOf(stateNames...))
 }
 
-// takes checks that a command has one of some numbers of arguments, and that none is empty.
-func takes(counts ...int) cobra.PositionalArgs {
+// argCount checks that the number of arguments is one of counts, and that no argument is empty.
+func argCount(counts ...int) cobra.PositionalArgs {
 	return func(cmd *cobra.Command, args []string) error {
 		_, want, _ := strings.Cut(cmd.Use, " ")
 		switch {
@@ -96,12 +96,13 @@ func takes(counts ...int) cobra.PositionalArgs {
 // addRef lets a command name a task by TYPE ID and --shard-key.
 func (c *cli) addRef(cmd *cobra.Command) (ref func(args []string) dueq.Ref) {
 	var shardKey string
-	cmd.Flags().Var(into(&shardKey, verbatim), "shard-key", "the task's shard `key`, if it has one")
+	cmd.Flags().Var(flagInto(&shardKey, verbatim), "shard-key", "the task's shard `key`, if it has one")
 	cmd.ValidArgsFunction = c.completion(typeNames, taskIDs)
 	return func(args []string) dueq.Ref { return dueq.Ref{Type: args[0], ID: args[1], ShardKey: shardKey} }
 }
 
-// required is cobra's MarkFlagRequired, but checked with the arguments, and so a usage error.
+// required is like cobra's MarkFlagRequired, but is checked with the arguments, so that a missing
+// flag is a usage error.
 func required(name string) cobra.PositionalArgs {
 	return func(cmd *cobra.Command, _ []string) error {
 		if !cmd.Flags().Changed(name) {

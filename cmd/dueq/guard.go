@@ -16,9 +16,9 @@ import (
 
 const passwordVariable = "DUEQ_DASHBOARD_PASSWORD"
 
-// A guard decides which requests reach a site.
+// A guard decides which requests reach a site, by host name and password.
 type guard struct {
-	// hosts are the names to answer to, beside loopback addresses. If there are none, any will do.
+	// hosts are the allowed host names, besides loopback addresses. If it is empty, any name is allowed.
 	hosts    []string
 	password string
 }
@@ -33,7 +33,8 @@ func (c *cli) guardedAddress(flags siteFlags) (addr *net.TCPAddr, g guard, err e
 	case err != nil:
 		return nil, g, advise(exit(exitUsage, "--listen: %w", err), "Write it as %s.", defaultListen)
 	case addr.IP.IsLoopback():
-		// Any web page can point its own name at loopback, and would then be of the dashboard's origin.
+		// Guard against DNS rebinding: any web page can point its own name at loopback, and would
+		// then share the dashboard's origin.
 		g.hosts = operate.Mapped(append([]string{"localhost", listen}, flags.hosts...), hostName)
 	case g.password == "":
 		return nil, g, advise(exit(exitUsage, "other machines can reach %s, so the dashboard needs a password", listen),
@@ -44,7 +45,7 @@ func (c *cli) guardedAddress(flags siteFlags) (addr *net.TCPAddr, g guard, err e
 	return addr, g, nil
 }
 
-// allowHost refuses what no Host header would equal.
+// allowHost adds a value of --allow-host. It refuses a value that no Host header could match.
 func (f *siteFlags) allowHost(host string) error {
 	if hostName(host) == "" || strings.ContainsAny(host, "/*, ") {
 		return errors.New("give one host name, such as queue.example.com")
@@ -53,7 +54,8 @@ func (f *siteFlags) allowHost(host string) error {
 	return nil
 }
 
-// password has no flag of its own, since every user of a machine can read a command line.
+// password reads the dashboard's password from a file, or else from the environment. No flag takes
+// the password itself, because every user of a machine can read a command line.
 func (c *cli) password(file string) (string, error) {
 	if file == "" {
 		return c.getenv(passwordVariable), nil
@@ -69,12 +71,12 @@ func (c *cli) password(file string) (string, error) {
 	return password, nil
 }
 
-func (g guard) around(next http.Handler) http.Handler {
+func (g guard) wrap(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		switch _, password, _ := r.BasicAuth(); {
-		case !g.answersTo(hostName(r.Host)):
+		case !g.allowsHost(hostName(r.Host)):
 			http.Error(w, "The dashboard does not answer to this host name. Use localhost, or start it with --allow-host.", http.StatusForbidden)
-		case !g.accepts(password):
+		case !g.acceptsPassword(password):
 			w.Header().Set("WWW-Authenticate", `Basic realm="dueq", charset="UTF-8"`)
 			http.Error(w, "Give the dashboard's password, with any user name.", http.StatusUnauthorized)
 		default:
@@ -83,12 +85,13 @@ func (g guard) around(next http.Handler) http.Handler {
 	})
 }
 
-func (g guard) answersTo(host string) bool {
+func (g guard) allowsHost(host string) bool {
 	return len(g.hosts) == 0 || slices.Contains(g.hosts, host) || net.ParseIP(host).IsLoopback()
 }
 
-// accepts compares digests, so that its time tells nothing of the password's length either.
-func (g guard) accepts(password string) bool {
+// acceptsPassword compares digests in constant time, so that timing does not even reveal the
+// password's length.
+func (g guard) acceptsPassword(password string) bool {
 	got, want := sha256.Sum256([]byte(password)), sha256.Sum256([]byte(g.password))
 	return g.password == "" || subtle.ConstantTimeCompare(got[:], want[:]) == 1
 }

@@ -153,7 +153,7 @@ func (sh shell) expectNoNamespace() {
 	}
 }
 
-// An outcome is what a command has left. Its methods end the test unless that is as they say.
+// An outcome is a command's exit code and output. Its methods are assertions that end the test.
 type outcome struct {
 	t              *testing.T
 	args           []string
@@ -179,7 +179,7 @@ func (o outcome) printsOnly(text string) outcome {
 	return o.require(o.stdout == text, "stdout to be", text)
 }
 
-// prints takes any run of spaces on stdout for one, so that a table's widths do not matter.
+// prints expects each part on stdout. Runs of spaces count as one, so a table's widths do not matter.
 func (o outcome) prints(parts ...string) outcome {
 	o.t.Helper()
 	for _, part := range parts {

@@ -17,7 +17,7 @@ import (
 	"github.com/dueq/dueq/policy"
 )
 
-func TestAStuckBatchIsFoundAndMended(t *testing.T) {
+func TestAStuckBatchIsFoundAndRepaired(t *testing.T) {
 	each(t, func(_ *testing.T, sh shell) {
 		sh.ok("enqueue extract night --max-attempts 1")
 		sh.ok("enqueue load night --depends-on extract=night")
@@ -218,7 +218,7 @@ func TestWorkersAndLanes(t *testing.T) {
 			return nil
 		}, "a")
 		<-started
-		// A worker announces itself beside its first claim.
+		// A worker appears in the list at about the time of its first claim, so poll for both.
 		for sh.ok("workers --json").stdout == "" || sh.ok("lanes --json").stdout == "" {
 			time.Sleep(5 * time.Millisecond)
 		}
@@ -263,8 +263,8 @@ func TestDoctorWarnsOfSettingsAndFailsOnlyForDamage(t *testing.T) {
 	expect.Equal(t, "CONFIG SET's error", rdb.ConfigSet(t.Context(), "maxmemory-policy", "volatile-lru").Err(), nil)
 	sh.ok("doctor").prints("maxmemory-policy is volatile-lru", "give one lock two holders")
 
-	routes, _, err := rdb.ScanType(t.Context(), 0, "*", 1000, "zset").Result()
+	indexes, _, err := rdb.ScanType(t.Context(), 0, "*", 1000, "zset").Result()
 	expect.Equal(t, "SCAN's error", err, nil)
-	expect.Equal(t, "DEL's error", rdb.Del(t.Context(), routes...).Err(), nil)
+	expect.Equal(t, "DEL's error", rdb.Del(t.Context(), indexes...).Err(), nil)
 	sh.run("doctor").exits(exitDamage).prints("DAMAGE").notes("is damaged")
 }

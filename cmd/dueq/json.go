@@ -10,8 +10,8 @@ import (
 	"github.com/dueq/dueq/internal/operate"
 )
 
-// The types whose names end in JSON are what --json prints. docs/cli.md has their fields, which
-// scripts rely on: add to them, but rename and remove nothing. Those of tasks are here.
+// The types whose names end in JSON are what --json prints. docs/cli.md lists their fields. Scripts
+// rely on them, so add fields, but never rename or remove one. This file has the types for tasks.
 
 type refJSON struct {
 	Type     string `json:"type"`
@@ -57,10 +57,10 @@ func statusForm(s *dueq.Status) statusJSON {
 	}
 	form := statusJSON{
 		TaskJSON: operate.TaskForm(s.Task, payload), State: s.State.String(), Cause: string(s.Cause), Reason: s.Reason, Attempts: s.Attempts,
-		CreatedAt: instant(s.CreatedAt), DueAt: instant(s.Due), Tick: instant(s.Tick), StartedAt: instant(s.StartedAt), EndedAt: instant(s.EndedAt),
+		CreatedAt: timeOrNil(s.CreatedAt), DueAt: timeOrNil(s.Due), Tick: timeOrNil(s.Tick), StartedAt: timeOrNil(s.StartedAt), EndedAt: timeOrNil(s.EndedAt),
 		Progress: progressJSON(s.Progress), Result: result,
 		Failures: operate.Mapped(s.Failures, func(f dueq.Failure) failureJSON {
-			return failureJSON{f.Attempt, instant(f.StartedAt), instant(f.EndedAt), f.Error}
+			return failureJSON{f.Attempt, timeOrNil(f.StartedAt), timeOrNil(f.EndedAt), f.Error}
 		}),
 	}
 	if err := cmp.Or(payloadErr, resultErr); err != nil {
@@ -71,8 +71,8 @@ func statusForm(s *dueq.Status) statusJSON {
 
 func refForm(ref dueq.Ref) refJSON { return refJSON(ref) }
 
-// instant returns a time in UTC, or nil for the zero time.
-func instant(t time.Time) *time.Time {
+// timeOrNil returns a time in UTC, or nil for the zero time.
+func timeOrNil(t time.Time) *time.Time {
 	if t.IsZero() {
 		return nil
 	}

@@ -41,7 +41,7 @@ such lane that matches, which scans the keys of Redis.`,
 		Example: `  dueq lanes
   dueq lanes --type export --key acme
   dueq lanes --all --json`,
-		Args: takes(0),
+		Args: argCount(0),
 	}
 	cmd.RunE = c.onQueue(func(ctx context.Context, q *dueq.Queue, _ []string) error {
 		if all || filter != (dueq.LaneFilter{}) {
@@ -49,8 +49,8 @@ such lane that matches, which scans the keys of Redis.`,
 		}
 		return c.longestLanes(ctx, q)
 	})
-	cmd.Flags().Var(into(&filter.Type, verbatim), "type", "only lanes of this `type`")
-	cmd.Flags().Var(into(&filter.Key, verbatim), "key", "only lanes with this `key`: the one given to Per, or else their URL")
+	cmd.Flags().Var(flagInto(&filter.Type, verbatim), "type", "only lanes of this `type`")
+	cmd.Flags().Var(flagInto(&filter.Key, verbatim), "key", "only lanes with this `key`: the one given to Per, or else their URL")
 	cmd.Flags().BoolVar(&all, "all", false, "list every lane, and not only the longest")
 	completeFlag(cmd, "type", c.completion(typeNames))
 	return cmd
@@ -88,7 +88,7 @@ func (c *cli) matchingLanes(ctx context.Context, q *dueq.Queue, filter dueq.Lane
 	}
 	if len(lanes) == 0 && !c.json {
 		c.note("No lane that matches holds a task back.")
-		c.doubtType(ctx, q, filter.Type)
+		c.warnOfUnknownType(ctx, q, filter.Type)
 	}
 	slices.SortStableFunc(lanes, func(a, b laneJSON) int { return b.Waiting - a.Waiting })
 	c.printLanes(lanes)

@@ -27,7 +27,7 @@ start, and ended ones newest first.
 		Example: `  dueq list --state failed --ended-after -2h
   dueq list --type email --error-contains timeout
   dueq list --type email --json | jq -r .id`,
-		Args: takes(0),
+		Args: argCount(0),
 	}
 	cmd.RunE = c.onQueue(func(ctx context.Context, q *dueq.Queue, _ []string) error {
 		if !c.json && !cmd.Flags().Changed("limit") {
@@ -64,13 +64,13 @@ func (c *cli) list(ctx context.Context, q *dueq.Queue, filter dueq.Filter, limit
 	c.printTable(t)
 	if listed == 0 && !c.json {
 		c.note("No task matches.")
-		c.doubtType(ctx, q, filter.Type)
+		c.warnOfUnknownType(ctx, q, filter.Type)
 	}
 	return nil
 }
 
-// doubtType says so if a type has no tasks, since its name may be a slip.
-func (c *cli) doubtType(ctx context.Context, q *dueq.Queue, taskType string) {
+// warnOfUnknownType prints a note if a type has no tasks, since its name may be mistyped.
+func (c *cli) warnOfUnknownType(ctx context.Context, q *dueq.Queue, taskType string) {
 	if taskType == "" {
 		return
 	}

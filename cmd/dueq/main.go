@@ -1,5 +1,5 @@
-// Dueq operates a dueq namespace from a terminal: it shows tasks, says why they wait, mends
-// them one by one or by the thousand, and serves the dashboard.
+// Dueq operates a dueq namespace from a terminal. It shows tasks, explains why they wait, changes
+// them one at a time or in bulk, and serves the dashboard.
 //
 // Run dueq help, or read docs/cli.md.
 package main

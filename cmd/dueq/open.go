@@ -25,8 +25,8 @@ func (c *cli) namespaceName() string {
 	return cmp.Or(c.namespace, c.getenv("DUEQ_NAMESPACE"), defaultNamespace)
 }
 
-// logger is for the commands that store tasks or go on running. The others would only
-// repeat, at every call, the warning that doctor gives.
+// logger returns the logger of the commands that store tasks or keep running. The other commands
+// discard the library's log, which would only repeat doctor's warning at every call.
 func (c *cli) logger() *slog.Logger { return slog.New(slog.NewTextHandler(c.stderr, nil)) }
 
 func (c *cli) open(ctx context.Context, cfg dueq.Config) (*dueq.Queue, error) {
@@ -56,8 +56,8 @@ func (c *cli) open(ctx context.Context, cfg dueq.Config) (*dueq.Queue, error) {
 	return nil, advise(err, "Check %s.", source)
 }
 
-// openOrCreate says so if it creates the namespace, whose name may be a slip. It calls
-// check before it does.
+// openOrCreate opens the namespace, or creates it if it does not exist and check returns nil. It
+// prints a note when it creates the namespace, since the name may be mistyped.
 func (c *cli) openOrCreate(ctx context.Context, check func() error) (*dueq.Queue, error) {
 	q, err := c.open(ctx, dueq.Config{MustExist: true, Logger: c.logger()})
 	if !errors.Is(err, dueq.ErrNotFound) {

@@ -13,7 +13,7 @@ import (
 	"github.com/dueq/dueq/internal/operate"
 )
 
-// An output keeps its first error, so that a full disk fails the command.
+// An output is a writer that keeps its first error, so that a full disk fails the command.
 type output struct {
 	w   io.Writer
 	err error
@@ -26,12 +26,12 @@ func (o *output) Write(p []byte) (n int, err error) {
 	return n, o.err
 }
 
-// say prints a line of a command's result. Like all the ways to print, it escapes its text.
+// say prints a line of a command's result to stdout. Like every printing method, it escapes its text.
 func (c *cli) say(format string, args ...any) {
 	fmt.Fprintln(c.out, escape(fmt.Sprintf(format, args...)))
 }
 
-// note is say for stderr, which ends up in logs, and so gets no password.
+// note prints a line to stderr. It removes passwords, because stderr ends up in logs.
 func (c *cli) note(format string, args ...any) {
 	fmt.Fprintln(c.stderr, escape(withoutPasswords(fmt.Sprintf(format, args...))))
 }
@@ -63,15 +63,15 @@ func printEach[T, J any](c *cli, items []T, form func(T) J) error {
 	return nil
 }
 
-// marshal returns JSON that is harmless in a terminal. What encoding/json lets through can
-// only be inside a string, where an escape means the same.
+// marshal returns JSON that is safe to print on a terminal. Any unprintable character that
+// encoding/json leaves is inside a string, so escaping it does not change the value.
 func marshal(v any) (text json.RawMessage, err error) {
 	plain, err := operate.CompactJSON(v)
 	if err != nil {
 		return nil, err
 	}
 	for _, r := range string(plain) {
-		if harmless(r) {
+		if isPrintable(r) {
 			text = append(text, string(r)...)
 			continue
 		}
@@ -84,7 +84,7 @@ func marshal(v any) (text json.RawMessage, err error) {
 
 // A table is rows of cells. A column whose cells are all empty is left out.
 type table struct {
-	// headings may be nil. One that begins with > is aligned to the right, with its column.
+	// headings may be nil. A heading that begins with > aligns its column to the right.
 	headings []string
 	rows     [][]string
 	// clipped makes the last column end at the terminal's edge.
@@ -100,14 +100,14 @@ func (t *table) add(cells ...string) {
 	t.rows = append(t.rows, cells)
 }
 
-// field adds a row of a name and its value, unless that is empty.
+// field adds a row with a name and its value, unless the value is empty.
 func (t *table) field(name, value string) {
 	if value != "" {
 		t.add(name, value)
 	}
 }
 
-// minClipped is the least that is shown of a clipped cell, even if the line then wraps.
+// minClipped is the smallest width to which a cell is clipped, even if the line then wraps.
 const minClipped = 40
 
 func (c *cli) printTable(t *table) {

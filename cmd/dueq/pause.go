@@ -52,10 +52,10 @@ func (c *cli) scopeCommand(cmd *cobra.Command, fn func(context.Context, *dueq.Qu
 		scope dueq.Scope
 		all   bool
 	)
-	cmd.Flags().Var(into(&scope.Executor, verbatim), "executor", "only tasks for this `executor`")
+	cmd.Flags().Var(flagInto(&scope.Executor, verbatim), "executor", "only tasks for this `executor`")
 	cmd.Flags().BoolVar(&all, "all", false, "all tasks")
 	cmd.ValidArgsFunction = c.completion(typeNames)
-	cmd.Args = cobra.MatchAll(takes(0, 1), func(_ *cobra.Command, args []string) error {
+	cmd.Args = cobra.MatchAll(argCount(0, 1), func(_ *cobra.Command, args []string) error {
 		if len(args) > 0 {
 			scope.Type = args[0]
 		}
@@ -76,7 +76,7 @@ func (c *cli) pause(ctx context.Context, q *dueq.Queue, scope dueq.Scope) error 
 	if err != nil {
 		return err
 	}
-	c.doubtType(ctx, q, scope.Type)
+	c.warnOfUnknownType(ctx, q, scope.Type)
 	return c.report(pausesJSON{operate.Mapped(stats.Paused, scopeForm)}, "Paused %s.", describeScope(scope))
 }
 

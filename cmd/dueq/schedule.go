@@ -29,11 +29,12 @@ type scheduleJSON struct {
 	Warnings []string           `json:"warnings,omitzero"`
 }
 
-// scheduleForm returns a schedule's JSON, which warns of its expression and of some faults.
+// scheduleForm returns a schedule's JSON form. Its warnings are the given faults, followed by those
+// about the cron expression.
 func scheduleForm(s dueq.ScheduleStatus, faults []string) scheduleJSON {
 	form := scheduleJSON{
 		Warnings: slices.Concat(faults, operate.CronWarnings(s.Cron)),
-		Name:     s.Name, Cron: s.Cron, CatchUp: s.CatchUp.String(), Paused: s.Paused, LastTick: instant(s.Last), NextTick: instant(s.Next),
+		Name:     s.Name, Cron: s.Cron, CatchUp: s.CatchUp.String(), Paused: s.Paused, LastTick: timeOrNil(s.Last), NextTick: timeOrNil(s.Next),
 		Tasks: operate.Mapped(s.Tasks, func(t dueq.Task) operate.TaskJSON {
 			payload, err := marshal(operate.JSONable(t.Payload))
 			s.Err = cmp.Or(s.Err, err)
@@ -72,7 +73,7 @@ func (c *cli) scheduleCommand() *cobra.Command {
 	cmd.AddCommand(
 		&cobra.Command{
 			Use: "list", Short: "List the schedules, with their last and next ticks", Example: "  dueq schedule list",
-			Args: takes(0), RunE: c.onQueue(c.listSchedules),
+			Args: argCount(0), RunE: c.onQueue(c.listSchedules),
 		},
 		c.showScheduleCommand(), c.setScheduleCommand(), c.fireCommand(),
 		c.changeScheduleCommand("pause", "paused", "Stop a schedule's ticks", (*dueq.Queue).PauseSchedule),
@@ -85,7 +86,7 @@ func (c *cli) scheduleCommand() *cobra.Command {
 func (c *cli) changeScheduleCommand(name, done, short string, change func(*dueq.Queue, context.Context, string) error) *cobra.Command {
 	return &cobra.Command{
 		Use: name + " NAME", Short: short, Example: "  dueq schedule " + name + " nightly",
-		Args: takes(1), ValidArgsFunction: c.completion(scheduleNames),
+		Args: argCount(1), ValidArgsFunction: c.completion(scheduleNames),
 		RunE: c.onQueue(func(ctx context.Context, q *dueq.Queue, args []string) error {
 			if err := change(q, ctx, args[0]); err != nil {
 				return c.adviseOnSchedule(err)
@@ -137,7 +138,7 @@ func (c *cli) listSchedules(ctx context.Context, q *dueq.Queue, _ []string) erro
 }
 
 func nextTick(s dueq.ScheduleStatus) string {
-	return cmp.Or(when(s.Paused, "paused"), moment(s.Next), "none")
+	return cmp.Or(when(s.Paused, "paused"), describeTime(s.Next), "none")
 }
 
 type scheduleDetailJSON struct {
@@ -163,7 +164,7 @@ func (c *cli) showScheduleCommand() *cobra.Command {
 		Use:     "show NAME",
 		Short:   "Show a schedule's tasks, and how its last ticks went",
 		Example: `  dueq schedule show nightly --ticks 7`,
-		Args:    takes(1), ValidArgsFunction: c.completion(scheduleNames),
+		Args:    argCount(1), ValidArgsFunction: c.completion(scheduleNames),
 		RunE: c.onQueue(func(ctx context.Context, q *dueq.Queue, args []string) error {
 			return c.showSchedule(ctx, q, args[0], int(ticks))
 		}),
@@ -184,13 +185,13 @@ func (c *cli) showSchedule(ctx context.Context, q *dueq.Queue, name string, n in
 	form := scheduleDetailJSON{scheduleForm(s, operate.ScheduleFaults(s, workers)), []tickJSON{}}
 	history := newTable("TICK", "TYPE", "ID", "SHARD KEY", "STATE", "REASON")
 	history.clipped = true
-	// Redis's clock may be ahead of this one.
+	// Redis's clock may be ahead of this machine's.
 	for _, tick := range operate.Ticks(s.Schedule, slices.MaxFunc([]time.Time{time.Now(), s.Last}, time.Time.Compare), n) {
 		steps, err := stepsAt(ctx, q, s.Schedule, tick)
 		if err != nil {
 			return err
 		}
-		form.Ticks = append(form.Ticks, tickJSON{instant(tick), steps})
+		form.Ticks = append(form.Ticks, tickJSON{timeOrNil(tick), steps})
 		for i, step := range steps {
 			history.add(when(i == 0, operate.Relative(tick)), step.Type, step.ID, step.ShardKey, cmp.Or(step.State, "not registered"), step.Reason)
 		}
@@ -204,7 +205,7 @@ func (c *cli) showSchedule(ctx context.Context, q *dueq.Queue, name string, n in
 	t.field("Cron", s.Cron)
 	t.field("Zone", form.Zone)
 	t.field("Catch up", form.CatchUp)
-	t.field("Last tick", moment(s.Last))
+	t.field("Last tick", describeTime(s.Last))
 	t.field("Next tick", nextTick(s))
 	if coming := operate.ComingTicks(s); len(coming) > 1 && !s.Paused {
 		t.field("Then", strings.Join(coming[1:], ", "))
@@ -225,7 +226,7 @@ func (c *cli) showSchedule(ctx context.Context, q *dueq.Queue, name string, n in
 	return nil
 }
 
-// stepsAt passes over the tasks with a Mode, whose IDs cannot be told.
+// stepsAt reads a schedule's tasks at one tick. It skips tasks with a Mode, whose IDs are generated.
 func stepsAt(ctx context.Context, q *dueq.Queue, s dueq.Schedule, tick time.Time) ([]stepJSON, error) {
 	steps := []stepJSON{}
 	for i := range s.Tasks {

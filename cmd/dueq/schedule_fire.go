@@ -15,19 +15,19 @@ import (
 
 type firingJSON struct {
 	Name string `json:"name"`
-	// Ticks are those asked for, of which the first Fired have.
+	// Ticks are the requested ticks, and Fired is how many of them, from the first, have fired.
 	Ticks []*time.Time `json:"ticks"`
 	Fired int          `json:"fired"`
 }
 
-// A backfill is the arguments of fire. Its times are read once the schedule's zone is known.
-type backfill struct {
+// backfillFlags are the arguments of fire. The times are parsed once the schedule's zone is known.
+type backfillFlags struct {
 	tick, from, to string
-	consent
+	confirmFlags
 }
 
 func (c *cli) fireCommand() *cobra.Command {
-	var b backfill
+	var b backfillFlags
 	cmd := &cobra.Command{
 		Use:   "fire NAME (TICK | --from TIME)",
 		Short: "Register the tasks of past ticks, to fill a gap",
@@ -39,7 +39,7 @@ A time without an offset is in the schedule's zone.`,
 		Example: `  dueq schedule fire nightly "2026-01-31 02:30"
   dueq schedule fire nightly --from -7d`,
 		ValidArgsFunction: c.completion(scheduleNames),
-		Args: cobra.MatchAll(takes(1, 2), func(_ *cobra.Command, args []string) error {
+		Args: cobra.MatchAll(argCount(1, 2), func(_ *cobra.Command, args []string) error {
 			if len(args) == 2 {
 				b.tick = args[1]
 			}
@@ -50,13 +50,13 @@ A time without an offset is in the schedule's zone.`,
 		}),
 		RunE: c.onQueue(func(ctx context.Context, q *dueq.Queue, args []string) error { return c.fire(ctx, q, args[0], b) }),
 	}
-	cmd.Flags().Var(into(&b.from, verbatim), "from", "fire every tick at or after this `time`")
-	cmd.Flags().Var(into(&b.to, verbatim), "to", "and at or before this `time` (default now)")
+	cmd.Flags().Var(flagInto(&b.from, verbatim), "from", "fire every tick at or after this `time`")
+	cmd.Flags().Var(flagInto(&b.to, verbatim), "to", "and at or before this `time` (default now)")
 	b.addFlags(cmd)
 	return cmd
 }
 
-func (c *cli) fire(ctx context.Context, q *dueq.Queue, name string, b backfill) error {
+func (c *cli) fire(ctx context.Context, q *dueq.Queue, name string, b backfillFlags) error {
 	s, err := c.findSchedule(ctx, q, name)
 	if err = cmp.Or(err, s.Err); err != nil {
 		return err
@@ -65,7 +65,7 @@ func (c *cli) fire(ctx context.Context, q *dueq.Queue, name string, b backfill) 
 	if err != nil {
 		return err
 	}
-	result := firingJSON{Name: name, Ticks: operate.Mapped(ticks, instant)}
+	result := firingJSON{Name: name, Ticks: operate.Mapped(ticks, timeOrNil)}
 	if len(ticks) == 0 {
 		return c.report(result, "The schedule has no tick in that period.")
 	}
@@ -75,11 +75,11 @@ func (c *cli) fire(ctx context.Context, q *dueq.Queue, name string, b backfill) 
 		return c.report(result, "%s", plan)
 	}
 	if b.tick == "" {
-		if err := c.confirm(ctx, b.consent, plan); err != nil {
+		if err := c.confirm(ctx, b.confirmFlags, plan); err != nil {
 			return err
 		}
 	}
-	result.Fired, err = c.inSteps(ctx, "fire", len(ticks), func(ctx context.Context, report func(int)) (int, error) {
+	result.Fired, err = c.runWithProgress(ctx, "fire", len(ticks), func(ctx context.Context, report func(int)) (int, error) {
 		return operate.Fire(ctx, q, name, ticks, report)
 	})
 	if printErr := c.report(result, "%s of %s fired: %s.", operate.Number(result.Fired), operate.Counted(len(ticks), "tick"), period); err == nil {
@@ -88,8 +88,8 @@ func (c *cli) fire(ctx context.Context, q *dueq.Queue, name string, b backfill) 
 	return advise(err, "The first tick that is not known to have fired is %s.", ticks[result.Fired].Format(time.RFC3339))
 }
 
-// ticks returns those that were asked for, in order.
-func (b backfill) ticks(s dueq.Schedule) ([]time.Time, error) {
+// ticks returns the requested ticks, the oldest first.
+func (b backfillFlags) ticks(s dueq.Schedule) ([]time.Time, error) {
 	from, fromErr := operate.ParseMoment(cmp.Or(b.tick, b.from), s.Location)
 	to, toErr := operate.ParseMoment(cmp.Or(b.tick, b.to, "now"), s.Location)
 	if err := cmp.Or(fromErr, toErr); err != nil {

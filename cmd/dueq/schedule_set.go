@@ -30,7 +30,7 @@ tick, or with "previous_tick": true in the tick before:
   {"type": "report", "depends_on": [{"type": "extract"}]}`,
 		Example: `  dueq schedule set cleanup --cron @hourly --type cleanup --payload '{"days": 30}'
   dueq schedule set nightly --cron "30 2 * * *" --zone Europe/Berlin --file nightly.jsonl`,
-		Args:              cobra.MatchAll(takes(1), required("cron"), source.check),
+		Args:              cobra.MatchAll(argCount(1), required("cron"), source.check),
 		ValidArgsFunction: c.completion(scheduleNames),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			s.Name = args[0]
@@ -38,8 +38,8 @@ tick, or with "previous_tick": true in the tick before:
 		},
 	}
 	flags := cmd.Flags()
-	flags.Var(into(&s.Cron, verbatim), "cron", "a cron `expression`, such as \"30 2 * * MON-FRI\", @daily or \"@every 90s\" (required)")
-	flags.Var(into(&s.Location, operate.ParseZone), "zone", "the expression's time `zone`, such as Europe/Berlin (default UTC)")
+	flags.Var(flagInto(&s.Cron, verbatim), "cron", "a cron `expression`, such as \"30 2 * * MON-FRI\", @daily or \"@every 90s\" (required)")
+	flags.Var(flagInto(&s.Location, operate.ParseZone), "zone", "the expression's time `zone`, such as Europe/Berlin (default UTC)")
 	flags.Var(&strictValue{parse: func(text string) error { return s.CatchUp.UnmarshalText([]byte(text)) }},
 		"catch-up", "which missed `ticks` fire: latest, all or none (default latest, or all with a previous_tick)")
 	completeFlag(cmd, "catch-up", oneOf("latest", "all", "none"))
@@ -70,7 +70,8 @@ func (c *cli) setSchedule(ctx context.Context, s dueq.Schedule, source *taskSour
 	})
 }
 
-// reportSet does not ask for workers, since a schedule is often set before they start.
+// reportSet prints the schedule that was set. It does not warn of missing workers, because a
+// schedule is often set before they start.
 func (c *cli) reportSet(ctx context.Context, q *dueq.Queue, name string) error {
 	s, err := c.findSchedule(ctx, q, name)
 	if err != nil {

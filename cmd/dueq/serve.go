@@ -37,9 +37,9 @@ type siteFlags struct {
 
 func addSiteFlags(cmd *cobra.Command, f *siteFlags) {
 	flags := cmd.Flags()
-	flags.Var(into(&f.listen, verbatim), "listen", "the `address` to listen on, as HOST:PORT (default "+defaultListen+")")
+	flags.Var(flagInto(&f.listen, verbatim), "listen", "the `address` to listen on, as HOST:PORT (default "+defaultListen+")")
 	flags.BoolVar(&f.readOnly, "read-only", false, "refuse every action of the dashboard")
-	flags.Var(into(&f.passwordFile, verbatim), "password-file", "a `file` with the dashboard's password (default $"+passwordVariable+")")
+	flags.Var(flagInto(&f.passwordFile, verbatim), "password-file", "a `file` with the dashboard's password (default $"+passwordVariable+")")
 	flags.Var(&strictValue{repeatable: true, parse: f.allowHost},
 		"allow-host", "on loopback, also answer to this host `name`, as a proxy's; may be repeated")
 	completeFlag(cmd, "password-file", anyFile)
@@ -57,7 +57,7 @@ needs a password, from $` + passwordVariable + ` or --password-file. Give it wit
 It speaks plain HTTP, so beyond a network that you trust, put it behind a proxy with TLS.`,
 		Example: `  dueq serve
   dueq serve --listen :7380 --password-file /run/secrets/dashboard --read-only`,
-		Args: takes(0),
+		Args: argCount(0),
 		RunE: func(cmd *cobra.Command, _ []string) error { return c.serve(cmd.Context(), flags) },
 	}
 	addSiteFlags(cmd, &flags)
@@ -84,7 +84,8 @@ func (c *cli) serve(ctx context.Context, flags siteFlags) error {
 	return s.serve(ctx, q)
 }
 
-// A site is the dashboard and the metrics, at an address.
+// A site serves the dashboard and the metrics on one listener. The command that calls listen owns
+// it, and its fields never change.
 type site struct {
 	listener  net.Listener
 	guard     guard
@@ -123,7 +124,7 @@ func (s *site) serve(ctx context.Context, q *dueq.Queue) error {
 	mux.Handle("/", pages)
 	mux.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{}))
 	server := &http.Server{
-		Handler: s.guard.around(mux), ErrorLog: slog.NewLogLogger(s.log.Handler(), slog.LevelWarn),
+		Handler: s.guard.wrap(mux), ErrorLog: slog.NewLogLogger(s.log.Handler(), slog.LevelWarn),
 		ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute,
 	}
 	defer server.Close()
@@ -137,7 +138,8 @@ func (s *site) serve(ctx context.Context, q *dueq.Queue) error {
 	}
 	grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), shutdownGrace)
 	defer cancel()
-	// A connection that outlasts the grace, such as a browser's spare one, is only cut.
+	// A connection that outlasts the grace period, such as a browser's spare one, is closed by the
+	// deferred Close. That is not an error.
 	_ = server.Shutdown(grace)
 	<-failed
 	return nil

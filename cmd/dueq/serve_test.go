@@ -42,7 +42,7 @@ func (sh shell) start(line string, more ...string) (where demoJSON) {
 	return where
 }
 
-// A request is to a server that the test has started, whatever host it claims.
+// A request goes to a server that the test has started, whatever its Host header says.
 type request struct{ url, form, host, password string }
 
 func (r request) send(t *testing.T, status int) (body string) {
@@ -137,13 +137,13 @@ func TestOtherAddressesNeedAPassword(t *testing.T) {
 	sh.fails(exitUsage, "serve --listen 127.0.0.1:0 --password-file testdata/none").notes("testdata/none")
 	sh.fails(exitUsage, "serve --listen :0 --allow-host a.test --password-file", sh.file("secret")).notes("--allow-host is for loopback")
 
-	// With a password it would listen there, so only its guard is tried.
+	// With a password the command would really listen on every interface, so test only its guard.
 	_, g, err := new(cli).guardedAddress(siteFlags{listen: ":0", passwordFile: sh.file("secret")})
 	expect.Equal(t, "guardedAddress's error", err, nil)
 	for password, status := range map[string]int{"": http.StatusUnauthorized, "Secret": http.StatusUnauthorized, "secret": http.StatusNotFound} {
 		w, r := httptest.NewRecorder(), httptest.NewRequest(http.MethodGet, "http://queue.example.com/", nil)
 		r.SetBasicAuth("", password)
-		g.around(http.NotFoundHandler()).ServeHTTP(w, r)
+		g.wrap(http.NotFoundHandler()).ServeHTTP(w, r)
 		expect.Equal(t, "the status", w.Code, status)
 		expect.Equal(t, "whether it asks for the password", w.Header().Get("WWW-Authenticate") != "", status == http.StatusUnauthorized)
 	}

@@ -27,17 +27,17 @@ func (c *cli) showCommand() *cobra.Command {
 	}, c.show)
 }
 
-// taskCommand finishes a command that takes a task.
+// taskCommand adds the arguments and RunE to a command that names one task.
 func (c *cli) taskCommand(cmd *cobra.Command, fn func(context.Context, *dueq.Queue, dueq.Ref) error) *cobra.Command {
 	ref := c.addRef(cmd)
-	cmd.Args = takes(2)
+	cmd.Args = argCount(2)
 	cmd.RunE = c.onQueue(func(ctx context.Context, q *dueq.Queue, args []string) error {
-		return c.adviseOnAbsence(fn(ctx, q, ref(args)), ref(args))
+		return c.adviseOnNotFound(fn(ctx, q, ref(args)), ref(args))
 	})
 	return cmd
 }
 
-func (c *cli) adviseOnAbsence(err error, ref dueq.Ref) error {
+func (c *cli) adviseOnNotFound(err error, ref dueq.Ref) error {
 	if !errors.Is(err, dueq.ErrNotFound) {
 		return err
 	}
@@ -60,11 +60,11 @@ func (c *cli) show(ctx context.Context, q *dueq.Queue, ref dueq.Ref) error {
 	t.field("Reason", s.Reason)
 	t.field("Attempts", attempts(s))
 	t.field("Progress", when(s.Progress != dueq.Progress{}, describeProgress(s.Progress)))
-	t.field("Created", moment(s.CreatedAt.Local()))
-	t.field("Tick", moment(s.Tick))
-	t.field("Due", moment(s.Due.Local()))
-	t.field("Started", moment(s.StartedAt.Local()))
-	t.field("Ended", moment(s.EndedAt.Local()))
+	t.field("Created", describeTime(s.CreatedAt.Local()))
+	t.field("Tick", describeTime(s.Tick))
+	t.field("Due", describeTime(s.Due.Local()))
+	t.field("Started", describeTime(s.StartedAt.Local()))
+	t.field("Ended", describeTime(s.EndedAt.Local()))
 	addSettings(t, s.Task, form.Payload)
 	t.field("Result", string(form.Result))
 	t.field("Unreadable", form.Unreadable)
@@ -72,7 +72,7 @@ func (c *cli) show(ctx context.Context, q *dueq.Queue, ref dueq.Ref) error {
 
 	failures := newTable(">ATTEMPT", "STARTED", ">RAN", "ERROR")
 	for _, f := range s.Failures {
-		failures.add(strconv.Itoa(f.Attempt), f.StartedAt.Local().Format(time.RFC3339), operate.Span(f.EndedAt.Sub(f.StartedAt)), f.Error)
+		failures.add(strconv.Itoa(f.Attempt), f.StartedAt.Local().Format(time.RFC3339), operate.FormatDuration(f.EndedAt.Sub(f.StartedAt)), f.Error)
 	}
 	if len(s.Failures) > 0 {
 		c.say("")

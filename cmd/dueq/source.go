@@ -12,7 +12,7 @@ import (
 	"github.com/dueq/dueq/internal/operate"
 )
 
-// A taskSource is the flags that give a command its tasks: the settings of one, or a file.
+// A taskSource holds the flags that give a command its tasks: one task's settings, or a file.
 type taskSource struct {
 	task dueq.Task
 	file string
@@ -20,7 +20,7 @@ type taskSource struct {
 
 func (c *cli) addTaskFlags(cmd *cobra.Command, source *taskSource) {
 	cmd.Flags().SortFlags = false
-	cmd.Flags().VarP(into(&source.file, verbatim), "file", "f", "read tasks from this `file` of JSON Lines or a JSON array, or with - from stdin")
+	cmd.Flags().VarP(flagInto(&source.file, verbatim), "file", "f", "read tasks from this `file` of JSON Lines or a JSON array, or with - from stdin")
 	for _, s := range operate.Settings {
 		value := &strictValue{repeatable: s.Repeatable, parse: func(text string) error { return s.Parse(&source.task, text) }}
 		cmd.Flags().Var(value, flagName(s), s.Usage)

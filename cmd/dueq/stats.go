@@ -47,7 +47,7 @@ func (c *cli) statsCommand() *cobra.Command {
 DUE is how many of the waiting could start now, and OLDEST for how long the oldest of those could.`,
 		Example: `  dueq stats
   dueq stats --json | jq .total.failed`,
-		Args: takes(0),
+		Args: argCount(0),
 		RunE: c.onQueue(c.stats),
 	}
 }
@@ -67,7 +67,7 @@ func (c *cli) stats(ctx context.Context, q *dueq.Queue, _ []string) error {
 	add := func(name string, n dueq.Counts, paused bool) {
 		oldest, number := "-", operate.Number
 		if n.Due > 0 {
-			oldest = operate.Span(n.OldestDue)
+			oldest = operate.FormatDuration(n.OldestDue)
 		}
 		t.add(name, number(n.Waiting), number(n.Due), oldest, number(n.Blocked), number(n.Running),
 			number(n.Complete), number(n.Failed), number(n.Canceled), number(n.Ignored), when(paused, "paused"))

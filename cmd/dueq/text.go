@@ -13,16 +13,16 @@ import (
 	"github.com/dueq/dueq/internal/operate"
 )
 
-// harmless says whether a terminal only draws a character. The two joiners are part of
-// Persian spelling and of emoji.
-func harmless(r rune) bool { return unicode.IsGraphic(r) || r == '\u200c' || r == '\u200d' }
+// isPrintable reports whether a terminal only draws a character, and does not act on it. The
+// zero-width joiner and non-joiner count as printable, because Persian and emoji need them.
+func isPrintable(r rune) bool { return unicode.IsGraphic(r) || r == '\u200c' || r == '\u200d' }
 
-// escape spells out, as Go does, whatever in a text a terminal would act on or hide.
+// escape replaces each character that a terminal would act on or hide with its Go escape sequence.
 func escape(text string) string {
 	var escaped strings.Builder
 	for len(text) > 0 {
 		r, size := utf8.DecodeRuneInString(text)
-		if harmless(r) && (r != utf8.RuneError || size > 1) {
+		if isPrintable(r) && (r != utf8.RuneError || size > 1) {
 			escaped.WriteRune(r)
 		} else {
 			escaped.WriteString(strings.Trim(strconv.Quote(text[:size]), `"`))
@@ -32,8 +32,9 @@ func escape(text string) string {
 	return escaped.String()
 }
 
-// A URL that is typed in the wrong place comes back in the complaint about that place. A Redis URL
-// may have been cut short before its @, and may have a password with a space.
+// secrets match the passwords in URLs. A URL that is typed as the wrong argument is echoed in the
+// error about that argument. A Redis URL may have been truncated before its @, and its password may
+// contain a space.
 var secrets = []*regexp.Regexp{
 	regexp.MustCompile(`(?i)\b((?:redis|valkey|unix)[a-z+]*://)(?:\S.*@|[^\s:,/]*:[^\s"]*)`),
 	regexp.MustCompile(`(://)[^\s/]*@`),
@@ -47,7 +48,7 @@ func withoutPasswords(text string) string {
 	return text
 }
 
-// shellWord quotes a name, where a shell would otherwise not pass it on as it is.
+// shellWord quotes a name if a shell would not pass it on unchanged.
 func shellWord(name string) string {
 	special := func(r rune) bool {
 		return !unicode.IsLetter(r) && !unicode.IsDigit(r) && !strings.ContainsRune("-_.,:/@+", r)
@@ -88,23 +89,24 @@ func (c *cli) commandOn(ref dueq.Ref, words ...string) string {
 	return c.commandLine(append(words, ref.Type, ref.ID)...)
 }
 
-// standing says how a task is, as in "failed (attempt 3 of 3 failed: no route to host)".
-func standing(s *dueq.Status) string {
+// describeState formats a task's state with its reason, as in "failed (attempt 3 of 3 failed: no
+// route to host)".
+func describeState(s *dueq.Status) string {
 	if s.Reason == "" || s.Reason == s.State.String() {
 		return s.State.String()
 	}
 	return fmt.Sprintf("%v (%s)", s.State, s.Reason)
 }
 
-// moment writes a time in its own zone, and how far off it is. It is empty for the zero time.
-func moment(t time.Time) string {
+// describeTime formats a time in its own zone, and relative to now. The zero time is empty.
+func describeTime(t time.Time) string {
 	if t.IsZero() {
 		return ""
 	}
 	return fmt.Sprintf("%s (%s)", t.Format(time.RFC3339), operate.Relative(t))
 }
 
-// when returns text if a condition holds.
+// when returns text if condition holds, and otherwise the empty string.
 func when(condition bool, text string) string {
 	if condition {
 		return text

@@ -26,7 +26,7 @@ release go on without a restart.
 
 It is refused, with exit code 4, while a worker of the first release is running. It is safe to repeat.`,
 		Example: "  dueq upgrade --namespace shop",
-		Args:    takes(0),
+		Args:    argCount(0),
 		RunE: c.onQueue(func(ctx context.Context, q *dueq.Queue, _ []string) error {
 			if err := q.Upgrade(ctx); err != nil {
 				return err

@@ -11,11 +11,11 @@ import (
 	"github.com/dueq/dueq/internal/operate"
 )
 
-// century stands for no timeout. dueq.Forever is past the deadlines that a socket can have.
-const century = 100 * 365 * 24 * time.Hour
+// noTimeout is the default timeout, a century. dueq.Forever is beyond the deadlines that a socket can have.
+const noTimeout = 100 * 365 * 24 * time.Hour
 
 func (c *cli) waitCommand() *cobra.Command {
-	timeout := century
+	timeout := noTimeout
 	cmd := c.taskCommand(&cobra.Command{
 		Use:   "wait TYPE ID",
 		Short: "Wait until a task has ended",
@@ -25,17 +25,17 @@ The exit code is 0 if it is complete, 5 if it ended otherwise, and 6 if --timeou
 		Example: `  dueq wait report 2027-01-31 --timeout 10m && echo "it is ready"
   dueq wait report 2027-01-31 --json | jq .result`,
 	}, func(ctx context.Context, q *dueq.Queue, ref dueq.Ref) error { return c.wait(ctx, q, ref, timeout) })
-	cmd.Flags().Var(into(&timeout, operate.ParseWait), "timeout", "give up after this `duration`, such as 90s; 0 looks once (default never)")
+	cmd.Flags().Var(flagInto(&timeout, operate.ParseWait), "timeout", "give up after this `duration`, such as 90s; 0 looks once (default never)")
 	return cmd
 }
 
 func (c *cli) wait(ctx context.Context, q *dueq.Queue, ref dueq.Ref, timeout time.Duration) error {
-	deadline := time.Now().Add(min(timeout, century))
+	deadline := time.Now().Add(min(timeout, noTimeout))
 	limited, cancel := context.WithDeadline(ctx, deadline)
 	defer cancel()
 	s, err := q.Wait(limited, ref)
 	if err != nil && !time.Now().Before(deadline) {
-		// A last look tells a task that is slow from a Redis that is gone.
+		// One last read distinguishes a slow task from an unreachable Redis.
 		s, err = q.Get(ctx, ref)
 	}
 	if err != nil {
@@ -45,17 +45,17 @@ func (c *cli) wait(ctx context.Context, q *dueq.Queue, ref dueq.Ref, timeout tim
 	if c.json {
 		err = c.printJSON(form)
 	} else if s.State == dueq.Complete {
-		c.say("%s is %s", errs.Label(ref), standing(s))
+		c.say("%s is %s", errs.Label(ref), describeState(s))
 		if form.Result != nil {
 			c.say("%s", form.Result)
 		}
 	}
 	switch {
 	case !s.State.Ended():
-		return advise(exit(exitTimedOut, "after %v, %s is still %s", timeout, errs.Label(ref), standing(s)),
+		return advise(exit(exitTimedOut, "after %v, %s is still %s", timeout, errs.Label(ref), describeState(s)),
 			"See why with: %s", c.commandOn(ref, "explain"))
 	case s.State != dueq.Complete:
-		return advise(exit(exitIncomplete, "%s is %s", errs.Label(ref), standing(s)), "See more with: %s", c.commandOn(ref, "show"))
+		return advise(exit(exitIncomplete, "%s is %s", errs.Label(ref), describeState(s)), "See more with: %s", c.commandOn(ref, "show"))
 	}
 	return err
 }

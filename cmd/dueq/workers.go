@@ -31,7 +31,7 @@ type workerJSON struct {
 func workerForm(w dueq.WorkerStatus) workerJSON {
 	return workerJSON{
 		w.ID, w.Host, w.PID, w.Executor, w.URLs, append([]string{}, w.Types...),
-		w.Concurrency, w.Running, instant(w.StartedAt), instant(w.SeenAt), w.Abandoned, w.Stalled,
+		w.Concurrency, w.Running, timeOrNil(w.StartedAt), timeOrNil(w.SeenAt), w.Abandoned, w.Stalled,
 	}
 }
 
@@ -44,7 +44,7 @@ func (c *cli) workersCommand() *cobra.Command {
 An abandoned handler has ignored its context and still runs. A worker is stalled once those have
 taken all its slots: it claims nothing, and its process needs a restart.`,
 		Example: `  dueq workers`,
-		Args:    takes(0),
+		Args:    argCount(0),
 		RunE:    c.onQueue(c.workers),
 	}
 }

@@ -50,7 +50,7 @@ func runInChromium(m *testing.M) error {
 			chromedp.Flag("disable-background-networking", true),
 			chromedp.Flag("disable-component-update", true),
 			chromedp.Flag("no-proxy-server", true),
-			// Whatever else it might ask for, it finds only the tests' own servers.
+			// Chromium can reach no host but the tests' own servers.
 			chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"),
 		)...)
 		defer release()
@@ -65,8 +65,11 @@ func runInChromium(m *testing.M) error {
 	return nil
 }
 
-// A tab shows the dashboard of a queue, which is mounted under a prefix. It fails its test
-// at an error in the console, such as a violation of the CSP, and at a request to elsewhere.
+// A tab shows the dashboard of a queue, which is mounted under a prefix. It fails its test on an
+// error in the console, such as a CSP violation, and on any request outside the dashboard.
+//
+// One test owns the tab. chromedp calls watch from its own goroutine, so mu guards allowedStatus
+// and problems.
 type tab struct {
 	*dueq.Queue
 	t     *testing.T
@@ -75,9 +78,9 @@ type tab struct {
 	redis *redistest.Proxy
 
 	mu sync.Mutex
-	// excused is a status with which the test means a request to fail.
-	excused  string
-	problems []string
+	// allowedStatus is an HTTP status with which the test expects a request to fail.
+	allowedStatus string
+	problems      []string
 }
 
 func newTab(t *testing.T) *tab {
@@ -112,7 +115,7 @@ func newTab(t *testing.T) *tab {
 			t.Error(problem)
 		}
 	})
-	// Without it, only one tab at a time has the focus.
+	// Without focus emulation, only one tab at a time has the focus.
 	_, err = chromedp.Call(ctx, emulation.SetFocusEmulationEnabled, emulation.SetFocusEmulationEnabledParams{Enabled: true})
 	b.ok(err)
 	b.do(chromedp.EmulateViewport(wide, height))
@@ -130,7 +133,7 @@ func (b *tab) watch(event any) {
 	case *runtime.EventConsoleAPICalled:
 		b.problems = append(b.problems, fmt.Sprintf("console.%s was called", e.Type))
 	case *log.EventEntryAdded:
-		if e.Entry.Level == log.EntryLevelError && !strings.Contains(e.Entry.Text, "status of "+b.excused+" ") {
+		if e.Entry.Level == log.EntryLevelError && !strings.Contains(e.Entry.Text, "status of "+b.allowedStatus+" ") {
 			b.problems = append(b.problems, "console: "+e.Entry.Text+" "+e.Entry.URL)
 		}
 	case *network.EventRequestWillBeSent:
@@ -140,10 +143,10 @@ func (b *tab) watch(event any) {
 	}
 }
 
-func (b *tab) excuse(status int) {
+func (b *tab) allowStatus(status int) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.excused = fmt.Sprint(status)
+	b.allowedStatus = fmt.Sprint(status)
 }
 
 func (b *tab) ok(err error) {
@@ -163,9 +166,9 @@ func (b *tab) open(address string) {
 	b.do(chromedp.Navigate(b.root + address))
 }
 
-// hurry has the pages that are opened from now on wait only briefly between refreshes.
-// They would otherwise wait the longer, the busier the machine is.
-func (b *tab) hurry() {
+// refreshQuickly makes the pages that are opened from now on refresh every 200 ms. Normally a
+// page's interval grows with the machine's load.
+func (b *tab) refreshQuickly() {
 	b.t.Helper()
 	_, err := chromedp.Call(b.ctx, page.AddScriptToEvaluateOnNewDocument, page.AddScriptToEvaluateOnNewDocumentParams{
 		Source: `{ const later = setTimeout; setTimeout = (wake) => later(wake, 200); }`,
@@ -198,7 +201,7 @@ func evaluate[T any](b *tab, expression string) T {
 	return value
 }
 
-// text returns what an element says, with each run of space as one.
+// text returns an element's text, with each run of whitespace collapsed.
 func (b *tab) text(selector string) string {
 	b.t.Helper()
 	return strings.Join(strings.Fields(evaluate[string](b, fmt.Sprintf(`document.querySelector(%q)?.innerText ?? ""`, selector))), " ")
@@ -211,10 +214,19 @@ func (b *tab) says(selector, want string) {
 	}
 }
 
-// comesToSay waits for the page to refresh itself.
-func (b *tab) comesToSay(selector, want string) {
+// eventuallySays waits until a refresh of the page makes an element contain a text.
+func (b *tab) eventuallySays(selector, want string) {
 	b.t.Helper()
-	b.until(selector+" says "+want, func() bool { return strings.Contains(b.text(selector), want) })
+	var got string
+	defer func() {
+		if !strings.Contains(got, want) {
+			b.t.Logf("%s last said %q", selector, got)
+		}
+	}()
+	b.until(selector+" says "+want, func() bool {
+		got = b.text(selector)
+		return strings.Contains(got, want)
+	})
 }
 
 func (b *tab) until(what string, holds func() bool) {
@@ -241,8 +253,8 @@ func (b *tab) count(f dueq.Filter) int {
 	return n
 }
 
-// keep runs a worker or a workload until the test ends.
-func (b *tab) keep(run func(context.Context) error) {
+// runInBackground runs a worker or a workload until the test ends.
+func (b *tab) runInBackground(run func(context.Context) error) {
 	stopped := make(chan error, 1)
 	go func() { stopped <- run(b.t.Context()) }()
 	b.t.Cleanup(func() { b.ok(<-stopped) })

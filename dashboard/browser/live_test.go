@@ -12,24 +12,24 @@ import (
 
 func TestARefreshKeepsFocusAndTypedText(t *testing.T) {
 	b := newTab(t)
-	b.hurry()
+	b.refreshQuickly()
 	b.enqueue(dueq.Task{Type: "email", ID: "first"})
 	b.open("tasks")
 	b.fill("error", "half a wo")
 	b.enqueue(dueq.Task{Type: "a-type-before", ID: "second"})
-	b.comesToSay("table", "second")
+	b.eventuallySays("table", "second")
 	expect.Equal(t, "the field in focus", evaluate[string](b, `document.activeElement.name + "=" + document.activeElement.value`), "error=half a wo")
 
 	b.do(chromedp.Focus(control("first")))
 	b.ok(b.Delete(b.ctx, dueq.Ref{Type: "a-type-before", ID: "second"}))
 	b.enqueue(dueq.Task{Type: "b", ID: "third"}, dueq.Task{Type: "c", ID: "fourth"})
-	b.comesToSay("table", "fourth")
+	b.eventuallySays("table", "fourth")
 	expect.Equal(t, "the link in focus", evaluate[string](b, `document.activeElement.textContent`), "first")
 }
 
 func TestASelectionHoldsThePageStill(t *testing.T) {
 	b := newTab(t)
-	b.hurry()
+	b.refreshQuickly()
 	b.enqueue(dueq.Task{Type: "email", ID: "first"})
 	b.open("tasks")
 	b.do(chromedp.Click(chromedp.CSS("#every")))
@@ -43,20 +43,20 @@ func TestASelectionHoldsThePageStill(t *testing.T) {
 	expect.Equal(t, "the boxes", evaluate[string](b, `[...document.querySelectorAll("[name=ref]")].map((box) => box.checked).join()`), "true")
 
 	b.do(chromedp.Click(chromedp.CSS("#every")))
-	b.comesToSay("table", "second")
+	b.eventuallySays("table", "second")
 }
 
 func TestTheOverviewSaysWhenItIsStaleAndRecovers(t *testing.T) {
 	b := newTab(t)
-	b.hurry()
-	b.excuse(http.StatusServiceUnavailable)
+	b.refreshQuickly()
+	b.allowStatus(http.StatusServiceUnavailable)
 	b.enqueue(dueq.Task{Type: "email"})
 	b.open("")
 	b.redis.Cut()
-	b.comesToSay("#outage", "Redis is unavailable.")
+	b.eventuallySays("#outage", "Redis is unavailable.")
 	b.says(".tile.waiting b", "1")
 	b.redis.Restore()
 	b.enqueue(dueq.Task{Type: "email"})
-	b.comesToSay(".tile.waiting b", "2")
+	b.eventuallySays(".tile.waiting b", "2")
 	b.says("#live", "Live")
 }

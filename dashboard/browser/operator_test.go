@@ -19,9 +19,9 @@ func (b *tab) disableScripts() {
 	b.ok(err)
 }
 
-func TestAnOperatorFindsWhyTheBatchIsStuckAndMendsIt(t *testing.T) {
+func TestAnOperatorFindsWhyTheBatchIsStuckAndRepairsIt(t *testing.T) {
 	b := newTab(t)
-	b.openShop()
+	b.startDemo()
 	b.disableScripts()
 	b.open("schedules")
 	b.follow(control("nightly"))
@@ -68,7 +68,7 @@ func TestAnOperatorRerunsAllThatMatchAndWatches(t *testing.T) {
 	b.says("main h1", "Rerun 1,500 tasks?")
 	b.fill("over", "10m")
 
-	// Redis waits, so that the action is still under way when its page appears.
+	// Hold back Redis's calls, so that the action is still running when its page appears.
 	shown := make(chan struct{})
 	b.redis.Watch(func([]string) {
 		select {
@@ -76,11 +76,11 @@ func TestAnOperatorRerunsAllThatMatchAndWatches(t *testing.T) {
 		case <-t.Context().Done():
 		}
 	})
-	b.hurry()
+	b.refreshQuickly()
 	b.follow(control("Rerun"))
 	b.says("main h1", "Rerun: under way")
 	close(shown)
-	b.comesToSay("main", "Rerun: done 1,500 tasks rerun.")
+	b.eventuallySays("main", "Rerun: done 1,500 tasks rerun.")
 	expect.Equal(t, "failed tasks", b.count(dueq.Filter{State: dueq.Failed}), 3)
 }
 

@@ -22,10 +22,10 @@ import (
 
 var screenshots = flag.String("screenshots", "", "a `directory` in which to save a picture of every page")
 
-// openShop runs the demo workload, and returns once its batch is stuck.
-func (b *tab) openShop() {
+// startDemo runs the demo workload, and returns once its batch is stuck.
+func (b *tab) startDemo() {
 	b.t.Helper()
-	b.keep(func(ctx context.Context) error { return demo.Run(ctx, b.Queue) })
+	b.runInBackground(func(ctx context.Context) error { return demo.Run(ctx, b.Queue) })
 	b.until("the batch is stuck", func() bool {
 		return b.count(dueq.Filter{Type: "books:bank", State: dueq.Failed}) == 1 &&
 			b.count(dueq.Filter{Type: "books:reconcile", State: dueq.Complete}) >= 13 &&
@@ -82,7 +82,7 @@ func (b *tab) prefer(scheme string) {
 
 func TestEveryPageOfTheDemoFitsItsWindow(t *testing.T) {
 	b := newTab(t)
-	b.openShop()
+	b.startDemo()
 	blocked := b.first(dueq.Filter{Type: "books:report", State: dueq.Blocked})
 	failed := b.first(dueq.Filter{Type: "books:bank", State: dueq.Failed})
 	b.inspect("overview", "", "Overview")
@@ -98,7 +98,7 @@ func TestEveryPageOfTheDemoFitsItsWindow(t *testing.T) {
 	b.inspect("enqueue", "enqueue?priority=1", "Enqueue a task")
 	b.inspect("pause", "pause", "Pause tasks")
 	b.inspect("confirm", "confirm?verb=rerun&scope=all&type=books:bank", "Rerun 1 task?")
-	b.excuse(404)
+	b.allowStatus(404)
 	b.inspect("error", "nowhere", "Not found")
 }
 
@@ -126,7 +126,7 @@ func TestUsersTextStaysTextAndFits(t *testing.T) {
 	b.ok(err)
 	const failure = "line one\nline two\x00\x1b"
 	w.Handle(name, func(context.Context, *dueq.Attempt) error { return dueq.Permanent(errors.New(name + failure)) })
-	b.keep(w.Run)
+	b.runInBackground(w.Run)
 	_, err = b.Wait(b.ctx, ref)
 	b.ok(err)
 	b.ok(b.Pause(b.ctx, dueq.Scope{Type: name, Executor: name}))
@@ -141,7 +141,7 @@ func TestUsersTextStaysTextAndFits(t *testing.T) {
 	b.inspect("text-workers", "workers", "Workers")
 	b.inspect("text-tasks", "tasks?type="+escaped+"&error="+url.QueryEscape(failure), shown)
 
-	// A form must send back the very filter, and the very name.
+	// A form must send back the filter and the name unchanged.
 	b.do(chromedp.Click(chromedp.CSS("[name=scope][value=all]")))
 	b.follow(control("Rerun…"))
 	b.follow(control("Rerun"))

@@ -1,5 +1,6 @@
-// Package operate has what the command and the dashboard share. But for
-// Action.Named, it uses only dueq's public API.
+// Package operate holds the code that the command and the dashboard share: actions on tasks,
+// parsing of an operator's input, tasks as JSON, schedules' ticks and warnings, and formatting.
+// Only Action.Named reaches a Queue other than through dueq's public API.
 package operate
 
 import (
@@ -15,10 +16,11 @@ import (
 
 // An Action is something that an operator does to one task, or to all that match a filter.
 type Action struct {
-	// Name is the command's, such as run-now, and Done what is then said of a task, such as "made due".
+	// Name is the command's name, such as "run-now". Done describes a task after the action, such
+	// as "made due".
 	Name, Done string
 
-	states []dueq.State // those in which it changes a task
+	states []dueq.State // the states in which the action changes a task
 	one    func(*dueq.Queue, context.Context, dueq.Ref) error
 	many   func(*dueq.Queue, context.Context, dueq.Filter) (int, error)
 }
@@ -79,7 +81,7 @@ func Delete() Action {
 	}
 }
 
-// Applies says whether the action changes a task in a state.
+// Applies reports whether the action changes a task in a state.
 func (a Action) Applies(state dueq.State) bool { return slices.Contains(a.states, state) }
 
 // One acts on a task.
@@ -87,8 +89,8 @@ func (a Action) One(ctx context.Context, q *dueq.Queue, ref dueq.Ref) error {
 	return a.one(q, ctx, ref)
 }
 
-// Count returns how many of the tasks that match a filter the action applies to. After
-// an error, such as a deadline, it returns how many it has found.
+// Count returns how many of the tasks that match a filter are in a state to which the action
+// applies. After an error, such as a deadline, it returns the count so far.
 func (a Action) Count(ctx context.Context, q *dueq.Queue, f dueq.Filter) (total int, err error) {
 	for _, state := range a.states {
 		if f.State != 0 && f.State != state {
@@ -104,8 +106,8 @@ func (a Action) Count(ctx context.Context, q *dueq.Queue, f dueq.Filter) (total 
 	return total, nil
 }
 
-// Many acts on the tasks that match a filter, and passes over those that refuse it. It tells
-// report how many it has changed so far, and returns that number, also after an error.
+// Many acts on the tasks that match a filter, and skips those that refuse the action. It calls
+// report with the number of tasks changed so far, and returns that number even after an error.
 func (a Action) Many(ctx context.Context, q *dueq.Queue, f dueq.Filter, report func(changed int)) (changed int, err error) {
 	return a.many(q, dueq.WithBulkReport(ctx, report), f)
 }
@@ -116,7 +118,8 @@ func (a Action) Named(ctx context.Context, q *dueq.Queue, refs []dueq.Ref) (chan
 	return a.many(q, bridge.WithNamedTasks(ctx, named), dueq.Filter{})
 }
 
-// Refused says whether an error is a task's own refusal: it has gone, or is in the wrong state.
+// Refused reports whether an action failed because of the task itself: the task does not exist, or
+// its state does not allow the action.
 func Refused(err error) bool {
 	return errors.Is(err, dueq.ErrNotFound) || errors.Is(err, dueq.ErrBusy) ||
 		errors.Is(err, dueq.ErrBlocked) || errors.Is(err, dueq.ErrWrongState)

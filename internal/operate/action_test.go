@@ -50,7 +50,7 @@ func oneInEachState(t *testing.T, s *redistest.Server) *dueq.Queue {
 		}
 		return errors.New("boom")
 	})
-	// The states say below whether these have worked.
+	// The states that are checked below show whether these calls worked.
 	_, _ = w.Execute(ctx, refIn(dueq.Failed))
 	go func() {
 		defer close(ended)
@@ -68,7 +68,7 @@ func oneInEachState(t *testing.T, s *redistest.Server) *dueq.Queue {
 	return q
 }
 
-// stateOf tells apart the changes that keep a State, too.
+// stateOf returns a task's state, or a word for a change that leaves the State the same.
 func stateOf(t *testing.T, q *dueq.Queue, ref dueq.Ref) string {
 	t.Helper()
 	s, err := q.Get(t.Context(), ref)

@@ -9,13 +9,13 @@ import (
 	"github.com/dueq/dueq"
 )
 
-// Span writes a duration in its two largest units, as 3m 20s.
-func Span(d time.Duration) string {
+// FormatDuration formats a duration in its two largest units, such as "3m 20s".
+func FormatDuration(d time.Duration) string {
 	switch {
 	case d == dueq.Forever:
 		return "forever"
 	case d < 0:
-		return "-" + Span(-max(d, -dueq.Forever+1))
+		return "-" + FormatDuration(-max(d, -dueq.Forever+1))
 	case d == 0:
 		return "0s"
 	case d < time.Second:
@@ -34,20 +34,20 @@ func Span(d time.Duration) string {
 	return text
 }
 
-// Relative says how far off a time is, as "3m 20s ago" or "in 5s". It is empty for the zero time.
+// Relative formats a time relative to now, such as "3m 20s ago" or "in 5s". The zero time is empty.
 func Relative(t time.Time) string {
 	switch d := time.Until(t).Round(time.Second); {
 	case t.IsZero():
 		return ""
 	case d > 0:
-		return "in " + Span(min(d, dueq.Forever-1))
+		return "in " + FormatDuration(min(d, dueq.Forever-1))
 	case d < 0:
-		return Span(d)[1:] + " ago"
+		return FormatDuration(d)[1:] + " ago"
 	}
 	return "now"
 }
 
-// Number writes a count with commas between its thousands.
+// Number formats a count with commas between its thousands.
 func Number(n int) string {
 	text := strconv.Itoa(n)
 	for i := len(text) - 3; i > 0 && text[i-1] != '-'; i -= 3 {
@@ -56,7 +56,7 @@ func Number(n int) string {
 	return text
 }
 
-// Counted writes a number with its noun, as 1 task or 2,000 tasks.
+// Counted formats a number with its noun, such as "1 task" or "2,000 tasks".
 func Counted(n int, noun string) string {
 	if n != 1 {
 		noun += "s"
@@ -64,5 +64,5 @@ func Counted(n int, noun string) string {
 	return Number(n) + " " + noun
 }
 
-// Message returns an error's text without the library's name.
+// Message returns an error's text without the prefix "dueq: ".
 func Message(err error) string { return strings.TrimPrefix(err.Error(), "dueq: ") }

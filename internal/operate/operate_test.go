@@ -35,12 +35,12 @@ func TestParseTime(t *testing.T) {
 	}
 }
 
-func TestSpansAndNumbers(t *testing.T) {
+func TestDurationsAndNumbers(t *testing.T) {
 	for d, want := range map[time.Duration]string{
 		0: "0s", 250 * time.Millisecond: "250ms", 1500 * time.Millisecond: "1s", 200 * time.Second: "3m 20s",
 		time.Hour + time.Second: "1h", -50 * time.Hour: "-2d 2h", dueq.Forever: "forever", math.MinInt64: "-106751d 23h",
 	} {
-		expect.Equal(t, d.String(), operate.Span(d), want)
+		expect.Equal(t, d.String(), operate.FormatDuration(d), want)
 	}
 	for n, want := range map[int]string{0: "0", 999: "999", -999: "-999", 1000: "1,000", -1234567: "-1,234,567"} {
 		expect.Equal(t, fmt.Sprint(n), operate.Number(n), want)

@@ -11,7 +11,7 @@ import (
 
 const day = 24 * time.Hour
 
-// ParseDuration reads what time.ParseDuration does, which may begin with days, as in 1d12h.
+// ParseDuration is like time.ParseDuration, but the text may also begin with days, as in 1d12h.
 func ParseDuration(text string) (time.Duration, error) {
 	text = strings.TrimSpace(text)
 	invalid := fmt.Errorf("%.40q is no duration such as 90s, 5m, 2h30m or 7d", text)
@@ -33,19 +33,19 @@ var timeLayouts = []string{
 	time.RFC3339, "2006-01-02T15:04:05Z0700", "2006-01-02T15:04Z07:00", "2006-01-02T15:04:05", "2006-01-02T15:04", time.DateOnly,
 }
 
-// ParseTime reads now, a duration from now after + or -, or a time in RFC 3339. Without
-// its offset, or its seconds or time of day too, a time is in now's zone.
+// ParseTime parses "now", an offset from now such as +5m or -2h, or a time in RFC 3339. The time
+// may omit its seconds or its whole time of day. Without a UTC offset, it is in now's zone.
 func ParseTime(text string, now time.Time) (time.Time, error) {
 	text = strings.TrimSpace(text)
 	if strings.EqualFold(text, "now") {
 		return now, nil
 	}
-	if span, ok := strings.CutPrefix(text, "+"); ok {
-		d, err := ParseDuration(span)
+	if offset, ok := strings.CutPrefix(text, "+"); ok {
+		d, err := ParseDuration(offset)
 		return now.Add(d), err
 	}
-	if span, ok := strings.CutPrefix(text, "-"); ok {
-		d, err := ParseDuration(span)
+	if offset, ok := strings.CutPrefix(text, "-"); ok {
+		d, err := ParseDuration(offset)
 		return now.Add(-d), err
 	}
 	standard := strings.Replace(strings.ToUpper(text), " ", "T", 1)
@@ -57,7 +57,7 @@ func ParseTime(text string, now time.Time) (time.Time, error) {
 	return time.Time{}, fmt.Errorf("%.40q is no time such as 2027-01-31T02:00:00Z, 2027-01-31 02:00, now, +5m or -2h", text)
 }
 
-// ParseWait is ParseDuration for one that cannot be negative.
+// ParseWait is like ParseDuration, but refuses a negative duration.
 func ParseWait(text string) (time.Duration, error) {
 	d, err := ParseDuration(text)
 	if d < 0 {
@@ -66,7 +66,8 @@ func ParseWait(text string) (time.Duration, error) {
 	return d, err
 }
 
-// ParseZone reads the name of a zone, which must mean the same on every replica.
+// ParseZone parses the name of a time zone. It refuses Local, because a zone must mean the same on
+// every replica.
 func ParseZone(name string) (*time.Location, error) {
 	zone, err := time.LoadLocation(strings.TrimSpace(name))
 	if err != nil || zone == time.Local {
@@ -75,7 +76,8 @@ func ParseZone(name string) (*time.Location, error) {
 	return zone, nil
 }
 
-// ParseMoment is ParseTime in a zone, and refuses the time that would be taken for none.
+// ParseMoment is ParseTime at the current time in zone. It refuses the zero time, which callers
+// would take for no time at all.
 func ParseMoment(text string, zone *time.Location) (time.Time, error) {
 	t, err := ParseTime(text, time.Now().In(zone))
 	if err == nil && t.IsZero() {

@@ -9,7 +9,7 @@ import (
 // States has every state, in the order in which they are shown.
 var States = []dueq.State{dueq.Waiting, dueq.Blocked, dueq.Running, dueq.Complete, dueq.Failed, dueq.Canceled, dueq.Ignored}
 
-// CanRun says whether a worker would take a task. One that is stalled takes none.
+// CanRun reports whether a worker would claim a task. A stalled worker claims none.
 func CanRun(w dueq.WorkerStatus, t dueq.Task) bool {
 	if w.Stalled {
 		return false
@@ -20,7 +20,7 @@ func CanRun(w dueq.WorkerStatus, t dueq.Task) bool {
 	return w.Executor == t.Executor && slices.Contains(w.Types, t.Type)
 }
 
-// Covers says whether all tasks of one scope are within another.
+// Covers reports whether every task in the scope narrow is also in the scope wide.
 func Covers(wide, narrow dueq.Scope) bool {
 	return (wide.Type == "" || wide.Type == narrow.Type) && (wide.Executor == "" || wide.Executor == narrow.Executor)
 }

@@ -10,8 +10,8 @@ import (
 	"github.com/dueq/dueq/internal/cron"
 )
 
-// CronWarnings returns a message for each part of an expression that is easy to misread.
-// An invalid expression has none.
+// CronWarnings returns a message for each part of a cron expression that is easy to misread. It
+// returns none for an invalid expression.
 func CronWarnings(expr string) []string {
 	parsed, err := cron.Parse(expr)
 	if err != nil {
@@ -20,8 +20,8 @@ func CronWarnings(expr string) []string {
 	return parsed.Warnings()
 }
 
-// ScheduleFaults returns a message for each reason why an active schedule's work is not
-// done while these workers run. Each names the remedy.
+// ScheduleFaults returns a message, with a remedy, for each reason why a schedule's work does not
+// get done by the given workers. A paused schedule has no faults.
 func ScheduleFaults(s dueq.ScheduleStatus, workers []dueq.WorkerStatus) (faults []string) {
 	if s.Paused {
 		return nil
@@ -65,8 +65,8 @@ func abridged(items []string) string {
 	return strings.Join(items, " or ")
 }
 
-// ComingTicks returns the first few ticks that a schedule is to fire, or would if it were
-// not paused. They are written with their weekdays, which show a misread expression best.
+// ComingTicks formats the next few ticks that a schedule will fire, or would fire if it were not
+// paused. Each has its weekday, which best reveals a misread expression.
 func ComingTicks(s dueq.ScheduleStatus) (ticks []string) {
 	const shown = 5
 	at := time.Now()

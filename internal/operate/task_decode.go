@@ -13,10 +13,11 @@ import (
 	"github.com/dueq/dueq"
 )
 
-// The functions here take valid JSON. They read objects field by field, since encoding/json
-// would let the last of two equal names win, and does not say where a bad field is.
+// The functions in this file take valid JSON. They read objects field by field, because
+// encoding/json silently keeps the last of two equal names, and does not say where a bad field is.
 
-// A fieldError is about the field whose name ends at an offset in the outermost object.
+// A fieldError is an error in a field, with the offset in the outermost object at which the field's
+// name ends.
 type fieldError struct {
 	error
 	offset int
@@ -48,8 +49,9 @@ func eachField(object json.RawMessage, visit func(name string, value json.RawMes
 
 var withoutSeparators = strings.NewReplacer("_", "", "-", "", " ", "")
 
-// eachKnownField visits the fields of an object that are not null, by their indexes in names.
-// It takes maxAttempts and MAX-ATTEMPTS for max_attempts.
+// eachKnownField visits each field of an object that is not null, passing its index in names. It
+// refuses unknown and repeated fields. Case and separators do not matter, so maxAttempts and
+// MAX-ATTEMPTS both match max_attempts.
 func eachKnownField(object json.RawMessage, names []string, visit func(i int, value json.RawMessage) error) error {
 	seen := make([]bool, len(names))
 	return eachField(object, func(name string, value json.RawMessage) error {
@@ -93,10 +95,11 @@ func decodeTask(object json.RawMessage) (t dueq.Task, err error) {
 	return t, err
 }
 
-// wholeAsFloat is how data frames write a whole number. With more digits it may have been rounded.
+// wholeAsFloat matches a whole number as data frames write it, such as 42.0. A number with more
+// than 15 digits may have been rounded, and does not match.
 var wholeAsFloat = regexp.MustCompile(`^(-?\d{1,15})\.0+$`)
 
-// decodeText reads a string, or if numeric also the digits of a whole number.
+// decodeText decodes a string. If numeric is set, it also accepts a whole number, and returns its digits.
 func decodeText(value json.RawMessage, numeric bool) (text string, err error) {
 	isNumber := value[0] == '-' || '0' <= value[0] && value[0] <= '9'
 	switch {
@@ -133,7 +136,7 @@ func decodeRunAt(t *dueq.Task, value json.RawMessage) error {
 	return err
 }
 
-// decodePayload keeps the text, from which the library takes integers exactly.
+// decodePayload keeps the payload as JSON text, so that the library reads its integers exactly.
 func decodePayload(t *dueq.Task, value json.RawMessage) error {
 	t.Payload = value
 	decoder := json.NewDecoder(bytes.NewReader(value))
@@ -141,7 +144,7 @@ func decodePayload(t *dueq.Task, value json.RawMessage) error {
 	return refuseRepeatedKeys(decoder)
 }
 
-// refuseRepeatedKeys reads one value.
+// refuseRepeatedKeys reads one value, and fails if any object in it has a key twice.
 func refuseRepeatedKeys(decoder *json.Decoder) error {
 	open, err := decoder.Token()
 	if _, nests := open.(json.Delim); !nests {

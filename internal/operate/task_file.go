@@ -26,7 +26,7 @@ type taskReader struct {
 	tasks []dueq.Task
 	lines []int
 	rest  []byte
-	line  int // on which rest begins
+	line  int // the line on which rest begins
 }
 
 func (r *taskReader) readAll() error {
@@ -55,7 +55,7 @@ func (r *taskReader) readAll() error {
 	return nil
 }
 
-// skip passes over a token and the space around it, and says whether it was there.
+// skip consumes a token and the space around it, and reports whether the token was there.
 func (r *taskReader) skip(token string) bool {
 	r.advance(0)
 	found := bytes.HasPrefix(r.rest, []byte(token))
@@ -65,7 +65,7 @@ func (r *taskReader) skip(token string) bool {
 	return found
 }
 
-// advance passes over n bytes and the space after them.
+// advance consumes n bytes and the space after them.
 func (r *taskReader) advance(n int) {
 	rest := bytes.TrimLeft(r.rest[n:], " \t\r\n")
 	r.line, r.rest = r.lineAt(len(r.rest)-len(rest)), rest
@@ -79,7 +79,7 @@ func (r *taskReader) readTask() error {
 	var object json.RawMessage
 	err := json.NewDecoder(bytes.NewReader(r.rest)).Decode(&object)
 	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
-		// A line that is cut short is only noticed on the next.
+		// The decoder notices a truncated line only on the next line.
 		if line := r.lineAt(max(int(syntax.Offset)-1, 0)); line != r.line {
 			return errorAt(r.line, "bad JSON: %v, on line %d", err, line)
 		}

@@ -22,7 +22,7 @@ type dependencyJSON struct {
 	PreviousTick bool   `json:"previous_tick"`
 }
 
-// A TaskJSON is a task as ReadTasks reads it.
+// A TaskJSON is a task in the JSON format that ReadTasks reads.
 type TaskJSON struct {
 	Type            string            `json:"type"`
 	ID              string            `json:"id"`
@@ -44,7 +44,7 @@ type TaskJSON struct {
 	DependsOn       []dependencyJSON  `json:"depends_on,omitempty"`
 }
 
-// TaskForm returns a task with a payload that is JSON already.
+// TaskForm converts a task to its JSON form, with payload in place of the task's own Payload.
 func TaskForm(t dueq.Task, payload json.RawMessage) TaskJSON {
 	return TaskJSON{
 		Type: t.Type, ID: t.ID, ShardKey: t.ShardKey, Payload: payload, Headers: t.Headers,
@@ -55,7 +55,7 @@ func TaskForm(t dueq.Task, payload json.RawMessage) TaskJSON {
 	}
 }
 
-// durationText writes a setting exactly, as its flag reads it. It is empty for the default.
+// durationText formats a duration exactly, as its flag accepts it. Zero, the default, is empty.
 func durationText(d time.Duration) string {
 	if d == 0 {
 		return ""
@@ -63,7 +63,7 @@ func durationText(d time.Duration) string {
 	return notation.Duration(d)
 }
 
-// limitText is durationText for the settings that also take words.
+// limitText is durationText for the settings that also accept "forever" or "discard".
 func limitText(d time.Duration) string {
 	switch d {
 	case dueq.Forever:
@@ -74,13 +74,15 @@ func limitText(d time.Duration) string {
 	return durationText(d)
 }
 
-// textOf is empty for a default. Only a setting that is not valid, and so was never stored, has no text.
+// textOf returns a setting's text, which is empty for the default. It ignores the error, which only
+// an invalid setting has, and an invalid setting is never stored.
 func textOf(setting encoding.TextMarshaler) string {
 	text, _ := setting.MarshalText()
 	return string(text)
 }
 
-// JSONable rewrites what JSON lacks in a decoded payload, as Status.PayloadJSON would.
+// JSONable converts the parts of a decoded payload that JSON cannot represent, as
+// Status.PayloadJSON would: map keys, NaN and infinities become strings.
 func JSONable(v any) any {
 	switch v := v.(type) {
 	case []any:
@@ -114,7 +116,7 @@ func Mapped[T, U any](items []T, convert func(T) U) []U {
 	return converted
 }
 
-// CompactJSON writes a value on one line, and leaves <, > and & as they are.
+// CompactJSON encodes a value on one line, without escaping <, > and &.
 func CompactJSON(v any) ([]byte, error) {
 	var text bytes.Buffer
 	encoder := json.NewEncoder(&text)

@@ -11,21 +11,23 @@ import (
 	"github.com/dueq/dueq"
 )
 
-// A Setting is a field of a Task, as a flag, as a field in a file and as one in a form.
+// A Setting describes how an operator gives one field of a Task: as a flag, in a file or in a form.
 type Setting struct {
-	// Field is its name in a file. Its flag's is the same with hyphens, unless Flag is set.
+	// Field is the setting's name in a file. Flag is its flag's name, which defaults to Field with
+	// hyphens for underscores.
 	Field, Flag string
 	Usage       string
 	Repeatable  bool
-	// Parse reads the text of the flag or the form.
+	// Parse sets the task's field from the text of a flag or a form.
 	Parse func(t *dueq.Task, text string) error
-	// decode reads the field's value. If it is nil, the value is a string for Parse.
+	// decode sets the task's field from a value in a file. If decode is nil, the value must be a
+	// string, which goes to Parse.
 	decode func(t *dueq.Task, value json.RawMessage) error
-	// numeric lets a whole number stand for that string.
+	// numeric allows a whole number in place of that string.
 	numeric bool
 }
 
-// Settings has one for each field of a Task.
+// Settings has a Setting for each field of a Task.
 var Settings = []Setting{
 	{
 		Field: "type", Usage: "the task's `type`, which names its handler",
@@ -107,7 +109,8 @@ func parseInteger(text string) (int, error) {
 	return n, nil
 }
 
-// errZero is for the settings whose zero value in Go means the default, where a person may mean none, or no limit.
+// errZero refuses a zero for a setting where Go's zero value means the default, but a person may
+// mean none, or no limit.
 var errZero = errors.New("zero is ambiguous: leave it out to have the default")
 
 func parseMaxAttempts(t *dueq.Task, text string) (err error) {

@@ -11,11 +11,12 @@ import (
 	"github.com/dueq/dueq"
 )
 
-// Ticks returns a schedule's last n ticks up to and including a time, the latest first, by
-// its cron expression as that is now. It goes back no further than 1970.
+// Ticks returns a schedule's last n ticks at or before upTo, the latest first. It computes them
+// from the current cron expression, and goes back no further than 1970.
 func Ticks(s dueq.Schedule, upTo time.Time, n int) (ticks []time.Time) {
 	for end := upTo.Unix(); len(ticks) < n; {
-		// The next tick never falls as time goes on, so the last one is where it jumps past the end.
+		// nextTick never decreases as its argument grows, so a binary search finds the last tick:
+		// it is the first second whose next tick is after the end.
 		last := sort.Search(int(max(end, 0))+1, func(second int) bool {
 			next, found := nextTick(s, time.Unix(int64(second), 0))
 			return !found || next.Unix() > end
@@ -28,11 +29,11 @@ func Ticks(s dueq.Schedule, upTo time.Time, n int) (ticks []time.Time) {
 	return ticks
 }
 
-// mostFired stops a slip in a year from firing a tick a second for ever.
-const mostFired = 10_000
+// maxFiredTicks limits a backfill, so that a mistyped year does not fire ticks endlessly.
+const maxFiredTicks = 10_000
 
-// PastTicks returns a schedule's ticks from one time up to and including another, the
-// oldest first. It refuses a period that cannot be fired, or not in one go.
+// PastTicks returns a schedule's ticks between from and to, both included, the oldest first. It
+// refuses a period that reaches into the future, is reversed, or has more than maxFiredTicks.
 func PastTicks(s dueq.Schedule, from, to time.Time) (ticks []time.Time, err error) {
 	switch now := time.Now(); {
 	case from.After(now) || to.After(now):
@@ -40,14 +41,14 @@ func PastTicks(s dueq.Schedule, from, to time.Time) (ticks []time.Time, err erro
 	case from.After(to):
 		return nil, errors.New("the period ends before it begins")
 	}
-	for after := from.Add(-time.Nanosecond); len(ticks) <= mostFired; after = ticks[len(ticks)-1] {
+	for after := from.Add(-time.Nanosecond); len(ticks) <= maxFiredTicks; after = ticks[len(ticks)-1] {
 		tick, found := nextTick(s, after)
 		if !found || tick.After(to) {
 			return ticks, nil
 		}
 		ticks = append(ticks, tick)
 	}
-	return nil, fmt.Errorf("the period has over %s ticks; fire it in parts", Number(mostFired))
+	return nil, fmt.Errorf("the period has over %s ticks; fire it in parts", Number(maxFiredTicks))
 }
 
 func zoneOf(s dueq.Schedule) *time.Location { return cmp.Or(s.Location, time.UTC) }
@@ -58,16 +59,16 @@ func nextTick(s dueq.Schedule, after time.Time) (tick time.Time, found bool) {
 	return tick.In(zoneOf(s)), err == nil
 }
 
-// Step returns the Ref of a schedule's i-th task at a tick. A task with a Mode has
-// none that can be told, since its ID is generated.
+// Step returns the Ref of a schedule's i-th task at a tick. known is false for a task with a Mode,
+// whose ID is generated.
 func Step(s dueq.Schedule, i int, tick time.Time) (ref dueq.Ref, known bool) {
 	task := s.Tasks[i]
 	s.Tasks = []dueq.Task{task}
 	return s.Ref(task.Type, tick), task.Mode == dueq.Mode{}
 }
 
-// Fire fires a schedule's ticks in order. It tells report how many it has fired so far, and
-// returns that number, also after an error.
+// Fire fires a schedule's ticks in order. It calls report with the number of ticks fired so far,
+// and returns that number even after an error.
 func Fire(ctx context.Context, q *dueq.Queue, name string, ticks []time.Time, report func(fired int)) (int, error) {
 	for i, tick := range ticks {
 		if err := q.FireSchedule(ctx, name, tick); err != nil {

@@ -5,8 +5,8 @@ const main = document.querySelector("main");
 const toggle = document.getElementById("live");
 const outage = document.getElementById("outage");
 
-const leastWait = 2000;
-const patience = 15000;
+const minWait = 2000;
+const fetchTimeout = 15000;
 let shownAt = new Date();
 
 const keyOf = (node) => node.nodeName + " " + (node.dataset?.key ?? "");
@@ -49,7 +49,7 @@ function morph(node, fresh) {
 const boxes = () => [...main.querySelectorAll("input[name=ref][type=checkbox]")];
 const switchedOn = () => toggle.getAttribute("aria-pressed") === "true";
 
-// held says whether something is selected, which must not change under the hand.
+// held reports whether the user has selected something, which a refresh must not change.
 function held() {
   const selection = getSelection();
   return boxes().some((box) => box.checked) || (!selection.isCollapsed && main.contains(selection.anchorNode));
@@ -82,7 +82,7 @@ async function refresh() {
     // Not location.href, which fetch refuses if it has a password in it.
     response = await fetch(location.origin + location.pathname + location.search, {
       headers: { "Dueq-Refresh": "1" },
-      signal: AbortSignal.timeout(patience),
+      signal: AbortSignal.timeout(fetchTimeout),
     });
     page = new DOMParser().parseFromString(await response.text(), "text/html");
   } catch {
@@ -103,14 +103,14 @@ async function refresh() {
 }
 
 async function keepCurrent() {
-  for (let wait = leastWait; "live" in main.dataset; ) {
+  for (let wait = minWait; "live" in main.dataset; ) {
     await new Promise((wake) => setTimeout(wake, wait));
     if (document.hidden) await new Promise((wake) => document.addEventListener("visibilitychange", wake, { once: true }));
     if (!switchedOn()) continue;
     const began = performance.now();
     const trouble = await refresh();
     // A costly page asks less often, so that it keeps Redis busy a tenth of the time at most.
-    wait = trouble ? leastWait : Math.min(Math.max(leastWait, 10 * (performance.now() - began)), 30000);
+    wait = trouble ? minWait : Math.min(Math.max(minWait, 10 * (performance.now() - began)), 30000);
     const text = trouble && `${trouble} This is how things were at ${shownAt.toISOString().slice(11, 19)} UTC.`;
     if (outage.textContent !== text) outage.textContent = text;
     outage.hidden = !trouble;

@@ -11,6 +11,7 @@ import (
 
 	"github.com/dueq/dueq"
 	"github.com/dueq/dueq/internal/expect"
+	"github.com/dueq/dueq/internal/redistest"
 )
 
 func (b *tab) disableScripts() {
@@ -68,9 +69,13 @@ func TestAnOperatorRerunsAllThatMatchAndWatches(t *testing.T) {
 	b.says("main h1", "Rerun 1,500 tasks?")
 	b.fill("over", "10m")
 
-	// Hold back Redis's calls, so that the action is still running when its page appears.
+	// Hold back the action's scripts, so that it is still running when its page appears. The outage
+	// probe must get through, or a page that is slow to load would make the action fail.
 	shown := make(chan struct{})
-	b.redis.Watch(func([]string) {
+	b.redis.Watch(func(args []string) {
+		if !redistest.CallsAnyScript(args) {
+			return
+		}
 		select {
 		case <-shown:
 		case <-t.Context().Done():

@@ -50,15 +50,26 @@ func (m *Monitored) Steady(t testing.TB) {
 }
 
 // Promote is part of Replicated. Only one Sentinel stands for election, so that no vote is split.
+//
+// All the Sentinels must first see that the master is down. A Sentinel that believes the master to be
+// healthy can take the promoted replica for a misconfigured one, and point it back at the dead master.
 func (m *Monitored) Promote(t testing.TB, shard *Shard) {
 	t.Helper()
-	// A Sentinel chooses by offsets that may be a second old, as they would not
-	// be after a usual timeout.
+	// A Sentinel that can never reach its quorum still votes, but starts no failover.
+	unreachableQuorum := len(m.Sentinels) + 1
+	for _, s := range m.Sentinels {
+		s.do(t, "sentinel", "set", MasterName, "quorum", unreachableQuorum, "down-after-milliseconds", alertTimeout.Milliseconds())
+	}
+	// The leader chooses a replica by offsets that may be a second old. In production the
+	// longer down-after-milliseconds covers that second.
 	time.Sleep(time.Second)
+	for _, s := range m.Sentinels {
+		await(t, "a Sentinel sees that the master is down", func() bool { return strings.Contains(s.monitoredMaster(t)["flags"], "s_down") })
+	}
 	old, leader := shard.Master, m.Sentinels[0]
-	leader.do(t, "sentinel", "set", MasterName, "quorum", 1, "down-after-milliseconds", alertTimeout.Milliseconds())
+	leader.do(t, "sentinel", "set", MasterName, "quorum", 1)
 	shard.swapRoles(t)
-	leader.do(t, "sentinel", "set", MasterName, "down-after-milliseconds", steadyTimeout.Milliseconds())
+	leader.do(t, "sentinel", "set", MasterName, "quorum", unreachableQuorum)
 	for _, s := range m.Sentinels {
 		await(t, "a Sentinel names the new master", func() bool {
 			return fmt.Sprint(s.do(t, "sentinel", "get-master-addr-by-name", MasterName)) == fmt.Sprint([]string{loopback, shard.Master.port()})

@@ -54,14 +54,22 @@ func NewMonitored(t testing.TB) *Monitored {
 		m.Sentinels = append(m.Sentinels, NewSentinel(t, m.Master.port()))
 	}
 	for _, s := range m.Sentinels {
-		sentinel := redis.NewSentinelClient(&redis.Options{Addr: s.addr})
 		await(t, "a Sentinel knows all the others and the replicas", func() bool {
-			master := sentinel.Master(context.Background(), MasterName).Val()
+			master := s.monitoredMaster(t)
 			return master["num-other-sentinels"] == "2" && master["num-slaves"] == "2"
 		})
-		must(t, sentinel.Close())
 	}
 	return m
+}
+
+// monitoredMaster returns what the Sentinel s knows about its master.
+func (s *Server) monitoredMaster(t testing.TB) map[string]string {
+	t.Helper()
+	sentinel := redis.NewSentinelClient(&redis.Options{Addr: s.addr})
+	defer sentinel.Close()
+	master, err := sentinel.Master(context.Background(), MasterName).Result()
+	must(t, err)
+	return master
 }
 
 // Nodes returns the master and the replicas.

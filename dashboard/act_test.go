@@ -16,8 +16,8 @@ import (
 	"github.com/dueq/dueq/policy"
 )
 
-// standing says how a task is, in a word.
-func (s *site) standing(ref dueq.Ref) string {
+// stateLabel describes a task's state and due time in one word.
+func (s *site) stateLabel(ref dueq.Ref) string {
 	s.t.Helper()
 	status, err := s.Get(s.ctx, ref)
 	if errors.Is(err, dueq.ErrNotFound) {
@@ -68,14 +68,14 @@ func TestEveryActionTakesOneTaskTheSelectedOrAllThatMatch(t *testing.T) {
 			list := s.get("tasks", "type", c.label, "id", "some")
 			list.submit(c.label+"…", list.boxes()[:4]...).says("2 tasks?").submit(c.confirm, c.fields...).says("2 tasks " + c.done + ".")
 			confirm := s.get("tasks", "type", c.label, "id", "all").submit(c.label+"…", "scope", "all").says("3 tasks?")
-			expect.Equal(s.t, "before it is confirmed", s.standing(groups["all"][0]), c.before)
+			expect.Equal(s.t, "before it is confirmed", s.stateLabel(groups["all"][0]), c.before)
 			confirm.submit(c.confirm, c.fields...).settled().says("3 tasks " + c.done + ".")
 
-			standings := map[string]int{}
+			labels := map[string]int{}
 			for _, ref := range slices.Concat(groups["one"], groups["some"], groups["all"]) {
-				standings[s.standing(ref)]++
+				labels[s.stateLabel(ref)]++
 			}
-			expect.Equal(s.t, c.label, fmt.Sprint(standings), fmt.Sprint(map[string]int{c.before: 1, c.after: 6}))
+			expect.Equal(s.t, c.label, fmt.Sprint(labels), fmt.Sprint(map[string]int{c.before: 1, c.after: 6}))
 		}
 	})
 }
@@ -85,7 +85,7 @@ func TestAnAbsentTaskThatOthersAwaitCanBeCompleted(t *testing.T) {
 		report := s.enqueue(dueq.Task{Type: "report", ID: "7", DependsOn: dueq.Needs(dueq.Ref{Type: "extract", ID: "7"})})
 		s.open(report).says("Root cause not registered").follow("extract 7").is(http.StatusOK).says("Other tasks are blocked").
 			follow("Mark complete…").submit("Mark complete").says("1 task marked complete.")
-		expect.Equal(s.t, "the dependant", s.standing(report), "due")
+		expect.Equal(s.t, "the dependant", s.stateLabel(report), "due")
 		s.open(dueq.Ref{Type: "extract", ID: "8"}).is(http.StatusNotFound).says("No such task")
 	})
 }
@@ -98,7 +98,7 @@ func TestATaskThatHasMovedOnIsPassedOver(t *testing.T) {
 		s.attempt(refs[0], succeed)
 		confirm.submit("Cancel the tasks").says("2 tasks canceled. 1 passed over")
 		one.submit("Run now").is(http.StatusConflict).says("Nothing was changed")
-		expect.Equal(s.t, "the task that ran", s.standing(refs[0]), "complete")
+		expect.Equal(s.t, "the task that ran", s.stateLabel(refs[0]), "complete")
 	})
 }
 
@@ -125,7 +125,7 @@ func TestRerunSpreadsTasksAndTakesCompleteOnesOnlyIfTold(t *testing.T) {
 
 func TestSelectedTasksThatNeedEachOtherAreRerunInOrder(t *testing.T) {
 	each(t, func(s *site) {
-		// They are listed by type, and so the last step first.
+		// The tasks are listed by type, so the last step is listed first.
 		load := s.enqueue(dueq.Task{Type: "load"})
 		join := s.enqueue(dueq.Task{Type: "join", DependsOn: dueq.Needs(load)})
 		export := s.enqueue(dueq.Task{Type: "export", DependsOn: dueq.Needs(join)})
@@ -134,13 +134,13 @@ func TestSelectedTasksThatNeedEachOtherAreRerunInOrder(t *testing.T) {
 		}
 		list := s.get("tasks")
 		list.submit("Rerun…", list.boxes()...).submit("Rerun", "even_if_complete", "on").says("3 tasks rerun.")
-		expect.Equal(s.t, "the steps", [3]string{s.standing(load), s.standing(join), s.standing(export)}, [3]string{"due", "blocked", "blocked"})
+		expect.Equal(s.t, "the steps", [3]string{s.stateLabel(load), s.stateLabel(join), s.stateLabel(export)}, [3]string{"due", "blocked", "blocked"})
 	})
 }
 
 func TestSelectedTasksAreRerunInOrderOfRegistration(t *testing.T) {
 	each(t, func(s *site) {
-		// They are listed newest first.
+		// The tasks are listed newest first.
 		refs := s.enqueueN(3, dueq.Task{Type: "job", Policy: policy.Queue()})
 		for _, ref := range refs {
 			s.ok(s.Cancel(s.ctx, ref))
@@ -172,7 +172,7 @@ func TestABadOrderChangesNothing(t *testing.T) {
 		} {
 			s.post("act", fields...).is(http.StatusBadRequest).says(complaint)
 		}
-		expect.Equal(s.t, "the task", s.standing(ref), "delayed")
+		expect.Equal(s.t, "the task", s.stateLabel(ref), "delayed")
 	})
 }
 
@@ -218,7 +218,7 @@ func TestABulkActionOutlivesItsRequestUntilItIsStopped(t *testing.T) {
 	progress = progress.submit("Stop")
 	close(release)
 	progress.settled().says("Run now: stopped")
-	expect.Equal(t, "a later task", s.standing(later[0]), "delayed")
+	expect.Equal(t, "a later task", s.stateLabel(later[0]), "delayed")
 
 	s.ok(s.handler.Close())
 	s.post("act", "verb", "run-now", "scope", "all").is(http.StatusConflict).says("shutting down")

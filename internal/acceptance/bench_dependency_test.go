@@ -83,7 +83,8 @@ func BenchmarkFan(b *testing.B) {
 	}
 }
 
-// BenchmarkIdle reports the commands a second, those in scripts too, that an idle worker causes.
+// BenchmarkIdle reports how many commands per second an idle worker causes, including the commands
+// inside scripts.
 func BenchmarkIdle(b *testing.B) {
 	for _, schedules := range []int{0, 10_000} {
 		b.Run(fmt.Sprintf("schedules=%d", schedules), func(b *testing.B) {
@@ -94,11 +95,11 @@ func BenchmarkIdle(b *testing.B) {
 					b.Fatal(err)
 				}
 			}
-			const span = 5 * time.Second
-			bn.fill(1, func(int) dueq.Task { return dueq.Task{Type: "bench", Delay: span} })
+			const period = 5 * time.Second
+			bn.fill(1, func(int) dueq.Task { return dueq.Task{Type: "bench", Delay: period} })
 			before := bn.commands()
 			bn.drain(1, 20)
-			b.ReportMetric((bn.commands()-before)/span.Seconds(), "commands/s")
+			b.ReportMetric((bn.commands()-before)/period.Seconds(), "commands/s")
 		})
 	}
 }

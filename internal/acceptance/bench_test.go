@@ -58,7 +58,7 @@ func (b *bench) fill(n int, task func(i int) dueq.Task) {
 	}
 }
 
-// produce registers b.N tasks, one a call, from several goroutines.
+// produce registers b.N tasks from several goroutines, with one call of Enqueue for each task.
 func (b *bench) produce(callers int, task func(i int) dueq.Task) {
 	var (
 		wg   sync.WaitGroup
@@ -80,7 +80,7 @@ func (b *bench) produce(callers int, task func(i int) dueq.Task) {
 // drain runs a worker until Redis has stored n more outcomes.
 func (b *bench) drain(n, slots int) { b.work(n, slots, succeed) }
 
-// snoozeNext has the one task that can start hold its lane for an hour.
+// snoozeNext snoozes the only task that can start, so that the task holds its lane for an hour.
 func (b *bench) snoozeNext() {
 	b.work(1, 1, func(context.Context, *dueq.Attempt) error { return dueq.Snooze(time.Hour) })
 }
@@ -102,7 +102,7 @@ func (b *bench) work(n, slots int, h dueq.Handler) {
 	}
 }
 
-// measure times work, and reports tasks a second and Redis's CPU time for each.
+// measure times work, and reports tasks per second and Redis's CPU time per task.
 func (b *bench) measure(work func()) {
 	before := b.redisCPU()
 	b.ReportAllocs()
@@ -126,7 +126,7 @@ func (b *bench) redisCPU() (seconds float64) {
 	return b.info("CPU", "used_cpu_sys") + b.info("CPU", "used_cpu_user")
 }
 
-// slowest returns the longest that one command has held Redis, if that was 5 ms or more.
+// slowest returns the duration of the slowest command, or zero if none took 5 ms.
 func (b *bench) slowest() (longest time.Duration) {
 	for _, entry := range b.client.SlowLogGet(b.Context(), -1).Val() {
 		longest = max(longest, entry.Duration)

@@ -13,7 +13,8 @@ import (
 	"github.com/dueq/dueq/policy"
 )
 
-// bulkSize is a number of tasks that on real Redis takes a bulk operation several steps.
+// bulkSize returns the number of tasks for a test of a bulk operation. On real Redis, that many tasks
+// take several steps.
 func (r *rig) bulkSize() int {
 	if r.server.Real() {
 		return 250
@@ -30,7 +31,7 @@ func queued(taskType string, n int) []dueq.Task {
 	return tasks
 }
 
-// runsInTurn runs a worker, and returns a function which checks that it runs tasks in their order.
+// runsInTurn starts a worker, and returns a function that checks that the tasks start in the order given.
 func (r *rig) runsInTurn(tasks []dueq.Task) (check func()) {
 	started := make(chan string, len(tasks))
 	r.work(dueq.WorkerConfig{}, func(_ context.Context, a *dueq.Attempt) error {
@@ -54,7 +55,8 @@ func TestRerunManyKeepsTheOrderOfRegistration(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			each(t, func(r *rig) {
-				// Some have a dependency that is met, and they end in two states, the later ones first.
+				// Every fifth task has a dependency that is met. The tasks end in two different
+				// states, and the later tasks end first.
 				met := r.taskIn(dueq.Complete, needing(upstream))
 				tasks := queued("job", r.bulkSize())
 				for i := 0; i < len(tasks); i += 5 {
@@ -165,7 +167,7 @@ func TestNoTaskOvertakesOneThatChangesUnderRerunMany(t *testing.T) {
 		done := make(chan error, 1)
 		go func() { done <- errOf(remote.RerunMany(r.ctx, dueq.Filter{}, dueq.RerunOptions{})) }()
 		receive(r.t, reached)
-		// A new dependant marks its target's record.
+		// A new dependant sets a flag in its target's record, so the record changes under RerunMany.
 		r.enqueue(needing(downstream, refOf(tasks[0])))
 		check := r.runsInTurn(tasks)
 		release()
@@ -174,15 +176,15 @@ func TestNoTaskOvertakesOneThatChangesUnderRerunMany(t *testing.T) {
 	})
 }
 
-// endingMany has the bulk operations that release dependants.
-var endingMany = map[string]func(*dueq.Queue, context.Context, dueq.Filter) (int, error){
+// bulkEndOperations are the bulk operations that end or delete tasks, and so release their dependants.
+var bulkEndOperations = map[string]func(*dueq.Queue, context.Context, dueq.Filter) (int, error){
 	"CancelMany": (*dueq.Queue).CancelMany, "DeleteMany": (*dueq.Queue).DeleteMany, "MarkCompleteMany": (*dueq.Queue).MarkCompleteMany,
 }
 
-// eachEnding runs a test for each of endingMany.
-func eachEnding(t *testing.T, cfg dueq.Config, test func(r *rig, end bulkOperation)) {
+// eachBulkEnd runs a test with each of bulkEndOperations.
+func eachBulkEnd(t *testing.T, cfg dueq.Config, test func(r *rig, end bulkOperation)) {
 	t.Parallel()
-	for name, many := range endingMany {
+	for name, many := range bulkEndOperations {
 		t.Run(name, func(t *testing.T) {
 			eachWith(t, cfg, func(r *rig) {
 				test(r, func(ctx context.Context, f dueq.Filter) (int, error) { return many(r.Queue, ctx, f) })
@@ -191,14 +193,15 @@ func eachEnding(t *testing.T, cfg dueq.Config, test func(r *rig, end bulkOperati
 	}
 }
 
-// onAnyEnd is a dependency that each of endingMany meets.
+// onAnyEnd returns a dependency on target that any of bulkEndOperations meets.
 func onAnyEnd(target dueq.Task) []dueq.Dependency {
 	return []dueq.Dependency{{Type: target.Type, ID: target.ID, ShardKey: target.ShardKey, AnyOutcome: true, IfExists: true}}
 }
 
 func TestDependantsAreReleasedInTheOrderOfTheirTargets(t *testing.T) {
-	eachEnding(t, dueq.Config{Partitions: 8}, func(r *rig, end bulkOperation) {
-		// The targets fall in three stages: the first in line, the rest of the line, and Blocked ones.
+	eachBulkEnd(t, dueq.Config{Partitions: 8}, func(r *rig, end bulkOperation) {
+		// The targets fall into three stages of the operation: the front of the lane's queue, the rest
+		// of that queue, and the Blocked tasks.
 		targets, dependants := queued(upstream.Type, r.bulkSize()), queued(downstream.Type, r.bulkSize())
 		for i := range targets {
 			if dependants[i].DependsOn = onAnyEnd(targets[i]); i%3 == 2 {
@@ -212,8 +215,8 @@ func TestDependantsAreReleasedInTheOrderOfTheirTargets(t *testing.T) {
 	})
 }
 
-// forbiddingStarts returns a context under which a bulk operation checks, after each of
-// its steps, that no worker could start a task of a type.
+// forbiddingStarts returns a context for a bulk operation. After each step of the operation, it fails
+// the test if a worker could start a task of the type.
 func (r *rig) forbiddingStarts(taskType string) context.Context {
 	return dueq.WithBulkReport(r.ctx, func(changed int) {
 		r.ok(errOf(r.Compensate(r.ctx)))
@@ -225,8 +228,9 @@ func (r *rig) forbiddingStarts(taskType string) context.Context {
 }
 
 func TestABulkOperationReleasesNoDependantThatItMatches(t *testing.T) {
-	eachEnding(t, dueq.Config{Partitions: 4}, func(r *rig, end bulkOperation) {
-		// Two chains hang on one task: one in order of registration, and one against it.
+	eachBulkEnd(t, dueq.Config{Partitions: 4}, func(r *rig, end bulkOperation) {
+		// Two chains of dependants begin at one task. One chain runs in order of registration, and the
+		// other in reverse.
 		n := r.bulkSize() / 2
 		tasks := make([]dueq.Task, 2*n+1)
 		for i := range tasks {
@@ -246,7 +250,7 @@ func TestABulkOperationReleasesNoDependantThatItMatches(t *testing.T) {
 }
 
 func TestARunningWorkerGetsNoDependantThatABulkOperationMatches(t *testing.T) {
-	eachEnding(t, dueq.Config{Partitions: 4}, func(r *rig, end bulkOperation) {
+	eachBulkEnd(t, dueq.Config{Partitions: 4}, func(r *rig, end bulkOperation) {
 		var tasks []dueq.Task
 		for i := range r.bulkSize() {
 			target := dueq.Task{Type: upstream.Type, ID: "x" + strconv.Itoa(i), ShardKey: strconv.Itoa(i % 5), Delay: time.Hour}
@@ -272,7 +276,8 @@ func TestABulkOperationGivesALaneToNoTaskThatItMatches(t *testing.T) {
 	test := func(r *rig, many bulkOperation) {
 		tasks := queued("job", r.bulkSize())
 		for i := range tasks {
-			// Only the first in line keeps these from starting beside the holder.
+			// These tasks could start beside the holder, if the task at the front of the lane's queue
+			// did not hold them back.
 			if tasks[i].Backoff = policy.Fixed(time.Hour); i > 1 {
 				tasks[i].Policy = policy.Limit(5)
 			}
@@ -284,7 +289,7 @@ func TestABulkOperationGivesALaneToNoTaskThatItMatches(t *testing.T) {
 		expect.Equal(r.t, "changed", changed, len(tasks))
 	}
 	t.Parallel()
-	t.Run("ending", func(t *testing.T) { eachEnding(t, dueq.Config{}, test) })
+	t.Run("end", func(t *testing.T) { eachBulkEnd(t, dueq.Config{}, test) })
 	t.Run("RescheduleMany", func(t *testing.T) {
 		each(t, func(r *rig) {
 			test(r, func(ctx context.Context, f dueq.Filter) (int, error) {
@@ -299,7 +304,7 @@ func TestAWorkerSkipsNoTaskOfALaneThatABulkOperationIsClearing(t *testing.T) {
 		tasks := queued("job", r.bulkSize())
 		r.enqueueAll(tasks...)
 		r.nextMillisecond()
-		// Between the steps, this serves the lane as a worker would.
+		// Between the operation's steps, the callback runs the lane's next task as a worker would.
 		ran := 0
 		_, err := many(dueq.WithBulkReport(r.ctx, func(int) {
 			for _, lane := range r.longestLanes() {
@@ -314,7 +319,7 @@ func TestAWorkerSkipsNoTaskOfALaneThatABulkOperationIsClearing(t *testing.T) {
 		expect.Equal(r.t, "some ran", ran > 0, true)
 	}
 	t.Parallel()
-	t.Run("ending", func(t *testing.T) { eachEnding(t, dueq.Config{}, test) })
+	t.Run("end", func(t *testing.T) { eachBulkEnd(t, dueq.Config{}, test) })
 	for name, delay := range map[string]time.Duration{"to now": 0, "to tomorrow": oneDay} {
 		t.Run("RescheduleMany "+name, func(t *testing.T) {
 			each(t, func(r *rig) {
@@ -328,10 +333,10 @@ func TestAWorkerSkipsNoTaskOfALaneThatABulkOperationIsClearing(t *testing.T) {
 
 func TestCancelManyStopsRunningTasksLast(t *testing.T) {
 	each(t, func(r *rig) {
-		running := r.opens(version(1))
+		running := r.enqueueNew(update(1))
 		attempt := r.holdOpen(running)
-		// One waits for its predecessor, and one would take its slot.
-		r.opens(version(2))
+		// One more task waits for the running one as its predecessor, and another would take its slot.
+		r.enqueueNew(update(2))
 		r.enqueue(dueq.Task{Type: "z"})
 		changed, err := r.CancelMany(dueq.WithBulkReport(r.ctx, func(int) {
 			if r.get(running).Cause == dueq.CauseCanceled {
@@ -359,7 +364,7 @@ func TestCancelManyOfRunningTasksLeavesThoseThatTakeTheirSlots(t *testing.T) {
 		}), dueq.Filter{State: dueq.Running})
 		r.ok(err)
 		expect.Equal(r.t, "canceled", changed, 1)
-		r.shows(second.Ref, dueq.Running, "")
+		r.wantState(second.Ref, dueq.Running, "")
 	})
 }
 

@@ -11,7 +11,7 @@ import (
 	"github.com/dueq/dueq/policy"
 )
 
-// interrupting returns a context that ends once a bulk operation has changed a task.
+// interrupting returns a context that is canceled once a bulk operation has changed a task.
 func (r *rig) interrupting() context.Context {
 	ctx, stop := context.WithCancel(r.ctx)
 	r.t.Cleanup(stop)
@@ -27,7 +27,7 @@ func TestAFilterForWaitingTasksTakesTheDependantsThatItWouldRelease(t *testing.T
 	for _, name := range []string{"CancelMany", "DeleteMany"} {
 		t.Run(name, func(t *testing.T) {
 			eachWith(t, dueq.Config{Partitions: 4}, func(r *rig) {
-				// A chain runs against the order of registration, from the only Waiting task.
+				// The chain begins at the only Waiting task, and runs in reverse order of registration.
 				chain := make([]dueq.Task, 5)
 				for i := range chain {
 					chain[i] = dueq.Task{Type: "job", ID: "x" + strconv.Itoa(i), ShardKey: strconv.Itoa(i)}
@@ -43,31 +43,31 @@ func TestAFilterForWaitingTasksTakesTheDependantsThatItWouldRelease(t *testing.T
 				r.enqueueAll(append(chain, strict, partly, unmatched)...)
 
 				f := dueq.Filter{State: dueq.Waiting, IDPrefix: "x"}
-				first, err := endingMany[name](r.Queue, r.interrupting(), f)
+				first, err := bulkEndOperations[name](r.Queue, r.interrupting(), f)
 				r.is(err, context.Canceled)
-				rest, err := endingMany[name](r.Queue, r.forbiddingStarts("job"), f)
+				rest, err := bulkEndOperations[name](r.Queue, r.forbiddingStarts("job"), f)
 				r.ok(err)
 				expect.Equal(r.t, "changed", first+rest, len(chain))
 				expect.Equal(r.t, "left Waiting", r.count(f), 0)
 				r.blocked(refOf(strict))
 				r.blocked(refOf(partly))
-				r.shows(downstream, dueq.Waiting, dueq.CauseDue)
+				r.wantState(downstream, dueq.Waiting, dueq.CauseDue)
 			})
 		})
 	}
 }
 
 func TestAnInterruptedBulkOperationReleasesDependantsIfNoBlockedTaskMatches(t *testing.T) {
-	eachEnding(t, dueq.Config{}, func(r *rig, end bulkOperation) {
+	eachBulkEnd(t, dueq.Config{}, func(r *rig, end bulkOperation) {
 		target := needing(upstream)
 		r.enqueueAll(target, dueq.Task{Type: downstream.Type, ID: downstream.ID, DependsOn: onAnyEnd(target)})
 		r.is(errOf(end(r.interrupting(), dueq.Filter{Type: upstream.Type})), context.Canceled)
-		r.shows(downstream, dueq.Waiting, dueq.CauseDue)
+		r.wantState(downstream, dueq.Waiting, dueq.CauseDue)
 	})
 }
 
 func TestARepeatedBulkOperationReleasesWhatTheInterruptedOneCouldNot(t *testing.T) {
-	eachEnding(t, dueq.Config{Partitions: 4}, func(r *rig, end bulkOperation) {
+	eachBulkEnd(t, dueq.Config{Partitions: 4}, func(r *rig, end bulkOperation) {
 		target := needing(upstream, midstream)
 		r.enqueueAll(target, dueq.Task{Type: downstream.Type, ID: downstream.ID, DependsOn: onAnyEnd(target)})
 		r.nextMillisecond()
@@ -81,6 +81,6 @@ func TestARepeatedBulkOperationReleasesWhatTheInterruptedOneCouldNot(t *testing.
 		rest, err := end(r.forbiddingStarts(upstream.Type), f)
 		r.ok(err)
 		expect.Equal(r.t, "changed", first+rest, 9)
-		r.shows(downstream, dueq.Waiting, dueq.CauseDue)
+		r.wantState(downstream, dueq.Waiting, dueq.CauseDue)
 	})
 }

@@ -143,14 +143,14 @@ func TestRerunManyTakesEachTaskOnceThoughItFailsAgain(t *testing.T) {
 	}, "job")
 	for round := range int32(2) {
 		expect.Equal(t, "rerun", r.rerunMany(dueq.Filter{}, dueq.RerunOptions{}), n)
-		r.untilCounted(dueq.Filter{State: dueq.Failed}, n)
+		r.awaitCount(dueq.Filter{State: dueq.Failed}, n)
 		expect.Equal(t, "handler calls", calls.Load(), (round+1)*n)
 	}
 }
 
 func TestBulkFormsCheckTheFilterAgainAsTheyAct(t *testing.T) {
 	each(t, func(r *rig) {
-		// Each round changes two tasks before one more of DeleteMany's calls.
+		// Round n changes two tasks just before DeleteMany's nth script call.
 		for round, interrupted := int32(1), true; interrupted; round++ {
 			taskType := fmt.Sprint("job", round)
 			var refs []dueq.Ref
@@ -263,15 +263,15 @@ func TestCancelManyReachesRunningHandlers(t *testing.T) {
 			<-ctx.Done()
 			return ctx.Err()
 		}, "job")
-		r.untilCounted(dueq.Filter{State: dueq.Running}, 4)
+		r.awaitCount(dueq.Filter{State: dueq.Running}, 4)
 		expect.Equal(r.t, "canceled", r.cancelMany(dueq.Filter{}), 10)
-		r.untilCounted(dueq.Filter{State: dueq.Canceled}, 10)
+		r.awaitCount(dueq.Filter{State: dueq.Canceled}, 10)
 	})
 }
 
 func TestCancelManyMissesNoTaskThatStartsMeanwhile(t *testing.T) {
 	each(t, func(r *rig) {
-		// Each round starts a worker before one more of CancelMany's calls.
+		// Round n starts a worker just before CancelMany's nth script call.
 		for round, interrupted := int32(1), true; interrupted; round++ {
 			taskType := fmt.Sprint("job", round)
 			ref := r.enqueue(dueq.Task{Type: taskType})

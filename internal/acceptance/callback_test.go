@@ -21,7 +21,7 @@ type panickingJSON struct{}
 func (panickingJSON) MarshalJSON() ([]byte, error) { panic("on purpose") }
 
 func TestAPanicWhileATickIsPreparedHoldsUpOnlyThatSchedule(t *testing.T) {
-	onCalendar(t, func(r *rig) {
+	withMovableClock(t, func(r *rig) {
 		for _, task := range []dueq.Task{{Type: "asserts", Payload: 1}, {Type: "marshals", URL: "https://example.com/"}, {Type: "sound"}} {
 			r.ok(r.SetSchedule(r.ctx, dueq.Schedule{Name: task.Type, Cron: "@hourly", Tasks: []dueq.Task{task}}))
 		}
@@ -54,7 +54,7 @@ func TestAPrepareThatHangsOrEndsItsGoroutineHoldsUpOnlyThatSchedule(t *testing.T
 	s := r.setSchedule(dueq.Schedule{Name: "hangs", Cron: "@hourly", Tasks: []dueq.Task{{Type: "hangs"}}})
 	var hung atomic.Int32
 	release := make(chan struct{})
-	var log logbook
+	var log logBuffer
 	faulty := r.replica(r.server.URL(), dueq.Config{Logger: log.logger(), Prepare: func(_ context.Context, task *dueq.Task) {
 		switch task.Type {
 		case "exits":
@@ -100,7 +100,7 @@ func TestAFiringThatFailsInTheBackgroundIsLogged(t *testing.T) {
 			r.setSchedule(hourlyReport())
 			r.advanceTo(hourTick(1))
 			var (
-				log   logbook
+				log   logBuffer
 				first sync.Once
 			)
 			release := make(chan struct{})
@@ -123,14 +123,14 @@ func TestCompensateWaitsForASlowPrepare(t *testing.T) {
 	r := newRig(t, redistest.Mini(t), onePartition)
 	r.advanceTo(calendarStart.Add(10 * time.Minute))
 	r.setSchedule(hourlyReport())
-	// The loop in Run would wait for 2 seconds.
+	// The compensation loop in Run would wait for Prepare for only 2 seconds.
 	slow := r.replica(r.server.URL(), dueq.Config{Prepare: func(context.Context, *dueq.Task) { time.Sleep(2200 * time.Millisecond) }})
 	slow.firesAt(hourTick(1), 1)
 	r.hasTicks("report", hourTick(1))
 }
 
 func TestCompensateLeavesAPrepareThatHangsWhenItsContextEnds(t *testing.T) {
-	onCalendar(t, func(r *rig) {
+	withMovableClock(t, func(r *rig) {
 		r.setSchedule(hourlyReport())
 		ctx, cancel := context.WithCancel(r.ctx)
 		defer cancel()
@@ -152,7 +152,7 @@ func TestCompensateLeavesAPrepareThatHangsWhenItsContextEnds(t *testing.T) {
 }
 
 func TestATickDoesNotFireWhenItsPrepareHasGivenUp(t *testing.T) {
-	onCalendar(t, func(r *rig) {
+	withMovableClock(t, func(r *rig) {
 		r.setSchedule(hourlyReport())
 		ctx, cancel := context.WithCancel(r.ctx)
 		defer cancel()
@@ -182,10 +182,10 @@ func withEachFault(t *testing.T, test func(r *rig, fault func(), reported string
 func TestLostTasksAreRecoveredWhateverObserveDoes(t *testing.T) {
 	withEachFault(t, func(r *rig, fault func(), reported string) {
 		r.enqueueN(2, dueq.Task{Type: "job"})
-		r.strand(2, "job")
+		r.leaveRunning(2, "job")
 		r.rawData().expireLeases()
 		var (
-			log      logbook
+			log      logBuffer
 			observed atomic.Int32
 		)
 		faulty := r.replica(r.server.URL(), dueq.Config{Logger: log.logger(), Observe: func(dueq.Event) {
@@ -200,7 +200,7 @@ func TestLostTasksAreRecoveredWhateverObserveDoes(t *testing.T) {
 
 func TestAWorkerOutlivesAnObserveThatEndsItsGoroutine(t *testing.T) {
 	each(t, func(r *rig) {
-		var log logbook
+		var log logBuffer
 		events := make(chan dueq.Event, 5)
 		faulty := r.replica(r.server.URL(), dueq.Config{Logger: log.logger(), Observe: func(e dueq.Event) {
 			events <- e
@@ -223,7 +223,7 @@ func (f writerFunc) Write(p []byte) (int, error) { return f(p) }
 func TestAWorkerGoesOnWhateverItsLoggerDoes(t *testing.T) {
 	withEachFault(t, func(r *rig, fault func(), _ string) {
 		lost := r.enqueue(dueq.Task{Type: "lost", MaxAttempts: 1})
-		r.strand(1, "lost")
+		r.leaveRunning(1, "lost")
 		r.rawData().expireLeases()
 		logging := make(chan struct{})
 		began := sync.OnceFunc(func() { close(logging) })

@@ -17,14 +17,14 @@ import (
 	"github.com/dueq/dueq/internal/expect"
 )
 
-// rawData reaches behind the API, into the keys of one partition.
+// rawData reads and writes the keys of one partition directly, bypassing the API.
 type rawData struct {
 	rig    *rig
 	rdb    *redis.Client // of the master that has them
 	prefix string
 }
 
-// rawData returns the partition that has the tasks of the type "job" without a ShardKey.
+// rawData returns the partition that holds the tasks of the type "job" that have no ShardKey.
 func (r *rig) rawData() *rawData {
 	r.t.Helper()
 	counters := r.keysLike("dueq:{*}:counters")
@@ -41,13 +41,13 @@ func (d *rawData) keys(pattern string) []string {
 	return keys
 }
 
-// do sends a command whose key is named without the partition's prefix.
+// do sends a command. The name is the command's key without the partition's prefix.
 func (d *rawData) do(command, name string, args ...any) {
 	d.rig.t.Helper()
 	d.rig.ok(d.rdb.Do(d.rig.ctx, append([]any{command, d.prefix + name}, args...)...).Err())
 }
 
-// A rawValue is a field of a hash, or without a field a whole key.
+// A rawValue is a field of a hash, or a whole string key if field is empty.
 type rawValue struct {
 	data        *rawData
 	name, field string
@@ -106,8 +106,9 @@ func (d *rawData) paged(family, seq string) rawValue {
 func (d *rawData) record(ref dueq.Ref) rawValue { return d.paged("records", d.seq(ref)) }
 func (d *rawData) body(ref dueq.Ref) rawValue   { return d.paged("bodies", d.seq(ref)) }
 
-// part returns where a task has one of its parts, small or large.
-func (d *rawData) part(ref dueq.Ref, letter string) rawValue {
+// attachment returns where one of a task's attachments is stored: in a key of its own if it is large,
+// or else in a page.
+func (d *rawData) attachment(ref dueq.Ref, letter string) rawValue {
 	seq := d.seq(ref)
 	if large := (rawValue{d, "large:" + letter + ":" + seq, ""}); large.get() != "" {
 		return large
@@ -121,7 +122,7 @@ func (d *rawData) claim(ref dueq.Ref) rawValue {
 	return rawValue{d, "claims", strings.Split(d.record(ref).get(), "|")[tokenField]}
 }
 
-// expireLeases makes Redis take every lease for run out.
+// expireLeases makes every lease in the partition expire now.
 func (d *rawData) expireLeases() {
 	d.rig.t.Helper()
 	tokens, err := d.rdb.HKeys(d.rig.ctx, d.prefix+"claims").Result()
@@ -131,7 +132,7 @@ func (d *rawData) expireLeases() {
 	}
 }
 
-// The tasks that checkSpecimens registers, and the indexes of their type.
+// These are the tasks that checkSpecimens registers. The constants below name the indexes of their type.
 var (
 	specimenWaiting = dueq.Ref{Type: "job", ID: "waiting"}
 	specimenLarge   = dueq.Ref{Type: "job", ID: "large"}
@@ -141,15 +142,15 @@ var (
 )
 
 const (
-	jobRoute      = "W20e\x1fjob"
-	jobRetryRoute = "W21e\x1fjob"
+	jobReadyQueue = "W20e\x1fjob"
+	jobRetryQueue = "W21e\x1fjob"
 	jobCompleted  = "Ca\x1fjob"
 	absentSeq     = "10000000000999"
 )
 
 func checkSpecimens(r *rig) {
 	r.enqueue(dueq.Task{Type: "job", ID: specimenRunning.ID})
-	r.strand(1, "job")
+	r.leaveRunning(1, "job")
 	r.enqueue(dueq.Task{Type: "job", ID: specimenWaiting.ID, Payload: "payload"})
 	r.enqueue(dueq.Task{Type: "job", ID: specimenLarge.ID, Payload: make([]byte, 5000)})
 	r.ok(r.MarkComplete(r.ctx, r.enqueue(dueq.Task{Type: "job", ID: specimenTimed.ID, Retention: time.Hour})))
@@ -172,21 +173,21 @@ func TestCheckFindsEachKindOfDamage(t *testing.T) {
 		{"body", "garbage", none, func(d *rawData) { d.body(waiting).set("garbage") }},
 		{"body", "missing", none, func(d *rawData) { d.body(waiting).remove() }},
 		{"body", "cut payload", waiting, func(d *rawData) { d.body(waiting).set(strings.TrimSuffix(d.body(waiting).get(), "load")) }},
-		{"body", "garbage in a large payload", large, func(d *rawData) { d.part(large, "c").set("\xc1") }},
-		{"part", "missing large payload", large, func(d *rawData) { d.part(large, "c").remove() }},
-		{"part", "missing result", ended, func(d *rawData) { d.part(ended, "r").remove() }},
-		{"part", "stray checkpoint", waiting, func(d *rawData) { d.part(waiting, "k").set("\x01") }},
+		{"body", "garbage in a large payload", large, func(d *rawData) { d.attachment(large, "c").set("\xc1") }},
+		{"part", "missing large payload", large, func(d *rawData) { d.attachment(large, "c").remove() }},
+		{"part", "missing result", ended, func(d *rawData) { d.attachment(ended, "r").remove() }},
+		{"part", "stray checkpoint", waiting, func(d *rawData) { d.attachment(waiting, "k").set("\x01") }},
 		{"part", "stray large part", none, func(d *rawData) { d.do("set", "large:r:"+absentSeq, "\x01") }},
 		{"id", "missing", waiting, func(d *rawData) { d.id(waiting).remove() }},
 		{"id", "garbage", waiting, func(d *rawData) { d.id(waiting).set("garbage") }},
 		{"id", "of another task", waiting, func(d *rawData) { d.id(waiting).set(d.seq(ended)) }},
-		{"index", "missing member", waiting, func(d *rawData) { d.do("zrem", "index:"+jobRoute, d.seq(waiting)) }},
-		{"index", "wrong score", waiting, func(d *rawData) { d.do("zadd", "index:"+jobRoute, "+inf", d.seq(waiting)) }},
-		{"index", "member of another", ended, func(d *rawData) { d.do("zadd", "index:"+jobRoute, 1, d.seq(ended)) }},
+		{"index", "missing member", waiting, func(d *rawData) { d.do("zrem", "index:"+jobReadyQueue, d.seq(waiting)) }},
+		{"index", "wrong score", waiting, func(d *rawData) { d.do("zadd", "index:"+jobReadyQueue, "+inf", d.seq(waiting)) }},
+		{"index", "member of another", ended, func(d *rawData) { d.do("zadd", "index:"+jobReadyQueue, 1, d.seq(ended)) }},
 		{"index", "garbage member", none, func(d *rawData) { d.do("zadd", "index:"+jobCompleted, 1, "garbage") }},
-		{"route", "missing", none, func(d *rawData) { d.do("zrem", "heads:e", jobRoute) }},
-		{"route", "late", none, func(d *rawData) { d.do("zadd", "heads:e", "2.9e15", jobRoute) }},
-		{"route", "empty", none, func(d *rawData) { d.do("zadd", "heads:e", 1, jobRetryRoute) }},
+		{"route", "missing", none, func(d *rawData) { d.do("zrem", "heads:e", jobReadyQueue) }},
+		{"route", "late", none, func(d *rawData) { d.do("zadd", "heads:e", "2.9e15", jobReadyQueue) }},
+		{"route", "empty", none, func(d *rawData) { d.do("zadd", "heads:e", 1, jobRetryQueue) }},
 		{"route", "garbage", none, func(d *rawData) { d.do("zadd", "heads:e", 1, "garbage") }},
 		{"claim", "missing", running, func(d *rawData) { d.claim(running).remove() }},
 		{"claim", "without a lease", none, func(d *rawData) { d.do("zrem", "timers", "C"+d.claim(running).field) }},
@@ -203,7 +204,7 @@ func TestCheckFindsEachKindOfDamage(t *testing.T) {
 		{"key", "fence without its keys", none, func(d *rawData) { d.do("hset", "counters", "fenced", 1) }},
 		{"timer", "negative time", none, func(d *rawData) { d.do("zadd", "timers", -5, "O") }},
 		{"key", "without expiry", none, func(d *rawData) { d.do("set", "guard:stranger", "1 ok") }},
-		{"key", "unused, of the wrong type", none, func(d *rawData) { d.do("set", "index:"+jobRetryRoute, 1) }},
+		{"key", "unused, of the wrong type", none, func(d *rawData) { d.do("set", "index:"+jobRetryQueue, 1) }},
 		{"key", "in use, of the wrong type", none, func(d *rawData) { d.do("set", "timers", 1) }},
 	} {
 		t.Run(c.kind+" "+c.name, func(t *testing.T) {

@@ -22,7 +22,7 @@ func (d *rawData) only(pattern string) string {
 func (d *rawData) needs(ref dueq.Ref) string { return "needs:" + d.seq(ref) }
 func (d *rawData) edges(ref dueq.Ref) string { return d.only("edges:*" + ref.Type + "*") }
 
-func TestCheckFindsDamageToDependenciesAndTheOutbox(t *testing.T) {
+func TestCheckFindsDamageToDependenciesAndTheMailbox(t *testing.T) {
 	t.Parallel()
 	var none dueq.Ref
 	for _, c := range []struct {
@@ -42,8 +42,8 @@ func TestCheckFindsDamageToDependenciesAndTheOutbox(t *testing.T) {
 		}},
 		{"dependency", "ended target", upstream, func(d *rawData) { d.record(upstream).set("C" + d.record(upstream).get()[1:]) }},
 		{"dependency", "unmarked absence", midstream, func(d *rawData) { d.id(midstream).remove() }},
-		{"dependency", "garbage list", downstream, func(d *rawData) { d.part(downstream, "d").set("garbage\n") }},
-		{"part", "missing list", downstream, func(d *rawData) { d.part(downstream, "d").remove() }},
+		{"dependency", "garbage list", downstream, func(d *rawData) { d.attachment(downstream, "d").set("garbage\n") }},
+		{"part", "missing list", downstream, func(d *rawData) { d.attachment(downstream, "d").remove() }},
 		{"id", "absence that none awaits", midstream, func(d *rawData) { d.do("del", d.edges(midstream)) }},
 		{"outbox", "unlisted", none, func(d *rawData) { d.do("zadd", "outbox:0", 1, "1 bx") }},
 		{"outbox", "without a timer", none, func(d *rawData) { d.do("hset", "outboxes", 0, 0) }},
@@ -68,28 +68,28 @@ func TestCheckFindsDamageToDependenciesAndTheOutbox(t *testing.T) {
 	}
 }
 
-// jam puts an entry into the outbox, behind which all further messages must queue.
-func (d *rawData) jam(score any, entry string) {
+// insertMessage adds an entry to the mailbox, so that all later messages must queue behind it.
+func (d *rawData) insertMessage(score any, entry string) {
 	d.do("zadd", "outbox:0", score, entry)
 	d.do("hset", "outboxes", 0, 0)
 }
 
-// stillReleases checks that dependencies work, and that the outbox empties.
+// stillReleases checks that dependants are still released, and that the mailbox empties.
 func (d *rawData) stillReleases() {
 	r := d.rig
 	r.t.Helper()
 	for i := range 2 {
 		target := dueq.Ref{Type: "healthy", ID: fmt.Sprint(time.Now().UnixNano())}
 		if i > 0 {
-			d.jam(1, "1 bx")
+			d.insertMessage(1, "1 bx")
 		}
 		dependant := r.enqueue(needing(withID(target, target.ID+" dependant"), target))
 		r.blocked(dependant)
 		r.ok(r.MarkComplete(r.ctx, target))
 		r.ok(errOf(r.Compensate(r.ctx)))
-		r.shows(dependant, dueq.Waiting, dueq.CauseDue)
+		r.wantState(dependant, dueq.Waiting, dueq.CauseDue)
 	}
-	wantList(r.t, "left in the outbox", slices.Concat(d.keys("outbox*"), d.keys("job*")))
+	wantList(r.t, "left in the mailbox", slices.Concat(d.keys("outbox*"), d.keys("job*")))
 }
 
 func TestDamagedMessagesAndJobsStopNothingElse(t *testing.T) {
@@ -99,14 +99,14 @@ func TestDamagedMessagesAndJobsStopNothingElse(t *testing.T) {
 		"messages": func(d *rawData) {
 			for i, text := range texts {
 				for j, kind := range "abmprwuz" {
-					d.jam(10*i+j+2, fmt.Sprintf("%d %c%s", 10*i+j+2, kind, text))
+					d.insertMessage(10*i+j+2, fmt.Sprintf("%d %c%s", 10*i+j+2, kind, text))
 				}
 			}
 		},
-		"no number":           func(d *rawData) { d.jam(1, "garbage") },
-		"number out of place": func(d *rawData) { d.jam(1, "9000000000000000 bx") },
-		"number never issued": func(d *rawData) { d.jam("9000000000000000", "9000000000000000 bx") },
-		"score of infinity":   func(d *rawData) { d.jam("+inf", "1 bx") },
+		"no number":           func(d *rawData) { d.insertMessage(1, "garbage") },
+		"number out of place": func(d *rawData) { d.insertMessage(1, "9000000000000000 bx") },
+		"number never issued": func(d *rawData) { d.insertMessage("9000000000000000", "9000000000000000 bx") },
+		"score of infinity":   func(d *rawData) { d.insertMessage("+inf", "1 bx") },
 		"no such partition": func(d *rawData) {
 			for _, partition := range []string{"7", "00", "x"} {
 				d.do("zadd", "outbox:"+partition, 1, "1 bx")
@@ -128,11 +128,11 @@ func TestDamagedMessagesAndJobsStopNothingElse(t *testing.T) {
 			d.do("set", d.edges(upstream), "text")
 			d.rig.enqueue(needing(midstream, upstream))
 			d.do("set", d.edges(upstream), "text")
-			d.rig.runsThrough(upstream)
+			d.rig.executeToCompletion(upstream)
 		},
 		"needs of the wrong type": func(d *rawData) {
 			d.do("set", d.needs(downstream), "text")
-			d.rig.runsThrough(upstream)
+			d.rig.executeToCompletion(upstream)
 			d.rig.blocked(downstream)
 		},
 	} {
@@ -164,14 +164,14 @@ func TestATaskWithADamagedListOfDependenciesIsSetAside(t *testing.T) {
 				ref := withID(downstream, fmt.Sprint(name, size))
 				r.taskIn(dueq.Canceled, needing(ref, slices.Repeat([]dueq.Ref{withID(upstream, strings.Repeat("x", 500))}, size)...))
 				d = r.rawData()
-				list := d.part(ref, "d")
+				list := d.attachment(ref, "d")
 				if name == "wrong type" && list.field != "" {
 					continue
 				}
 				damage(list)
 				r.ok(r.Rerun(r.ctx, ref, dueq.RerunOptions{}))
 				r.ok(errOf(r.Compensate(r.ctx)))
-				r.shows(ref, dueq.Failed, dueq.CauseDamaged)
+				r.wantState(ref, dueq.Failed, dueq.CauseDamaged)
 			}
 		}
 		d.stillReleases()

@@ -25,8 +25,8 @@ const (
 
 func deepNesting(depth int) string { return strings.Repeat("\x91", depth) + "\x01" }
 
-// manglings are ways to damage a value.
-var manglings = []func(text string) string{
+// corruptions are the ways in which a test damages a stored value.
+var corruptions = []func(text string) string{
 	func(string) string { return "" },
 	func(string) string { return "\xc1\x00\xff|\n\x1f\x1e %s %" },
 	func(text string) string { return text[:len(text)/2] },
@@ -40,18 +40,19 @@ var manglings = []func(text string) string{
 	func(string) string { return plainEnvelope + deepNesting(10_000) },
 }
 
-// A wreck is a queue with tasks at every stage of life. Victims, which a test
-// damages, lie between healthy tasks in the same pages, indexes and claims.
-type wreck struct {
+// A damagedQueue is a queue with tasks at every stage of their life. The victims are the tasks that a
+// test damages. They lie between healthy tasks in the same pages, indexes and claims.
+type damagedQueue struct {
 	*rig
 	raw              *rawData
 	victims, healthy []dueq.Ref
 }
 
-// newWreck makes a number of victims at each stage, with values of a size.
-func newWreck(r *rig, victims, size int) *wreck {
+// newDamagedQueue registers the given number of victims at each stage. Payloads, checkpoints and
+// results have size bytes.
+func newDamagedQueue(r *rig, victims, size int) *damagedQueue {
 	r.t.Helper()
-	w := &wreck{rig: r}
+	w := &damagedQueue{rig: r}
 	r.damaged = true
 	value, perStage := strings.Repeat("v", size), 2*victims+1
 	register := func(stage string) {
@@ -72,7 +73,7 @@ func newWreck(r *rig, victims, size int) *wreck {
 	for _, stage := range []string{"ended", "running", "retrying"} {
 		register(stage)
 	}
-	r.strandWith(3*perStage, func(ctx context.Context, a *dueq.Attempt) error {
+	r.crashWorker(3*perStage, func(ctx context.Context, a *dueq.Attempt) error {
 		switch {
 		case a.Number == 1:
 			return errors.Join(errors.New("flaky"), a.Checkpoint(ctx, value), a.SetProgress(ctx, 1, 2), a.SetResult(value))
@@ -89,7 +90,7 @@ func newWreck(r *rig, victims, size int) *wreck {
 	})
 	w.atStage("ended", func(ref dueq.Ref) error { return r.MarkComplete(r.ctx, ref) })
 	w.atStage("running", func(ref dueq.Ref) error { return r.RunNow(r.ctx, ref) })
-	r.strand(perStage, "job")
+	r.leaveRunning(perStage, "job")
 	w.atStage("retrying", func(ref dueq.Ref) error { return r.RunNow(r.ctx, ref) })
 	register("fresh")
 
@@ -98,8 +99,8 @@ func newWreck(r *rig, victims, size int) *wreck {
 	return w
 }
 
-// victimsFor returns how many victims a stage needs for some ways of damage: each
-// way at each of the four stages, or on miniredis, which is slow, at one of them.
+// victimsFor returns how many victims each stage needs to try several kinds of damage. Real Redis gets
+// every kind at each of the four stages. Miniredis is slow, so it gets each kind at one stage.
 func victimsFor(r *rig, ways int) int {
 	if r.server.Real() {
 		return ways
@@ -107,7 +108,7 @@ func victimsFor(r *rig, ways int) int {
 	return (ways + 3) / 4
 }
 
-func (w *wreck) allPostponed() bool {
+func (w *damagedQueue) allPostponed() bool {
 	postponed := 0
 	for status, err := range w.List(w.ctx, dueq.Filter{State: dueq.Waiting}) {
 		w.ok(err)
@@ -118,7 +119,7 @@ func (w *wreck) allPostponed() bool {
 	return postponed == len(w.victims)+len(w.healthy)
 }
 
-func (w *wreck) atStage(stage string, act func(dueq.Ref) error) {
+func (w *damagedQueue) atStage(stage string, act func(dueq.Ref) error) {
 	for _, ref := range slices.Concat(w.victims, w.healthy) {
 		if strings.HasPrefix(ref.ID, stage) {
 			w.ok(act(ref))
@@ -126,16 +127,16 @@ func (w *wreck) atStage(stage string, act func(dueq.Ref) error) {
 	}
 }
 
-// readEverything is a handler that decodes all that is stored of its task.
+// readEverything is a handler that decodes its task's payload and checkpoint.
 func readEverything(_ context.Context, a *dueq.Attempt) error {
 	_, jsonErr := a.PayloadJSON()
 	_, checkpointErr := a.LastCheckpoint(new(any))
 	return errors.Join(a.Decode(new(any)), jsonErr, checkpointErr)
 }
 
-// survives asserts that a worker finishes the healthy tasks and comes to rest,
-// and that operators can still read and act.
-func (w *wreck) survives() {
+// survives checks that a worker completes the healthy tasks and then goes idle, and that operators can
+// still read and change tasks.
+func (w *damagedQueue) survives() {
 	w.t.Helper()
 	complaints := make(chan string, 1)
 	remote, proxy := w.behindProxy(dueq.Config{Logger: slog.New(slog.NewTextHandler(failureLog(complaints), nil))})
@@ -159,7 +160,7 @@ func (w *wreck) survives() {
 		if listed++; listed > 3*(len(w.victims)+len(w.healthy)) {
 			w.t.Fatalf("List goes round in circles, now at task %q", status.ID)
 		}
-		// These may fail, but must return.
+		// These calls may fail, but must return.
 		_, _ = status.PayloadJSON()
 		_ = status.DecodeResult(new(any))
 	}
@@ -208,16 +209,16 @@ var damageSites = []struct {
 	{"record", 10, (*rawData).record},
 	{"body", 10, (*rawData).body},
 	{"ID entry", 10, (*rawData).id},
-	{"large content", 3000, partSite("c")},
-	{"checkpoint", 10, partSite("k")},
-	{"large checkpoint", 3000, partSite("k")},
-	{"result", 10, partSite("r")},
-	{"history", 10, partSite("h")},
-	{"progress", 10, partSite("p")},
+	{"large content", 3000, attachmentSite("c")},
+	{"checkpoint", 10, attachmentSite("k")},
+	{"large checkpoint", 3000, attachmentSite("k")},
+	{"result", 10, attachmentSite("r")},
+	{"history", 10, attachmentSite("h")},
+	{"progress", 10, attachmentSite("p")},
 }
 
-func partSite(letter string) func(*rawData, dueq.Ref) rawValue {
-	return func(d *rawData, ref dueq.Ref) rawValue { return d.part(ref, letter) }
+func attachmentSite(letter string) func(*rawData, dueq.Ref) rawValue {
+	return func(d *rawData, ref dueq.Ref) rawValue { return d.attachment(ref, letter) }
 }
 
 func TestDamagedValuesStopNoOtherTask(t *testing.T) {
@@ -225,11 +226,11 @@ func TestDamagedValuesStopNoOtherTask(t *testing.T) {
 	for _, site := range damageSites {
 		t.Run(site.name, func(t *testing.T) {
 			each(t, func(r *rig) {
-				ways := len(manglings) + 1
-				w := newWreck(r, victimsFor(r, ways), site.size)
+				ways := len(corruptions) + 1
+				w := newDamagedQueue(r, victimsFor(r, ways), site.size)
 				for i, ref := range w.victims {
-					if value := site.of(w.raw, ref); i%ways < len(manglings) {
-						value.set(manglings[i%ways](value.get()))
+					if value := site.of(w.raw, ref); i%ways < len(corruptions) {
+						value.set(corruptions[i%ways](value.get()))
 					} else {
 						value.remove()
 					}
@@ -241,15 +242,15 @@ func TestDamagedValuesStopNoOtherTask(t *testing.T) {
 }
 
 func TestRecordsWithWildFieldsStopNoOtherTask(t *testing.T) {
-	const state, attempts, due, at, cause, marks, token, settings = 0, 1, 2, 3, 7, 8, 9, 10
+	const state, attempts, due, at, cause, flags, token, settings = 0, 1, 2, 3, 7, 8, 9, 10
 	const huge = "999999999999999"
 	edits := []map[int]string{
 		{state: "W"}, {state: "R"}, {state: "I"}, {attempts: huge}, {due: huge, at: huge}, {due: "0", at: "-" + huge},
-		{cause: "nonsense"}, {marks: "cCkKrRhHpP?%["}, {token: "stranger"}, {settings: "\nother"},
+		{cause: "nonsense"}, {flags: "cCkKrRhHpP?%["}, {token: "stranger"}, {settings: "\nother"},
 		{settings: "\njob\x1fp2"}, {settings: "\njob\x1fr-" + huge}, {settings: "\njob\x1fr9" + huge},
 	}
 	each(t, func(r *rig) {
-		w := newWreck(r, victimsFor(r, len(edits)), 10)
+		w := newDamagedQueue(r, victimsFor(r, len(edits)), 10)
 		for i, ref := range w.victims {
 			record := w.raw.record(ref)
 			fields := strings.Split(record.get(), "|")
@@ -265,8 +266,8 @@ func TestRecordsWithWildFieldsStopNoOtherTask(t *testing.T) {
 func TestDamagedStructuresStopNoOtherTask(t *testing.T) {
 	t.Parallel()
 	strangers := []string{"", "garbage", "C", "Cgarbage", "T", "Tghost", "W20e\x1f", absentSeq, strings.Repeat("9", 5000)}
-	addStrangers := func(names ...string) func(*wreck) {
-		return func(w *wreck) {
+	addStrangers := func(names ...string) func(*damagedQueue) {
+		return func(w *damagedQueue) {
 			for _, name := range names {
 				for i, member := range strangers {
 					w.raw.do("zadd", name, []string{"-inf", "1", "0.5"}[i%3], member)
@@ -274,36 +275,36 @@ func TestDamagedStructuresStopNoOtherTask(t *testing.T) {
 			}
 		}
 	}
-	rescore := func(score string) func(*wreck) {
-		return func(w *wreck) {
+	rescore := func(score string) func(*damagedQueue) {
+		return func(w *damagedQueue) {
 			for _, ref := range w.victims {
-				for _, index := range []string{jobRoute, jobRetryRoute, jobCompleted} {
+				for _, index := range []string{jobReadyQueue, jobRetryQueue, jobCompleted} {
 					w.raw.do("zadd", "index:"+index, "xx", score, w.raw.seq(ref))
 				}
 			}
 		}
 	}
-	for name, damage := range map[string]func(*wreck){
-		"strangers in indexes":    addStrangers("index:"+jobRoute, "index:"+jobRetryRoute, "index:"+jobCompleted),
-		"strangers among timers":  addStrangers("timers"),
-		"strangers among routes":  addStrangers("heads:e"),
-		"scores of infinity":      rescore("+inf"),
-		"scores of -infinity":     rescore("-inf"),
-		"scores beyond an int64":  rescore("1e19"),
-		"route in the wrong band": func(w *wreck) { w.raw.do("zadd", "heads:e", 1, jobRoute) },
-		"members of every index": func(w *wreck) {
+	for name, damage := range map[string]func(*damagedQueue){
+		"strangers in indexes":          addStrangers("index:"+jobReadyQueue, "index:"+jobRetryQueue, "index:"+jobCompleted),
+		"strangers among timers":        addStrangers("timers"),
+		"strangers in the ready index":  addStrangers("heads:e"),
+		"scores of infinity":            rescore("+inf"),
+		"scores of -infinity":           rescore("-inf"),
+		"scores beyond an int64":        rescore("1e19"),
+		"ready queue in the wrong band": func(w *damagedQueue) { w.raw.do("zadd", "heads:e", 1, jobReadyQueue) },
+		"members of every index": func(w *damagedQueue) {
 			for _, ref := range w.victims {
-				for _, name := range []string{"index:" + jobRoute, "index:" + jobRetryRoute, "index:" + jobCompleted, "timers"} {
+				for _, name := range []string{"index:" + jobReadyQueue, "index:" + jobRetryQueue, "index:" + jobCompleted, "timers"} {
 					w.raw.do("zadd", name, 1, w.raw.seq(ref))
 				}
 			}
 		},
-		"routes scored beyond all bands": func(w *wreck) {
+		"ready queues scored beyond all bands": func(w *damagedQueue) {
 			for i := range 40 {
 				w.raw.do("zadd", "heads:e", "+inf", fmt.Sprint("W20e\x1fghost", i))
 			}
 		},
-		"claims": func(w *wreck) {
+		"claims": func(w *damagedQueue) {
 			for i, seqs := range append(strangers, w.raw.seq(w.healthy[0]), w.raw.seq(w.healthy[len(w.healthy)-1])) {
 				w.raw.do("hset", "claims", i, seqs)
 				w.raw.do("zadd", "timers", 1, fmt.Sprint("C", i))
@@ -311,36 +312,36 @@ func TestDamagedStructuresStopNoOtherTask(t *testing.T) {
 			claim := w.raw.claim(w.victims[1])
 			claim.set("garbage " + claim.get() + claim.get() + absentSeq)
 		},
-		"directory": func(w *wreck) {
+		"directory": func(w *damagedQueue) {
 			w.raw.do("hset", "directory:job", "R", "garbage", "", "", "W", "", "W99", "", "Cz", "", "garbage", "")
 		},
-		"record and body both": func(w *wreck) {
+		"record and body both": func(w *damagedQueue) {
 			for _, ref := range w.victims {
 				w.raw.record(ref).set("garbage")
 				w.raw.body(ref).set("garbage")
 			}
 		},
-		"ID entries that name healthy tasks": func(w *wreck) {
+		"ID entries that name healthy tasks": func(w *damagedQueue) {
 			for i, ref := range w.victims {
 				w.raw.id(ref).set(w.raw.seq(w.healthy[i]))
 			}
 		},
-		"large parts of the wrong type": func(w *wreck) {
+		"large attachments of the wrong type": func(w *damagedQueue) {
 			for _, ref := range w.victims {
-				content := w.raw.part(ref, "c")
+				content := w.raw.attachment(ref, "c")
 				content.remove()
 				w.raw.do("rpush", content.name, "garbage")
 			}
 		},
-		"nesting a million deep": func(w *wreck) {
+		"nesting a million deep": func(w *damagedQueue) {
 			for _, ref := range w.victims {
-				w.raw.part(ref, "c").set(plainEnvelope + deepNesting(1_000_000))
+				w.raw.attachment(ref, "c").set(plainEnvelope + deepNesting(1_000_000))
 			}
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			each(t, func(r *rig) {
-				w := newWreck(r, 1, 3000)
+				w := newDamagedQueue(r, 1, 3000)
 				damage(w)
 				w.survives()
 			})
@@ -354,9 +355,10 @@ func TestRandomDamageStopsNoOtherTask(t *testing.T) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			each(t, func(r *rig) {
 				random := rand.New(rand.NewPCG(seed, 0))
-				w := newWreck(r, victimsFor(r, 8), []int{10, 3000}[seed%2])
+				w := newDamagedQueue(r, victimsFor(r, 8), []int{10, 3000}[seed%2])
 				for _, ref := range w.victims {
-					// Records and bodies, the first two sites, have the most to go wrong.
+					// Every victim has its record or its body damaged, since those two sites have the
+					// most structure.
 					values := []rawValue{
 						damageSites[random.IntN(2)].of(w.raw, ref),
 						damageSites[3+random.IntN(len(damageSites)-3)].of(w.raw, ref),
@@ -371,7 +373,7 @@ func TestRandomDamageStopsNoOtherTask(t *testing.T) {
 	}
 }
 
-// mutateBytes replaces a few short stretches near the start of a text, where its structure is.
+// mutateBytes replaces a few short runs of bytes near the start of a text, where its structure is.
 func mutateBytes(random *rand.Rand, text string) string {
 	pieces := []string{"", "0", "9999999", "-", "|", "\n", "\x1f", "\x1e", " ", "R", "W", "C", "\x00", "\xff", "\xdb", array32GiB}
 	for range 1 + random.IntN(2) {
@@ -393,10 +395,10 @@ func TestDamagedTaskFailsWithItsReasonAndCanBeReplaced(t *testing.T) {
 			{"no record", func(ref dueq.Ref) { raw.record(ref).remove() }, dueq.CauseDamaged},
 			{"garbage body", func(ref dueq.Ref) { raw.body(ref).set("garbage") }, dueq.CauseDamaged},
 			{"no body", func(ref dueq.Ref) { raw.body(ref).remove() }, dueq.CauseDamaged},
-			{"no content", func(ref dueq.Ref) { raw.part(ref, "c").remove() }, dueq.CauseDamaged},
-			{"huge envelope", func(ref dueq.Ref) { raw.part(ref, "c").set(array32GiB) }, dueq.CauseDamaged},
-			{"huge payload", func(ref dueq.Ref) { raw.part(ref, "c").set(plainEnvelope + array32GiB) }, dueq.CausePermanent},
-			{"deep payload", func(ref dueq.Ref) { raw.part(ref, "c").set(plainEnvelope + deepNesting(1000)) }, dueq.CausePermanent},
+			{"no content", func(ref dueq.Ref) { raw.attachment(ref, "c").remove() }, dueq.CauseDamaged},
+			{"huge envelope", func(ref dueq.Ref) { raw.attachment(ref, "c").set(array32GiB) }, dueq.CauseDamaged},
+			{"huge payload", func(ref dueq.Ref) { raw.attachment(ref, "c").set(plainEnvelope + array32GiB) }, dueq.CausePermanent},
+			{"deep payload", func(ref dueq.Ref) { raw.attachment(ref, "c").set(plainEnvelope + deepNesting(1000)) }, dueq.CausePermanent},
 		}
 		for _, c := range cases {
 			task.ID = c.id

@@ -24,12 +24,13 @@ func (r *rig) enqueueDependants(n int) {
 	r.ok(errOf(r.Compensate(r.ctx)))
 }
 
-func callsOutbox() func(args []string) bool {
+func callsMailbox() func(args []string) bool {
 	relays, delivers := redistest.CallsScript("relay"), redistest.CallsScript("deliver")
 	return func(args []string) bool { return args[0] == "evalsha" && (relays(args) || delivers(args)) }
 }
 
-// A transcript is the outbox's calls, as they passed a proxy.
+// A transcript records the mailbox's script calls as they pass a proxy. The proxy's goroutines add to
+// it, and mu guards it.
 type transcript struct {
 	mu    sync.Mutex
 	calls [][]string
@@ -42,7 +43,8 @@ func (tr *transcript) add(args []string) int {
 	return len(tr.calls)
 }
 
-// replay sends the calls again, each from a new sender, whom the guard lets through.
+// replay sends the recorded calls again. Each gets a new sender, so that the guard does not recognize
+// it as a resend.
 func (tr *transcript) replay(r *rig) {
 	const senderAt = 5
 	tr.mu.Lock()
@@ -59,13 +61,13 @@ func (tr *transcript) replay(r *rig) {
 	}
 }
 
-// stopAtCall lets a replica act and relay, and stops it at its nth call to the
-// outbox. It says whether there were so many.
+// stopAtCall calls act on a new replica, and cuts that replica off at its nth call to the mailbox. It
+// reports whether the replica made that many calls.
 func (r *rig) stopAtCall(n int, tr *transcript, act func(doomed *dueq.Queue) error) bool {
 	r.t.Helper()
 	doomed, proxy := r.behindProxy(dueq.Config{})
 	var stopped atomic.Bool
-	matches, before := callsOutbox(), len(tr.calls)
+	matches, before := callsMailbox(), len(tr.calls)
 	proxy.Watch(func(args []string) {
 		if matches(args) && !stopped.Load() && tr.add(args) == before+n {
 			stopped.Store(true)
@@ -84,10 +86,10 @@ func (r *rig) stopAtCall(n int, tr *transcript, act func(doomed *dueq.Queue) err
 }
 
 func TestTheRelayStopsAtAnyStepAndItsMessagesAreRepeated(t *testing.T) {
-	inOneAndEight(t, func(t *testing.T, cfg dueq.Config) {
+	withOneAndEightPartitions(t, func(t *testing.T, cfg dueq.Config) {
 		t.Parallel()
 		r := newRig(t, redistest.Target(t), cfg)
-		// In one partition, only what is too much for one script goes through the outbox.
+		// With one partition, the mailbox carries only the work that is too large for one script.
 		width := map[int]int{1: wideFanOut, 8: 2}[cfg.Partitions]
 		targets := make([]dueq.Ref, width)
 		for i := range targets {
@@ -98,7 +100,7 @@ func TestTheRelayStopsAtAnyStepAndItsMessagesAreRepeated(t *testing.T) {
 			asking := r.stopAtCall(n, tr, func(q *dueq.Queue) error { return errOf(q.Enqueue(r.ctx, needing(upstream, targets...))) })
 			r.blocked(upstream, fmt.Sprint(width-1, " more"))
 			r.enqueueDependants(width)
-			// This withdraws its own questions, and answers its dependants'.
+			// MarkComplete withdraws upstream's own questions, and answers those of its dependants.
 			answering := r.stopAtCall(n, tr, func(q *dueq.Queue) error { return q.MarkComplete(r.ctx, upstream) })
 			expect.Equal(t, "released", r.count(dueq.Filter{State: dueq.Waiting}), width)
 			expect.Equal(t, "canceled", r.cancelMany(dueq.Filter{}), width)
@@ -108,7 +110,7 @@ func TestTheRelayStopsAtAnyStepAndItsMessagesAreRepeated(t *testing.T) {
 			r.is(r.MarkComplete(r.ctx, targets[width-1]), dueq.ErrNotFound)
 			r.leavesNothing()
 			if stopped = asking || answering; n == 1 && (!asking || !answering) {
-				t.Fatal("the outbox was not used")
+				t.Fatal("the mailbox was not used")
 			}
 		}
 	})
@@ -135,7 +137,7 @@ var childThatCompletesUpstream = defineChild("completes upstream", func(ctx cont
 })
 
 func TestAWorkerRelaysWhatAKilledProcessLeft(t *testing.T) {
-	eachSplitOn(t, plainRedis, func(r *rig) {
+	eachPartitioningOn(t, plainRedis, func(r *rig) {
 		r.enqueueDependants(3 * wideFanOut)
 		proxy := r.server.Proxy(r.t)
 		reached, _ := holdScript(r.t, proxy, "relay")
@@ -147,7 +149,8 @@ func TestAWorkerRelaysWhatAKilledProcessLeft(t *testing.T) {
 	})
 }
 
-// eachRunsOnce works on downstream's type during meanwhile, and until n tasks are Complete.
+// eachRunsOnce runs a worker for downstream's type, calls meanwhile, and waits until n tasks are
+// Complete. The handler must have run exactly n times.
 func (r *rig) eachRunsOnce(n int, meanwhile func()) {
 	r.t.Helper()
 	var runs atomic.Int64
@@ -156,18 +159,18 @@ func (r *rig) eachRunsOnce(n int, meanwhile func()) {
 		return nil
 	}, downstream.Type)
 	meanwhile()
-	r.untilCounted(dueq.Filter{Type: downstream.Type, State: dueq.Complete}, n)
+	r.awaitCount(dueq.Filter{Type: downstream.Type, State: dueq.Complete}, n)
 	r.ok(stop())
 	expect.Equal(r.t, "runs", runs.Load(), int64(n))
 }
 
-func TestASweepThatAddsToTheOutboxKeepsItsTimer(t *testing.T) {
+func TestASweepThatAddsToTheMailboxKeepsItsTimer(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, redistest.Target(t), onePartition)
 	r.taskIn(dueq.Canceled, needing(upstream))
 	r.enqueueN(wideFanOut, ifExists(needing(downstream, upstream)))
 	r.ok(errOf(r.Compensate(r.ctx)))
-	// One sweep trims the target, and then finds the outbox's timer due.
+	// A single sweep trims the target, and then finds the mailbox's timer due.
 	d := r.rawData()
 	d.do("zadd", "index:Xa\x1f"+upstream.Type, 1, d.seq(upstream))
 	d.do("zadd", "timers", 1, "T"+upstream.Type, 2, "O")
@@ -176,7 +179,7 @@ func TestASweepThatAddsToTheOutboxKeepsItsTimer(t *testing.T) {
 }
 
 func TestARerunManyThatIsCutShortIsFinishedByTheLoop(t *testing.T) {
-	eachSplitOn(t, redistest.Mini, func(r *rig) {
+	eachPartitioningOn(t, redistest.Mini, func(r *rig) {
 		r.taskIn(dueq.Complete, needing(upstream))
 		r.taskIn(dueq.Failed, needing(downstream, upstream))
 		r.stopAtCall(1, &transcript{}, func(q *dueq.Queue) error { return errOf(q.RerunMany(r.ctx, dueq.Filter{}, dueq.RerunOptions{})) })
@@ -187,7 +190,7 @@ func TestARerunManyThatIsCutShortIsFinishedByTheLoop(t *testing.T) {
 }
 
 func TestADependantIsRegisteredJustAsItsTargetCompletes(t *testing.T) {
-	eachSplitOn(t, plainRedis, func(r *rig) {
+	eachPartitioningOn(t, plainRedis, func(r *rig) {
 		targets := r.enqueueN(1000, dueq.Task{Type: upstream.Type})
 		w := r.replica(r.server.URL(), dueq.Config{}).worker(dueq.WorkerConfig{}, succeed, upstream.Type)
 		r.eachRunsOnce(len(targets), func() {
@@ -206,19 +209,19 @@ func TestADependantIsRegisteredJustAsItsTargetCompletes(t *testing.T) {
 }
 
 func TestTwentyThousandDependantsAreReleasedInBoundedScripts(t *testing.T) {
-	eachSplitOn(t, plainRedis, func(r *rig) {
+	eachPartitioningOn(t, plainRedis, func(r *rig) {
 		const n = 20_000
 		r.enqueueDependants(n)
 		remote, proxy := r.behindProxy(dueq.Config{})
 		var steps atomic.Int64
-		matches := callsOutbox()
+		matches := callsMailbox()
 		proxy.Watch(func(args []string) {
 			if matches(args) {
 				steps.Add(1)
 			}
 		})
 		r.ok(remote.MarkComplete(r.ctx, upstream))
-		r.untilCounted(dueq.Filter{State: dueq.Waiting}, n)
+		r.awaitCount(dueq.Filter{State: dueq.Waiting}, n)
 		if steps := steps.Load(); steps < n/500 || steps > n/20 {
 			r.t.Errorf("the release took %d calls", steps)
 		}
@@ -228,7 +231,7 @@ func TestTwentyThousandDependantsAreReleasedInBoundedScripts(t *testing.T) {
 }
 
 func TestTenThousandDependencies(t *testing.T) {
-	eachSplitOn(t, plainRedis, func(r *rig) {
+	eachPartitioningOn(t, plainRedis, func(r *rig) {
 		tasks, targets := make([]dueq.Task, 10_000), make([]dueq.Ref, 10_000)
 		for i := range tasks {
 			targets[i] = dueq.Ref{Type: upstream.Type, ID: fmt.Sprint(i), ShardKey: strings.Repeat("k", i%16)}
@@ -238,7 +241,7 @@ func TestTenThousandDependencies(t *testing.T) {
 		r.blocked(downstream, "9999 more")
 		r.enqueueAll(tasks[1:]...)
 		stop := r.work(dueq.WorkerConfig{Concurrency: 200}, succeed, upstream.Type)
-		r.untilCounted(dueq.Filter{Type: upstream.Type}, 0)
+		r.awaitCount(dueq.Filter{Type: upstream.Type}, 0)
 		r.ok(stop())
 		e := r.explained(downstream)
 		expect.Equal(r.t, "roots", len(e.Roots), 1)
@@ -257,7 +260,8 @@ func TestARegistrationDoesNotWaitForAnothersMessages(t *testing.T) {
 			targets = append(targets, dueq.Ref{Type: "target", ID: "1", ShardKey: fmt.Sprint(i)})
 		}
 		defer release()
-		// A dependant waits only a second for its messages, which a slow machine may need anyway.
+		// Registering a dependant waits at most a second for its messages. On a slow machine the plain
+		// task may take that long too, so the test retries.
 		r.until("a plain task overtakes a dependant", func() bool {
 			blocked, returned := r.count(dueq.Filter{State: dueq.Blocked}), make(chan error, 1)
 			go func() {

@@ -16,27 +16,27 @@ import (
 	"github.com/dueq/dueq/policy"
 )
 
-// With 8 partitions, each of these is in another.
+// With 8 partitions, each of these tasks is in a different partition.
 var (
 	upstream   = dueq.Ref{Type: "extract", ID: "1"}
 	midstream  = dueq.Ref{Type: "clean", ID: "1"}
 	downstream = dueq.Ref{Type: "report", ID: "1"}
 )
 
-// inOneAndEight runs a test with 1 and with 8 partitions.
-func inOneAndEight(t *testing.T, test func(t *testing.T, cfg dueq.Config)) {
+// withOneAndEightPartitions runs a test with 1 and with 8 partitions.
+func withOneAndEightPartitions(t *testing.T, test func(t *testing.T, cfg dueq.Config)) {
 	t.Parallel()
 	for _, n := range []int{1, 8} {
 		t.Run(fmt.Sprint(n, " partitions"), func(t *testing.T) { test(t, dueq.Config{Partitions: n}) })
 	}
 }
 
-func eachSplit(t *testing.T, test func(r *rig)) {
-	inOneAndEight(t, func(t *testing.T, cfg dueq.Config) { eachWith(t, cfg, test) })
+func eachPartitioning(t *testing.T, test func(r *rig)) {
+	withOneAndEightPartitions(t, func(t *testing.T, cfg dueq.Config) { eachWith(t, cfg, test) })
 }
 
-func eachSplitOn(t *testing.T, server func(testing.TB) *redistest.Server, test func(r *rig)) {
-	inOneAndEight(t, func(t *testing.T, cfg dueq.Config) {
+func eachPartitioningOn(t *testing.T, server func(testing.TB) *redistest.Server, test func(r *rig)) {
+	withOneAndEightPartitions(t, func(t *testing.T, cfg dueq.Config) {
 		t.Parallel()
 		test(newRig(t, server(t), cfg))
 	})
@@ -68,11 +68,11 @@ func withID(ref dueq.Ref, id any) dueq.Ref {
 	return ref
 }
 
-// blocked checks that a task is Blocked when no message is left, with words in its Reason.
+// blocked relays all messages, and then checks that a task is Blocked and that its Reason contains the words.
 func (r *rig) blocked(ref dueq.Ref, words ...string) {
 	r.t.Helper()
 	r.ok(errOf(r.Compensate(r.ctx)))
-	status := r.shows(ref, dueq.Blocked, dueq.CauseDependency)
+	status := r.wantState(ref, dueq.Blocked, dueq.CauseDependency)
 	expect.Equal(r.t, "attempts while blocked", status.Attempts, 0)
 	wantWords(r.t, status.Reason, words...)
 }
@@ -81,15 +81,16 @@ func (r *rig) blocked(ref dueq.Ref, words ...string) {
 func (r *rig) released(ref dueq.Ref) {
 	r.t.Helper()
 	r.until(fmt.Sprint(ref, " is released"), func() bool { return r.get(ref).State != dueq.Blocked })
-	r.shows(ref, dueq.Waiting, dueq.CauseDue)
+	r.wantState(ref, dueq.Waiting, dueq.CauseDue)
 }
 
-func (r *rig) runsThrough(ref dueq.Ref) {
+func (r *rig) executeToCompletion(ref dueq.Ref) {
 	r.t.Helper()
 	r.ok(errOf(r.executeWith(ref, succeed)))
 }
 
-// leavesNothing deletes every task, after which only the namespace's own keys may last.
+// leavesNothing deletes every task, and checks that only the namespace's own keys and keys that expire
+// are left.
 func (r *rig) leavesNothing() {
 	r.t.Helper()
 	r.check()
@@ -101,7 +102,7 @@ func (r *rig) leavesNothing() {
 	}))
 }
 
-func TestTheseTestsCrossPartitions(t *testing.T) {
+func TestTheDependencyFixturesLieInDifferentPartitions(t *testing.T) {
 	eachWith(t, dueq.Config{Partitions: 8}, func(r *rig) {
 		before := r.keyNames()
 		r.enqueueAll(needing(upstream), needing(midstream), needing(downstream))
@@ -110,7 +111,7 @@ func TestTheseTestsCrossPartitions(t *testing.T) {
 }
 
 func TestADependantRunsAfterItsTargetsWheneverTheyAreRegistered(t *testing.T) {
-	eachSplit(t, func(r *rig) {
+	eachPartitioning(t, func(r *rig) {
 		done := r.taskIn(dueq.Complete, needing(withID(upstream, "done")))
 		r.released(r.enqueue(needing(withID(downstream, "at once"), done)))
 		r.enqueue(needing(upstream))
@@ -120,7 +121,7 @@ func TestADependantRunsAfterItsTargetsWheneverTheyAreRegistered(t *testing.T) {
 		r.is(errOf(r.Get(r.ctx, midstream)), dueq.ErrNotFound)
 		expect.Equal(r.t, "blocked", r.count(dueq.Filter{State: dueq.Blocked}), 1)
 
-		r.runsThrough(upstream)
+		r.executeToCompletion(upstream)
 		r.blocked(downstream, "clean", "not registered")
 		r.enqueue(needing(midstream))
 		r.blocked(downstream, "clean", "waiting")
@@ -133,10 +134,11 @@ func TestADependantRunsAfterItsTargetsWheneverTheyAreRegistered(t *testing.T) {
 }
 
 func TestWhatMeetsEachKindOfDependency(t *testing.T) {
-	eachSplit(t, func(r *rig) {
+	eachPartitioning(t, func(r *rig) {
 		for name, c := range map[string]struct {
 			end func(dueq.Ref) error
-			// met lists the kinds: plain, IfExists, AnyOutcome and both.
+			// met has a letter for each kind of dependency that is met: p for plain, i for IfExists, a
+			// for AnyOutcome and b for both.
 			met string
 		}{
 			"completed": {func(ref dueq.Ref) error { return errOf(r.executeWith(ref, succeed)) }, "piab"},
@@ -170,7 +172,7 @@ func (r *rig) attemptFails(ref dueq.Ref, with error) error {
 }
 
 func TestATrimmedTargetCountsAsNotRegistered(t *testing.T) {
-	eachSplitOn(t, redistest.Mini, func(r *rig) {
+	eachPartitioningOn(t, redistest.Mini, func(r *rig) {
 		r.taskIn(dueq.Failed, needing(upstream))
 		r.enqueueAll(ifExists(needing(midstream, upstream)), needing(downstream, upstream))
 		r.blocked(midstream, "failed")
@@ -184,8 +186,8 @@ func TestATrimmedTargetCountsAsNotRegistered(t *testing.T) {
 	})
 }
 
-func TestADependantSaysWhatBlocksItAndGoesOnOnceThatIsMended(t *testing.T) {
-	eachSplit(t, func(r *rig) {
+func TestADependantNamesWhatBlocksItAndRunsOnceThatIsRepaired(t *testing.T) {
+	eachPartitioning(t, func(r *rig) {
 		mishaps := map[string]func(dueq.Ref){
 			"failed":         func(ref dueq.Ref) { r.ok(r.attemptFails(ref, errOnPurpose)) },
 			"canceled":       func(ref dueq.Ref) { r.ok(r.Cancel(r.ctx, ref)) },
@@ -204,13 +206,13 @@ func TestADependantSaysWhatBlocksItAndGoesOnOnceThatIsMended(t *testing.T) {
 				switch remedy {
 				case "rerun":
 					r.ok(r.Rerun(r.ctx, target, dueq.RerunOptions{}))
-					r.runsThrough(target)
+					r.executeToCompletion(target)
 				case "register":
 					r.deleteMany(dueq.Filter{Type: target.Type})
 					r.taskIn(dueq.Complete, needing(target))
 				case "mark":
 					r.ok(r.MarkComplete(r.ctx, target))
-					r.shows(target, dueq.Complete, dueq.CauseMarked)
+					r.wantState(target, dueq.Complete, dueq.CauseMarked)
 					r.is(errOf(r.Enqueue(r.ctx, needing(target))), dueq.ErrDuplicate)
 				}
 				r.released(dependant)
@@ -221,21 +223,21 @@ func TestADependantSaysWhatBlocksItAndGoesOnOnceThatIsMended(t *testing.T) {
 }
 
 func TestATargetWhoseWorkerDiesOnItsLastAttempt(t *testing.T) {
-	eachSplitOn(t, redistest.Mini, func(r *rig) {
+	eachPartitioningOn(t, redistest.Mini, func(r *rig) {
 		r.enqueueAll(dueq.Task{Type: upstream.Type, ID: upstream.ID, MaxAttempts: 1},
 			anyOutcome(needing(midstream, upstream)), needing(downstream, upstream))
-		r.strand(1, upstream.Type)
+		r.leaveRunning(1, upstream.Type)
 		r.server.Advance(2 * time.Hour)
 		r.blocked(downstream, upstream.Type, "failed")
 		r.released(midstream)
 		r.ok(r.Rerun(r.ctx, upstream, dueq.RerunOptions{}))
-		r.runsThrough(upstream)
+		r.executeToCompletion(upstream)
 		r.released(downstream)
 	})
 }
 
 func TestOperationsOnABlockedTask(t *testing.T) {
-	eachSplit(t, func(r *rig) {
+	eachPartitioning(t, func(r *rig) {
 		r.enqueue(needing(downstream, upstream))
 		r.is(r.RunNow(r.ctx, downstream), dueq.ErrBlocked)
 		r.is(errOf(r.executeWith(downstream, succeed)), dueq.ErrBlocked)
@@ -245,7 +247,7 @@ func TestOperationsOnABlockedTask(t *testing.T) {
 		r.blocked(downstream)
 		r.ok(r.MarkComplete(r.ctx, upstream))
 		r.ok(errOf(r.Compensate(r.ctx)))
-		expect.Equal(r.t, "due as rescheduled", r.shows(downstream, dueq.Waiting, dueq.CauseScheduled).Due.Equal(at), true)
+		expect.Equal(r.t, "due as rescheduled", r.wantState(downstream, dueq.Waiting, dueq.CauseScheduled).Due.Equal(at), true)
 
 		for i, stop := range []func(context.Context, dueq.Ref) error{r.Cancel, r.Delete, r.MarkComplete} {
 			r.ok(stop(r.ctx, r.enqueue(needing(withID(downstream, i+2), midstream))))
@@ -257,17 +259,17 @@ func TestOperationsOnABlockedTask(t *testing.T) {
 }
 
 func TestAnEdgeNamesOneRegistration(t *testing.T) {
-	eachSplit(t, func(r *rig) {
+	eachPartitioning(t, func(r *rig) {
 		r.enqueueAll(needing(upstream), needing(downstream, upstream))
 		r.ok(r.Delete(r.ctx, downstream))
 		r.enqueue(needing(downstream, midstream))
-		r.runsThrough(upstream)
+		r.executeToCompletion(upstream)
 		r.blocked(downstream, midstream.Type)
 	})
 }
 
 func TestRerunBlocksOnTheTargetsThatExistAndAreNotMet(t *testing.T) {
-	eachSplit(t, func(r *rig) {
+	eachPartitioning(t, func(r *rig) {
 		r.taskIn(dueq.Complete, needing(upstream))
 		r.taskIn(dueq.Complete, needing(midstream))
 		r.taskIn(dueq.Complete, needing(downstream, upstream, midstream))
@@ -275,7 +277,7 @@ func TestRerunBlocksOnTheTargetsThatExistAndAreNotMet(t *testing.T) {
 		r.ok(r.Rerun(r.ctx, upstream, dueq.RerunOptions{EvenIfComplete: true}))
 		r.ok(r.Rerun(r.ctx, downstream, dueq.RerunOptions{EvenIfComplete: true}))
 		r.blocked(downstream, upstream.Type)
-		r.runsThrough(upstream)
+		r.executeToCompletion(upstream)
 		r.released(downstream)
 		r.leavesNothing()
 	})
@@ -299,8 +301,8 @@ func randomGraph(n int) (tasks []dueq.Task) {
 	return tasks
 }
 
-// runsInOrder works on a graph, and returns a function that waits until each task
-// has run so many times. No task may be a run ahead of one that it depends on.
+// runsInOrder runs a worker for a graph of tasks, and returns a function that waits until each task has run the
+// given number of times. The test fails if a task runs more often than a task that it depends on has so far.
 func (r *rig) runsInOrder(tasks []dueq.Task) (awaitRuns func(int)) {
 	var mu sync.Mutex
 	runs, needs, total := map[string]int{}, map[string][]dueq.Dependency{}, 0
@@ -336,21 +338,21 @@ func (r *rig) graphSize() int {
 }
 
 func TestRerunManyRedoesAGraphInOrder(t *testing.T) {
-	eachSplit(t, func(r *rig) {
+	eachPartitioning(t, func(r *rig) {
 		tasks := randomGraph(r.graphSize())
 		awaitRuns := r.runsInOrder(tasks)
 		r.enqueueAll(tasks...)
 		awaitRuns(1)
-		r.untilCounted(dueq.Filter{State: dueq.Complete}, len(tasks))
+		r.awaitCount(dueq.Filter{State: dueq.Complete}, len(tasks))
 		expect.Equal(r.t, "rerun", r.rerunMany(dueq.Filter{}, dueq.RerunOptions{EvenIfComplete: true}), len(tasks))
 		awaitRuns(2)
-		r.untilCounted(dueq.Filter{State: dueq.Complete}, len(tasks))
+		r.awaitCount(dueq.Filter{State: dueq.Complete}, len(tasks))
 		r.leavesNothing()
 	})
 }
 
 func TestNoTargetOfOneCallVanishesBeforeItsEdgesAreStored(t *testing.T) {
-	eachSplit(t, func(r *rig) {
+	eachPartitioning(t, func(r *rig) {
 		tasks := randomGraph(r.graphSize())
 		for i := range tasks {
 			tasks[i].Retention = []time.Duration{dueq.Discard, time.Millisecond}[i%2]
@@ -358,21 +360,22 @@ func TestNoTargetOfOneCallVanishesBeforeItsEdgesAreStored(t *testing.T) {
 		awaitRuns := r.runsInOrder(tasks)
 		r.enqueueAll(tasks...)
 		awaitRuns(1)
-		r.untilCounted(dueq.Filter{}, 0)
+		r.awaitCount(dueq.Filter{}, 0)
 		r.leavesNothing()
 	})
 }
 
 func TestATargetThatIsADuplicateDoesNotVanishEither(t *testing.T) {
 	eachWith(t, dueq.Config{Partitions: 8}, func(r *rig) {
-		// Partitions are written in turn, so in one of these the target's comes first.
+		// Partitions are written one after another, so the target's partition comes first in one of
+		// these two orders.
 		for i, pair := range [][2]dueq.Ref{{upstream, downstream}, {downstream, upstream}} {
 			target, dependant := discarded(needing(withID(pair[0], i))), withID(pair[1], i)
 			ref := r.enqueue(target)
 			remote, proxy := r.behindProxy(dueq.Config{})
 			calls, isRegister := 0, redistest.CallsScript("register")
 			proxy.Watch(func(args []string) {
-				// A call may be repeated as eval, to load the script.
+				// Only EVALSHA counts, since a call may be repeated as EVAL to load the script.
 				if args[0] != "evalsha" || !isRegister(args) {
 					return
 				}
@@ -384,13 +387,13 @@ func TestATargetThatIsADuplicateDoesNotVanishEither(t *testing.T) {
 			})
 			remote.enqueueAll(target, needing(dependant, ref))
 			r.ok(errOf(r.Compensate(r.ctx)))
-			r.shows(dependant, dueq.Waiting, dueq.CauseDue)
+			r.wantState(dependant, dueq.Waiting, dueq.CauseDue)
 		}
 	})
 }
 
 func TestABackfillLeavesWhatTheNextTickNeeds(t *testing.T) {
-	eachSplitOn(t, redistest.Mini, func(r *rig) {
+	eachPartitioningOn(t, redistest.Mini, func(r *rig) {
 		s := dueq.Schedule{Name: "monthly", Cron: "@monthly", Tasks: []dueq.Task{
 			{Type: upstream.Type, Retention: dueq.Discard, DependsOn: []dueq.Dependency{{Type: upstream.Type, PreviousTick: true}}},
 			{Type: downstream.Type, DependsOn: []dueq.Dependency{{Type: upstream.Type}}},
@@ -399,15 +402,15 @@ func TestABackfillLeavesWhatTheNextTickNeeds(t *testing.T) {
 		now := time.Now().UTC()
 		tick := time.Date(now.Year(), now.Month()+1, 1, 0, 0, 0, 0, time.UTC)
 		r.trimAfter(time.Until(tick) + time.Second)
-		r.runsThrough(s.Ref(upstream.Type, tick))
+		r.executeToCompletion(s.Ref(upstream.Type, tick))
 		r.ok(r.FireSchedule(r.ctx, s.Name, tick))
 		r.trimAfter(32 * oneDay)
-		r.shows(s.Ref(upstream.Type, tick.AddDate(0, 1, 0)), dueq.Waiting, dueq.CauseDue)
+		r.wantState(s.Ref(upstream.Type, tick.AddDate(0, 1, 0)), dueq.Waiting, dueq.CauseDue)
 	})
 }
 
 func TestABlockedTaskMeetsItsLaneAndPausesOnlyOnRelease(t *testing.T) {
-	eachSplit(t, func(r *rig) {
+	eachPartitioning(t, func(r *rig) {
 		queued, shy := needing(withID(downstream, "queued"), upstream), needing(withID(downstream, "shy"), upstream)
 		queued.Policy, shy.Policy = policy.Queue(), policy.IgnoreIfRunning()
 		r.enqueueAll(queued, shy, anyOutcome(needing(midstream, withID(downstream, "shy"))))
@@ -417,9 +420,9 @@ func TestABlockedTaskMeetsItsLaneAndPausesOnlyOnRelease(t *testing.T) {
 
 		r.ok(r.MarkComplete(r.ctx, upstream))
 		r.ok(errOf(r.Compensate(r.ctx)))
-		r.shows(withID(downstream, "queued"), dueq.Waiting, dueq.CauseLane)
-		r.shows(withID(downstream, "shy"), dueq.Ignored, dueq.CauseTaken)
-		r.shows(midstream, dueq.Waiting, dueq.CausePaused)
+		r.wantState(withID(downstream, "queued"), dueq.Waiting, dueq.CauseLane)
+		r.wantState(withID(downstream, "shy"), dueq.Ignored, dueq.CauseTaken)
+		r.wantState(midstream, dueq.Waiting, dueq.CausePaused)
 		holder.end(nil)
 		r.ok(r.Resume(r.ctx, dueq.Scope{}))
 		r.released(withID(downstream, "queued"))
@@ -428,7 +431,7 @@ func TestABlockedTaskMeetsItsLaneAndPausesOnlyOnRelease(t *testing.T) {
 }
 
 func TestIgnoreAfterCountsFromTheRelease(t *testing.T) {
-	eachSplitOn(t, redistest.Mini, func(r *rig) {
+	eachPartitioningOn(t, redistest.Mini, func(r *rig) {
 		task := needing(midstream, upstream)
 		task.IgnoreAfter = time.Hour
 		r.enqueueAll(task, anyOutcome(needing(downstream, midstream)))
@@ -439,18 +442,18 @@ func TestIgnoreAfterCountsFromTheRelease(t *testing.T) {
 		r.trimAfter(50 * time.Minute)
 		r.released(midstream)
 		r.trimAfter(11 * time.Minute)
-		r.shows(midstream, dueq.Ignored, dueq.CauseExpired)
+		r.wantState(midstream, dueq.Ignored, dueq.CauseExpired)
 		r.released(downstream)
 	})
 }
 
 func TestATargetWithAModeReleasesAfterItHasBeenJoined(t *testing.T) {
-	eachSplit(t, func(r *rig) {
+	eachPartitioning(t, func(r *rig) {
 		for i, mode := range []dueq.Mode{dueq.Update("key"), dueq.MergeBy("key", time.Hour)} {
 			target := r.enqueue(dueq.Task{Type: upstream.Type, Mode: mode, Payload: 1})
 			dependant := r.enqueue(needing(withID(downstream, i), target))
 			expect.Equal(r.t, "joined", r.enqueue(dueq.Task{Type: upstream.Type, Mode: mode, Payload: 2}), target)
-			r.runsThrough(target)
+			r.executeToCompletion(target)
 			r.released(dependant)
 		}
 	})
@@ -476,7 +479,7 @@ func TestBadDependenciesAreRefusedWithNothingStored(t *testing.T) {
 }
 
 func TestATargetMayHaveAnyName(t *testing.T) {
-	eachSplit(t, func(r *rig) {
+	eachPartitioning(t, func(r *rig) {
 		target := dueq.Ref{Type: "{a}: %d é;", ID: strings.Repeat("+ ?,", 128), ShardKey: strings.Repeat("}{*à ", 85)}
 		r.enqueue(needing(downstream, target, withID(target, "0 +0")))
 		r.ok(r.MarkComplete(r.ctx, withID(target, "0 +0")))

@@ -67,7 +67,7 @@ func TestAPayloadThatDoesNotDecodeFailsPermanently(t *testing.T) {
 }
 
 func TestShapesAndPrepareShareNoDependenciesBetweenTasks(t *testing.T) {
-	// With room to spare, even an append would be shared.
+	// The slice has spare capacity, so that even an append would be shared if the slice were not copied.
 	needs := append(make([]dueq.Dependency, 0, 4), dueq.Dependency{Type: "extract"})
 	load := dueq.Define(dueq.Task{Type: "load", DependsOn: needs}, func(day string, task *dueq.Task) {
 		task.DependsOn[0].ID = day

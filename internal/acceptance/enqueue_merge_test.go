@@ -18,8 +18,8 @@ import (
 // hookURL is only ever stored: no handler in these tests calls it.
 const hookURL = "http://127.0.0.1/hook"
 
-// opens registers a task that must be a new one.
-func (r *rig) opens(task dueq.Task) dueq.Ref {
+// enqueueNew registers a task, and checks that the outcome is Created.
+func (r *rig) enqueueNew(task dueq.Task) dueq.Ref {
 	r.t.Helper()
 	receipt, err := r.Enqueue(r.ctx, task)
 	r.ok(err)
@@ -27,8 +27,8 @@ func (r *rig) opens(task dueq.Task) dueq.Ref {
 	return receipt.Ref
 }
 
-// joins registers a task that must merge into ref, or update it.
-func (r *rig) joins(ref dueq.Ref, how dueq.Outcome, task dueq.Task) {
+// enqueueJoining registers a task, and checks that it merges into the task ref or updates it.
+func (r *rig) enqueueJoining(ref dueq.Ref, how dueq.Outcome, task dueq.Task) {
 	r.t.Helper()
 	receipt, err := r.Enqueue(r.ctx, task)
 	r.ok(err)
@@ -42,8 +42,8 @@ func (r *rig) enqueueAll(tasks ...dueq.Task) []dueq.Receipt {
 	return receipts
 }
 
-// shows checks a task's state and cause.
-func (r *rig) shows(ref dueq.Ref, state dueq.State, cause dueq.Cause) *dueq.Status {
+// wantState checks a task's state and cause.
+func (r *rig) wantState(ref dueq.Ref, state dueq.State, cause dueq.Cause) *dueq.Status {
 	r.t.Helper()
 	status := r.get(ref)
 	if status.State != state || status.Cause != cause {
@@ -60,7 +60,7 @@ func dueAfter(t testing.TB, status *dueq.Status, from time.Time, want time.Durat
 	}
 }
 
-func carrying(task dueq.Task, payload any) dueq.Task {
+func withPayload(task dueq.Task, payload any) dueq.Task {
 	task.Payload = payload
 	return task
 }
@@ -105,7 +105,7 @@ func TestModeRoundTripsThroughText(t *testing.T) {
 	}
 }
 
-func TestSenselessCombinationsAreRefusedByName(t *testing.T) {
+func TestInvalidCombinationsAreRefusedByName(t *testing.T) {
 	each(t, func(r *rig) {
 		long, before := strings.Repeat("k", 513), r.lastingKeys()
 		for _, c := range []struct {
@@ -167,9 +167,9 @@ func TestRegistrationsAreTheSameOnlyIfAllOfTheirIdentityAgrees(t *testing.T) {
 				{Type: "job", Policy: policy.Queue()}, {Type: "job", Policy: policy.Queue().Per("x")},
 			} {
 				task.Mode = mode
-				ref := r.opens(task)
+				ref := r.enqueueNew(task)
 				task.Priority, task.MaxAttempts, task.Headers = 1, 3, map[string]string{"a": "b"}
-				r.joins(ref, how, task)
+				r.enqueueJoining(ref, how, task)
 				expect.Equal(r.t, "stored mode", r.get(ref).Task.Mode, mode)
 			}
 		}
@@ -184,30 +184,30 @@ func TestMergeGoesByContentAndKeepsTheFirstSettings(t *testing.T) {
 	each(t, func(r *rig) {
 		for _, url := range []string{"", hookURL} {
 			task := dueq.Task{Type: "job", URL: url, Mode: dueq.Merge(time.Hour), MaxAttempts: 3}
-			ref := r.opens(carrying(task, pair{2, 1}))
-			first := r.shows(ref, dueq.Waiting, dueq.CauseScheduled)
+			ref := r.enqueueNew(withPayload(task, pair{2, 1}))
+			first := r.wantState(ref, dueq.Waiting, dueq.CauseScheduled)
 			dueAfter(r.t, first, first.CreatedAt, time.Hour)
 
 			task.Mode, task.MaxAttempts, task.Priority = dueq.Merge(0), 9, 2
 			for _, same := range []any{map[string]int64{"a": 1, "b": 2}, &pair{2, 1}, json.RawMessage(`{ "b":2, "a":1 }`)} {
-				r.joins(ref, dueq.Merged, carrying(task, same))
+				r.enqueueJoining(ref, dueq.Merged, withPayload(task, same))
 			}
 			r.unchanged(first)
 
 			large := strings.Repeat("x", 100_000)
 			for _, other := range []any{pair{1, 2}, nil, "", 0, "0", []int{1, 2}, []int{2, 1}, 1 << 53, 1<<53 + 1, large, large + "y"} {
-				r.joins(r.opens(carrying(task, other)), dueq.Merged, carrying(task, other))
+				r.enqueueJoining(r.enqueueNew(withPayload(task, other)), dueq.Merged, withPayload(task, other))
 			}
 		}
 	})
 }
 
-// An endpoint gets every digit, so no two of these are the same registration.
+// An HTTP endpoint receives every digit, so no two of these numbers are the same registration.
 func TestMergeTellsApartNumbersThatOnlyJSONCanHold(t *testing.T) {
 	each(t, func(r *rig) {
 		task := dueq.Task{Type: "job", URL: hookURL, Mode: dueq.Merge(time.Hour)}
 		for _, number := range []json.Number{"100000000000000000000001", "100000000000000000000002", "0.1", "0.10000000000000000001", "1e999"} {
-			text, err := r.get(r.opens(carrying(task, number))).PayloadJSON()
+			text, err := r.get(r.enqueueNew(withPayload(task, number))).PayloadJSON()
 			r.ok(err)
 			expect.Equal(r.t, "payload", string(text), string(number))
 		}
@@ -218,12 +218,12 @@ func TestRunAtIsPartOfAMergeKeyAndOnlyDelays(t *testing.T) {
 	each(t, func(r *rig) {
 		later, past := time.Now().Add(oneDay).Truncate(time.Second), time.Now().Add(-oneDay)
 		for mode, window := range map[dueq.Mode]time.Duration{dueq.Merge(time.Hour): time.Hour, dueq.MergeBy("k", 0): 0} {
-			r.opens(dueq.Task{Type: "job", Mode: mode})
-			ref := r.opens(dueq.Task{Type: "job", Mode: mode, RunAt: later})
-			r.joins(ref, dueq.Merged, dueq.Task{Type: "job", Mode: mode, RunAt: later.In(time.FixedZone("east", 3600))})
+			r.enqueueNew(dueq.Task{Type: "job", Mode: mode})
+			ref := r.enqueueNew(dueq.Task{Type: "job", Mode: mode, RunAt: later})
+			r.enqueueJoining(ref, dueq.Merged, dueq.Task{Type: "job", Mode: mode, RunAt: later.In(time.FixedZone("east", 3600))})
 			dueAfter(r.t, r.get(ref), later, 0)
 
-			early := r.get(r.opens(dueq.Task{Type: "job", Mode: mode, RunAt: past}))
+			early := r.get(r.enqueueNew(dueq.Task{Type: "job", Mode: mode, RunAt: past}))
 			dueAfter(r.t, early, early.CreatedAt, window)
 		}
 	})
@@ -233,25 +233,25 @@ func TestMergingEndsWhenTheTaskStartsOrEnds(t *testing.T) {
 	each(t, func(r *rig) {
 		for _, mode := range []dueq.Mode{dueq.Merge(time.Hour), dueq.MergeBy("k", time.Hour)} {
 			task := dueq.Task{Type: "job", Mode: mode, Payload: "same", Backoff: policy.Fixed(time.Hour)}
-			ref := r.opens(task)
+			ref := r.enqueueNew(task)
 			for _, outcome := range []error{nil, errOnPurpose, dueq.Snooze(time.Hour), dueq.Permanent(errOnPurpose)} {
 				r.ok(r.Reschedule(r.ctx, ref, time.Now().Add(-time.Hour)))
-				r.joins(ref, dueq.Merged, task)
+				r.enqueueJoining(ref, dueq.Merged, task)
 				running := r.holdOpen(ref)
-				ref = r.opens(task)
+				ref = r.enqueueNew(task)
 				running.end(outcome)
-				r.joins(ref, dueq.Merged, task)
+				r.enqueueJoining(ref, dueq.Merged, task)
 			}
 			for _, end := range []func(context.Context, dueq.Ref) error{r.Cancel, r.MarkComplete, r.Delete} {
 				r.ok(end(r.ctx, ref))
-				ref = r.opens(task)
+				ref = r.enqueueNew(task)
 			}
 
 			r.ok(r.Cancel(r.ctx, ref))
-			successor := r.opens(task)
+			successor := r.enqueueNew(task)
 			r.ok(r.Rerun(r.ctx, ref, dueq.RerunOptions{}))
 			r.holdOpen(ref).end(nil)
-			r.joins(successor, dueq.Merged, task)
+			r.enqueueJoining(successor, dueq.Merged, task)
 		}
 	})
 }
@@ -259,12 +259,12 @@ func TestMergingEndsWhenTheTaskStartsOrEnds(t *testing.T) {
 func TestNothingMergesIntoATaskThatIsPastItsIgnoreAfter(t *testing.T) {
 	each(t, func(r *rig) {
 		task := dueq.Task{Type: "job", Mode: dueq.MergeBy("k", time.Hour), IgnoreAfter: time.Minute}
-		stale := r.opens(carrying(task, 1))
+		stale := r.enqueueNew(withPayload(task, 1))
 		r.ok(r.Reschedule(r.ctx, stale, time.Now().Add(-time.Hour)))
-		fresh := r.opens(carrying(task, 2))
+		fresh := r.enqueueNew(withPayload(task, 2))
 		r.compensateOnce()
-		r.shows(stale, dueq.Ignored, dueq.CauseExpired)
-		r.shows(fresh, dueq.Waiting, dueq.CauseScheduled)
+		r.wantState(stale, dueq.Ignored, dueq.CauseExpired)
+		r.wantState(fresh, dueq.Waiting, dueq.CauseScheduled)
 	})
 }
 
@@ -274,14 +274,14 @@ func TestMergeByCollectsDistinctPayloadsInOrder(t *testing.T) {
 		for _, url := range []string{"", hookURL} {
 			for _, first := range []string{"c", large + "c"} {
 				task := dueq.Task{Type: "job", URL: url, Mode: dueq.MergeBy("k", time.Hour), Headers: map[string]string{"a": "b"}}
-				ref := r.opens(carrying(task, first))
-				r.joins(ref, dueq.Merged, carrying(task, first))
+				ref := r.enqueueNew(withPayload(task, first))
+				r.enqueueJoining(ref, dueq.Merged, withPayload(task, first))
 				var only string
 				r.ok(r.get(ref).DecodePayload(&only))
 				expect.Equal(r.t, "the only payload", only, first)
 
-				r.joins(ref, dueq.Merged, carrying(task, "a"))
-				for _, receipt := range r.enqueueAll(carrying(task, large), carrying(task, "a"), carrying(task, ""), carrying(task, large)) {
+				r.enqueueJoining(ref, dueq.Merged, withPayload(task, "a"))
+				for _, receipt := range r.enqueueAll(withPayload(task, large), withPayload(task, "a"), withPayload(task, ""), withPayload(task, large)) {
 					expect.Equal(r.t, "receipt", receipt, dueq.Receipt{Ref: ref, Outcome: dueq.Merged})
 				}
 				want := []string{first, "a", large, ""}
@@ -308,15 +308,15 @@ func TestMergeByFallsDueAtAThousandPayloads(t *testing.T) {
 			tasks[i], want[i] = dueq.Task{Type: "job", Mode: dueq.MergeBy("k", time.Hour), Payload: i}, i
 		}
 		ref := r.enqueueAll(tasks[:999]...)[0].Ref
-		r.joins(ref, dueq.Merged, tasks[0])
-		r.shows(ref, dueq.Waiting, dueq.CauseScheduled)
+		r.enqueueJoining(ref, dueq.Merged, tasks[0])
+		r.wantState(ref, dueq.Waiting, dueq.CauseScheduled)
 
 		receipts := r.enqueueAll(tasks[999], tasks[0], tasks[1])
 		next := receipts[1].Ref
 		wantList(r.t, "receipts", receipts,
 			dueq.Receipt{Ref: ref, Outcome: dueq.Merged}, dueq.Receipt{Ref: next, Outcome: dueq.Created}, dueq.Receipt{Ref: next, Outcome: dueq.Merged})
-		wantList(r.t, "payloads", payloadsOf[int](r, r.shows(ref, dueq.Waiting, dueq.CauseDue)), want...)
-		wantList(r.t, "the next task's", payloadsOf[int](r, r.shows(next, dueq.Waiting, dueq.CauseScheduled)), 0, 1)
+		wantList(r.t, "payloads", payloadsOf[int](r, r.wantState(ref, dueq.Waiting, dueq.CauseDue)), want...)
+		wantList(r.t, "the next task's", payloadsOf[int](r, r.wantState(next, dueq.Waiting, dueq.CauseScheduled)), 0, 1)
 	})
 }
 
@@ -330,11 +330,11 @@ func TestMergeByFallsDueAtTheSizeLimitButNotBeforeItsRunAt(t *testing.T) {
 			}
 			receipts := r.enqueueAll(tasks...)
 			for i, want := range map[int][]string{0: {a, b}, 3: {c}, 4: {whole}} {
-				full := r.shows(receipts[i].Ref, dueq.Waiting, cause)
+				full := r.wantState(receipts[i].Ref, dueq.Waiting, cause)
 				wantList(r.t, "payloads", payloadsOf[string](r, full), want...)
 				expect.Equal(r.t, "due before its window is over", full.Due.Sub(full.CreatedAt) < oneDay, true)
 			}
-			wantList(r.t, "payloads", payloadsOf[string](r, r.shows(receipts[5].Ref, dueq.Waiting, dueq.CauseScheduled)), a)
+			wantList(r.t, "payloads", payloadsOf[string](r, r.wantState(receipts[5].Ref, dueq.Waiting, dueq.CauseScheduled)), a)
 		}
 	})
 }

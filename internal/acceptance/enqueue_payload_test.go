@@ -35,7 +35,7 @@ func TestPayloadsCheckpointsAndResultsComeBackEqual(t *testing.T) {
 		Start: crawlStart{url.URL{Scheme: "https", Host: "example.com"}, 3},
 		Rate:  "1.234567890123456789", Day: tokyoNewYear, Extra: json.RawMessage(`{"fee":19.90,"to":"\u00e9"}`),
 	}
-	// A time comes back in the local zone if that has its offset.
+	// A decoded time is in the local zone if the offsets match, so want also goes through JSON.
 	var want billingRun
 	text, _ := json.Marshal(sent)
 	_ = json.Unmarshal(text, &want)

@@ -229,18 +229,18 @@ func TestOneOfManyConcurrentRegistrationsWins(t *testing.T) {
 	})
 }
 
-// A turnstile holds each registration call on its way to Redis until it is let through.
-type turnstile struct {
+// A registrationGate holds each registration call on its way to Redis until the test lets it pass.
+type registrationGate struct {
 	arrived chan []string
 	pass    chan struct{}
 }
 
-// behindTurnstile returns a replica whose registrations go through a turnstile.
-func (r *rig) behindTurnstile(cfg dueq.Config) (*rig, *turnstile) {
+// behindGate returns a replica whose registrations go through a registrationGate.
+func (r *rig) behindGate(cfg dueq.Config) (*rig, *registrationGate) {
 	proxy := r.server.Proxy(r.t)
 	replica := r.replica(proxy.URL(), cfg)
 	r.loadScript("register")
-	s := &turnstile{arrived: make(chan []string, 1000), pass: make(chan struct{})}
+	s := &registrationGate{arrived: make(chan []string, 1000), pass: make(chan struct{})}
 	isRegister := redistest.CallsScript("register")
 	proxy.Watch(func(args []string) {
 		if isRegister(args) {
@@ -258,24 +258,24 @@ func TestConcurrentRegistrationsShareRoundTrips(t *testing.T) {
 	each(t, func(r *rig) {
 		const callers = 200
 		var prepared atomic.Int32
-		replica, turnstile := r.behindTurnstile(dueq.Config{Prepare: func(context.Context, *dueq.Task) { prepared.Add(1) }})
+		replica, gate := r.behindGate(dueq.Config{Prepare: func(context.Context, *dueq.Task) { prepared.Add(1) }})
 		errs := make(chan error, callers)
 		for range callers {
 			go func() { errs <- errOf(replica.Enqueue(r.ctx, dueq.Task{Type: "job"})) }()
 		}
 		r.until("all have called", func() bool { return prepared.Load() == callers })
-		close(turnstile.pass)
+		close(gate.pass)
 		for range callers {
 			r.ok(receive(r.t, errs))
 		}
-		if calls := len(turnstile.arrived); calls > callers/4 {
+		if calls := len(gate.arrived); calls > callers/4 {
 			r.t.Errorf("%d registrations took %d calls", callers, calls)
 		}
 		expect.Equal(r.t, "tasks", r.count(dueq.Filter{Type: "job"}), callers)
 
-		before := len(turnstile.arrived)
+		before := len(gate.arrived)
 		replica.enqueue(dueq.Task{Type: "job"})
-		expect.Equal(r.t, "calls for a lone registration", len(turnstile.arrived)-before, 1)
+		expect.Equal(r.t, "calls for a lone registration", len(gate.arrived)-before, 1)
 	})
 }
 
@@ -283,7 +283,7 @@ func TestOneCallersCanceledContextAffectsNoOther(t *testing.T) {
 	eachWith(t, onePartition, func(r *rig) {
 		const pairs = 10
 		var prepared atomic.Int32
-		replica, turnstile := r.behindTurnstile(dueq.Config{Prepare: func(context.Context, *dueq.Task) { prepared.Add(1) }})
+		replica, gate := r.behindGate(dueq.Config{Prepare: func(context.Context, *dueq.Task) { prepared.Add(1) }})
 		left, stayed := make(chan error, pairs), make(chan error, pairs)
 		call := func(ctx context.Context, taskType string, errs chan<- error) {
 			errs <- errOf(replica.Enqueue(ctx, dueq.Task{Type: taskType}))
@@ -292,7 +292,7 @@ func TestOneCallersCanceledContextAffectsNoOther(t *testing.T) {
 		first, cancelFirst := context.WithCancel(r.ctx)
 		defer cancelFirst()
 		go call(first, "left", left)
-		receive(r.t, turnstile.arrived)
+		receive(r.t, gate.arrived)
 		others, cancelOthers := context.WithCancel(r.ctx)
 		defer cancelOthers()
 		for range pairs {
@@ -301,15 +301,16 @@ func TestOneCallersCanceledContextAffectsNoOther(t *testing.T) {
 		}
 		r.until("all have called", func() bool { return prepared.Load() == 1+2*pairs })
 
-		// The first leaves a call of its own, and the others one that they share.
+		// The first caller gives up on a call of its own. The others then give up on a call that they
+		// share with callers who stay.
 		cancelFirst()
 		r.is(receive(r.t, left), context.Canceled)
-		receive(r.t, turnstile.arrived)
+		receive(r.t, gate.arrived)
 		cancelOthers()
 		for range pairs {
 			r.is(receive(r.t, left), context.Canceled)
 		}
-		close(turnstile.pass)
+		close(gate.pass)
 		for range pairs {
 			r.ok(receive(r.t, stayed))
 		}
@@ -375,13 +376,13 @@ func TestEnqueueManyTakesAnyNumber(t *testing.T) {
 
 func TestAfterAnErrorTheReceiptsSayWhatIsConfirmed(t *testing.T) {
 	each(t, func(r *rig) {
-		replica, turnstile := r.behindTurnstile(dueq.Config{})
+		replica, gate := r.behindGate(dueq.Config{})
 		ctx, cancel := context.WithCancel(r.ctx)
 		defer cancel()
 		go func() {
-			<-turnstile.arrived
-			turnstile.pass <- struct{}{}
-			<-turnstile.arrived
+			<-gate.arrived
+			gate.pass <- struct{}{}
+			<-gate.arrived
 			cancel()
 		}()
 		tasks := slices.Repeat([]dueq.Task{{Type: "job", Payload: make([]byte, 1<<20)}}, 6)

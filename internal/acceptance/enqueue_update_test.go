@@ -11,28 +11,28 @@ import (
 	"github.com/dueq/dueq/policy"
 )
 
-// version is an Update of the key that these tests use.
-func version(payload any) dueq.Task {
+// update returns a task that updates the key "k".
+func update(payload any) dueq.Task {
 	return dueq.Task{Type: "job", Mode: dueq.Update("k"), Payload: payload, Backoff: policy.Fixed(time.Hour)}
 }
 
-func versionUnder(p policy.Execution, payload any) dueq.Task {
-	task := version(payload)
+func updateWithPolicy(p policy.Execution, payload any) dueq.Task {
+	task := update(payload)
 	task.Policy = p
 	return task
 }
 
 func TestUpdateReplacesPayloadSettingsAndDueTime(t *testing.T) {
 	each(t, func(r *rig) {
-		old := version(1)
+		old := update(1)
 		old.Priority, old.MaxAttempts, old.Retention, old.IgnoreAfter = 2, 3, time.Hour, time.Hour
 		old.Headers = map[string]string{"old": "1"}
-		ref := r.opens(old)
+		ref := r.enqueueNew(old)
 
-		newer := version(2)
+		newer := update(2)
 		newer.RunAt, newer.Priority, newer.Timeout = time.Now().Add(time.Hour).Truncate(time.Second), -1, time.Minute
-		r.joins(ref, dueq.Updated, newer)
-		status := r.shows(ref, dueq.Waiting, dueq.CauseScheduled)
+		r.enqueueJoining(ref, dueq.Updated, newer)
+		status := r.wantState(ref, dueq.Waiting, dueq.CauseScheduled)
 		dueAfter(r.t, status, newer.RunAt, 0)
 		if s := status.Task; s.Priority != -1 || s.Timeout != time.Minute || s.MaxAttempts != 20 || s.Retention != 0 || s.IgnoreAfter != 0 || len(s.Headers) > 0 {
 			r.t.Errorf("the settings are %+v, want those of %+v", s, newer)
@@ -40,8 +40,8 @@ func TestUpdateReplacesPayloadSettingsAndDueTime(t *testing.T) {
 		wantList(r.t, "payload", payloadsOf[int](r, status), 2)
 		r.check()
 
-		r.joins(ref, dueq.Updated, version(3))
-		p := receive(r.t, r.parkedCrew("job"))
+		r.enqueueJoining(ref, dueq.Updated, update(3))
+		p := receive(r.t, r.parkOnReplicas("job"))
 		expect.Equal(r.t, "task", p.Ref, ref)
 		wantList(r.t, "payload", payloadsOf[int](r, p), 3)
 	})
@@ -55,7 +55,7 @@ func TestUpdatesOfAnySizeInOneCallLeaveTheLast(t *testing.T) {
 			for _, payloads := range [][]string{{large, "a"}, {"b", large + "c"}, {large, large, large, large + "d"}, {"e", large, "f"}} {
 				var tasks []dueq.Task
 				for _, payload := range payloads {
-					task := version(payload)
+					task := update(payload)
 					task.URL = url
 					tasks = append(tasks, dueq.Task{Type: "plain"}, task)
 				}
@@ -76,30 +76,30 @@ func TestUpdatesOfAnySizeInOneCallLeaveTheLast(t *testing.T) {
 
 func TestUpdateDebouncesUpToItsWithin(t *testing.T) {
 	each(t, func(r *rig) {
-		task := version(nil)
+		task := update(nil)
 		task.Mode, task.Delay = task.Mode.Within(2*time.Hour), time.Hour
-		ref := r.opens(task)
+		ref := r.enqueueNew(task)
 		first := r.get(ref)
 		dueAfter(r.t, first, first.CreatedAt, time.Hour)
 
 		r.nextMillisecond()
-		r.joins(ref, dueq.Updated, task)
+		r.enqueueJoining(ref, dueq.Updated, task)
 		expect.Equal(r.t, "it is due later", r.get(ref).Due.After(first.Due), true)
 
 		task.Delay = oneDay
-		r.joins(ref, dueq.Updated, task)
+		r.enqueueJoining(ref, dueq.Updated, task)
 		dueAfter(r.t, r.get(ref), first.CreatedAt, 2*time.Hour)
 
 		r.nextMillisecond()
 		running := r.holdOpen(ref)
-		successor := r.get(r.opens(task))
+		successor := r.get(r.enqueueNew(task))
 		dueAfter(r.t, successor, successor.CreatedAt, 2*time.Hour)
 		running.end(nil)
 
-		// What has been tried no longer counts towards the cap.
+		// Once a task has had an attempt, the time that it waited before no longer counts towards Within.
 		r.nextMillisecond()
 		retrying := r.holdOpen(successor.Ref).end(errOnPurpose)
-		r.joins(successor.Ref, dueq.Updated, task)
+		r.enqueueJoining(successor.Ref, dueq.Updated, task)
 		expect.Equal(r.t, "the cap begins anew", r.get(successor.Ref).Due.Sub(retrying.StartedAt) >= 2*time.Hour, true)
 	})
 }
@@ -108,13 +108,13 @@ func TestAKeyThatKeepsChangingKeepsItsPlaceOnceItsWithinIsOver(t *testing.T) {
 	for _, p := range []policy.Execution{policy.Parallel(), policy.Queue()} {
 		t.Run(p.String(), func(t *testing.T) {
 			each(t, func(r *rig) {
-				hot := versionUnder(p, nil)
+				hot := updateWithPolicy(p, nil)
 				hot.Mode, hot.Delay = hot.Mode.Within(time.Millisecond), time.Hour
-				ref := r.opens(hot)
+				ref := r.enqueueNew(hot)
 				r.nextMillisecond()
 				r.enqueue(dueq.Task{Type: "job", ID: "backlog"})
 				r.nextMillisecond()
-				r.joins(ref, dueq.Updated, hot)
+				r.enqueueJoining(ref, dueq.Updated, hot)
 				wantList(r.t, "order", r.startOrder(2, "job"), ref.ID, "backlog")
 			})
 		})
@@ -123,7 +123,7 @@ func TestAKeyThatKeepsChangingKeepsItsPlaceOnceItsWithinIsOver(t *testing.T) {
 
 func TestUpdateOfARetryingTaskStartsItAfresh(t *testing.T) {
 	each(t, func(r *rig) {
-		ref := r.opens(version(1))
+		ref := r.enqueueNew(update(1))
 		first := r.holdOpen(ref)
 		r.ok(first.Checkpoint(r.ctx, strings.Repeat("x", 5000)))
 		r.ok(first.SetProgress(r.ctx, 1, 2))
@@ -133,8 +133,8 @@ func TestUpdateOfARetryingTaskStartsItAfresh(t *testing.T) {
 		expect.Equal(r.t, "a retry's IdempotencyKey", retry.IdempotencyKey, first.IdempotencyKey)
 		retry.end(errOnPurpose)
 
-		r.joins(ref, dueq.Updated, version(2))
-		status := r.shows(ref, dueq.Waiting, dueq.CauseDue)
+		r.enqueueJoining(ref, dueq.Updated, update(2))
+		status := r.wantState(ref, dueq.Waiting, dueq.CauseDue)
 		if status.Attempts != 0 || len(status.Failures) > 0 || status.Progress != (dueq.Progress{}) || !status.StartedAt.IsZero() {
 			r.t.Errorf("the old attempts show in %+v", status)
 		}
@@ -160,17 +160,17 @@ func TestASuccessorWaitsForItsPredecessorWhichNeverRunsAgain(t *testing.T) {
 				{dueq.Snooze(0), dueq.Canceled, dueq.CauseSuperseded},
 				{dueq.Permanent(errOnPurpose), dueq.Failed, dueq.CausePermanent},
 			} {
-				old := r.holdOpen(r.opens(versionUnder(p, 1)))
-				next := r.opens(versionUnder(p, 2))
+				old := r.holdOpen(r.enqueueNew(updateWithPolicy(p, 1)))
+				next := r.enqueueNew(updateWithPolicy(p, 2))
 				r.ok(r.RunNow(r.ctx, next))
 				r.ok(r.Reschedule(r.ctx, next, time.Now().Add(-time.Hour)))
-				r.shows(next, dueq.Waiting, dueq.CausePredecessor)
+				r.wantState(next, dueq.Waiting, dueq.CausePredecessor)
 				r.is(errOf(r.executeWith(next, succeed)), dueq.ErrBusy)
 				r.ok(old.ctx.Err())
 
 				old.end(c.outcome)
-				r.shows(old.Ref, c.state, c.cause)
-				r.shows(next, dueq.Waiting, dueq.CauseDue)
+				r.wantState(old.Ref, c.state, c.cause)
+				r.wantState(next, dueq.Waiting, dueq.CauseDue)
 				r.refuses(r.Rerun(r.ctx, old.Ref, dueq.RerunOptions{EvenIfComplete: true}), dueq.ErrWrongState, "superseded")
 				r.holdOpen(next).end(nil)
 			}
@@ -180,40 +180,40 @@ func TestASuccessorWaitsForItsPredecessorWhichNeverRunsAgain(t *testing.T) {
 
 func TestAPredecessorIsCanceledAtShutdownAndWhenItsWorkerIsLost(t *testing.T) {
 	each(t, func(r *rig) {
-		first := r.opens(version(1))
+		first := r.enqueueNew(update(1))
 		h, started := r.parking()
 		stop := r.work(dueq.WorkerConfig{ShutdownGrace: time.Millisecond}, h, "job")
 		p := receive(r.t, started)
-		second := r.opens(version(2))
+		second := r.enqueueNew(update(2))
 		r.shutDown(stop, p)
-		r.shows(first, dueq.Canceled, dueq.CauseSuperseded)
+		r.wantState(first, dueq.Canceled, dueq.CauseSuperseded)
 
-		r.strand(1, "job")
-		third := r.opens(version(3))
+		r.leaveRunning(1, "job")
+		third := r.enqueueNew(update(3))
 		r.rawData().expireLeases()
 		r.compensateOnce()
-		r.shows(second, dueq.Canceled, dueq.CauseSuperseded)
-		r.shows(third, dueq.Waiting, dueq.CauseDue)
+		r.wantState(second, dueq.Canceled, dueq.CauseSuperseded)
+		r.wantState(third, dueq.Waiting, dueq.CauseDue)
 	})
 }
 
 func TestEveryLaterUpdateWaitsForThePredecessor(t *testing.T) {
 	each(t, func(r *rig) {
-		old := r.holdOpen(r.opens(version(0)))
+		old := r.holdOpen(r.enqueueNew(update(0)))
 		for _, end := range []func(context.Context, dueq.Ref) error{r.Cancel, r.MarkComplete, r.Delete} {
-			next := r.opens(version(1))
-			r.shows(next, dueq.Waiting, dueq.CausePredecessor)
+			next := r.enqueueNew(update(1))
+			r.wantState(next, dueq.Waiting, dueq.CausePredecessor)
 			r.ok(end(r.ctx, next))
 			r.check()
 		}
-		task := version(2)
+		task := update(2)
 		task.Delay = time.Hour
-		last := r.opens(task)
+		last := r.enqueueNew(task)
 		r.ok(r.Cancel(r.ctx, last))
 		r.ok(r.Rerun(r.ctx, last, dueq.RerunOptions{At: time.Now().Add(time.Hour)}))
-		r.shows(last, dueq.Waiting, dueq.CausePredecessor)
+		r.wantState(last, dueq.Waiting, dueq.CausePredecessor)
 		old.end(errOnPurpose)
-		r.shows(last, dueq.Waiting, dueq.CauseScheduled)
+		r.wantState(last, dueq.Waiting, dueq.CauseScheduled)
 	})
 }
 
@@ -221,11 +221,11 @@ func TestRerunTakesOnlyAKeysNewestTask(t *testing.T) {
 	each(t, func(r *rig) {
 		var refs []dueq.Ref
 		for n := range 3 {
-			refs = append(refs, r.holdOpen(r.opens(version(n))).end(dueq.Permanent(errOnPurpose)).Ref)
+			refs = append(refs, r.holdOpen(r.enqueueNew(update(n))).end(dueq.Permanent(errOnPurpose)).Ref)
 		}
 		expect.Equal(r.t, "rerun", r.rerunMany(dueq.Filter{State: dueq.Failed}, dueq.RerunOptions{}), 1)
-		r.shows(refs[2], dueq.Waiting, dueq.CauseDue)
-		r.joins(refs[2], dueq.Updated, version(3))
+		r.wantState(refs[2], dueq.Waiting, dueq.CauseDue)
+		r.enqueueJoining(refs[2], dueq.Updated, update(3))
 
 		r.ok(r.Delete(r.ctx, refs[2]))
 		r.is(r.Rerun(r.ctx, refs[1], dueq.RerunOptions{}), dueq.ErrWrongState)
@@ -236,10 +236,10 @@ func TestUpdateUnderAPolicy(t *testing.T) {
 	t.Parallel()
 	t.Run("a successor holds up no other key of its lane", func(t *testing.T) {
 		each(t, func(r *rig) {
-			started := r.parkedCrew("job")
-			r.opens(versionUnder(policy.Limit(2), 1))
+			started := r.parkOnReplicas("job")
+			r.enqueueNew(updateWithPolicy(policy.Limit(2), 1))
 			old := receive(r.t, started)
-			next := r.opens(versionUnder(policy.Limit(2), 2))
+			next := r.enqueueNew(updateWithPolicy(policy.Limit(2), 2))
 			r.starts(started, r.enqueue(inLane(policy.Limit(2), "other")))
 			old.finish <- nil
 			r.starts(started, next)
@@ -247,47 +247,47 @@ func TestUpdateUnderAPolicy(t *testing.T) {
 	})
 	t.Run("replacing a Queue's retrying holder frees the lane", func(t *testing.T) {
 		each(t, func(r *rig) {
-			holder := r.holdOpen(r.opens(versionUnder(policy.Queue(), 1))).end(errOnPurpose).Ref
+			holder := r.holdOpen(r.enqueueNew(updateWithPolicy(policy.Queue(), 1))).end(errOnPurpose).Ref
 			other := r.enqueue(inLane(policy.Queue(), "other"))
-			r.shows(other, dueq.Waiting, dueq.CauseLane)
+			r.wantState(other, dueq.Waiting, dueq.CauseLane)
 			r.nextMillisecond()
-			r.joins(holder, dueq.Updated, versionUnder(policy.Queue(), 2))
+			r.enqueueJoining(holder, dueq.Updated, updateWithPolicy(policy.Queue(), 2))
 			r.check()
 			wantList(r.t, "order", r.startOrder(2, "job"), other.ID, holder.ID)
 		})
 	})
 	t.Run("CancelRunning stops the predecessor", func(t *testing.T) {
 		each(t, func(r *rig) {
-			started := r.parkedCrew("job")
-			old := r.starts(started, r.opens(versionUnder(policy.CancelRunning(), 1)))
-			next := r.opens(versionUnder(policy.CancelRunning(), 2))
+			started := r.parkOnReplicas("job")
+			old := r.starts(started, r.enqueueNew(updateWithPolicy(policy.CancelRunning(), 1)))
+			next := r.enqueueNew(updateWithPolicy(policy.CancelRunning(), 2))
 			r.is(old.cause(r.t), dueq.ErrCanceled)
-			r.joins(next, dueq.Updated, versionUnder(policy.CancelRunning(), 3))
+			r.enqueueJoining(next, dueq.Updated, updateWithPolicy(policy.CancelRunning(), 3))
 			r.check()
 			old.finish <- old.ctx.Err()
 			wantList(r.t, "payload", payloadsOf[int](r, r.starts(started, next)), 3)
-			r.shows(old.Ref, dueq.Canceled, dueq.CauseSuperseded)
+			r.wantState(old.Ref, dueq.Canceled, dueq.CauseSuperseded)
 		})
 	})
 	t.Run("IgnoreIfRunning ignores the successor", func(t *testing.T) {
 		each(t, func(r *rig) {
-			old := r.holdOpen(r.opens(versionUnder(policy.IgnoreIfRunning(), 1)))
-			next := r.opens(versionUnder(policy.IgnoreIfRunning(), 2))
-			r.shows(next, dueq.Ignored, dueq.CauseTaken)
+			old := r.holdOpen(r.enqueueNew(updateWithPolicy(policy.IgnoreIfRunning(), 1)))
+			next := r.enqueueNew(updateWithPolicy(policy.IgnoreIfRunning(), 2))
+			r.wantState(next, dueq.Ignored, dueq.CauseTaken)
 			old.end(nil)
 			r.ok(r.Rerun(r.ctx, next, dueq.RerunOptions{}))
-			r.shows(next, dueq.Waiting, dueq.CauseDue)
+			r.wantState(next, dueq.Waiting, dueq.CauseDue)
 		})
 	})
 	t.Run("the policy is replaced too", func(t *testing.T) {
 		each(t, func(r *rig) {
 			r.holdOpen(r.enqueue(inLane(policy.Queue(), "holder")))
-			ref := r.opens(versionUnder(policy.Queue(), 1))
-			r.shows(ref, dueq.Waiting, dueq.CauseLane)
-			r.joins(ref, dueq.Updated, versionUnder(policy.Limit(2), 2))
-			r.shows(ref, dueq.Waiting, dueq.CauseDue)
-			r.joins(ref, dueq.Updated, versionUnder(policy.IgnoreIfRunning(), 3))
-			r.shows(ref, dueq.Ignored, dueq.CauseTaken)
+			ref := r.enqueueNew(updateWithPolicy(policy.Queue(), 1))
+			r.wantState(ref, dueq.Waiting, dueq.CauseLane)
+			r.enqueueJoining(ref, dueq.Updated, updateWithPolicy(policy.Limit(2), 2))
+			r.wantState(ref, dueq.Waiting, dueq.CauseDue)
+			r.enqueueJoining(ref, dueq.Updated, updateWithPolicy(policy.IgnoreIfRunning(), 3))
+			r.wantState(ref, dueq.Ignored, dueq.CauseTaken)
 		})
 	})
 }

@@ -10,7 +10,7 @@ import (
 	"github.com/dueq/dueq/internal/expect"
 )
 
-func TestExecutesErrorTellsSnoozedFromPermanent(t *testing.T) {
+func TestExecutesErrorDistinguishesSnoozedFromPermanent(t *testing.T) {
 	each(t, func(r *rig) {
 		for _, c := range []struct {
 			returned           error

@@ -100,7 +100,7 @@ func TestExecuteNextStarvesNoPartition(t *testing.T) {
 		for i := range keys {
 			r.enqueue(dueq.Task{Type: "job", ShardKey: fmt.Sprint(i)})
 		}
-		// No partition ever runs dry, since each task registers its successor.
+		// No partition is ever empty, since each task registers its successor.
 		seen := map[string]bool{}
 		w := r.worker(dueq.WorkerConfig{}, func(ctx context.Context, a *dueq.Attempt) error {
 			seen[a.ShardKey] = true

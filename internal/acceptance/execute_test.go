@@ -52,7 +52,7 @@ func TestExecuteRunsInTheCallersGoroutine(t *testing.T) {
 }
 
 func TestExecuteTurnsPanicsAndTimeoutsIntoErrors(t *testing.T) {
-	eachWith(t, dueq.Config{Logger: new(logbook).logger()}, func(r *rig) {
+	eachWith(t, dueq.Config{Logger: new(logBuffer).logger()}, func(r *rig) {
 		ref := r.enqueue(dueq.Task{Type: "job", Timeout: time.Millisecond, MaxAttempts: 2})
 		s, err := r.executeWith(ref, func(ctx context.Context, _ *dueq.Attempt) error {
 			<-ctx.Done()
@@ -111,7 +111,7 @@ func TestOnlyOneOfManyExecutesAndWorkersRunsATask(t *testing.T) {
 			})
 		}
 		wg.Wait()
-		r.untilCounted(dueq.Filter{State: dueq.Complete}, len(refs))
+		r.awaitCount(dueq.Filter{State: dueq.Complete}, len(refs))
 		expect.Equal(r.t, "handler calls", int(calls.Load()), len(refs))
 	})
 }
@@ -129,7 +129,7 @@ func TestExecuteTakesNoSlot(t *testing.T) {
 
 func TestExecuteHandsTheTaskBackIfItsCallerLeaves(t *testing.T) {
 	each(t, func(r *rig) {
-		// The caller may be a handler, or hold a lock, and so have one of dueq's own causes.
+		// The caller may be a handler or hold a lock, so its context may end with one of dueq's own causes.
 		for _, cause := range []error{context.Canceled, dueq.ErrShutdown, dueq.ErrTimeout, dueq.ErrCanceled, dueq.ErrLeaseLost} {
 			ctx, cancel := context.WithCancelCause(r.ctx)
 			s, err := r.worker(dueq.WorkerConfig{}, func(ctx context.Context, _ *dueq.Attempt) error {

@@ -22,13 +22,13 @@ import (
 	"github.com/dueq/dueq/policy"
 )
 
-// Each folder of testdata/formats is a namespace as a released version stored it: keys.txt has
-// the commands that rebuild it, and contents.txt what that version read from it. They never change.
+// Each folder of testdata/formats is a namespace as a released version stored it. keys.txt has the commands
+// that rebuild the namespace, and contents.txt has what that version read from it. These files never change.
 var newFormat = flag.String("store-format", "", "add a folder of this `name` to testdata/formats")
 
 const century = 100 * 365 * 24 * time.Hour
 
-// The registrations that a stored namespace must recognise.
+// These tasks are in every stored namespace, which must recognise them when they are registered again.
 var (
 	storedPlain   = dueq.Task{Type: "plain", ID: "a:{1}", ShardKey: "eu", Payload: []any{math.MaxInt64, []byte{0, 255}, "é"}}
 	storedMerge   = dueq.Task{Type: "merge", Mode: dueq.Merge(century), Payload: map[string]any{"b": 1, "a": []int{2}}}
@@ -63,7 +63,8 @@ func TestStoredFormatsOpenWhole(t *testing.T) {
 func TestFormat1OpensWholeAfterUpgrade(t *testing.T) {
 	each(t, func(r *rig) {
 		r = r.openStored("testdata/formats/1")
-		// Upgrade would take back the task that was stored running.
+		// Recover the task that was stored as Running first. Otherwise Upgrade would recover it, and
+		// so change the contents.
 		r.ok(errOf(r.Compensate(r.ctx)))
 		contents := r.contents()
 		meta := func() string { return r.server.Universal(r.t).Get(r.ctx, "stored:meta").Val() }
@@ -91,7 +92,8 @@ func (r *rig) worksWhole(contents string) {
 	r.check()
 }
 
-// goOnWithStoredWork relies on every digest, bucket and partition being what it was.
+// goOnWithStoredWork registers and runs tasks in a stored namespace. It passes only if every digest,
+// bucket and partition is computed as it was when the namespace was stored.
 func (r *rig) goOnWithStoredWork() {
 	_, err := r.Enqueue(r.ctx, storedPlain)
 	r.is(err, dueq.ErrDuplicate)
@@ -132,7 +134,7 @@ func TestStoreFormat(t *testing.T) {
 	if *newFormat == "" {
 		t.Skip("it runs once for each format, with -store-format")
 	}
-	// An upgraded namespace has all that a new one has, and the fence besides.
+	// An upgraded namespace has everything that a new one has, and also the fence.
 	server := redistest.Real(t)
 	server.Client(t).Set(t.Context(), "stored:meta", "format=1 partitions=4 id=stored", 0)
 	r := newRig(t, server, dueq.Config{Namespace: "stored", MustExist: true})
@@ -199,7 +201,8 @@ func (r *rig) storeEveryKindOfTask() {
 	r.ok(err)
 }
 
-// contents names each field, so that a version with more of them gives the same text.
+// contents describes every task and schedule. It lists the fields one by one, so that a version with
+// more fields gives the same text.
 func (r *rig) contents() string {
 	var lines []string
 	settings := func(t dueq.Task) string {
@@ -237,7 +240,8 @@ func (r *rig) contents() string {
 	return strings.Join(lines, "")
 }
 
-// keyCommands returns a command for each value of the keys that do not expire, as quoted words between tabs.
+// keyCommands returns the commands that rebuild every key that does not expire. Each line is one
+// command, as quoted words separated by tabs.
 func (r *rig) keyCommands() string {
 	var text strings.Builder
 	add := func(words ...string) {

@@ -23,8 +23,8 @@ const (
 // A childKind names a program that the test binary can run in place of its tests.
 type childKind string
 
-// A childMain is such a program. Its context ends when the test lets go of it, and
-// each line that it prints is an event for the test.
+// A childMain is the main function of a child process. Its context ends when the test closes the
+// child's standard input. The test reads each line that the child prints as an event.
 type childMain func(ctx context.Context, q *dueq.Queue) error
 
 var childMains = map[childKind]childMain{}
@@ -38,8 +38,8 @@ func defineChild(kind childKind, main childMain) childKind {
 	return kind
 }
 
-// defineWorkerChild adds a kind of child that runs one handler. On a busy machine even a live
-// child can lose a short lease, so a test gives it an hour and calls expireLeases where it can.
+// defineWorkerChild adds a kind of child that runs a worker with one handler. On a busy machine even a live
+// child can lose a short lease, so where possible a test passes a lease of an hour and calls expireLeases.
 func defineWorkerChild(kind childKind, lease time.Duration, h dueq.Handler, types ...string) childKind {
 	return defineChild(kind, func(ctx context.Context, q *dueq.Queue) error {
 		w, err := dueq.NewWorker(q, dueq.WorkerConfig{Lease: lease, ShutdownGrace: time.Millisecond})
@@ -53,7 +53,7 @@ func defineWorkerChild(kind childKind, lease time.Duration, h dueq.Handler, type
 	})
 }
 
-// runChildIfAsked runs a child and exits, if that is what this process was started for.
+// runChildIfAsked runs a child's main function and exits, if this process was started as a child.
 func runChildIfAsked() {
 	kind := childKind(os.Getenv(childKindVariable))
 	if kind == "" {
@@ -67,7 +67,7 @@ func runChildIfAsked() {
 }
 
 func runChild(kind childKind, url string) error {
-	// Standard input ends with the test process, however that ends.
+	// Standard input also closes when the test process dies, so the child never outlives the test.
 	ctx, cancel := context.WithCancel(context.Background())
 	defer cancel()
 	go func() {
@@ -89,7 +89,7 @@ type childProcess struct {
 	rig   *rig
 	cmd   *exec.Cmd
 	stdin io.Closer
-	// lines has what it prints, and is closed when it has exited.
+	// lines receives what the child prints, and is closed when the child has exited.
 	lines  chan string
 	exited chan struct{}
 }
@@ -104,7 +104,7 @@ func (r *rig) spawnAt(url string, kind childKind) *childProcess {
 	r.t.Helper()
 	program, err := os.Executable()
 	r.ok(err)
-	// Should TestMain ever not ask for the child, no test must run in its place.
+	// The pattern matches no test, in case TestMain ever fails to call runChildIfAsked.
 	cmd := exec.Command(program, "-test.run=^$")
 	cmd.Env = append(os.Environ(), childKindVariable+"="+string(kind), childURLVariable+"="+url, "GORACE=atexit_sleep_ms=0 halt_on_error=1")
 	cmd.Stderr = r.t.Output()

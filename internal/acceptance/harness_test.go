@@ -13,10 +13,11 @@ import (
 	"github.com/dueq/dueq/internal/redistest"
 )
 
-// patience bounds every wait in a test. It is long, since it only turns a hang into a failure.
-const patience = 60 * time.Second
+// waitTimeout bounds every wait in a test. It is long, since it only turns a hang into a failure.
+const waitTimeout = 60 * time.Second
 
-// A rig is a Queue under test. At the test's end it stops its workers and runs Check.
+// A rig is a Queue under test, with helpers that fail the test on an error. When the test ends, the
+// rig stops its workers and runs Check.
 type rig struct {
 	*dueq.Queue
 	t      *testing.T
@@ -41,7 +42,7 @@ func eachWith(t *testing.T, cfg dueq.Config, test func(r *rig)) {
 	redistest.Each(t, func(t *testing.T, s *redistest.Server) { test(newRig(t, s, cfg)) })
 }
 
-// skipIfShort is for a test with so many tasks that one pass of it is enough.
+// skipIfShort skips a test with many tasks under -short, since one pass of such a test is enough.
 func skipIfShort(t *testing.T) {
 	t.Helper()
 	if testing.Short() {
@@ -65,7 +66,7 @@ func connectRig(t *testing.T, s *redistest.Server, url string, cfg dueq.Config) 
 	if cfg.Logger == nil {
 		cfg.Logger = slog.New(slog.NewTextHandler(t.Output(), &slog.HandlerOptions{Level: slog.LevelError}))
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), 5*patience)
+	ctx, cancel := context.WithTimeout(context.Background(), 5*waitTimeout)
 	t.Cleanup(cancel)
 	q, err := dueq.Open(ctx, url, cfg)
 	if err != nil {
@@ -131,7 +132,7 @@ func (r *rig) get(ref dueq.Ref) *dueq.Status {
 	return status
 }
 
-// await waits for a task to end, in the state given.
+// await waits for a task to end, and fails the test unless it ends in the state want.
 func (r *rig) await(ref dueq.Ref, want dueq.State) *dueq.Status {
 	r.t.Helper()
 	status, err := r.Wait(r.ctx, ref)
@@ -142,12 +143,12 @@ func (r *rig) await(ref dueq.Ref, want dueq.State) *dueq.Status {
 	return status
 }
 
-// until waits for a condition that announces itself by no event.
+// until polls until a condition holds. Use it only where there is no event to wait for.
 func (r *rig) until(what string, holds func() bool) {
 	r.t.Helper()
 	tick := time.NewTicker(5 * time.Millisecond)
 	defer tick.Stop()
-	for deadline := time.Now().Add(patience); !holds(); <-tick.C {
+	for deadline := time.Now().Add(waitTimeout); !holds(); <-tick.C {
 		if time.Now().After(deadline) {
 			r.t.Fatalf("timed out waiting until %s", what)
 		}
@@ -172,7 +173,7 @@ func (r *rig) worker(cfg dueq.WorkerConfig, h dueq.Handler, types ...string) *du
 	return w
 }
 
-// run runs a worker until the test ends, or stop is called. stop returns what Run did.
+// run runs a worker until the test ends or stop is called. stop returns Run's error.
 func (r *rig) run(w *dueq.Worker) (stop func() error) {
 	ctx, cancel := context.WithCancel(r.ctx)
 	done := make(chan error, 1)
@@ -185,7 +186,7 @@ func (r *rig) run(w *dueq.Worker) (stop func() error) {
 	return stop
 }
 
-// work is worker and run in one.
+// work creates a worker and runs it until the test ends or stop is called.
 func (r *rig) work(cfg dueq.WorkerConfig, h dueq.Handler, types ...string) (stop func() error) {
 	r.t.Helper()
 	return r.run(r.worker(cfg, h, types...))
@@ -198,7 +199,7 @@ func receive[T any](t testing.TB, from <-chan T) T {
 	select {
 	case v := <-from:
 		return v
-	case <-time.After(patience):
+	case <-time.After(waitTimeout):
 		t.Fatal("timed out waiting for an event")
 		panic("unreachable")
 	}

@@ -10,9 +10,9 @@ import (
 	"github.com/dueq/dueq/internal/redistest"
 )
 
-func (r *rig) activity(span time.Duration) *dueq.Activity {
+func (r *rig) activity(period time.Duration) *dueq.Activity {
 	r.t.Helper()
-	a, err := r.Activity(r.ctx, span)
+	a, err := r.Activity(r.ctx, period)
 	r.ok(err)
 	return a
 }
@@ -24,8 +24,9 @@ func sumOf(tallies []dueq.Tally) (sum dueq.Tally) {
 	return sum
 }
 
-// untilReported waits for the last report of attempts. That comes up to a second after them,
-// and would otherwise write its keys after a test has moved the clock to see all keys expire.
+// untilReported waits until Activity shows the attempts. The last report comes up to a second after
+// the attempts. Without this wait, the report could write its keys after a test has advanced the clock
+// to expire all keys.
 func (r *rig) untilReported(want dueq.Tally) {
 	r.t.Helper()
 	r.until("the attempts are reported", func() bool { return sumOf(r.activity(oneDay).Total) == want })
@@ -46,14 +47,14 @@ func TestActivityCountsTheAttemptsOfAllReplicas(t *testing.T) {
 		expect.Equal(r.t, "what Close has reported", sumOf(r.activity(time.Hour).Types["flaky"]), dueq.Tally{Retried: 2, Failed: 1})
 
 		r.until("the worker has reported", func() bool { return sumOf(r.activity(time.Hour).Types["dropped"]).Completed == 30 })
-		for span, step := range map[time.Duration]time.Duration{10 * time.Minute: 10 * time.Second, time.Hour: time.Minute, 7 * oneDay: time.Hour} {
-			a := r.activity(span)
+		for period, step := range map[time.Duration]time.Duration{10 * time.Minute: 10 * time.Second, time.Hour: time.Minute, 7 * oneDay: time.Hour} {
+			a := r.activity(period)
 			expect.Equal(r.t, "step", a.Step, step)
-			expect.Equal(r.t, "steps", len(a.Total), int(span/step))
+			expect.Equal(r.t, "steps", len(a.Total), int(period/step))
 			expect.Equal(r.t, "total", sumOf(a.Total), dueq.Tally{Completed: 30, Retried: 2, Failed: 1})
 		}
-		for _, span := range []time.Duration{0, -time.Hour, 8 * oneDay} {
-			r.refuses(errOf(r.Activity(r.ctx, span)), dueq.ErrInvalid, "span")
+		for _, period := range []time.Duration{0, -time.Hour, 8 * oneDay} {
+			r.refuses(errOf(r.Activity(r.ctx, period)), dueq.ErrInvalid, "span")
 		}
 	})
 }
@@ -70,7 +71,7 @@ func TestActivityKeepsItsTimeAndThenExpires(t *testing.T) {
 	expect.Equal(t, "the last two hours", sumOf(r.activity(2*time.Hour).Total), dueq.Tally{})
 	a := r.activity(oneDay)
 	at := int(status.EndedAt.Sub(a.Start) / a.Step)
-	// It was reported a moment after its end, which may be in the next step.
+	// The attempt was reported a moment after it ended, which may be in the next step.
 	expect.Equal(t, "its hour", sumOf(a.Total[at:at+2]), dueq.Tally{Completed: 1})
 
 	r.server.Advance(7 * oneDay)

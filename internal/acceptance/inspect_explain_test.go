@@ -19,7 +19,7 @@ func (r *rig) explained(ref dueq.Ref) *dueq.Explanation {
 }
 
 func TestExplainFollowsChainsToEachRootOnce(t *testing.T) {
-	eachSplit(t, func(r *rig) {
+	eachPartitioning(t, func(r *rig) {
 		absent, sibling := withID(upstream, "absent"), withID(midstream, "sibling")
 		done := r.taskIn(dueq.Complete, needing(withID(upstream, "done")))
 		r.taskIn(dueq.Failed, needing(upstream))
@@ -47,7 +47,7 @@ func TestExplainFollowsChainsToEachRootOnce(t *testing.T) {
 }
 
 func TestTheReasonNamesTheFailedOneOfManyDependencies(t *testing.T) {
-	eachSplit(t, func(r *rig) {
+	eachPartitioning(t, func(r *rig) {
 		targets := r.enqueueN(30, dueq.Task{Type: upstream.Type})
 		r.enqueue(needing(downstream, targets...))
 		r.blocked(downstream, upstream.Type, "which is waiting", "29 more")
@@ -60,7 +60,7 @@ func TestTheReasonNamesTheFailedOneOfManyDependencies(t *testing.T) {
 }
 
 func TestACycleAcrossCallsIsExplainedAndReported(t *testing.T) {
-	eachSplit(t, func(r *rig) {
+	eachPartitioning(t, func(r *rig) {
 		outsider := r.enqueue(needing(withID(downstream, "outsider"), upstream))
 		r.enqueue(needing(upstream, downstream))
 		r.enqueue(needing(midstream, upstream))
@@ -85,8 +85,8 @@ func TestACycleAcrossCallsIsExplainedAndReported(t *testing.T) {
 	})
 }
 
-func TestACycleThroughAMetDependencyIsNone(t *testing.T) {
-	eachSplit(t, func(r *rig) {
+func TestACycleThroughAMetDependencyIsNotReported(t *testing.T) {
+	eachPartitioning(t, func(r *rig) {
 		r.enqueue(ifExists(needing(upstream, downstream, midstream)))
 		r.blocked(upstream, midstream.Type)
 		r.enqueue(needing(downstream, upstream))

@@ -31,22 +31,22 @@ func (r *rig) longestLanes() []dueq.LaneStatus {
 	return lanes
 }
 
-// lines describes each lane by its next task and the length of its line.
-func lines(lanes []dueq.LaneStatus) (described []string) {
+// describeLanes describes each lane by its next task and its number of waiting tasks.
+func describeLanes(lanes []dueq.LaneStatus) (described []string) {
 	for _, lane := range lanes {
 		described = append(described, fmt.Sprint(lane.Next.ID, " of ", lane.Waiting))
 	}
 	return described
 }
 
-func TestAShortLineIsFoundBesideALongOne(t *testing.T) {
+func TestALaneWithAShortQueueIsFoundBesideALongOne(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, redistest.Target(t), dueq.Config{})
 	r.enqueueN(3000, inLane(policy.Queue().Per("long"), ""))
 	stuck := policy.Queue().Per("stuck")
 	r.enqueueAll(inLane(stuck, "s1"), inLane(stuck, "s2"), inLane(stuck, "s3"))
-	wantList(t, "the longest", lines(r.longestLanes()), "00000 of 3000", "s1 of 3")
-	wantList(t, "by key", lines(r.listLanes(dueq.LaneFilter{Key: "stuck"})), "s1 of 3")
+	wantList(t, "the longest", describeLanes(r.longestLanes()), "00000 of 3000", "s1 of 3")
+	wantList(t, "by key", describeLanes(r.listLanes(dueq.LaneFilter{Key: "stuck"})), "s1 of 3")
 }
 
 func TestAmongManyLanesTheLongestIsDrawnAndAllAreListed(t *testing.T) {
@@ -54,14 +54,14 @@ func TestAmongManyLanesTheLongestIsDrawnAndAllAreListed(t *testing.T) {
 	skipIfShort(t)
 	const n = 5000
 	r := newRig(t, redistest.Target(t), dueq.Config{})
-	r.damaged = true // Nothing is, but Check would take most of the time.
+	r.damaged = true // Nothing is damaged, but Check would take most of the time.
 	tasks := make([]dueq.Task, 2*n)
 	for i := range tasks {
 		tasks[i] = inLane(policy.Queue().Per(strconv.Itoa(i/2)), "")
 	}
 	r.enqueueAll(tasks...)
 	r.enqueueN(1000, inLane(policy.Queue(), ""))
-	expect.Equal(t, "the longest", lines(r.longestLanes())[0], "00000 of 1000")
+	expect.Equal(t, "the longest", describeLanes(r.longestLanes())[0], "00000 of 1000")
 	expect.Equal(t, "listed", len(r.listLanes(dueq.LaneFilter{})), n+1)
 }
 
@@ -98,7 +98,7 @@ func TestListLanesResumesAndFilters(t *testing.T) {
 		}
 		all := r.listLanes(dueq.LaneFilter{})
 		for i, lane := range all {
-			wantList(r.t, "lanes after "+lane.Cursor, lines(r.listLanes(dueq.LaneFilter{Cursor: lane.Cursor})), lines(all[i+1:])...)
+			wantList(r.t, "lanes after "+lane.Cursor, describeLanes(r.listLanes(dueq.LaneFilter{Cursor: lane.Cursor})), describeLanes(all[i+1:])...)
 		}
 		for field, f := range map[string]dueq.LaneFilter{"Cursor": {Cursor: "nonsense"}, "Type": {Type: "a\n"}} {
 			var err error
@@ -115,10 +115,10 @@ func TestALaneIsBusyWithOneTaskThatARateOrAnotherPolicyHoldsBack(t *testing.T) {
 		rate := policy.Rate(1, time.Hour).Per("rate")
 		r.taskIn(dueq.Complete, inLane(rate, "first"))
 		r.enqueue(inLane(rate, "rated"))
-		holder, other := r.opens(inLane(policy.Queue(), "holder")), r.opens(inLane(policy.Limit(2), "other"))
+		holder, other := r.enqueueNew(inLane(policy.Queue(), "holder")), r.enqueueNew(inLane(policy.Limit(2), "other"))
 		r.holdOpen(holder).end(dueq.RetryAfter(0, errOnPurpose))
 		r.holdOpen(other)
-		wantList(r.t, "lanes", lines(r.longestLanes()), "rated of 1", "holder of 1")
+		wantList(r.t, "lanes", describeLanes(r.longestLanes()), "rated of 1", "holder of 1")
 		wantWords(r.t, r.get(holder).Reason, `task "job" "other" holds the lane, and is running`)
 	})
 }
@@ -142,13 +142,13 @@ func TestAHeldTasksReasonNamesWhatItWaitsFor(t *testing.T) {
 		r.holdOpen(r.enqueue(inLane(two, "two")))
 		says(r.enqueue(inLane(two, "three")), `task "job" "one" and 1 more hold the lane`)
 
-		older := r.opens(version(1))
+		older := r.enqueueNew(update(1))
 		r.holdOpen(older)
-		says(r.opens(version(2)), fmt.Sprintf("task %q %q is running", older.Type, older.ID))
+		says(r.enqueueNew(update(2)), fmt.Sprintf("task %q %q is running", older.Type, older.ID))
 	})
 }
 
-func TestCancelRunningTellsManyHoldersInSteps(t *testing.T) {
+func TestCancelRunningCancelsManyHoldersInSteps(t *testing.T) {
 	t.Parallel()
 	const n = 1500
 	r := newRig(t, redistest.Target(t), dueq.Config{})
@@ -166,14 +166,15 @@ func TestCancelRunningTellsManyHoldersInSteps(t *testing.T) {
 	r.await(receipts[1].Ref, dueq.Complete)
 	r.ok(stop())
 	expect.Equal(t, "canceled", r.count(dueq.Filter{State: dueq.Canceled}), n+1)
-	r.shows(holders[n-1], dueq.Canceled, dueq.CauseSuperseded)
+	r.wantState(holders[n-1], dueq.Canceled, dueq.CauseSuperseded)
 }
 
-func TestOneScriptTellsOnlySomeHoldersAndNoneOfTheRestRetries(t *testing.T) {
+func TestOneScriptCancelsOnlySomeHoldersAndNoneOfTheRestRetries(t *testing.T) {
 	t.Parallel()
 	const n = 600
 	r := newRig(t, redistest.Target(t), dueq.Config{})
-	// These attempts come from Execute, so no compensation loop goes on with the rest.
+	// These attempts come from Execute, so no compensation loop is running that would cancel the
+	// remaining holders.
 	attempts := map[dueq.Ref]openAttempt{}
 	for _, ref := range r.enqueueN(n, inLane(policy.Limit(n), "")) {
 		attempts[ref] = r.holdOpen(ref)

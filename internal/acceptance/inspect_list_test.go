@@ -23,7 +23,7 @@ func (r *rig) listAll(f dueq.Filter) (all []*dueq.Status) {
 	return all
 }
 
-// listStepwise lists size tasks at a time, going on from the cursor of the last.
+// listStepwise lists size tasks at a time, resuming from the cursor of the last task each time.
 func (r *rig) listStepwise(f dueq.Filter, size int) (all []*dueq.Status) {
 	r.t.Helper()
 	for n := size; n == size; {
@@ -64,7 +64,7 @@ func callsOnAFilter(ctx context.Context, q *dueq.Queue, f dueq.Filter) map[strin
 	}
 }
 
-// nextMillisecond waits until no two stored times before and after it can be equal.
+// nextMillisecond waits until the clock has moved on, so that times stored before and after the call differ.
 func (r *rig) nextMillisecond() {
 	then := time.Now()
 	r.until("the clock moves on", func() bool { return time.Since(then) > 2*time.Millisecond })

@@ -68,7 +68,8 @@ func TestStatsShowEveryOneOfManyTypes(t *testing.T) {
 		expect.Equal(t, "due", s.Due, 1)
 	}
 
-	// A worker finds its own type behind all those that nobody handles, and then all.
+	// One worker must find its type behind all the types that nobody handles. A second worker then
+	// handles all of those.
 	last := r.enqueue(dueq.Task{Type: "last"})
 	r.work(dueq.WorkerConfig{}, succeed, "last")
 	r.await(last, dueq.Complete)
@@ -86,7 +87,7 @@ func TestStatsCountNoPausedTaskAsDue(t *testing.T) {
 	})
 }
 
-func TestWorkersShowsThoseInRun(t *testing.T) {
+func TestWorkersListsTheRunningWorkers(t *testing.T) {
 	eachWith(t, dueq.Config{Partitions: 4}, func(r *rig) {
 		h, started := r.parking()
 		w := r.worker(dueq.WorkerConfig{Concurrency: 2}, h, "b", "a")

@@ -37,7 +37,7 @@ func TestLanesShowsWhoHoldsAndWhoWaits(t *testing.T) {
 	})
 }
 
-func TestLanesCountsALineThatIsLongerThanItsSample(t *testing.T) {
+func TestLanesCountsMoreWaitingTasksThanItSamples(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, redistest.Target(t), dueq.Config{})
 	r.enqueueN(1000, dueq.Task{Type: "job", Policy: policy.Queue()})
@@ -87,7 +87,7 @@ func TestDependantsGoesOnPastItsFirstPage(t *testing.T) {
 	expect.Equal(t, "dependants", len(seen), 450)
 }
 
-func TestServersTellsTheSettingsThatKeepTasks(t *testing.T) {
+func TestServersReportsTheEvictionAndPersistenceSettings(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, redistest.Real(t, "--maxmemory", "100mb", "--maxmemory-policy", "allkeys-lru"), dueq.Config{})
 	servers, err := r.Servers(r.ctx)

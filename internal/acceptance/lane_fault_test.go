@@ -14,7 +14,7 @@ import (
 	"github.com/dueq/dueq/policy"
 )
 
-// holdingChild never returns from its handler, and keeps its lease until expireLeases.
+// holdingChild is a worker whose handler never returns. It keeps its lease until the test calls expireLeases.
 var holdingChild = defineWorkerChild("holding", time.Hour, func(_ context.Context, a *dueq.Attempt) error {
 	fmt.Println(a.ID, a.Number)
 	select {}
@@ -22,14 +22,14 @@ var holdingChild = defineWorkerChild("holding", time.Hour, func(_ context.Contex
 
 func TestUpdatesDuringARunMakeOneMoreRun(t *testing.T) {
 	each(t, func(r *rig) {
-		started := r.parkedCrew("job")
+		started := r.parkOnReplicas("job")
 		for _, outcome := range []error{nil, errOnPurpose} {
-			first := version(1)
+			first := update(1)
 			first.Backoff = promptBackoff
-			old := r.starts(started, r.opens(first))
-			next := r.opens(version(2))
+			old := r.starts(started, r.enqueueNew(first))
+			next := r.enqueueNew(update(2))
 			for v := 3; v <= 50; v++ {
-				r.joins(next, dueq.Updated, version(v))
+				r.enqueueJoining(next, dueq.Updated, update(v))
 			}
 			expect.Equal(r.t, "started beside its predecessor", len(started), 0)
 			old.finish <- outcome
@@ -90,8 +90,8 @@ func TestEachPolicyHoldsAcrossThreeWorkers(t *testing.T) {
 	} {
 		t.Run(p.String(), func(t *testing.T) {
 			each(t, func(r *rig) {
-				var running crowd
-				r.crew(func(ctx context.Context, _ *dueq.Attempt) error {
+				var running concurrencyCounter
+				r.workOnReplicas(func(ctx context.Context, _ *dueq.Attempt) error {
 					defer running.enter(r.t, c.atOnce)()
 					<-time.After(work)
 					return ctx.Err()
@@ -113,8 +113,8 @@ func TestEachPolicyHoldsAcrossThreeWorkers(t *testing.T) {
 				expect.Equal(r.t, "some completed", len(starts) > 0, true)
 				expect.Equal(r.t, "started in order", slices.IsSortedFunc(starts, time.Time.Compare), true)
 				for i := c.starts; c.starts > 0 && i < len(starts); i++ {
-					if span := starts[i].Sub(starts[i-c.starts]); span < per {
-						r.t.Errorf("%d started within %v", c.starts+1, span)
+					if gap := starts[i].Sub(starts[i-c.starts]); gap < per {
+						r.t.Errorf("%d started within %v", c.starts+1, gap)
 					}
 				}
 			})
@@ -157,8 +157,8 @@ func TestCancelRunningGoesOnWhenTheHoldersLeaseIsGone(t *testing.T) {
 		child.kill()
 		newcomer := r.enqueue(inLane(policy.CancelRunning(), "newcomer"))
 		r.rawData().expireLeases()
-		r.starts(r.parkedCrew("job"), newcomer)
-		r.shows(holder, dueq.Canceled, dueq.CauseSuperseded)
+		r.starts(r.parkOnReplicas("job"), newcomer)
+		r.wantState(holder, dueq.Canceled, dueq.CauseSuperseded)
 	})
 }
 
@@ -166,7 +166,7 @@ func TestCancelRunningFreesTheOnlySlot(t *testing.T) {
 	each(t, func(r *rig) {
 		h, started := r.parking()
 		r.work(dueq.WorkerConfig{Concurrency: 1}, h, "job")
-		r.crew(succeed, "other")
+		r.workOnReplicas(succeed, "other")
 		holder := r.starts(started, r.enqueue(inLane(policy.CancelRunning(), "holder")))
 		for _, delay := range []time.Duration{0, 30 * time.Millisecond} {
 			newcomer := r.enqueue(dueq.Task{Type: "job", Policy: policy.CancelRunning(), Delay: delay})
@@ -178,11 +178,11 @@ func TestCancelRunningFreesTheOnlySlot(t *testing.T) {
 	})
 }
 
-func TestALongLineDelaysNoOtherLane(t *testing.T) {
+func TestALaneWithALongQueueDelaysNoOtherLane(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, redistest.Target(t), dueq.Config{})
 	refs := r.enqueueN(10_001, inLane(policy.Queue().Per("busy"), ""))
-	started := r.parkedCrew("job")
+	started := r.parkOnReplicas("job")
 	r.starts(started, refs[0])
 	r.starts(started, r.enqueue(inLane(policy.Queue().Per("quiet"), "other")))
 	expect.Equal(t, "waiting", r.count(dueq.Filter{State: dueq.Waiting}), 10_000)
@@ -198,7 +198,7 @@ func TestAQueueWithOneDueTimeRunsInOrderOfRegistration(t *testing.T) {
 	}
 	r.enqueueAll(tasks...)
 	started := make(chan string, len(tasks))
-	r.crew(func(_ context.Context, a *dueq.Attempt) error {
+	r.workOnReplicas(func(_ context.Context, a *dueq.Attempt) error {
 		started <- a.ID
 		return nil
 	}, "job")
@@ -207,7 +207,7 @@ func TestAQueueWithOneDueTimeRunsInOrderOfRegistration(t *testing.T) {
 	}
 }
 
-func TestMoreNewcomersThanOneScriptDecidesFor(t *testing.T) {
+func TestPoliciesApplyToMoreNewcomersThanOneScriptHandles(t *testing.T) {
 	t.Parallel()
 	const n = 2000
 	for p, c := range map[policy.Execution]struct {
@@ -221,8 +221,8 @@ func TestMoreNewcomersThanOneScriptDecidesFor(t *testing.T) {
 			task.Delay = 200 * time.Millisecond
 			refs := r.enqueueN(n, task)
 			r.until("all are due", func() bool { return r.get(refs[n-1]).Cause != dueq.CauseScheduled })
-			r.starts(r.parkedCrew("job"), refs[c.runs])
-			r.untilCounted(dueq.Filter{State: c.rest}, n-1)
+			r.starts(r.parkOnReplicas("job"), refs[c.runs])
+			r.awaitCount(dueq.Filter{State: c.rest}, n-1)
 		})
 	}
 }
@@ -237,7 +237,7 @@ func TestManyLanesAreAllServed(t *testing.T) {
 	}
 	r.enqueueAll(tasks...)
 	r.work(dueq.WorkerConfig{Concurrency: 500}, succeed, "job")
-	r.untilCounted(dueq.Filter{State: dueq.Complete}, len(tasks))
+	r.awaitCount(dueq.Filter{State: dueq.Complete}, len(tasks))
 }
 
 func TestDroppedReplyToJoiningRegistrationsHasOneEffect(t *testing.T) {
@@ -245,7 +245,7 @@ func TestDroppedReplyToJoiningRegistrationsHasOneEffect(t *testing.T) {
 		remote, proxy := r.behindProxy(dueq.Config{})
 		merge, collect := dueq.Task{Type: "job", Mode: dueq.Merge(time.Hour)}, dueq.Task{Type: "job", Mode: dueq.MergeBy("k", time.Hour)}
 		dropped := proxy.DropReply(redistest.CallsScript("register"))
-		receipts := remote.enqueueAll(merge, carrying(collect, 1), version(1), merge, carrying(collect, 2), version(2))
+		receipts := remote.enqueueAll(merge, withPayload(collect, 1), update(1), merge, withPayload(collect, 2), update(2))
 		receive(r.t, dropped)
 		for i, how := range []dueq.Outcome{dueq.Merged, dueq.Merged, dueq.Updated} {
 			expect.Equal(r.t, "first outcome", receipts[i].Outcome, dueq.Created)
@@ -253,10 +253,10 @@ func TestDroppedReplyToJoiningRegistrationsHasOneEffect(t *testing.T) {
 		}
 		wantList(r.t, "collected", payloadsOf[int](r, r.get(receipts[1].Ref)), 1, 2)
 
-		// A newer Update gets in between a call and its resend.
+		// A newer Update arrives between a call and its resend.
 		ref, isRegister := receipts[2].Ref, redistest.CallsScript("register")
 		overtake := sync.OnceFunc(func() {
-			if _, err := r.Enqueue(r.ctx, version(4)); err != nil {
+			if _, err := r.Enqueue(r.ctx, update(4)); err != nil {
 				r.t.Error(err)
 			}
 		})
@@ -266,7 +266,7 @@ func TestDroppedReplyToJoiningRegistrationsHasOneEffect(t *testing.T) {
 			}
 		})
 		dropped = proxy.DropReply(isRegister)
-		remote.joins(ref, dueq.Updated, version(3))
+		remote.enqueueJoining(ref, dueq.Updated, update(3))
 		receive(r.t, dropped)
 		wantList(r.t, "payload", payloadsOf[int](r, r.get(ref)), 4)
 		expect.Equal(r.t, "tasks", r.count(dueq.Filter{}), 3)
@@ -282,6 +282,6 @@ func TestDroppedReplyToAClaimCountsOneStart(t *testing.T) {
 		receive(r.t, dropped)
 		r.completedOnce(refs[0])
 		r.completedOnce(refs[1])
-		r.shows(refs[2], dueq.Waiting, dueq.CauseLane)
+		r.wantState(refs[2], dueq.Waiting, dueq.CauseLane)
 	})
 }

@@ -27,22 +27,22 @@ func eachPolicy(t *testing.T, policies []policy.Execution, test func(r *rig, p p
 	}
 }
 
-// crew runs a worker in each of three replicas.
-func (r *rig) crew(h dueq.Handler, types ...string) {
+// workOnReplicas runs a worker in each of three replicas.
+func (r *rig) workOnReplicas(h dueq.Handler, types ...string) {
 	r.t.Helper()
 	for range 3 {
 		r.replica(r.server.URL(), dueq.Config{}).work(dueq.WorkerConfig{Concurrency: 4}, h, types...)
 	}
 }
 
-func (r *rig) parkedCrew(types ...string) <-chan parked {
+func (r *rig) parkOnReplicas(types ...string) <-chan parked {
 	r.t.Helper()
 	h, started := r.parking()
-	r.crew(h, types...)
+	r.workOnReplicas(h, types...)
 	return started
 }
 
-// starts waits for the next attempt to start, which must be at ref.
+// starts waits for the next attempt to start, and checks that it is an attempt of the task ref.
 func (r *rig) starts(started <-chan parked, ref dueq.Ref) parked {
 	r.t.Helper()
 	p := receive(r.t, started)
@@ -50,14 +50,15 @@ func (r *rig) starts(started <-chan parked, ref dueq.Ref) parked {
 	return p
 }
 
-// shutDown stops a worker, whose one attempt returns once it has been told to.
+// shutDown stops a worker that has one parked attempt. The handler returns once its context has ended.
 func (r *rig) shutDown(stop func() error, p parked) {
 	r.t.Helper()
 	context.AfterFunc(p.ctx, func() { p.finish <- p.ctx.Err() })
 	r.ok(stop())
 }
 
-// An openAttempt is an Execute that goes on until end, which returns the Status that it leaves.
+// An openAttempt is a call of Execute whose handler is parked. end makes the handler return an
+// outcome, and returns the task's Status after that.
 type openAttempt struct {
 	parked
 	end func(outcome error) *dueq.Status
@@ -106,11 +107,11 @@ func TestALaneIsATypeShardKeyExecutorAndKeyOrURL(t *testing.T) {
 			{Type: "job", Policy: q, URL: hookURL}, {Type: "job", Policy: q, URL: hookURL + "2"},
 		} {
 			r.starts(started, r.enqueue(task))
-			status := r.shows(r.enqueue(task), dueq.Waiting, dueq.CauseLane)
+			status := r.wantState(r.enqueue(task), dueq.Waiting, dueq.CauseLane)
 			expect.Equal(r.t, "stored policy", status.Task.Policy, task.Policy)
 			wantWords(r.t, status.Reason, task.Policy.String())
 		}
-		r.shows(r.enqueue(dueq.Task{Type: "job", Policy: q.Per("x"), URL: hookURL + "3"}), dueq.Waiting, dueq.CauseLane)
+		r.wantState(r.enqueue(dueq.Task{Type: "job", Policy: q.Per("x"), URL: hookURL + "3"}), dueq.Waiting, dueq.CauseLane)
 		r.starts(started, r.enqueue(dueq.Task{Type: "job"}))
 	})
 }
@@ -124,11 +125,11 @@ func TestALaneGoesInDueOrderWhateverThePriority(t *testing.T) {
 			task.RunAt, task.Priority = now.Add(hours*time.Hour), 2-i
 			refs = append(refs, r.enqueue(task))
 		}
-		started := r.parkedCrew("job")
+		started := r.parkOnReplicas("job")
 		for _, i := range []int{2, 4, 3, 1} {
 			r.starts(started, refs[i]).finish <- nil
 		}
-		r.shows(refs[0], dueq.Waiting, dueq.CauseScheduled)
+		r.wantState(refs[0], dueq.Waiting, dueq.CauseScheduled)
 	})
 }
 
@@ -140,11 +141,11 @@ func TestOperatorsMoveALaneOn(t *testing.T) {
 				return r.Reschedule(ctx, ref, time.Now().Add(time.Hour))
 			},
 		} {
-			r.shows(refs[i+1], dueq.Waiting, dueq.CauseLane)
+			r.wantState(refs[i+1], dueq.Waiting, dueq.CauseLane)
 			r.ok(act(r.ctx, refs[i]))
-			r.shows(refs[i+1], dueq.Waiting, dueq.CauseDue)
+			r.wantState(refs[i+1], dueq.Waiting, dueq.CauseDue)
 		}
-		started := r.parkedCrew("job")
+		started := r.parkOnReplicas("job")
 		holder := r.starts(started, refs[4])
 		r.ok(r.Reschedule(r.ctx, refs[7], time.Now().Add(-time.Hour)))
 		r.ok(r.Delete(r.ctx, refs[5]))
@@ -154,11 +155,11 @@ func TestOperatorsMoveALaneOn(t *testing.T) {
 
 		r.ok(r.Cancel(r.ctx, holder.Ref))
 		r.is(holder.cause(r.t), dueq.ErrCanceled)
-		r.shows(refs[7], dueq.Waiting, dueq.CauseLane)
+		r.wantState(refs[7], dueq.Waiting, dueq.CauseLane)
 		r.ok(r.Pause(r.ctx, dueq.Scope{Type: "job"}))
 		holder.finish <- errOnPurpose
 		r.await(holder.Ref, dueq.Canceled)
-		r.shows(refs[7], dueq.Waiting, dueq.CausePaused)
+		r.wantState(refs[7], dueq.Waiting, dueq.CausePaused)
 		r.check()
 		r.ok(r.Resume(r.ctx, dueq.Scope{}))
 		for _, i := range []int{7, 6, 0, 3} {
@@ -174,14 +175,14 @@ func TestAQueuesHolderKeepsTheLaneUntilItEnds(t *testing.T) {
 		stop := r.work(dueq.WorkerConfig{ShutdownGrace: time.Millisecond}, h, "job")
 		r.shutDown(stop, r.starts(started, refs[0]))
 		r.ok(r.Reschedule(r.ctx, refs[1], time.Now().Add(-time.Hour)))
-		r.crew(h, "job")
+		r.workOnReplicas(h, "job")
 
 		for outcome, cause := range map[error]dueq.Cause{errOnPurpose: dueq.CauseRetrying, dueq.Snooze(time.Hour): dueq.CauseSnoozed} {
 			r.starts(started, refs[0]).finish <- outcome
-			r.untilCounted(dueq.Filter{State: dueq.Running}, 0)
-			r.shows(refs[0], dueq.Waiting, cause)
+			r.awaitCount(dueq.Filter{State: dueq.Running}, 0)
+			r.wantState(refs[0], dueq.Waiting, cause)
 			r.ok(r.Reschedule(r.ctx, refs[0], time.Now().Add(oneDay)))
-			r.shows(refs[1], dueq.Waiting, dueq.CauseLane)
+			r.wantState(refs[1], dueq.Waiting, dueq.CauseLane)
 			r.is(errOf(r.executeWith(refs[1], succeed)), dueq.ErrBusy)
 			r.check()
 			r.ok(r.RunNow(r.ctx, refs[0]))
@@ -189,7 +190,7 @@ func TestAQueuesHolderKeepsTheLaneUntilItEnds(t *testing.T) {
 		r.starts(started, refs[0]).finish <- dueq.Permanent(errOnPurpose)
 		for i, end := range []func(context.Context, dueq.Ref) error{r.Cancel, r.Delete, r.MarkComplete} {
 			r.starts(started, refs[i+1]).finish <- errOnPurpose
-			r.untilCounted(dueq.Filter{State: dueq.Running}, 0)
+			r.awaitCount(dueq.Filter{State: dueq.Running}, 0)
 			r.ok(end(r.ctx, refs[i+1]))
 		}
 		r.starts(started, refs[4])
@@ -199,16 +200,16 @@ func TestAQueuesHolderKeepsTheLaneUntilItEnds(t *testing.T) {
 func TestLimitCountsOnlyTasksThatRun(t *testing.T) {
 	each(t, func(r *rig) {
 		refs := r.enqueueN(6, inLane(policy.Limit(5), ""))
-		started := r.parkedCrew("job")
+		started := r.parkOnReplicas("job")
 		var holders []parked
 		for range 5 {
 			holders = append(holders, receive(r.t, started))
 		}
-		r.shows(refs[5], dueq.Waiting, dueq.CauseLane)
+		r.wantState(refs[5], dueq.Waiting, dueq.CauseLane)
 		holders[0].finish <- errOnPurpose
 		r.starts(started, refs[5])
 		r.ok(r.RunNow(r.ctx, holders[0].Ref))
-		r.shows(holders[0].Ref, dueq.Waiting, dueq.CauseLane)
+		r.wantState(holders[0].Ref, dueq.Waiting, dueq.CauseLane)
 		holders[1].finish <- nil
 		r.starts(started, holders[0].Ref)
 	})
@@ -216,38 +217,38 @@ func TestLimitCountsOnlyTasksThatRun(t *testing.T) {
 
 func TestCancelRunningLetsOnlyTheNewestRun(t *testing.T) {
 	each(t, func(r *rig) {
-		p, started := policy.CancelRunning(), r.parkedCrew("job")
+		p, started := policy.CancelRunning(), r.parkOnReplicas("job")
 		holder := r.starts(started, r.enqueue(inLane(p, "holder")))
 		scheduled := inLane(p, "scheduled")
 		scheduled.Delay = time.Hour
 		later := r.enqueue(scheduled)
-		r.shows(later, dueq.Waiting, dueq.CauseScheduled)
-		r.shows(holder.Ref, dueq.Running, "")
+		r.wantState(later, dueq.Waiting, dueq.CauseScheduled)
+		r.wantState(holder.Ref, dueq.Running, "")
 
 		rivals := append(r.enqueueN(3, inLane(p, "")), holder.Ref)
 		newest := r.enqueue(inLane(p, "newest"))
 		r.is(holder.cause(r.t), dueq.ErrCanceled)
-		r.shows(holder.Ref, dueq.Running, dueq.CauseSuperseded)
-		r.shows(newest, dueq.Waiting, dueq.CauseLane)
+		r.wantState(holder.Ref, dueq.Running, dueq.CauseSuperseded)
+		r.wantState(newest, dueq.Waiting, dueq.CauseLane)
 		r.is(errOf(r.executeWith(newest, succeed)), dueq.ErrBusy)
 		r.check()
 		holder.finish <- dueq.Snooze(0)
 		holder = r.starts(started, newest)
 		for _, ref := range rivals {
-			r.shows(ref, dueq.Canceled, dueq.CauseSuperseded)
+			r.wantState(ref, dueq.Canceled, dueq.CauseSuperseded)
 		}
 
 		holder.finish <- errOnPurpose
-		r.untilCounted(dueq.Filter{State: dueq.Running}, 0)
+		r.awaitCount(dueq.Filter{State: dueq.Running}, 0)
 		r.ok(r.RunNow(r.ctx, later))
 		holder = r.starts(started, later)
-		r.shows(newest, dueq.Canceled, dueq.CauseSuperseded)
+		r.wantState(newest, dueq.Canceled, dueq.CauseSuperseded)
 
 		r.ok(r.Rerun(r.ctx, newest, dueq.RerunOptions{}))
 		r.is(holder.cause(r.t), dueq.ErrCanceled)
 		holder.finish <- nil
 		r.starts(started, newest)
-		r.shows(later, dueq.Complete, "")
+		r.wantState(later, dueq.Complete, "")
 	})
 }
 
@@ -255,23 +256,23 @@ func TestIgnoreIfRunningEndsOnlyThoseThatFindTheLaneTaken(t *testing.T) {
 	each(t, func(r *rig) {
 		p := policy.IgnoreIfRunning()
 		refs := r.enqueueN(3, inLane(p, ""))
-		started := r.parkedCrew("job")
+		started := r.parkOnReplicas("job")
 		holder := r.starts(started, refs[0])
 		for _, ref := range append(refs[1:], r.enqueue(inLane(p, "late"))) {
-			expect.Equal(r.t, "attempts", r.shows(ref, dueq.Ignored, dueq.CauseTaken).Attempts, 0)
+			expect.Equal(r.t, "attempts", r.wantState(ref, dueq.Ignored, dueq.CauseTaken).Attempts, 0)
 		}
 		scheduled := inLane(p, "scheduled")
 		scheduled.Delay = time.Hour
 		later := r.enqueue(scheduled)
 		r.is(errOf(r.executeWith(later, succeed)), dueq.ErrBusy)
-		r.shows(later, dueq.Waiting, dueq.CauseScheduled)
+		r.wantState(later, dueq.Waiting, dueq.CauseScheduled)
 
 		holder.finish <- errOnPurpose
-		r.untilCounted(dueq.Filter{State: dueq.Running}, 0)
+		r.awaitCount(dueq.Filter{State: dueq.Running}, 0)
 		r.ok(r.RunNow(r.ctx, later))
 		holder = r.starts(started, later)
 		r.ok(r.RunNow(r.ctx, refs[0]))
-		r.shows(refs[0], dueq.Ignored, dueq.CauseTaken)
+		r.wantState(refs[0], dueq.Ignored, dueq.CauseTaken)
 
 		holder.finish <- nil
 		r.await(later, dueq.Complete)
@@ -294,16 +295,16 @@ func TestNewcomersAreDecidedWhenDueThoughNoSlotIsFree(t *testing.T) {
 
 func TestInAMixedLaneTheNewcomersPolicyDecides(t *testing.T) {
 	each(t, func(r *rig) {
-		started := r.parkedCrew("job")
+		started := r.parkOnReplicas("job")
 		first := r.starts(started, r.enqueue(inLane(policy.Queue(), "first")))
 		second := r.starts(started, r.enqueue(inLane(policy.Limit(2), "second")))
 		queued := r.enqueue(inLane(policy.Queue(), "queued"))
-		r.shows(r.enqueue(inLane(policy.IgnoreIfRunning(), "shy")), dueq.Ignored, dueq.CauseTaken)
+		r.wantState(r.enqueue(inLane(policy.IgnoreIfRunning(), "shy")), dueq.Ignored, dueq.CauseTaken)
 
 		urgent := r.enqueue(inLane(policy.CancelRunning(), "urgent"))
 		for _, holder := range []parked{first, second} {
 			r.is(holder.cause(r.t), dueq.ErrCanceled)
-			r.shows(urgent, dueq.Waiting, dueq.CauseLane)
+			r.wantState(urgent, dueq.Waiting, dueq.CauseLane)
 			holder.finish <- errOnPurpose
 			r.await(holder.Ref, dueq.Canceled)
 		}
@@ -325,7 +326,7 @@ func TestExecuteObeysALane(t *testing.T) {
 		urgent := inLane(policy.CancelRunning(), "urgent")
 		urgent.Delay = time.Hour
 		r.holdOpen(r.enqueue(urgent))
-		r.shows(refs[1], dueq.Canceled, dueq.CauseSuperseded)
+		r.wantState(refs[1], dueq.Canceled, dueq.CauseSuperseded)
 	})
 }
 
@@ -343,15 +344,15 @@ func TestRatesCountEveryStartWithinTheirPeriod(t *testing.T) {
 				r.holdOpen(ref).end(dueq.Snooze(0))
 			}
 			r.server.Advance(time.Hour - time.Duration(n)*10*time.Minute + 5*time.Minute)
-			r.shows(ref, dueq.Waiting, dueq.CauseLane)
+			r.wantState(ref, dueq.Waiting, dueq.CauseLane)
 			r.is(errOf(r.executeWith(ref, succeed)), dueq.ErrBusy)
 
 			r.server.Advance(6 * time.Minute)
-			r.shows(ref, dueq.Waiting, dueq.CauseDue)
+			r.wantState(ref, dueq.Waiting, dueq.CauseDue)
 			r.holdOpen(ref).end(nil)
-			// The lane was idle, and still remembers.
-			r.shows(r.enqueue(inLane(p, "b")), dueq.Waiting, dueq.CauseLane)
-			r.shows(r.enqueue(inLane(p.Per("other"), "c")), dueq.Waiting, dueq.CauseDue)
+			// The lane was idle, but still counts its earlier starts.
+			r.wantState(r.enqueue(inLane(p, "b")), dueq.Waiting, dueq.CauseLane)
+			r.wantState(r.enqueue(inLane(p.Per("other"), "c")), dueq.Waiting, dueq.CauseDue)
 
 			r.server.Advance(time.Hour + time.Minute)
 			wantList(t, "starts that no longer count", r.rawData().keys("starts:*"))
@@ -374,7 +375,7 @@ func TestIdleLanesAndModesLeaveNoKey(t *testing.T) {
 			}
 		}
 		var failed sync.Map
-		r.crew(func(_ context.Context, a *dueq.Attempt) error {
+		r.workOnReplicas(func(_ context.Context, a *dueq.Attempt) error {
 			if _, again := failed.LoadOrStore(a.ID, true); !again {
 				return errOnPurpose
 			}

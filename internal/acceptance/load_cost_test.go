@@ -62,7 +62,7 @@ func TestIdleWaitsShareOnePoll(t *testing.T) {
 	}
 	r.until("all wait", func() bool { return watching.Load() >= waits })
 
-	// A poll makes a Wait that has had no answer yet look again, so the first ones cost more.
+	// A poll makes each Wait that has had no answer yet check its task again, so the first polls cost more.
 	r.until("the polls are cheap", func() bool {
 		before, last := scripts.Load(), polled.Load()+polls
 		r.until("more polls have come", func() bool { return polled.Load() >= last })

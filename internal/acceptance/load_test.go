@@ -22,7 +22,8 @@ import (
 	"github.com/dueq/dueq/internal/redistest"
 )
 
-// awaitQuiet waits for a pause in a proxy's traffic, which a worker that spins never makes.
+// awaitQuiet waits for a pause in a proxy's traffic. It fails the test if a worker is in a busy loop,
+// and so never pauses.
 func (r *rig) awaitQuiet(proxy *redistest.Proxy) {
 	r.t.Helper()
 	const pause, mostCommands = 150 * time.Millisecond, 500
@@ -43,11 +44,11 @@ func (r *rig) awaitQuiet(proxy *redistest.Proxy) {
 	r.t.Fatalf("the worker spins: it has sent %d commands with nothing to do", mostCommands)
 }
 
-// boundedCalls returns a replica none of whose calls may carry, in either
-// direction, more bytes or tasks than Redis handles in a few milliseconds.
+// boundedCalls returns a replica that fails the test if a request or a reply carries more bytes or
+// tasks than Redis handles in a few milliseconds.
 func (r *rig) boundedCalls() *rig {
 	r.t.Helper()
-	// A batch closes with the value that takes it past 2 MiB.
+	// A batch is closed by the value that takes it past 2 MiB, and a value has up to 1 MiB.
 	const mostBytes, mostTasks = 3<<20 + 64<<10, 1024
 	remote, proxy := r.behindProxy(dueq.Config{})
 	var complain sync.Once
@@ -70,7 +71,7 @@ func (r *rig) boundedCalls() *rig {
 	return remote
 }
 
-// namesTask says whether a word is a task's seq or its key.
+// namesTask reports whether a word is a task's seq or its key.
 func namesTask(word string) bool {
 	return len(word) == 14 && strings.HasPrefix(word, "100000") ||
 		len(word) < 64 && strings.Count(word, "\x1f") == 2 && !strings.Contains(word, "\n")
@@ -91,18 +92,13 @@ func (r *rig) logSlowestCall() {
 	r.t.Logf("SLOWLOG has %d calls over 10 ms; the slowest of each script: %v", len(entries), slowest)
 }
 
-func (r *rig) awaitCount(f dueq.Filter, want int) {
-	r.t.Helper()
-	r.until(fmt.Sprintf("%d tasks match %+v", want, f), func() bool { return r.count(f) == want })
-}
-
 func TestTwentyThousandTasksInOneCallDueAndExpired(t *testing.T) {
 	t.Parallel()
 	const n = 20_000
 	r := newRig(t, redistest.Target(t), dueq.Config{})
 	remote := r.boundedCalls()
 	remote.enqueueN(n, dueq.Task{Type: "job", Backoff: promptBackoff, Retention: time.Hour})
-	r.strand(n, "job")
+	r.leaveRunning(n, "job")
 	raw := r.rawData()
 	raw.expireLeases()
 	expect.Equal(t, "report", remote.compensateOnce(), dueq.Report{Recovered: n})
@@ -121,7 +117,7 @@ func TestTwentyThousandTasksInOneCallDueAndExpired(t *testing.T) {
 	r.ok(err)
 	expect.Equal(t, "deleted", deleted, n)
 
-	// A script's failure is logged and retried, so only Redis's counts show it.
+	// A failed script is logged and retried, so only Redis's statistics show the failure.
 	info, err := raw.rdb.InfoMap(r.ctx, "commandstats", "errorstats").Result()
 	r.ok(err)
 	_, failures, _ := strings.Cut(info["Commandstats"]["cmdstat_evalsha"], "failed_calls=")
@@ -174,7 +170,7 @@ func TestLongTasksKeepTheirLeasesWithSlotsAndPoolBusy(t *testing.T) {
 	shared := redis.NewUniversalClient(&redis.UniversalOptions{
 		Addrs: []string{r.server.Addr()}, IsClusterMode: r.server.Clustered(), PoolSize: slots, MaxActiveConns: slots,
 	})
-	// A Cluster's client has a pool for each node, and this key is on the tasks' node.
+	// A Cluster's client has a pool for each node, so this key is on the same node as the tasks.
 	nothing := r.rawData().prefix + "nothing"
 	t.Cleanup(func() { _ = shared.Close() })
 	q, err := dueq.New(r.ctx, shared, dueq.Config{})
@@ -212,14 +208,14 @@ func TestTaskWaitsQuietlyForAWorkerThatHandlesIt(t *testing.T) {
 	})
 }
 
-// An idleCost is what a worker has asked of Redis so far.
+// An idleCost is measured at one poll: the commands that Redis has run so far, and the bytes of that poll.
 type idleCost struct {
 	commands, bytes int
 	at              time.Time
 }
 
-// watchIdleWorker reports the cost before each poll of a worker whose types
-// have tasks, none of them due.
+// watchIdleWorker runs a worker whose types have tasks that are not due, and sends an idleCost before
+// each of its polls.
 func watchIdleWorker(t *testing.T, typeCount int) <-chan idleCost {
 	r := newRig(t, redistest.Target(t), onePartition)
 	types := make([]string, typeCount)
@@ -242,7 +238,7 @@ func watchIdleWorker(t *testing.T, typeCount int) <-chan idleCost {
 
 func TestIdleTypesCostNothing(t *testing.T) {
 	t.Parallel()
-	// The cheapest poll is one that does not also show the worker's presence.
+	// The cheapest poll is one that does not also report the worker's presence.
 	cheapest := func(costs <-chan idleCost) idleCost {
 		receive(t, costs)
 		least, last := idleCost{commands: math.MaxInt, bytes: math.MaxInt}, receive(t, costs)
@@ -260,7 +256,7 @@ func TestIdleTypesCostNothing(t *testing.T) {
 	ofOne, ofHundred := watchIdleWorker(t, 1), watchIdleWorker(t, 100)
 	one, hundred := cheapest(ofOne), cheapest(ofHundred)
 	t.Logf("a poll is %d commands for one type, and %d for a hundred", one.commands, hundred.commands)
-	// Routes that fill a page cost one more read for each priority, however many they are.
+	// Ready queues that fill a page cost one more read for each priority, however many queues there are.
 	const priorities = 5
 	if one.commands == 0 || hundred.commands > one.commands+priorities || hundred.bytes > one.bytes {
 		t.Errorf("a poll takes %d commands and %d bytes for a hundred types, but %d and %d for one",
@@ -318,7 +314,7 @@ func TestNoKeyOutlivesItsTasks(t *testing.T) {
 			}
 		}
 	}
-	r.strand(variants, "lost")
+	r.leaveRunning(variants, "lost")
 	stop := r.work(dueq.WorkerConfig{}, func(ctx context.Context, a *dueq.Attempt) error {
 		var payload string
 		err := errors.Join(a.Decode(&payload), a.Checkpoint(ctx, payload), a.SetProgress(ctx, 1, 2), a.SetResult(payload))
@@ -384,8 +380,8 @@ func TestFullRedisRefusesOnlyRegistrations(t *testing.T) {
 	r := newRig(t, redistest.Target(t, "--maxmemory", "20mb", "--maxmemory-policy", "noeviction"), onePartition)
 	raw := r.rawData()
 	lost := r.enqueue(dueq.Task{Type: "lost", Backoff: promptBackoff})
-	r.strand(1, "lost")
-	r.enqueueN(5, dueq.Task{Type: "brief", Retention: time.Millisecond})
+	r.leaveRunning(1, "lost")
+	r.enqueueN(5, dueq.Task{Type: "short-lived", Retention: time.Millisecond})
 	spare := r.enqueue(dueq.Task{Type: "spare"})
 	raw.expireLeases()
 
@@ -401,7 +397,8 @@ func TestFullRedisRefusesOnlyRegistrations(t *testing.T) {
 			}
 		}
 	}
-	// The last request's own buffer counted too. This keeps Redis full without it.
+	// The buffer of the last request counted as used memory too. A lower limit keeps Redis full
+	// without that buffer.
 	r.ok(raw.rdb.ConfigSet(r.ctx, "maxmemory", "15mb").Err())
 	if _, err := r.Enqueue(r.ctx, dueq.Task{Type: "bulky"}); err == nil {
 		t.Fatal("a full Redis accepted a task")
@@ -418,10 +415,10 @@ func TestFullRedisRefusesOnlyRegistrations(t *testing.T) {
 			return errors.New("once more")
 		}
 		return a.SetResult("done")
-	}, "bulky", "brief", "lost")
+	}, "bulky", "short-lived", "lost")
 	r.await(lost, dueq.Complete)
 	r.awaitCount(dueq.Filter{Type: "bulky", State: dueq.Complete}, stored)
-	r.awaitCount(dueq.Filter{Type: "brief"}, 0)
+	r.awaitCount(dueq.Filter{Type: "short-lived"}, 0)
 	r.ok(stop())
 
 	deleted, err := r.DeleteMany(r.ctx, dueq.Filter{Type: "bulky"})

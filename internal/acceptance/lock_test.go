@@ -74,7 +74,7 @@ func TestALockIsReentrantThroughItsContext(t *testing.T) {
 			return err
 		}), errOnPurpose)
 
-		// A context that has outlived its lock opens no door.
+		// A context that has outlived its lock does not let its owner reenter the lock.
 		r.ok(r.WithLock(r.ctx, "a", func(context.Context) error {
 			r.is(r.TryWithLock(stale, "a", func(context.Context) error { return nil }), dueq.ErrLocked)
 			return nil
@@ -165,7 +165,7 @@ func TestCloseDuringWithLockIsErrClosed(t *testing.T) {
 		r.is(err, dueq.ErrLeaseLost)
 		r.is(err, dueq.ErrClosed)
 
-		// This one is closed while it asks for the lock.
+		// This Queue is closed while it asks for the lock.
 		proxy := r.server.Proxy(r.t)
 		asker := r.replica(proxy.URL(), dueq.Config{})
 		proxy.Watch(func(args []string) {

@@ -17,7 +17,7 @@ import (
 
 var reachableStates = []dueq.State{dueq.Waiting, dueq.Running, dueq.Complete, dueq.Failed, dueq.Canceled}
 
-// taskIn registers a task and brings it into a state. A running one stays so until the test ends.
+// taskIn registers a task and brings it into a state. A Running task keeps running until the test ends.
 func (r *rig) taskIn(state dueq.State, task dueq.Task) dueq.Ref {
 	r.t.Helper()
 	ref := r.enqueue(task)
@@ -39,7 +39,7 @@ func (r *rig) taskIn(state dueq.State, task dueq.Task) dueq.Ref {
 	return ref
 }
 
-// unchanged checks that Get gives a Status again, with its payload and result.
+// unchanged checks that Get still returns the same Status, including the payload and the result.
 func (r *rig) unchanged(before *dueq.Status) {
 	r.t.Helper()
 	want := *before
@@ -65,7 +65,8 @@ func callsOnARef(ctx context.Context, q *dueq.Queue, w *dueq.Worker, ref dueq.Re
 }
 
 func TestEachOperationInEachState(t *testing.T) {
-	// An effect is a refusal, or else the state that the task is left in: zero if it is gone.
+	// An effect is either the error that refuses the operation, or the state that the task is left in.
+	// The zero value means that the task is deleted.
 	type effect struct {
 		refusal error
 		state   dueq.State
@@ -164,22 +165,22 @@ func TestRescheduleMovesATaskBothWays(t *testing.T) {
 func TestRerunKeepsTheCheckpointUnlessTheTaskWasComplete(t *testing.T) {
 	each(t, func(r *rig) {
 		at := time.Now().Add(time.Hour).Truncate(time.Second)
-		for _, ending := range []error{errOnPurpose, nil} {
+		for _, outcome := range []error{errOnPurpose, nil} {
 			ref := r.enqueue(dueq.Task{Type: "job", MaxAttempts: 1})
 			r.is(errOf(r.executeWith(ref, func(ctx context.Context, a *dueq.Attempt) error {
-				return errors.Join(a.Checkpoint(ctx, 7), a.SetProgress(ctx, 7, 9), a.SetResult(7), ending)
-			})), ending)
+				return errors.Join(a.Checkpoint(ctx, 7), a.SetProgress(ctx, 7, 9), a.SetResult(7), outcome)
+			})), outcome)
 
 			r.ok(r.Rerun(r.ctx, ref, dueq.RerunOptions{At: at, EvenIfComplete: true}))
 			s := r.get(ref)
 			expect.Equal(r.t, "cause and attempts", fmt.Sprint(s.Cause, " ", s.Attempts), "scheduled 0")
 			expect.Equal(r.t, "due", s.Due.UTC(), at.UTC())
 			expect.Equal(r.t, "ended", s.EndedAt, time.Time{})
-			expect.Equal(r.t, "has its progress", s.Progress.Done == 7, ending != nil)
+			expect.Equal(r.t, "has its progress", s.Progress.Done == 7, outcome != nil)
 			r.is(s.DecodeResult(new(int)), dueq.ErrNotFound)
 			r.ok(errOf(r.executeWith(ref, func(_ context.Context, a *dueq.Attempt) error {
 				found, err := a.LastCheckpoint(new(int))
-				expect.Equal(r.t, "has its checkpoint", found, ending != nil)
+				expect.Equal(r.t, "has its checkpoint", found, outcome != nil)
 				expect.Equal(r.t, "number", a.Number, 1)
 				return err
 			})))
@@ -203,14 +204,14 @@ func TestCancelReachesAnotherReplicaAndIsNeverFollowedByARetry(t *testing.T) {
 			each(t, func(r *rig) {
 				proxy := r.server.Proxy(r.t)
 				proxy.DropMessages(lost)
-				endings := []error{context.Canceled, dueq.Snooze(0), dueq.RetryAfter(0, nil), dueq.Permanent(errOnPurpose), nil}
-				r.enqueueN(len(endings)+1, dueq.Task{Type: "job", Backoff: policy.Fixed(0)})
+				outcomes := []error{context.Canceled, dueq.Snooze(0), dueq.RetryAfter(0, nil), dueq.Permanent(errOnPurpose), nil}
+				r.enqueueN(len(outcomes)+1, dueq.Task{Type: "job", Backoff: policy.Fixed(0)})
 				h, started := r.parking()
 				r.replica(proxy.URL(), dueq.Config{}).work(dueq.WorkerConfig{}, h, "job")
 
 				bystander := receive(r.t, started)
 				var attempts []parked
-				for range endings {
+				for range outcomes {
 					p := receive(r.t, started)
 					r.ok(errors.Join(r.Cancel(r.ctx, p.Ref), r.Cancel(r.ctx, p.Ref)))
 					attempts = append(attempts, p)
@@ -219,8 +220,8 @@ func TestCancelReachesAnotherReplicaAndIsNeverFollowedByARetry(t *testing.T) {
 					r.is(p.cause(r.t), dueq.ErrCanceled)
 					s := r.get(p.Ref)
 					expect.Equal(r.t, "state and cause", fmt.Sprint(s.State, " ", s.Cause), "running canceled")
-					p.finish <- endings[i]
-					if endings[i] == nil {
+					p.finish <- outcomes[i]
+					if outcomes[i] == nil {
 						r.await(p.Ref, dueq.Complete)
 					} else {
 						r.await(p.Ref, dueq.Canceled)
@@ -239,7 +240,7 @@ func TestCancelReachesAnotherReplicaAndIsNeverFollowedByARetry(t *testing.T) {
 	}
 }
 
-// waitElsewhere returns once a Wait on another replica has sent its watch call to Redis.
+// waitElsewhere calls Wait on another replica, and returns once that replica has sent its watch call to Redis.
 func (r *rig) waitElsewhere(ref dueq.Ref, messagesLost bool) (result func() (*dueq.Status, error)) {
 	proxy := r.server.Proxy(r.t)
 	proxy.DropMessages(messagesLost)

@@ -7,7 +7,7 @@ import (
 	"github.com/dueq/dueq"
 )
 
-// A graph is the rules of dependencies in plain Go, for tasks that are due and never retried.
+// A graph models the rules of dependencies in plain Go, for tasks that are due and never retried.
 type graph map[dueq.Ref]*graphNode
 
 type graphNode struct {
@@ -31,7 +31,7 @@ func (g graph) met(d dueq.Dependency) bool {
 	return state == dueq.Complete || d.AnyOutcome && state.Ended()
 }
 
-// release strikes off what is met now, for good, and frees the tasks that have nothing left.
+// release permanently removes the dependencies that are met now, and unblocks the tasks that have none left.
 func (g graph) release() {
 	for _, n := range g {
 		if n.unmet = slices.DeleteFunc(n.unmet, g.met); n.state == dueq.Blocked && len(n.unmet) == 0 {
@@ -56,7 +56,7 @@ func (g graph) refs(f dueq.Filter) []dueq.Ref {
 	})
 }
 
-// enqueue registers all the tasks before any looks at its dependencies.
+// enqueue registers all the tasks before it checks the dependencies of any.
 func (g graph) enqueue(tasks ...dueq.Task) (receipts []dueq.Receipt) {
 	for _, t := range tasks {
 		receipt := dueq.Receipt{Ref: dueq.Ref{Type: t.Type, ID: t.ID, ShardKey: t.ShardKey}, Outcome: dueq.Duplicate}
@@ -73,7 +73,7 @@ func (g graph) enqueue(tasks ...dueq.Task) (receipts []dueq.Receipt) {
 	return receipts
 }
 
-// end lets those who wait see a task's end before its record goes.
+// end ends a task. Its dependants see the final state before a record with Discard is deleted.
 func (g graph) end(ref dueq.Ref, state dueq.State) {
 	n := g[ref]
 	n.state, n.unmet = state, nil
@@ -131,7 +131,7 @@ func (g graph) delete(ref dueq.Ref) error {
 	return nil
 }
 
-// rerun is with EvenIfComplete. It releases nothing, so that a bulk rerun is one step.
+// rerun models Rerun with EvenIfComplete. It releases no task, so that a bulk rerun is one step.
 func (g graph) rerun(ref dueq.Ref) error {
 	n := g[ref]
 	switch {

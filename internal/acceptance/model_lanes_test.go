@@ -23,19 +23,19 @@ const (
 // A modelPolicy is a Policy without its key. The zero value is Parallel.
 type modelPolicy struct {
 	Rule modelRule
-	// Limit is how many may run, and Starts how many may start between two
-	// outages. 0 is any number.
+	// Limit is how many tasks may run at once, and Starts is how many may start between two outages.
+	// Zero means no limit.
 	Limit, Starts int
 }
 
-// keepsLane says whether a holder stays one while it waits to run again.
+// keepsLane reports whether a task still holds its lane while it waits for its next attempt.
 func (p modelPolicy) keepsLane() bool { return p.Rule == ruleQueue || p.Rule == ruleCancel }
 
-// A modelLane names a lane. The zero value is none.
+// A modelLane names a lane. The zero value means that a task has no lane.
 type modelLane struct{ taskType, shardKey, key string }
 
-// modelStarts counts a lane's starts, of which it remembers as many as the
-// largest rate that has started in it needs.
+// modelStarts counts a lane's starts. The lane remembers only as many starts as the largest rate among
+// its started tasks needs.
 type modelStarts struct{ count, remembered int }
 
 func (m *model) countStart(t *modelTask) {
@@ -47,7 +47,7 @@ func (m *model) countStart(t *modelTask) {
 
 func (t *modelTask) inLane() bool { return t.lane != modelLane{} }
 
-// members returns those tasks of t's lane that have not ended and pass a test.
+// members returns the tasks in t's lane that have not ended and for which test returns true.
 func (m *model) members(t *modelTask, test func(*modelTask) bool) []*modelTask {
 	return slices.DeleteFunc(m.list(dueq.Filter{}), func(other *modelTask) bool {
 		return !t.inLane() || other.lane != t.lane || other.state.Ended() || !test(other)
@@ -57,23 +57,23 @@ func (m *model) members(t *modelTask, test func(*modelTask) bool) []*modelTask {
 func (t *modelTask) running() bool { return t.state == dueq.Running }
 func (t *modelTask) holds() bool   { return t.holder }
 
-// newcomer says whether a task is due and has yet to take its lane.
+// newcomer reports whether a task is due and does not yet hold its lane.
 func (t *modelTask) newcomer() bool { return t.state == dueq.Waiting && !t.later() && !t.holder }
 
-// nextInLine returns the newcomer whose turn is next in t's lane, or nil. That is
-// the one that has canceled the holders, and otherwise the first to be due.
-func (m *model) nextInLine(t *modelTask) *modelTask {
-	line := m.members(t, func(other *modelTask) bool { return other.newcomer() && !m.behind(other) })
-	if i := slices.IndexFunc(line, func(other *modelTask) bool { return other.policy.Rule == ruleCancel }); i >= 0 {
-		return line[i]
+// nextInLane returns the newcomer that starts next in t's lane, or nil. That is the task that has
+// canceled the holders if there is one, and otherwise the task that was due first.
+func (m *model) nextInLane(t *modelTask) *modelTask {
+	waiting := m.members(t, func(other *modelTask) bool { return other.newcomer() && !m.behind(other) })
+	if i := slices.IndexFunc(waiting, func(other *modelTask) bool { return other.policy.Rule == ruleCancel }); i >= 0 {
+		return waiting[i]
 	}
-	if len(line) == 0 {
+	if len(waiting) == 0 {
 		return nil
 	}
-	return slices.MinFunc(line, func(a, b *modelTask) int { return cmp.Compare(a.due, b.due) })
+	return slices.MinFunc(waiting, func(a, b *modelTask) int { return cmp.Compare(a.due, b.due) })
 }
 
-// hasRoom says whether a task's own policy lets it start in its lane as that is now.
+// hasRoom reports whether a task's own policy lets it start in its lane now.
 func (m *model) hasRoom(t *modelTask) bool {
 	switch p := t.policy; {
 	case p.Starts > 0 && m.starts[t.lane].count >= p.Starts:
@@ -89,18 +89,18 @@ func (m *model) hasRoom(t *modelTask) bool {
 	}
 }
 
-// hasTurn says whether a task's lane lets a worker claim it.
+// hasTurn reports whether a task's lane lets a worker claim the task.
 func (m *model) hasTurn(t *modelTask) bool {
-	return !t.inLane() || m.hasRoom(t) && (t.holder || m.nextInLine(t) == t)
+	return !t.inLane() || m.hasRoom(t) && (t.holder || m.nextInLane(t) == t)
 }
 
-// letsIn says whether a task's lane lets Execute run it. Only a Queue has an
-// order that Execute must keep.
-func (m *model) letsIn(t *modelTask) bool {
-	return m.hasRoom(t) && (t.policy.Rule != ruleQueue || t.holder || cmp.Or(m.nextInLine(t), t) == t)
+// allowsExecute reports whether a task's lane lets Execute run the task. Only a Queue has an order
+// that Execute must keep.
+func (m *model) allowsExecute(t *modelTask) bool {
+	return m.hasRoom(t) && (t.policy.Rule != ruleQueue || t.holder || cmp.Or(m.nextInLane(t), t) == t)
 }
 
-// displaceOthers cancels the holders of a lane, and the earlier newcomers that wanted to.
+// displaceOthers cancels the holders of t's lane, and the earlier newcomers that have CancelRunning too.
 func (m *model) displaceOthers(t *modelTask) {
 	for _, other := range m.members(t, func(other *modelTask) bool {
 		return other != t && (other.holder || other.policy.Rule == ruleCancel && other.newcomer() && !other.arriving)
@@ -116,8 +116,8 @@ func (m *model) ignoreIfRunning(t *modelTask) (ignored bool) {
 	return ignored
 }
 
-// settleLanes decides for the tasks that have just come due, and once more for
-// those whose turn is next.
+// settleLanes applies the policies of the tasks that have just come due. It then applies
+// IgnoreIfRunning again to the task that is next in each lane.
 func (m *model) settleLanes() {
 	waiting := m.list(dueq.Filter{State: dueq.Waiting})
 	for _, t := range waiting {
@@ -130,13 +130,13 @@ func (m *model) settleLanes() {
 		t.arriving = false
 	}
 	for _, t := range waiting {
-		for next := m.nextInLine(t); next != nil && m.ignoreIfRunning(next); {
-			next = m.nextInLine(t)
+		for next := m.nextInLane(t); next != nil && m.ignoreIfRunning(next); {
+			next = m.nextInLane(t)
 		}
 	}
 }
 
-// mixed says whether any lane has tasks with different policies.
+// mixed reports whether any lane has tasks with different policies.
 func (m *model) mixed() bool {
 	return slices.ContainsFunc(m.list(dueq.Filter{}), func(t *modelTask) bool {
 		return !t.state.Ended() && len(m.members(t, func(other *modelTask) bool { return other.policy != t.policy })) > 0

@@ -22,7 +22,7 @@ type modelMode struct {
 	Key  int
 }
 
-// sameKey says whether two registrations count as the same.
+// sameKey reports whether two registrations count as the same.
 func (t *modelTask) sameKey(other *modelTask) bool {
 	return t.mode.Kind != "" && t.mode == other.mode &&
 		t.Type == other.Type && t.ShardKey == other.ShardKey && t.lane == other.lane
@@ -68,7 +68,7 @@ func (m *model) supersedeOlder(t *modelTask) {
 	}
 }
 
-// behind says whether a task waits for its predecessor to end.
+// behind reports whether a task waits for its predecessor to end.
 func (m *model) behind(t *modelTask) bool {
 	return slices.ContainsFunc(m.updatesOf(t), func(older *modelTask) bool { return older.state == dueq.Running })
 }

@@ -11,21 +11,21 @@ import (
 
 // This file has cases that the model tests reach only in a long search.
 
-func TestARestingHolderShowsThatOthersHoldItBack(t *testing.T) {
+func TestARetryingHolderShowsThatOthersHoldItBack(t *testing.T) {
 	each(t, func(r *rig) {
-		holder, other := r.opens(inLane(policy.Queue(), "holder")), r.opens(inLane(policy.Limit(2), "other"))
+		holder, other := r.enqueueNew(inLane(policy.Queue(), "holder")), r.enqueueNew(inLane(policy.Limit(2), "other"))
 		r.holdOpen(holder).end(dueq.RetryAfter(0, errors.New("again")))
-		r.shows(holder, dueq.Waiting, dueq.CauseRetrying)
+		r.wantState(holder, dueq.Waiting, dueq.CauseRetrying)
 
 		running := r.holdOpen(other)
-		r.shows(holder, dueq.Waiting, dueq.CauseLane)
+		r.wantState(holder, dueq.Waiting, dueq.CauseLane)
 		running.end(nil)
-		r.shows(holder, dueq.Waiting, dueq.CauseRetrying)
+		r.wantState(holder, dueq.Waiting, dueq.CauseRetrying)
 	})
 }
 
 func TestDeleteManyDeletesTheTasksThatItReleases(t *testing.T) {
-	eachSplit(t, func(r *rig) {
+	eachPartitioning(t, func(r *rig) {
 		target := r.enqueue(needing(upstream))
 		r.enqueue(ifExists(needing(withID(target, "dependant"), target)))
 		r.enqueue(ifExists(needing(downstream, target)))
@@ -35,7 +35,7 @@ func TestDeleteManyDeletesTheTasksThatItReleases(t *testing.T) {
 }
 
 func TestDeleteManyDeletesThePagesOfTasksThatABlockedOneReleases(t *testing.T) {
-	eachSplitOn(t, plainRedis, func(r *rig) {
+	eachPartitioningOn(t, plainRedis, func(r *rig) {
 		const dependants = 1500
 		target := r.enqueue(needing(withID(downstream, "target"), upstream))
 		r.enqueueN(dependants, ifExists(needing(downstream, target)))

@@ -16,13 +16,13 @@ import (
 // modelLease is long enough that only an outage ends a lease.
 const modelLease = 10 * time.Minute
 
-// A heldAttempt is a handler that waits to be told its outcome.
+// A heldAttempt is a running handler that waits for the trial to send it an outcome.
 type heldAttempt struct {
 	*dueq.Attempt
 	ctx     context.Context
 	outcome chan modelOutcome
 
-	// Under Execute:
+	// These fields are set only for an attempt that Execute runs.
 	interrupt context.CancelFunc
 	returned  chan executeResult
 }
@@ -32,7 +32,7 @@ type executeResult struct {
 	err    error
 }
 
-// worker returns a worker whose handlers hand themselves to the trial.
+// worker returns a worker whose handlers each send a heldAttempt to the returned channel.
 func (tr *trial) worker(q *dueq.Queue, concurrency int, types []string) (*dueq.Worker, <-chan *heldAttempt) {
 	w, err := dueq.NewWorker(q, dueq.WorkerConfig{Concurrency: concurrency, Lease: modelLease, ShutdownGrace: time.Millisecond})
 	tr.is(err, nil)
@@ -89,7 +89,7 @@ func (tr *trial) drawOutcome(more ...modelVerdict) modelOutcome {
 	}
 }
 
-// begin starts an attempt in the model, and compares what its handler was given.
+// begin starts an attempt in the model, and compares what the real handler was given with the model.
 func (tr *trial) begin(h *heldAttempt) {
 	tr.is(tr.model.start(h.Ref), nil)
 	t := tr.model.tasks[h.Ref]
@@ -108,7 +108,7 @@ func (tr *trial) begin(h *heldAttempt) {
 	tr.settle()
 }
 
-// hold calls Execute and leaves its handler waiting. It says whether there is one.
+// hold calls Execute and leaves the handler waiting. It reports whether a handler has started.
 func (tr *trial) hold(ref dueq.Ref) bool {
 	w, started := tr.worker(tr.replica, 1, modelTypes)
 	ctx, interrupt := context.WithCancel(tr.ctx)
@@ -173,7 +173,7 @@ func (tr *trial) releaseAny() {
 	tr.release(drawOne(tr, "Ref", tr.refs(dueq.Filter{State: dueq.Running})...))
 }
 
-// run starts a worker, and returns a function that stops it and compares what it left.
+// run starts a worker, and returns a function that stops the worker and compares the Queue with the model.
 func (tr *trial) run(w *dueq.Worker) (stop func()) {
 	ctx, cancel := context.WithCancel(tr.ctx)
 	var (
@@ -187,7 +187,7 @@ func (tr *trial) run(w *dueq.Worker) (stop func()) {
 		cancel()
 		call.Wait()
 		// Run gives its last calls a second, which a loaded machine can exceed.
-		if tr.void = time.Since(began) >= time.Second; tr.void {
+		if tr.aborted = time.Since(began) >= time.Second; tr.aborted {
 			tr.test.Logf("a trial ends early, since Run gave up on Redis: %v", err)
 			return
 		}
@@ -201,8 +201,8 @@ func (tr *trial) drawTypes() []string {
 	return drawOne(tr, "types", modelTypes, modelTypes[:1], modelTypes[1:])
 }
 
-// slots returns a worker's Concurrency. In a lane with mixed policies the order
-// of two claims matters, and only a worker with one slot shows it.
+// slots returns the Concurrency for a worker. In a lane with mixed policies the order of two claims
+// matters, and only a worker with one slot reveals that order.
 func (tr *trial) slots(wanted int) int {
 	if tr.model.mixed() {
 		return 1
@@ -210,7 +210,8 @@ func (tr *trial) slots(wanted int) int {
 	return wanted
 }
 
-// claimed waits for a running worker to start n tasks, or all that it may. Each must be due.
+// claimed waits for a running worker to start n tasks, or as many as it may if that is fewer. Each
+// task must be due in the model.
 func (tr *trial) claimed(started <-chan *heldAttempt, types []string, n int) (begun []*heldAttempt) {
 	var early []*heldAttempt // The handlers of one claim start in any order.
 	for due := tr.model.due(types); len(due) > 0 && len(begun) < n; due = tr.model.due(types) {
@@ -232,15 +233,16 @@ func (tr *trial) claimed(started <-chan *heldAttempt, types []string, n int) (be
 	return begun
 }
 
-// drain runs a worker until nothing is due. Each task has a random outcome, and
-// succeeds if that makes it due again.
+// drain runs a worker until nothing is due. Each task's first attempt has a random outcome. If the
+// task is then due again, its next attempt succeeds.
 func (tr *trial) drain() {
 	tr.drainWith(tr.drawTypes(), tr.slots(drawOne(tr, "Concurrency", 1, 3)), func() {})
 }
 
-// drainWith is drain. It calls meanwhile once the worker has started all that it can at first.
+// drainWith is like drain, and calls meanwhile once the worker has started all the tasks that it can
+// start at first.
 func (tr *trial) drainWith(types []string, concurrency int, meanwhile func()) {
-	// Drawn beforehand, since the order of the attempts is not the same each time.
+	// The outcomes are drawn in advance, since the order of the attempts differs from run to run.
 	outcomes := map[dueq.Ref]modelOutcome{}
 	for _, t := range tr.model.list(dueq.Filter{State: dueq.Waiting}) {
 		outcomes[t.Ref] = tr.drawOutcome()
@@ -295,7 +297,7 @@ func (tr *trial) shutdown() {
 	}
 }
 
-// outage loses the replica with all its attempts, and compensates a month later.
+// outage closes the replica while its attempts are running, advances the clock by a month, and compensates.
 func (tr *trial) outage() {
 	if tr.server.Real() {
 		tr.Skip("the clock cannot be moved")
@@ -313,7 +315,7 @@ func (tr *trial) outage() {
 
 	tr.server.Advance(31 * 24 * time.Hour)
 	got, want := tr.compensate(), tr.model.outage()
-	// A renewal that was on its way at the Close may have arrived after the Advance.
+	// A renewal that was in flight during Close may have arrived after the Advance.
 	if got.Recovered < want.Recovered {
 		tr.server.Advance(2 * modelLease)
 		got.Recovered += tr.compensate().Recovered

@@ -8,8 +8,8 @@ import (
 	"github.com/dueq/dueq"
 )
 
-// This file has the bulk operations of TestAgainstModel. In the model each is one
-// instant, in which it goes through its tasks in order of registration.
+// This file has the bulk operations of TestAgainstModel. In the model each operation is instantaneous,
+// and visits its tasks in order of registration.
 
 // A bulkOperation is a method such as CancelMany, with its other arguments filled in.
 type bulkOperation func(context.Context, dueq.Filter) (int, error)
@@ -58,8 +58,8 @@ func (tr *trial) bulk(ctx context.Context) {
 	}
 }
 
-// compareSpread checks that of two tasks of one type and partition, the one that was registered
-// first is due first. Among other tasks that are registered together, no order is stored.
+// compareSpread checks that tasks of one type and partition are due in order of registration. No order
+// is stored between other tasks that are registered together.
 func (tr *trial) compareSpread(refs []dueq.Ref) {
 	latest := map[dueq.Ref]*dueq.Status{}
 	for _, ref := range refs {
@@ -76,7 +76,8 @@ func (tr *trial) compareSpread(refs []dueq.Ref) {
 	}
 }
 
-// drainAroundBulk is drain, with a bulk operation once the worker has started all that it can.
+// drainAroundBulk is like drain, and runs a bulk operation once the worker has started all the tasks
+// that it can.
 func (tr *trial) drainAroundBulk() {
 	tasks := tr.model.list(dueq.Filter{})
 	for _, t := range tasks {
@@ -85,15 +86,15 @@ func (tr *trial) drainAroundBulk() {
 		}
 	}
 	tr.drainWith(modelTypes, len(tasks)+1, func() {
-		tr.bulk(tr.lettingTheWorkerIn(func(stats *dueq.Stats) bool { return stats.Due == 0 }))
+		tr.bulk(tr.waitingForWorker(func(stats *dueq.Stats) bool { return stats.Due == 0 }))
 	})
 }
 
-// lettingTheWorkerIn returns a context under which a bulk operation waits, after each of
-// its steps, until the worker has taken all that the step has let it.
-func (tr *trial) lettingTheWorkerIn(idle func(*dueq.Stats) bool) context.Context {
+// waitingForWorker returns a context for a bulk operation. After each step, the operation waits until
+// the worker has claimed every task that the step has made available.
+func (tr *trial) waitingForWorker(idle func(*dueq.Stats) bool) context.Context {
 	return dueq.WithBulkReport(tr.ctx, func(int) {
-		for deadline := time.Now().Add(patience); ; time.Sleep(time.Millisecond) {
+		for deadline := time.Now().Add(waitTimeout); ; time.Sleep(time.Millisecond) {
 			stats, err := tr.queue.Stats(tr.ctx)
 			if tr.is(err, nil); idle(stats) {
 				return

@@ -18,7 +18,7 @@ import (
 // TestDependenciesAgainstModel runs random operations on random graphs, in a Queue
 // and in the model of model_dependencies_test.go.
 func TestDependenciesAgainstModel(t *testing.T) {
-	inOneAndEight(t, func(t *testing.T, cfg dueq.Config) {
+	withOneAndEightPartitions(t, func(t *testing.T, cfg dueq.Config) {
 		t.Parallel()
 		s, namespaces := redistest.Target(t), 0
 		rapid.Check(t, func(rt *rapid.T) {
@@ -164,11 +164,12 @@ func (tr *graphTrial) drainAroundBulk() {
 	handled := drawOne(tr.trial, "handled", modelTypes...)
 	tr.drain([]string{handled}, func() {
 		tr.compare()
-		tr.bulk(tr.lettingTheWorkerIn(func(stats *dueq.Stats) bool { return stats.Type(handled).Due == 0 }))
+		tr.bulk(tr.waitingForWorker(func(stats *dueq.Stats) bool { return stats.Type(handled).Due == 0 }))
 	})
 }
 
-// worker returns one whose handlers report to started, and fail for the tasks that it has drawn.
+// worker returns a worker whose handlers send their Ref to started. The handlers fail for the tasks in
+// fails, which are drawn at random.
 func (tr *graphTrial) worker(types []string) (w *dueq.Worker, fails map[dueq.Ref]bool, started <-chan dueq.Ref) {
 	w, err := dueq.NewWorker(tr.replica, dueq.WorkerConfig{Concurrency: 3, Lease: modelLease})
 	tr.is(err, nil)
@@ -193,7 +194,8 @@ func (tr *graphTrial) execute() {
 	tr.is(errOf(w.Execute(tr.ctx, ref)), tr.graph.execute(ref, fails[ref]))
 }
 
-// drain runs a worker until nothing is left for it, calls meanwhile, and does so again.
+// drain runs a worker until no task is left for it, calls meanwhile, and then waits again until no
+// task is left.
 func (tr *graphTrial) drain(types []string, meanwhile func()) {
 	w, fails, started := tr.worker(types)
 	ctx, stop := context.WithCancel(tr.ctx)
@@ -210,7 +212,7 @@ func (tr *graphTrial) drain(types []string, meanwhile func()) {
 	}
 }
 
-// follow runs in the model what a worker does. No task may start before the model frees it.
+// follow replays the worker's attempts in the model. It fails if a task starts that the model has not released.
 func (tr *graphTrial) follow(types []string, started <-chan dueq.Ref, fails map[dueq.Ref]bool) {
 	handled := func(ref dueq.Ref) bool { return slices.Contains(types, ref.Type) }
 	for slices.ContainsFunc(tr.graph.refs(dueq.Filter{State: dueq.Waiting}), handled) {
@@ -226,7 +228,7 @@ func (tr *graphTrial) follow(types []string, started <-chan dueq.Ref, fails map[
 	}
 }
 
-// compare ends an operation, and compares every task once no message is on its way.
+// compare ends an operation: it relays all messages, and compares every task with the model.
 func (tr *graphTrial) compare() {
 	tr.graph.release()
 	tr.compensate()

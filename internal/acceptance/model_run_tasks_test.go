@@ -12,7 +12,7 @@ import (
 
 // This file has the registrations of TestAgainstModel.
 
-// modelPeriod is that of every Delay and Rate: one that only an outage outlasts.
+// modelPeriod is the period of every Delay and Rate. It is so long that only an outage outlasts it.
 const modelPeriod = 24 * time.Hour
 
 var modelPolicies = []modelPolicy{
@@ -49,18 +49,19 @@ func (p modelPolicy) execution() (e policy.Execution) {
 	return e
 }
 
-// A palette is the modes and policies of one trial. It has few, so that they meet often.
-type palette struct {
+// A featureSet is the modes and policies that one trial uses. It is small, so that tasks with the same
+// mode or policy meet often.
+type featureSet struct {
 	modes    []modelModeKind
 	policies []modelPolicy
 }
 
-func (tr *trial) drawPalette() palette {
+func (tr *trial) drawFeatureSet() featureSet {
 	if drawOne(tr, "plain", false, false, false, true) {
-		return palette{[]modelModeKind{""}, []modelPolicy{{}}}
+		return featureSet{[]modelModeKind{""}, []modelPolicy{{}}}
 	}
 	modes := rapid.SampledFrom([]modelModeKind{modeUpdate, "", modeMergeBy, modeMerge})
-	return palette{
+	return featureSet{
 		modes:    rapid.SliceOfN(modes, 1, 3).Draw(tr.T, "modes"),
 		policies: rapid.SliceOfN(rapid.SampledFrom(modelPolicies), 1, 3).Draw(tr.T, "policies"),
 	}
@@ -77,8 +78,8 @@ type registration struct {
 
 func (tr *trial) drawRegistration() registration {
 	r := registration{
-		mode:   modelMode{Kind: drawOne(tr, "Mode", tr.palette.modes...)},
-		policy: drawOne(tr, "Policy", tr.palette.policies...),
+		mode:   modelMode{Kind: drawOne(tr, "Mode", tr.features.modes...)},
+		policy: drawOne(tr, "Policy", tr.features.policies...),
 		later:  tr.drawLater(),
 	}
 	ref := tr.drawName()

@@ -56,7 +56,7 @@ func TestAgainstModel(t *testing.T) {
 	}
 }
 
-// modelFuture is a wait that no trial outlasts.
+// modelFuture is a delay that is longer than any trial.
 const modelFuture = 50 * 365 * 24 * time.Hour
 
 var (
@@ -73,8 +73,8 @@ func modelDelay(later bool) time.Duration {
 
 func modelTime(later bool) time.Time { return modelPast.Add(4 * modelDelay(later)) }
 
-// A trial is one sequence of operations, in a namespace of its own. Its failures
-// go to rapid, which then looks for a shorter sequence.
+// A trial is one random sequence of operations, in a namespace of its own. It reports failures to
+// rapid, which then searches for a shorter sequence that fails.
 type trial struct {
 	*rapid.T
 	test   *testing.T
@@ -84,15 +84,16 @@ type trial struct {
 	queue  *dueq.Queue
 	model  *model
 
-	palette palette
-	clock   *redis.Client
+	features featureSet
+	clock    *redis.Client
 
 	replica *dueq.Queue // where handlers run
 	held    map[dueq.Ref]*heldAttempt
 	keys    map[int]string // the IdempotencyKey of each piece of work
 
-	// void ends the comparison, once a call may still be on its way to Redis.
-	void bool
+	// aborted is set when Run has given up on a call that may still reach Redis. The model can then no
+	// longer be compared.
+	aborted bool
 }
 
 func newTrial(t *testing.T, rt *rapid.T, s *redistest.Server, cfg dueq.Config) *trial {
@@ -102,7 +103,7 @@ func newTrial(t *testing.T, rt *rapid.T, s *redistest.Server, cfg dueq.Config) *
 		held: map[dueq.Ref]*heldAttempt{}, keys: map[int]string{},
 	}
 	tr.queue, tr.replica = tr.open(cfg), tr.open(cfg)
-	tr.palette = tr.drawPalette()
+	tr.features = tr.drawFeatureSet()
 	tr.clock = s.Client(t)
 	tr.Cleanup(func() { _ = tr.clock.Close() })
 	return tr
@@ -143,12 +144,13 @@ func (tr *trial) actions() map[string]func(*rapid.T) {
 	wrapped := map[string]func(*rapid.T){}
 	for name, action := range actions {
 		wrapped[name] = func(*rapid.T) {
-			if !tr.void {
+			if !tr.aborted {
 				action()
 			}
 		}
 	}
-	// Rapid draws names evenly, and the other actions need tasks in every state.
+	// Rapid draws the names with equal probability. These actions count twice, because the others need
+	// tasks in every state.
 	for _, name := range []string{"EnqueueMany", "Execute", "hold", "release", "drain", "Rerun", "Resume", "bulk", "drain, bulk"} {
 		wrapped[name+" again"] = wrapped[name]
 	}
@@ -157,7 +159,7 @@ func (tr *trial) actions() map[string]func(*rapid.T) {
 
 func (tr *trial) play() {
 	tr.Repeat(tr.actions())
-	if !tr.void {
+	if !tr.aborted {
 		tr.compareAll()
 	}
 	problems, err := tr.queue.Check(tr.ctx)
@@ -167,8 +169,8 @@ func (tr *trial) play() {
 	}
 }
 
-// settle ends an operation in the model. It waits for Redis's next millisecond,
-// so that the two clocks put due times in the same order.
+// settle ends an operation in the model. It waits for Redis's next millisecond, so that Redis's clock
+// and the model's put due times in the same order.
 func (tr *trial) settle() {
 	tr.model.settle()
 	now := func() int64 {
@@ -196,7 +198,8 @@ func (tr *trial) drawName() dueq.Ref {
 	}
 }
 
-// drawRef mostly draws a task that exists, and more often than not one in a favoured state.
+// drawRef draws a Ref. It usually names a task that exists, and more often than not a task in one of
+// the favoured states.
 func (tr *trial) drawRef(favoured ...dueq.State) dueq.Ref {
 	known := tr.refs(dueq.Filter{})
 	best := slices.DeleteFunc(slices.Clone(known), func(ref dueq.Ref) bool {
@@ -211,7 +214,7 @@ func (tr *trial) drawRef(favoured ...dueq.State) dueq.Ref {
 	return drawOne(tr, "Ref", known...)
 }
 
-// refs is in an order that does not depend on generated IDs.
+// refs returns the Refs that match, in an order that does not depend on generated IDs.
 func (tr *trial) refs(f dueq.Filter) (refs []dueq.Ref) {
 	for _, t := range tr.model.list(f) {
 		refs = append(refs, t.Ref)
@@ -253,7 +256,7 @@ func (tr *trial) reschedule() {
 	)
 }
 
-// drawRerun returns options, and the model's operation with them.
+// drawRerun returns random RerunOptions, and the model's rerun with the same options.
 func (tr *trial) drawRerun(later bool) (dueq.RerunOptions, func(dueq.Ref) error) {
 	opts := dueq.RerunOptions{EvenIfComplete: drawOne(tr, "EvenIfComplete", true, false)}
 	if later {
@@ -326,7 +329,8 @@ func (tr *trial) compareList(f dueq.Filter) {
 	for _, t := range tr.model.list(f) {
 		want = append(want, tr.model.view(t))
 	}
-	// The first of a lane's line is listed by when its turn came, or will.
+	// The task at the front of a lane's queue is listed by when its turn came or will come, and not by
+	// its due time.
 	listed = slices.DeleteFunc(listed, func(s *dueq.Status) bool { return s.State == dueq.Waiting && s.Task.Policy != policy.Parallel() })
 	if !slices.IsSortedFunc(listed, compareListed) {
 		tr.Fatalf("List is out of order: %+v", got)

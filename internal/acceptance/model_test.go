@@ -42,7 +42,7 @@ type modelTask struct {
 	due      modelInstant
 	attempts int
 	failures []string
-	// work numbers the piece of work, which an IdempotencyKey stands for.
+	// work identifies the piece of work that an IdempotencyKey stands for.
 	work               int
 	checkpoint, result int // 0 is none
 
@@ -128,7 +128,7 @@ func (m *model) stop(t *modelTask, cause dueq.Cause) {
 	}
 }
 
-// active refuses a task that is not waiting, or is paused.
+// active returns an error if a task is not Waiting or is paused.
 func (m *model) active(t *modelTask) error {
 	if err := t.waiting(); err != nil || !m.paused(t.Type) {
 		return err
@@ -136,20 +136,20 @@ func (m *model) active(t *modelTask) error {
 	return dueq.ErrWrongState
 }
 
-// startable refuses a task that Execute must refuse.
+// startable returns the error with which Execute must refuse a task, or nil.
 func (m *model) startable(t *modelTask) error {
-	if err := m.active(t); err != nil || !m.behind(t) && m.letsIn(t) {
+	if err := m.active(t); err != nil || !m.behind(t) && m.allowsExecute(t) {
 		return err
 	}
 	return dueq.ErrBusy
 }
 
-// ready says whether a worker would claim a task.
+// ready reports whether a worker would claim a task.
 func (m *model) ready(t *modelTask) bool { return m.startable(t) == nil && !t.later() && m.hasTurn(t) }
 
 func (m *model) paused(taskType string) bool { return m.pauses[""] || m.pauses[taskType] }
 
-// idle refuses a task that is absent or running.
+// idle returns an error if a task is absent or Running.
 func (t *modelTask) idle() error {
 	switch {
 	case t == nil:
@@ -160,7 +160,7 @@ func (t *modelTask) idle() error {
 	return nil
 }
 
-// waiting also refuses one that has ended.
+// waiting returns an error if a task is absent, Running or has ended.
 func (t *modelTask) waiting() error {
 	if err := t.idle(); err != nil || t.state == dueq.Waiting {
 		return err
@@ -194,7 +194,7 @@ func (m *model) enqueue(r registration, generatedID string) dueq.Receipt {
 	return dueq.Receipt{Ref: t.Ref, Outcome: dueq.Created}
 }
 
-// start is a claim, whatever the task's due time.
+// start claims a task, whatever its due time.
 func (m *model) start(ref dueq.Ref) error {
 	t := m.tasks[ref]
 	if err := m.startable(t); err != nil {
@@ -319,7 +319,7 @@ func (m *model) resume(scope dueq.Scope) {
 	maps.DeleteFunc(m.pauses, func(taskType string, _ bool) bool { return scope.Type == "" || scope.Type == taskType })
 }
 
-// outage is a pass of compensation after every lease, period and finite retention has run out.
+// outage models a compensation pass after every lease, period and finite retention has run out.
 func (m *model) outage() (report dueq.Report) {
 	clear(m.starts)
 	for _, t := range m.list(dueq.Filter{}) {
@@ -378,7 +378,7 @@ func (m *model) causeOf(t *modelTask) dueq.Cause {
 	return cmp.Or(t.cause, dueq.CauseScheduled)
 }
 
-// counts is Stats for one type, or for "" all, but for OldestDue.
+// counts returns the Counts of one type, or of all types if taskType is empty. It leaves out OldestDue.
 func (m *model) counts(taskType string) dueq.Counts {
 	count := func(state dueq.State) int { return len(m.list(dueq.Filter{Type: taskType, State: state})) }
 	counts := dueq.Counts{

@@ -12,7 +12,7 @@ import (
 	"github.com/dueq/dueq/internal/expect"
 )
 
-// partitionsInUse counts the hash tags of the keys that have appeared since before.
+// partitionsInUse counts the distinct hash tags of the keys that are not in before.
 func (r *rig) partitionsInUse(before []string) int {
 	tag, tags := regexp.MustCompile(`\{[^}]*\}`), map[string]bool{}
 	for _, key := range r.keyNames() {
@@ -64,7 +64,7 @@ func TestShardKeyIsPartOfATasksIdentity(t *testing.T) {
 					keys[receive(r.t, seen)] = true
 				}
 				expect.Equal(r.t, "idempotency keys", len(keys), 12)
-				r.untilCounted(dueq.Filter{State: dueq.Complete}, 12)
+				r.awaitCount(dueq.Filter{State: dueq.Complete}, 12)
 			})
 		})
 	}
@@ -72,13 +72,13 @@ func TestShardKeyIsPartOfATasksIdentity(t *testing.T) {
 
 func TestOneSlotServesEveryPartitionThoughOneHasABacklog(t *testing.T) {
 	eachWith(t, dueq.Config{Partitions: 4}, func(r *rig) {
-		// A task that snoozes for no time is a backlog without end.
+		// Tasks that snooze for no time are due again at once, so the backlog never ends.
 		r.enqueueN(20, dueq.Task{Type: "flood"})
 		w := r.worker(dueq.WorkerConfig{Concurrency: 1}, succeed, "job")
 		w.Handle("flood", returning(dueq.Snooze(0)))
 		r.run(w)
 		r.enqueueSpread(16, dueq.Task{Type: "job", Delay: 20 * time.Millisecond})
-		r.untilCounted(dueq.Filter{State: dueq.Complete}, 16)
+		r.awaitCount(dueq.Filter{State: dueq.Complete}, 16)
 	})
 }
 

@@ -20,25 +20,25 @@ import (
 	"github.com/dueq/dueq/internal/redistest"
 )
 
-// A logbook keeps what a Queue has logged.
-type logbook struct {
+// A logBuffer collects what a Queue logs. It is safe for concurrent use.
+type logBuffer struct {
 	mu   sync.Mutex
 	text strings.Builder
 }
 
-func (l *logbook) Write(p []byte) (int, error) {
+func (l *logBuffer) Write(p []byte) (int, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return l.text.Write(p)
 }
 
-func (l *logbook) String() string {
+func (l *logBuffer) String() string {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return l.text.String()
 }
 
-func (l *logbook) logger() *slog.Logger { return slog.New(slog.NewTextHandler(l, nil)) }
+func (l *logBuffer) logger() *slog.Logger { return slog.New(slog.NewTextHandler(l, nil)) }
 
 // keyNames returns every key on the server, sorted.
 func (r *rig) keyNames() []string { return r.keysLike("*") }
@@ -78,7 +78,7 @@ func wantList[T comparable](t testing.TB, what string, got []T, want ...T) {
 	}
 }
 
-// errOf drops a call's value.
+// errOf returns only the error of a call.
 func errOf[T any](_ T, err error) error { return err }
 
 func TestNamespacesShareNothing(t *testing.T) {
@@ -218,7 +218,7 @@ func TestOpenNeverShowsAPassword(t *testing.T) {
 		"redis://:hunter2@" + server.Addr() + "/zero",
 		"redis://:hunter2@" + server.Addr() + "?unknown=1",
 	} {
-		var log logbook
+		var log logBuffer
 		_, err := dueq.Open(t.Context(), url, dueq.Config{Logger: log.logger()})
 		if err == nil || strings.Contains(err.Error()+log.String(), "hunter2") {
 			t.Errorf("%s: got error %v and log %q", url, err, &log)
@@ -229,7 +229,7 @@ func TestOpenNeverShowsAPassword(t *testing.T) {
 func TestOpenWarnsOnceIfRedisMayEvict(t *testing.T) {
 	t.Parallel()
 	for policy, warnings := range map[string]int{"allkeys-lru": 1, "volatile-ttl": 1, "noeviction": 0} {
-		var log logbook
+		var log logBuffer
 		server := redistest.Target(t, "--maxmemory", "100mb", "--maxmemory-policy", policy)
 		newRig(t, server, dueq.Config{Logger: log.logger()}).enqueue(dueq.Task{Type: "job"})
 		expect.Equal(t, "warnings under "+policy, strings.Count(log.String(), "level=WARN"), warnings)
@@ -251,7 +251,7 @@ func TestOpenNamesTheVersionThatItNeeds(t *testing.T) {
 		"redis_version:10.0.1":                        {},
 		"redis_mode:standalone":                       {},
 	} {
-		server, log := redistest.Real(t), &logbook{}
+		server, log := redistest.Real(t), &logBuffer{}
 		proxy := redistest.NewProxy(t, server)
 		proxy.Answer(func(args []string) string {
 			if args[0] == "info" {
@@ -285,7 +285,7 @@ func TestCloseLeavesTheApplicationsClientOpen(t *testing.T) {
 	})
 }
 
-func TestEveryCallOnAClosedQueueSaysSo(t *testing.T) {
+func TestEveryCallOnAClosedQueueReturnsErrClosed(t *testing.T) {
 	each(t, func(r *rig) {
 		ref := r.enqueue(dueq.Task{Type: "job"})
 		borrowed, err := dueq.New(r.ctx, r.server.Universal(r.t), dueq.Config{})

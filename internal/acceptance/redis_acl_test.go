@@ -18,7 +18,7 @@ func TestAUserWithoutChannelsEnqueuesRunsAndWaits(t *testing.T) {
 	}
 	proxy := r.server.Proxy(t)
 	limited := r.replica(strings.Replace(proxy.URL(), "://", "://app:secret@", 1), dueq.Config{})
-	// The task ends only once Wait listens, so that its end is published too.
+	// The task ends only after Wait has begun to watch it, so that the script also publishes its end.
 	r.loadScript("watch")
 	watched, isWatch := make(chan struct{}, 1), redistest.CallsScript("watch")
 	proxy.WatchReplies(func(args, _ []string) {

@@ -12,7 +12,7 @@ import (
 	"github.com/dueq/dueq/internal/expect"
 )
 
-// This file has calls whose place in time matters: late claims and later Updates.
+// This file tests calls that reach Redis late: slow claims, and Updates that are overtaken.
 
 func TestExecuteStartsNoHandlerOnAClaimAnsweredAfterHalfTheLease(t *testing.T) {
 	each(t, func(r *rig) {
@@ -30,7 +30,7 @@ func TestExecuteStartsNoHandlerOnAClaimAnsweredAfterHalfTheLease(t *testing.T) {
 		time.AfterFunc(lease/2, release)
 
 		r.is(receive(r.t, returned), dueq.ErrLeaseLost)
-		expect.Equal(r.t, "attempts", r.shows(ref, dueq.Waiting, dueq.CauseDue).Attempts, 0)
+		expect.Equal(r.t, "attempts", r.wantState(ref, dueq.Waiting, dueq.CauseDue).Attempts, 0)
 	})
 }
 
@@ -41,18 +41,18 @@ func TestAStoppingWorkerWaitsForItsClaimAndHandsItBack(t *testing.T) {
 		reached, release := holdScript(r.t, proxy, "exchange")
 		stop := remote.work(dueq.WorkerConfig{}, succeed, "job")
 		receive(r.t, reached)
-		// Longer than a worker with nothing in flight waits for Redis.
+		// The delay is longer than a stopping worker waits for Redis when it has no claim in flight.
 		time.AfterFunc(1500*time.Millisecond, release)
 
 		r.ok(stop())
-		expect.Equal(r.t, "attempts", r.shows(ref, dueq.Waiting, dueq.CauseDue).Attempts, 0)
+		expect.Equal(r.t, "attempts", r.wantState(ref, dueq.Waiting, dueq.CauseDue).Attempts, 0)
 	})
 }
 
 func TestAnUpdateThatIsOvertakenDoesNotOverwriteTheLaterOne(t *testing.T) {
 	each(t, func(r *rig) {
 		remote, proxy := r.behindProxy(dueq.Config{})
-		ref := remote.opens(version("first"))
+		ref := remote.enqueueNew(update("first"))
 		isSlow := func(args []string) bool {
 			return slices.ContainsFunc(args, func(arg string) bool { return strings.HasSuffix(arg, "overtaken") })
 		}
@@ -73,8 +73,8 @@ func TestAnUpdateThatIsOvertakenDoesNotOverwriteTheLaterOne(t *testing.T) {
 			}
 		})
 
-		r.is(errOf(remote.Enqueue(ctx, version("overtaken"))), context.Canceled)
-		remote.joins(ref, dueq.Updated, version("latest"))
+		r.is(errOf(remote.Enqueue(ctx, update("overtaken"))), context.Canceled)
+		remote.enqueueJoining(ref, dueq.Updated, update("latest"))
 		release()
 		receive(r.t, answered)
 		wantList(r.t, "payload", payloadsOf[string](r, r.get(ref)), "latest")
@@ -83,11 +83,11 @@ func TestAnUpdateThatIsOvertakenDoesNotOverwriteTheLaterOne(t *testing.T) {
 
 func TestAKeyThatKeepsChangingKeepsItsPlaceInABacklog(t *testing.T) {
 	each(t, func(r *rig) {
-		hot := r.opens(version(0))
+		hot := r.enqueueNew(update(0))
 		for i := range 3 {
 			r.enqueue(dueq.Task{Type: "job"})
 			r.nextMillisecond()
-			r.joins(hot, dueq.Updated, version(i+1))
+			r.enqueueJoining(hot, dueq.Updated, update(i+1))
 		}
 		wantList(r.t, "first to start", r.startOrder(1, "job"), hot.ID)
 	})

@@ -12,7 +12,7 @@ import (
 	"github.com/dueq/dueq/internal/redistest"
 )
 
-// lose deletes the keys that match a pattern, as a Redis that restarts without them would have.
+// lose deletes the keys that match a pattern, as if Redis had restarted without them.
 func (r *rig) lose(pattern string) {
 	r.t.Helper()
 	rdb := r.server.Universal(r.t)
@@ -21,22 +21,22 @@ func (r *rig) lose(pattern string) {
 	}
 }
 
-// logged returns a replica of the rig that has written to a partition, and its log.
-func (r *rig) logged() (*rig, *logbook) {
-	var log logbook
+// logged returns a new replica that has registered a task, and that replica's log.
+func (r *rig) logged() (*rig, *logBuffer) {
+	var log logBuffer
 	replica := r.replica(r.server.URL(), dueq.Config{Logger: log.logger()})
 	replica.enqueue(dueq.Task{Type: "job"})
 	return replica, &log
 }
 
-func (l *logbook) mentions(t *testing.T, words string) {
+func (l *logBuffer) mentions(t *testing.T, words string) {
 	t.Helper()
 	if !strings.Contains(l.String(), words) {
 		t.Errorf("the log lacks %q:\n%s", words, l)
 	}
 }
 
-// idempotencyKeyOf runs an attempt of a task, which fails.
+// idempotencyKeyOf runs an attempt that snoozes the task, and returns the attempt's IdempotencyKey.
 func (r *rig) idempotencyKeyOf(ref dueq.Ref) (key string) {
 	r.t.Helper()
 	_, err := r.executeWith(ref, func(_ context.Context, a *dueq.Attempt) error {
@@ -71,7 +71,7 @@ func TestANamespaceThatReplacesTheLostOneIsAdopted(t *testing.T) {
 		ref := newcomer.enqueue(dueq.Task{Type: "job"})
 		expect.Equal(r.t, "the IdempotencyKey in the old process", old.idempotencyKeyOf(ref), newcomer.idempotencyKeyOf(ref))
 		log.mentions(r.t, "another namespace has replaced")
-		newcomer.runsThrough(old.enqueue(dueq.Task{Type: "other"}))
+		newcomer.executeToCompletion(old.enqueue(dueq.Task{Type: "other"}))
 	})
 }
 
@@ -96,8 +96,8 @@ func TestEveryCallRefusesANamespaceWithOtherPartitions(t *testing.T) {
 		"Run": func(r *rig) error { return r.worker(dueq.WorkerConfig{}, succeed, "job").Run(r.ctx) },
 	}
 	eachWith(t, sixteenPartitions, func(r *rig) {
-		r.damaged = true // This Queue is one of the old ones.
-		old, logs := map[string]*rig{}, map[string]*logbook{}
+		r.damaged = true // This Queue belongs to the lost namespace too, so its Check would fail.
+		old, logs := map[string]*rig{}, map[string]*logBuffer{}
 		for name := range calls {
 			old[name], logs[name] = r.logged()
 		}
@@ -146,14 +146,14 @@ func TestALostPartitionIsLogged(t *testing.T) {
 		producer, log := r.logged()
 		expect.Equal(r.t, "the log so far", log.String(), "")
 		r.lose("*}:*")
-		r.runsThrough(producer.enqueue(dueq.Task{Type: "job"}))
+		r.executeToCompletion(producer.enqueue(dueq.Task{Type: "job"}))
 		log.mentions(r.t, "lost a partition")
 	})
 }
 
 func TestAPartitionThatNeverHadAStampIsNoLoss(t *testing.T) {
 	eachWith(t, dueq.Config{Partitions: 4}, func(r *rig) {
-		// So the first release leaves them.
+		// The first release stamps no partition.
 		for _, key := range r.keysLike("*}:counters") {
 			r.ok(r.server.Universal(r.t).HDel(r.ctx, key, "stamp").Err())
 		}
@@ -165,8 +165,8 @@ func TestAPartitionThatNeverHadAStampIsNoLoss(t *testing.T) {
 	})
 }
 
-// cutOff registers a dependant for each of n targets, in many partitions, and loses their edges.
-func (r *rig) cutOff(n int, need dueq.Dependency) (targets, dependants []dueq.Ref) {
+// loseEdges registers n targets in many partitions and a dependant for each, and then deletes their edges.
+func (r *rig) loseEdges(n int, need dueq.Dependency) (targets, dependants []dueq.Ref) {
 	r.t.Helper()
 	for i := range n {
 		need.Type, need.ID, need.ShardKey = "target", "1", fmt.Sprint(i)
@@ -178,9 +178,9 @@ func (r *rig) cutOff(n int, need dueq.Dependency) (targets, dependants []dueq.Re
 	return targets, dependants
 }
 
-func TestCheckFindsAndCompensateMendsLostDependencies(t *testing.T) {
+func TestCheckFindsAndCompensateRepairsLostDependencies(t *testing.T) {
 	eachWith(t, dueq.Config{Partitions: 4}, func(r *rig) {
-		targets, dependants := r.cutOff(12, dueq.Dependency{})
+		targets, dependants := r.loseEdges(12, dueq.Dependency{})
 		const ended = 8
 		for _, target := range targets[:ended] {
 			r.ok(r.MarkComplete(r.ctx, target))
@@ -211,7 +211,7 @@ func TestALostDependencyIsMetByAbsenceOnlyWithIfExists(t *testing.T) {
 	for ifExists, want := range map[bool]dueq.State{false: dueq.Blocked, true: dueq.Waiting} {
 		t.Run(fmt.Sprint("IfExists ", ifExists), func(t *testing.T) {
 			eachWith(t, dueq.Config{Partitions: 4}, func(r *rig) {
-				targets, dependants := r.cutOff(4, dueq.Dependency{IfExists: ifExists})
+				targets, dependants := r.loseEdges(4, dueq.Dependency{IfExists: ifExists})
 				for _, target := range targets {
 					r.ok(r.Delete(r.ctx, target))
 				}
@@ -228,13 +228,13 @@ func TestARerunWhoseQuestionIsLostNeedsNoAbsentTask(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, redistest.Real(t), sixteenPartitions)
 	r.enqueueAll(needing(upstream), needing(downstream, upstream))
-	r.runsThrough(upstream)
+	r.executeToCompletion(upstream)
 	r.released(downstream)
 	r.ok(r.Cancel(r.ctx, downstream))
 	r.ok(r.Delete(r.ctx, upstream))
 
 	remote, proxy := r.behindProxy(dueq.Config{})
-	byProxy("ERR no relay", redistest.CallsScript("relay"))(r, proxy)
+	refuseAtProxy("ERR no relay", redistest.CallsScript("relay"))(r, proxy)
 	r.ok(remote.Rerun(r.ctx, downstream, dueq.RerunOptions{}))
 	r.ok(remote.Close())
 	r.lose("*:outbox*")
@@ -243,9 +243,9 @@ func TestARerunWhoseQuestionIsLostNeedsNoAbsentTask(t *testing.T) {
 	r.released(downstream)
 }
 
-func TestCompensateMendsEveryNeedOfATaskWithMany(t *testing.T) {
+func TestCompensateRepairsEveryNeedOfATaskWithMany(t *testing.T) {
 	eachWith(t, dueq.Config{Partitions: 4}, func(r *rig) {
-		// More than one step of a scan returns.
+		// The task has more needs than one step of a scan returns.
 		targets := r.enqueueN(600, dueq.Task{Type: "target"})
 		ref := r.enqueue(needing(downstream, targets...))
 		r.compensateOnce()
@@ -256,15 +256,15 @@ func TestCompensateMendsEveryNeedOfATaskWithMany(t *testing.T) {
 	})
 }
 
-func TestWorkersMendLostDependenciesSoonAfterARestart(t *testing.T) {
+func TestWorkersRepairLostDependenciesSoonAfterARestart(t *testing.T) {
 	t.Parallel()
 	server := redistest.NewDurable(t)
 	r := newRig(t, server.Server, dueq.Config{Partitions: 4})
-	targets, dependants := r.cutOff(8, dueq.Dependency{})
+	targets, dependants := r.loseEdges(8, dueq.Dependency{})
 	for _, target := range targets {
 		r.ok(r.MarkComplete(r.ctx, target))
 	}
-	// The last audit was a large one, so the next is far off.
+	// Set the lock as a large audit would, so that the next regular audit is far off.
 	r.command("set", strings.Replace(r.keysLike("*{0.*}:counters")[0], "counters", "lock:audit", 1), "", "ex", 3600)
 	snapshot := server.Snapshot(t)
 	r.work(dueq.WorkerConfig{}, succeed, "dependant")

@@ -15,7 +15,7 @@ import (
 	"github.com/dueq/dueq/internal/redistest"
 )
 
-// loadScript spares a script's first call on each master the NOSCRIPT and the resend.
+// loadScript loads a script on each master, so that its first call is not answered with NOSCRIPT and resent.
 func (r *rig) loadScript(name string) {
 	r.t.Helper()
 	for _, master := range r.server.Masters() {
@@ -25,18 +25,19 @@ func (r *rig) loadScript(name string) {
 
 // carriesOutcomes matches the exchanges that store an outcome.
 func carriesOutcomes() func(args []string) bool {
-	// It follows the command, the script, the keys with their number, and the guard.
+	// The number of outcomes follows the command, the script, the number of keys, the keys and the guard.
 	const outcomeCount = 7
 	isExchange := redistest.CallsScript("exchange")
 	return func(args []string) bool { return isExchange(args) && args[outcomeCount] != "0" }
 }
 
-// holdScript keeps calls of a script from Redis until release, or the test's end.
+// holdScript holds calls of a script at the proxy until release is called or the test ends. reached is
+// closed when the first call arrives.
 func holdScript(t *testing.T, proxy *redistest.Proxy, name string) (reached <-chan struct{}, release func()) {
 	return holdCommand(t, proxy, redistest.CallsScript(name))
 }
 
-// holdCommand is holdScript for the commands that match.
+// holdCommand is like holdScript, for the commands that match.
 func holdCommand(t *testing.T, proxy *redistest.Proxy, matches func(args []string) bool) (reached <-chan struct{}, release func()) {
 	arrived, released := make(chan struct{}), make(chan struct{})
 	arrive := sync.OnceFunc(func() { close(arrived) })
@@ -157,7 +158,8 @@ func TestLateCopyOfARegistrationHasNoEffect(t *testing.T) {
 			command = append(command, arg)
 		}
 
-		// First while it is its sender's latest call, and then once that has made another.
+		// Send the copy twice: while it is its sender's latest call, and again after the sender has
+		// made another call.
 		rdb := r.server.Universal(r.t)
 		r.ok(r.Delete(r.ctx, ref))
 		r.ok(rdb.Do(r.ctx, command...).Err())
@@ -176,7 +178,8 @@ func TestDroppedRepliesToAWorker(t *testing.T) {
 		refs := r.enqueueN(10, dueq.Task{Type: "job"})
 		claim, outcome := proxy.DropReply(redistest.CallsScript("exchange")), proxy.DropReply(carriesOutcomes())
 
-		// A stranded claim would outlast the test.
+		// With this lease, a claim that was lost with its reply would not be recovered before the test
+		// times out.
 		stop := remote.work(dueq.WorkerConfig{Concurrency: 3, Lease: time.Hour}, func(context.Context, *dueq.Attempt) error {
 			runs.Add(1)
 			return nil
@@ -238,7 +241,7 @@ func TestDroppedRepliesToExecute(t *testing.T) {
 func TestDroppedRepliesToASweep(t *testing.T) {
 	each(t, func(r *rig) {
 		refs := r.enqueueN(5, dueq.Task{Type: "job"})
-		r.strand(5, "job")
+		r.leaveRunning(5, "job")
 		r.rawData().expireLeases()
 		remote, proxy := r.behindProxy(dueq.Config{})
 		sweep, finish := proxy.DropReply(redistest.CallsScript("sweep")), proxy.DropReply(redistest.CallsScript("finish"))
@@ -258,7 +261,8 @@ func TestDroppedRepliesToOperators(t *testing.T) {
 	eachWith(t, onePartition, func(r *rig) {
 		remote, proxy := r.behindProxy(dueq.Config{})
 		ref := r.enqueue(dueq.Task{Type: "job", Delay: time.Hour})
-		// Before the resend, another operator undoes the action. A second effect would redo it.
+		// Before the resend, another operator undoes the action. If the resend took effect, it would
+		// redo the action.
 		despite := func(script string, act, undo func() error) {
 			r.t.Helper()
 			matches, undone := redistest.CallsScript(script), make(chan error, 1)
@@ -356,7 +360,7 @@ func TestScriptFlushDuringBulkRegistration(t *testing.T) {
 	})
 }
 
-// This test is not parallel, so that every new goroutine is its own.
+// This test is not parallel, so that every new goroutine belongs to it.
 func TestShutdownWhileRedisIsSilent(t *testing.T) {
 	r := newRig(t, redistest.Target(t), dueq.Config{Partitions: 2})
 	proxy := r.server.Proxy(t)
@@ -366,7 +370,7 @@ func TestShutdownWhileRedisIsSilent(t *testing.T) {
 		goleak.IgnoreAnyFunction("github.com/dueq/dueq/internal/redistest.(*link).relay"),
 	}
 
-	// With these spans, a Run that waits for a read or a lease outlasts the test.
+	// With these durations, the test times out if Run waits for a read or for a lease.
 	remote := r.replica(proxy.URL()+"?read_timeout=1h", dueq.Config{})
 	started := make(chan struct{}, 2)
 	stop := remote.work(dueq.WorkerConfig{Lease: time.Hour, ShutdownGrace: 50 * time.Millisecond}, func(ctx context.Context, _ *dueq.Attempt) error {

@@ -19,42 +19,44 @@ import (
 // This file tests how long a caller waits while Redis is down.
 
 const (
-	// callersPatience is a little less than the 2 seconds for which each caller waits.
-	callersPatience = 1900 * time.Millisecond
-	// inTurn is less than the callers of these tests would need if each waited for those ahead,
-	// and leaves room for a busy machine.
-	inTurn = 15 * time.Second
-	// noTimeouts ends a URL, so that no timeout of the client ends a call instead.
+	// outageTimeout is a little less than the 2 seconds for which each caller waits.
+	outageTimeout = 1900 * time.Millisecond
+	// longestOutageWait is less than the callers in these tests would need if each waited for the
+	// callers ahead of it. It leaves room for a busy machine.
+	longestOutageWait = 15 * time.Second
+	// noTimeouts is a URL query that keeps the client's own timeouts from ending a call first.
 	noTimeouts = "?read_timeout=1h&pool_timeout=1h&pool_size=2"
 )
 
-// failsInItsOwnTime checks that a call waits out its own patience, and no other caller's.
-func failsInItsOwnTime(t *testing.T, name string, call func() error) {
+// failsAfterOutageTimeout checks that a call fails after its own outage timeout, without waiting for
+// the timeouts of other callers too.
+func failsAfterOutageTimeout(t *testing.T, name string, call func() error) {
 	began := time.Now()
 	err := call()
 	switch took := time.Since(began); {
 	case err == nil || errors.Is(err, context.DeadlineExceeded) || errors.Is(err, context.Canceled):
 		t.Errorf("%s gave %v, want an error from Redis", name, err)
-	case took < callersPatience || took > inTurn:
+	case took < outageTimeout || took > longestOutageWait:
 		t.Errorf("%s failed after %v, with %v", name, took, err)
 	}
 }
 
-// enqueueInVain has more callers Enqueue than ten batches hold, and one more while those wait.
-func (r *rig) enqueueInVain() {
+// enqueueDuringOutage calls Enqueue from more goroutines than ten batches hold, and once more while
+// those wait. Every call must fail in time.
+func (r *rig) enqueueDuringOutage() {
 	var callers sync.WaitGroup
 	call := func() {
-		failsInItsOwnTime(r.t, "Enqueue", func() error { return errOf(r.Enqueue(r.ctx, dueq.Task{Type: "job"})) })
+		failsAfterOutageTimeout(r.t, "Enqueue", func() error { return errOf(r.Enqueue(r.ctx, dueq.Task{Type: "job"})) })
 	}
 	for range 3000 {
 		callers.Go(call)
 	}
-	<-time.After(callersPatience / 2)
+	<-time.After(outageTimeout / 2)
 	call()
 	callers.Wait()
 }
 
-func TestEveryCallerHasItsOwnPatienceInAnOutage(t *testing.T) {
+func TestEveryCallerHasItsOwnOutageTimeout(t *testing.T) {
 	t.Parallel()
 	for name, outage := range map[string]func(*redistest.Proxy){"cut": (*redistest.Proxy).Cut, "silent": (*redistest.Proxy).Swallow} {
 		t.Run(name, func(t *testing.T) {
@@ -78,7 +80,7 @@ func TestEveryCallerHasItsOwnPatienceInAnOutage(t *testing.T) {
 				"ExecuteNext": func() error { return errOf(w.ExecuteNext(q.ctx)) },
 			}
 			if name == "silent" {
-				// These are not resent, so a connection that is cut fails them at once.
+				// These calls are not resent, so they fail at once if their connection is cut.
 				calls["CancelMany"] = func() error { return errOf(q.CancelMany(q.ctx, dueq.Filter{})) }
 				calls["Workers"] = func() error { return errOf(q.Workers(q.ctx)) }
 				calls["WithLock"] = func() error { return q.WithLock(q.ctx, "lock", func(context.Context) error { return nil }) }
@@ -87,9 +89,9 @@ func TestEveryCallerHasItsOwnPatienceInAnOutage(t *testing.T) {
 			outage(proxy)
 			var callers sync.WaitGroup
 			for name, call := range calls {
-				callers.Go(func() { failsInItsOwnTime(t, name, call) })
+				callers.Go(func() { failsAfterOutageTimeout(t, name, call) })
 			}
-			q.enqueueInVain()
+			q.enqueueDuringOutage()
 			callers.Wait()
 			proxy.Restore()
 			q.enqueue(dueq.Task{Type: "job"})
@@ -97,17 +99,18 @@ func TestEveryCallerHasItsOwnPatienceInAnOutage(t *testing.T) {
 	}
 }
 
-func TestEveryCallerHasItsOwnPatienceWhileRedisAnswersWithRefusals(t *testing.T) {
+func TestEveryCallerHasItsOwnOutageTimeoutWhileRedisRefusesWrites(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, redistest.Real(t), dueq.Config{})
-	// A replica answers scripts that only read. This one's master never answers, so it keeps its data.
+	// A Redis replica answers scripts that only read. This replica's master never answers, so the
+	// replica keeps its data.
 	master := redistest.Real(t).Proxy(t)
 	master.Swallow()
 	host, port, err := net.SplitHostPort(master.Addr())
 	r.ok(err)
 	rdb := r.server.Client(t)
 	r.ok(rdb.Do(r.ctx, "replicaof", host, port).Err())
-	r.enqueueInVain()
+	r.enqueueDuringOutage()
 	r.ok(rdb.Do(r.ctx, "replicaof", "no", "one").Err())
 	r.enqueue(dueq.Task{Type: "job"})
 }
@@ -120,17 +123,17 @@ func TestALoneEnqueueWithAnEndlessContextWaitsOnlyWhileRedisAnswers(t *testing.T
 		r.ok(enqueue())
 
 		_, release := holdScript(r.t, proxy, "register")
-		time.AfterFunc(callersPatience*5/4, release)
+		time.AfterFunc(outageTimeout*5/4, release)
 		r.ok(enqueue())
 
 		proxy.Swallow()
-		failsInItsOwnTime(r.t, "Enqueue", enqueue)
+		failsAfterOutageTimeout(r.t, "Enqueue", enqueue)
 		proxy.Restore()
 		expect.Equal(r.t, "tasks", r.count(dueq.Filter{}), 2)
 	})
 }
 
-func TestSlowCallsOutlastThePatienceWhileRedisAnswers(t *testing.T) {
+func TestSlowCallsOutlastTheOutageTimeoutWhileRedisAnswers(t *testing.T) {
 	each(t, func(r *rig) {
 		const callers = 10
 		remote, proxy := r.behindProxy(dueq.Config{})
@@ -139,7 +142,7 @@ func TestSlowCallsOutlastThePatienceWhileRedisAnswers(t *testing.T) {
 		for range callers {
 			go func() { errs <- errOf(remote.Enqueue(r.ctx, dueq.Task{Type: "job"})) }()
 		}
-		time.AfterFunc(callersPatience*3/2, release)
+		time.AfterFunc(outageTimeout*3/2, release)
 		for range callers {
 			r.ok(receive(r.t, errs))
 		}
@@ -147,7 +150,7 @@ func TestSlowCallsOutlastThePatienceWhileRedisAnswers(t *testing.T) {
 	})
 }
 
-func TestWhatRedisGrantsAfterTheCallerHasGivenUpIsReturned(t *testing.T) {
+func TestAClaimThatArrivesAfterTheCallerHasGivenUpIsHandedBack(t *testing.T) {
 	each(t, func(r *rig) {
 		ref, proxy := r.enqueue(dueq.Task{Type: "job", MaxAttempts: 1}), r.server.Proxy(r.t)
 		remote := r.replica(proxy.URL()+noTimeouts, dueq.Config{})
@@ -172,13 +175,13 @@ func TestWhatRedisGrantsAfterTheCallerHasGivenUpIsReturned(t *testing.T) {
 	})
 }
 
-func TestExecutesOutcomeOutlastsThePatience(t *testing.T) {
+func TestExecutesOutcomeOutlastsTheOutageTimeout(t *testing.T) {
 	each(t, func(r *rig) {
 		ref := r.enqueue(dueq.Task{Type: "job"})
 		remote, proxy := r.behindProxy(dueq.Config{})
 		w := remote.worker(dueq.WorkerConfig{Lease: time.Hour}, func(context.Context, *dueq.Attempt) error {
 			proxy.Cut()
-			time.AfterFunc(callersPatience*3/2, proxy.Restore)
+			time.AfterFunc(outageTimeout*3/2, proxy.Restore)
 			return nil
 		}, "job")
 		status, err := w.Execute(r.ctx, ref)

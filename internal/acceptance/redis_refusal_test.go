@@ -20,14 +20,15 @@ import (
 )
 
 func TestAnOutcomeOnWhichScriptsKeepFailingIsGivenUpAndItsTaskRecovered(t *testing.T) {
-	// A task with a lane is not plain.
-	for way, execution := range map[string]policy.Execution{"short": policy.Parallel(), "long": policy.Limit(1)} {
-		t.Run(way, func(t *testing.T) {
+	// A task with a lane takes the general path.
+	for path, execution := range map[string]policy.Execution{"fast path": policy.Parallel(), "general path": policy.Limit(1)} {
+		t.Run(path, func(t *testing.T) {
 			each(t, func(r *rig) {
 				bystander := r.enqueue(dueq.Task{Type: "bystander", Priority: 1})
 				ref := r.enqueue(dueq.Task{Type: "job", Backoff: policy.Fixed(0), Policy: execution})
 				raw := r.rawData()
-				// Neither its result nor the failure that replaces it can be stored.
+				// With these pages damaged, neither the task's result nor the failure that replaces it
+				// can be stored.
 				pages := []string{"parts:r:10000000000", "parts:h:10000000000"}
 				for _, page := range pages {
 					raw.do("set", page, "of the wrong type")
@@ -39,7 +40,7 @@ func TestAnOutcomeOnWhichScriptsKeepFailingIsGivenUpAndItsTaskRecovered(t *testi
 					return nil
 				}, "job", "bystander")
 
-				// Wait would watch the task, and so send it the long way.
+				// Poll, because Wait would watch the task and so move it to the general path.
 				r.until("it is complete", func() bool { return r.get(ref).State == dueq.Complete })
 				expect.Equal(r.t, "ran again", r.get(ref).Attempts > 1, true)
 				r.completedOnce(bystander)
@@ -51,9 +52,9 @@ func TestAnOutcomeOnWhichScriptsKeepFailingIsGivenUpAndItsTaskRecovered(t *testi
 	}
 }
 
-// A serverRefusal is a state in which Redis answers scripts with an error that has nothing to do with them.
+// A serverRefusal is a state in which Redis answers scripts with an error that the scripts did not cause.
 type serverRefusal struct {
-	// words are in the error.
+	// words is a part of the error's text.
 	words string
 	begin func(r *rig, proxy *redistest.Proxy) (end func())
 }
@@ -63,7 +64,7 @@ func (r *rig) command(args ...any) {
 	r.ok(r.server.Client(r.t).Do(r.ctx, args...).Err())
 }
 
-func byCommands(begin, end string) func(*rig, *redistest.Proxy) func() {
+func refuseByCommands(begin, end string) func(*rig, *redistest.Proxy) func() {
 	return func(r *rig, _ *redistest.Proxy) func() {
 		run := func(line string) {
 			var args []any
@@ -77,7 +78,7 @@ func byCommands(begin, end string) func(*rig, *redistest.Proxy) func() {
 	}
 }
 
-func byProxy(text string, matches func([]string) bool) func(*rig, *redistest.Proxy) func() {
+func refuseAtProxy(text string, matches func([]string) bool) func(*rig, *redistest.Proxy) func() {
 	return func(_ *rig, proxy *redistest.Proxy) func() {
 		proxy.Answer(func(args []string) string {
 			if matches(args) {
@@ -108,17 +109,17 @@ func demotion(r *rig, _ *redistest.Proxy) func() {
 
 func eachRefusal(t *testing.T, test func(r, remote *rig, proxy *redistest.Proxy, refusal serverRefusal)) {
 	t.Parallel()
-	// Not t.Parallel, since each only waits.
+	// The subtests mostly wait, so they all run at once instead of within the limit of t.Parallel.
 	var running sync.WaitGroup
 	defer running.Wait()
 	for name, refusal := range map[string]serverRefusal{
-		"too few replicas":                    {"NOREPLICAS", byCommands("config set min-replicas-to-write 1", "config set min-replicas-to-write 0")},
+		"too few replicas":                    {"NOREPLICAS", refuseByCommands("config set min-replicas-to-write 1", "config set min-replicas-to-write 0")},
 		"a failed snapshot":                   {"MISCONF", failingSnapshots},
 		"a demoted master":                    {"READONLY", demotion},
-		"a killed script":                     {"killed", byProxy("ERR Script killed by user with SCRIPT KILL...", redistest.IsEval)},
-		"no right to write":                   {"'del'", byCommands("acl setuser default -@write", "acl setuser default +@all")},
-		"an unknown error":                    {"QUOTA", byProxy("QUOTA this host's daily limit is reached", redistest.IsEval)},
-		"an unknown error for outcomes alone": {"busy", byProxy("ERR the proxy is busy", carriesOutcomes())},
+		"a killed script":                     {"killed", refuseAtProxy("ERR Script killed by user with SCRIPT KILL...", redistest.IsEval)},
+		"no right to write":                   {"'del'", refuseByCommands("acl setuser default -@write", "acl setuser default +@all")},
+		"an unknown error":                    {"QUOTA", refuseAtProxy("QUOTA this host's daily limit is reached", redistest.IsEval)},
+		"an unknown error for outcomes alone": {"busy", refuseAtProxy("ERR the proxy is busy", carriesOutcomes())},
 	} {
 		running.Go(func() {
 			t.Run(name, func(t *testing.T) {
@@ -145,7 +146,7 @@ func (r *rig) refusals(proxy *redistest.Proxy, matches func([]string) bool, word
 }
 
 func TestARefusalThatIsNotAboutTheOutcomeCostsNoAttempt(t *testing.T) {
-	// More than it takes to give up an outcome with bad data.
+	// This is more rejections than it takes for a worker to give up an outcome with bad data.
 	const rejections = 8
 	eachRefusal(t, func(r, remote *rig, proxy *redistest.Proxy, refusal serverRefusal) {
 		refs := r.enqueueN(2, dueq.Task{Type: "job", MaxAttempts: 1})
@@ -153,7 +154,8 @@ func TestARefusalThatIsNotAboutTheOutcomeCostsNoAttempt(t *testing.T) {
 		remote.work(dueq.WorkerConfig{Lease: time.Minute}, handler, "job")
 		first, second := receive(r.t, started), receive(r.t, started)
 		awaitRefusals := r.refusals(proxy, carriesOutcomes(), refusal.words)
-		// Otherwise a poll could meet the refusal first, and be resent in place of the outcome.
+		// Hold the outcome until the refusal begins. Otherwise a poll could meet the refusal first,
+		// and be resent in place of the outcome.
 		sent, pass := holdCommand(r.t, proxy, carriesOutcomes())
 		first.finish <- nil
 		receive(r.t, sent)
@@ -170,7 +172,7 @@ func TestARefusalThatIsNotAboutTheOutcomeCostsNoAttempt(t *testing.T) {
 func TestExecuteOutlastsARefusal(t *testing.T) {
 	eachRefusal(t, func(r, remote *rig, proxy *redistest.Proxy, refusal serverRefusal) {
 		if refusal.words == "busy" {
-			refusal.begin = byProxy("ERR the proxy is busy", redistest.CallsScript("finish"))
+			refusal.begin = refuseAtProxy("ERR the proxy is busy", redistest.CallsScript("finish"))
 		}
 		ref := r.enqueue(dueq.Task{Type: "job", MaxAttempts: 1})
 		handler, started := r.parking()
@@ -198,7 +200,7 @@ func TestACheckpointOutlastsARefusal(t *testing.T) {
 		saved := make(chan error, 2)
 		go func() { saved <- a.Checkpoint(ctx, "halfway") }()
 		go func() { saved <- a.SetProgress(ctx, 1, 2) }()
-		// These outlast the time for which another call is resent.
+		// These two failing calls take longer than the time for which an ordinary call is resent.
 		for range 2 {
 			wantWords(t, fmt.Sprint(errOf(r.Enqueue(ctx, dueq.Task{Type: "other"}))), "NOREPLICAS")
 		}
@@ -208,14 +210,14 @@ func TestACheckpointOutlastsARefusal(t *testing.T) {
 	r.completedOnce(ref)
 }
 
-// dislikeOneResult runs a worker behind a proxy that rejects the result of one task, until end is called.
-func (r *rig) dislikeOneResult(disliked dueq.Ref, cfg dueq.WorkerConfig) (end func()) {
+// rejectOneResult runs a worker behind a proxy that rejects the result of one task, until end is called.
+func (r *rig) rejectOneResult(rejected dueq.Ref, cfg dueq.WorkerConfig) (end func()) {
 	remote, proxy := r.behindProxy(dueq.Config{})
-	end = byProxy("ERR this proxy dislikes the request", func(args []string) bool {
+	end = refuseAtProxy("ERR this proxy dislikes the request", func(args []string) bool {
 		return strings.Contains(strings.Join(args, " "), "disliked")
 	})(r, proxy)
 	remote.work(cfg, func(_ context.Context, a *dueq.Attempt) error {
-		if a.Ref == disliked {
+		if a.Ref == rejected {
 			return a.SetResult("disliked")
 		}
 		return nil
@@ -228,7 +230,7 @@ func TestAnOutcomeThatIsAlwaysRejectedEndsAsALostLease(t *testing.T) {
 	skipIfShort(t)
 	r := newRig(t, redistest.Real(t), onePartition)
 	ref := r.enqueue(dueq.Task{Type: "job", MaxAttempts: 1})
-	r.dislikeOneResult(ref, dueq.WorkerConfig{Lease: time.Second})
+	r.rejectOneResult(ref, dueq.WorkerConfig{Lease: time.Second})
 	expect.Equal(t, "the cause", r.await(ref, dueq.Failed).Cause, dueq.CauseLost)
 }
 
@@ -236,7 +238,7 @@ func TestAnOutcomeThatRedisRejectsHoldsUpNoOtherTask(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, redistest.Real(t), onePartition)
 	refs := r.enqueueN(20, dueq.Task{Type: "job"})
-	end := r.dislikeOneResult(refs[0], dueq.WorkerConfig{Concurrency: 5})
+	end := r.rejectOneResult(refs[0], dueq.WorkerConfig{Concurrency: 5})
 	for _, ref := range refs[1:] {
 		r.completedOnce(ref)
 	}

@@ -16,7 +16,7 @@ import (
 
 const oneDay = 24 * time.Hour
 
-// trimAfter moves miniredis's clock, and returns how many records a pass then drops.
+// trimAfter advances miniredis's clock, and returns how many records a compensation pass then trims.
 func (r *rig) trimAfter(d time.Duration) int {
 	r.t.Helper()
 	r.server.Advance(d)
@@ -191,14 +191,14 @@ func TestAWorkerTrimsByFailedRetention(t *testing.T) {
 			}
 		}
 		stop := r.work(dueq.WorkerConfig{}, failOnPurpose, "job")
-		r.untilCounted(dueq.Filter{}, 0)
+		r.awaitCount(dueq.Filter{}, 0)
 		r.ok(stop())
 		r.leavesNothing()
 	})
 }
 
 func TestAFailedRetentionWaitsForTheNextTickToAsk(t *testing.T) {
-	onCalendar(t, func(r *rig) {
+	withMovableClock(t, func(r *rig) {
 		s := r.setSchedule(dueq.Schedule{Name: "chain", Cron: "@hourly", Tasks: []dueq.Task{{
 			Type: "job", FailedRetention: time.Minute,
 			DependsOn: []dueq.Dependency{{Type: "job", PreviousTick: true, AnyOutcome: true}},
@@ -220,7 +220,7 @@ func TestADamagedTaskIsNotDiscarded(t *testing.T) {
 		page := raw.keys("records:*")[0]
 		r.ok(raw.rdb.HSet(r.ctx, page, raw.rdb.HKeys(r.ctx, page).Val()[0], "garbage").Err())
 		r.is(r.Cancel(r.ctx, ref), dueq.ErrWrongState)
-		r.shows(ref, dueq.Failed, dueq.CauseDamaged)
+		r.wantState(ref, dueq.Failed, dueq.CauseDamaged)
 	})
 }
 
@@ -229,7 +229,7 @@ func TestAWorkerWithoutHandlersTrims(t *testing.T) {
 		r.enqueueSpread(40, dueq.Task{Type: "job", Retention: 50 * time.Millisecond})
 		r.work(dueq.WorkerConfig{}, nil)
 		r.cancelMany(dueq.Filter{})
-		r.untilCounted(dueq.Filter{}, 0)
+		r.awaitCount(dueq.Filter{}, 0)
 	})
 }
 
@@ -257,8 +257,8 @@ func TestOnlyTheNewestTenThousandGeneratedIDsOutliveTheirFirstMinute(t *testing.
 	expect.Equal(t, "kept", r.count(dueq.Filter{State: dueq.Canceled}), newest)
 }
 
-// neededInEveryWay completes tasks with generated IDs, on each of which another task depends. That
-// is registered before or after the end, in the same partition or another, and stays Blocked.
+// neededInEveryWay completes tasks with generated IDs, each of which has a dependant that stays Blocked. The
+// dependants are registered before or after their target ends, in the same partition or in another.
 func (r *rig) neededInEveryWay(taskType string) (needed []dueq.Ref) {
 	r.t.Helper()
 	need := func(dependantType string, ref dueq.Ref) {
@@ -270,15 +270,15 @@ func (r *rig) neededInEveryWay(taskType string) (needed []dueq.Ref) {
 
 		ref := r.enqueue(dueq.Task{Type: taskType})
 		need(dependantType, ref)
-		r.runsThrough(ref)
+		r.executeToCompletion(ref)
 	}
 
 	// An Update replaces its task's settings.
-	update := dueq.Task{Type: taskType, Mode: dueq.Update("key")}
-	updated := r.enqueue(update)
+	task := dueq.Task{Type: taskType, Mode: dueq.Update("key")}
+	updated := r.enqueue(task)
 	need(downstream.Type, updated)
-	r.joins(updated, dueq.Updated, update)
-	r.runsThrough(updated)
+	r.enqueueJoining(updated, dueq.Updated, task)
+	r.executeToCompletion(updated)
 
 	// A tick's ID counts as generated, and can be named before the tick.
 	tick := time.Date(2020, 1, 1, 0, 0, 0, 0, time.UTC)
@@ -286,7 +286,7 @@ func (r *rig) neededInEveryWay(taskType string) (needed []dueq.Ref) {
 	step := s.Ref(taskType, tick)
 	need(downstream.Type, step)
 	r.ok(r.FireSchedule(r.ctx, s.Name, tick))
-	r.runsThrough(step)
+	r.executeToCompletion(step)
 	return needed
 }
 

@@ -23,7 +23,7 @@ func inZone(s dueq.Schedule, name string) dueq.Schedule {
 }
 
 func TestTheFirstLiveTickWaitsForThoseThatWereBackfilled(t *testing.T) {
-	onCalendar(t, func(r *rig) {
+	withMovableClock(t, func(r *rig) {
 		s := r.setSchedule(chainedBatch("@hourly", dueq.Discard))
 		r.backfill(s, hourTick(-2), hourTick(-1), hourTick(0))
 		status := r.scheduleStatus(s.Name)
@@ -48,7 +48,7 @@ func TestALiveTickWaitsForABackfilledOneThatItsScheduleSkipped(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			onCalendar(t, func(r *rig) {
+			withMovableClock(t, func(r *rig) {
 				s := chainedBatch("@hourly", 0)
 				s.CatchUp = dueq.CatchUpLatest
 				r.setSchedule(s)
@@ -72,7 +72,7 @@ func TestAnOverdueTickThatWasBackfilledFiresOnce(t *testing.T) {
 	t.Parallel()
 	for _, catchUp := range []dueq.CatchUp{dueq.CatchUpAll, dueq.CatchUpLatest, dueq.CatchUpNone} {
 		t.Run(catchUp.String(), func(t *testing.T) {
-			onCalendar(t, func(r *rig) {
+			withMovableClock(t, func(r *rig) {
 				s := r.setSchedule(dueq.Schedule{Name: "hourly", Cron: "@hourly", CatchUp: catchUp, Tasks: []dueq.Task{
 					{Type: "report", Retention: dueq.Discard, IgnoreAfter: time.Minute},
 					{Type: "merged", Mode: dueq.Update("key")},
@@ -93,7 +93,7 @@ func TestAnOverdueTickThatWasBackfilledFiresOnce(t *testing.T) {
 }
 
 func TestABackfillWaitsForTheOverdueTicksBeforeIt(t *testing.T) {
-	onCalendar(t, func(r *rig) {
+	withMovableClock(t, func(r *rig) {
 		s := r.setSchedule(chainedBatch("@hourly", 0))
 		r.advanceTo(hourTick(4).Add(time.Second))
 		r.backfill(s, hourTick(3))
@@ -108,7 +108,7 @@ func TestABackfillWaitsForTheOverdueTicksBeforeIt(t *testing.T) {
 }
 
 func TestABackfillSkipsMissedTicksAsCatchUpSaysAndKeepsTheChain(t *testing.T) {
-	onCalendar(t, func(r *rig) {
+	withMovableClock(t, func(r *rig) {
 		s := chainedBatch("@hourly", 0)
 		s.CatchUp = dueq.CatchUpLatest
 		r.setSchedule(s)
@@ -139,7 +139,7 @@ func TestABackfillCatchesUpOnMoreTicksThanOneScriptTakes(t *testing.T) {
 }
 
 func TestAChainHoldsWhenItsScheduleIsDeletedAndSetAgain(t *testing.T) {
-	onCalendar(t, func(r *rig) {
+	withMovableClock(t, func(r *rig) {
 		old := r.setSchedule(chainedBatch("@hourly", 0))
 		r.firesAt(hourTick(1), 1)
 		expect.Equal(r.t, "the first tick's dependencies", len(r.get(old.Ref("prepare", hourTick(1))).Task.DependsOn), 0)
@@ -153,7 +153,7 @@ func TestAChainHoldsWhenItsScheduleIsDeletedAndSetAgain(t *testing.T) {
 }
 
 func TestAnInstantIsOneTickInAnyZone(t *testing.T) {
-	onRunningClock(t, func(r *rig) {
+	withRealClock(t, func(r *rig) {
 		s := chainedBatch("0 */15 * * * ? 2020,2190", 0)
 		var ticks []time.Time
 		for i, zone := range []string{"UTC", "Asia/Shanghai", "Asia/Kathmandu", "America/St_Johns", "Pacific/Chatham", "Pacific/Kiritimati", "Etc/GMT+12"} {
@@ -168,7 +168,7 @@ func TestAnInstantIsOneTickInAnyZone(t *testing.T) {
 }
 
 func TestABackfillInAnotherZoneJoinsTheTasksThatExist(t *testing.T) {
-	onCalendar(t, func(r *rig) {
+	withMovableClock(t, func(r *rig) {
 		old := r.setSchedule(chainedBatch("@hourly", 0))
 		r.backfill(old, hourTick(-3), hourTick(0))
 		r.ok(r.Delete(r.ctx, old.Ref("prepare", hourTick(0))))
@@ -189,7 +189,7 @@ func TestABackfillInAnotherZoneJoinsTheTasksThatExist(t *testing.T) {
 }
 
 func TestAnOverdueTickThatWasBackfilledDoesNotFireAgainInAnotherZone(t *testing.T) {
-	onCalendar(t, func(r *rig) {
+	withMovableClock(t, func(r *rig) {
 		old := r.setSchedule(chainedBatch("@hourly", 0))
 		r.advanceTo(hourTick(2).Add(time.Second))
 		r.backfill(old, hourTick(1), hourTick(2))
@@ -204,7 +204,7 @@ func TestAnOverdueTickThatWasBackfilledDoesNotFireAgainInAnotherZone(t *testing.
 }
 
 func TestAChainThatBeginsWithAChangeOfZoneWaitsForTheTickBefore(t *testing.T) {
-	onCalendar(t, func(r *rig) {
+	withMovableClock(t, func(r *rig) {
 		old := r.setSchedule(dueq.Schedule{Name: "batch", Cron: "@hourly", Tasks: []dueq.Task{{Type: "prepare"}}})
 		r.firesAt(hourTick(1), 1)
 		s := r.setSchedule(inZone(chainedBatch("@hourly", 0), "Asia/Shanghai"))
@@ -216,7 +216,7 @@ func TestAChainThatBeginsWithAChangeOfZoneWaitsForTheTickBefore(t *testing.T) {
 }
 
 func TestSchedulesInDifferentZonesDoNotShareTheirTasks(t *testing.T) {
-	onCalendar(t, func(r *rig) {
+	withMovableClock(t, func(r *rig) {
 		for _, zone := range []string{"Europe/Berlin", "Asia/Shanghai"} {
 			s := r.setSchedule(inZone(dueq.Schedule{Name: zone, Cron: "@hourly", Tasks: []dueq.Task{{Type: "report", ID: "sales"}}}, zone))
 			r.backfill(s, hourTick(0))
@@ -226,7 +226,7 @@ func TestSchedulesInDifferentZonesDoNotShareTheirTasks(t *testing.T) {
 }
 
 func TestABackfillFindsEachOfManyTasks(t *testing.T) {
-	onCalendar(t, func(r *rig) {
+	withMovableClock(t, func(r *rig) {
 		s := dueq.Schedule{Name: "wide", Cron: "@hourly"}
 		for i := range 45 {
 			s.Tasks = append(s.Tasks, dueq.Task{Type: "report", ID: fmt.Sprint("part@", i), ShardKey: fmt.Sprint(i % 3)})

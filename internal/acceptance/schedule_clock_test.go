@@ -11,11 +11,11 @@ import (
 	"github.com/dueq/dueq/internal/redistest"
 )
 
-// withEachMend runs a test with each call that mends a schedule after a jump of the clock.
-func withEachMend(t *testing.T, test func(r *rig, mend func(dueq.Schedule))) {
+// withEachRepair runs a test with each call that repairs a schedule after the clock has jumped.
+func withEachRepair(t *testing.T, test func(r *rig, repair func(dueq.Schedule))) {
 	t.Helper()
 	t.Parallel()
-	for name, mend := range map[string]func(r *rig, s dueq.Schedule){
+	for name, repair := range map[string]func(r *rig, s dueq.Schedule){
 		"set":    func(r *rig, s dueq.Schedule) { r.setSchedule(s) },
 		"resume": func(r *rig, s dueq.Schedule) { r.ok(r.ResumeSchedule(r.ctx, s.Name)) },
 		"change": func(r *rig, s dueq.Schedule) {
@@ -28,13 +28,13 @@ func withEachMend(t *testing.T, test func(r *rig, mend func(dueq.Schedule))) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			onCalendar(t, func(r *rig) { test(r, func(s dueq.Schedule) { mend(r, s) }) })
+			withMovableClock(t, func(r *rig) { test(r, func(s dueq.Schedule) { repair(r, s) }) })
 		})
 	}
 }
 
-func TestAScheduleThatIsAheadOfTheClockIsMended(t *testing.T) {
-	withEachMend(t, func(r *rig, mend func(dueq.Schedule)) {
+func TestAScheduleThatIsAheadOfTheClockIsRepaired(t *testing.T) {
+	withEachRepair(t, func(r *rig, repair func(dueq.Schedule)) {
 		schedule := func(name, cron string, catchUp dueq.CatchUp) dueq.Schedule {
 			return r.setSchedule(dueq.Schedule{Name: name, Cron: cron, CatchUp: catchUp, Tasks: []dueq.Task{{Type: name}}})
 		}
@@ -49,7 +49,7 @@ func TestAScheduleThatIsAheadOfTheClockIsMended(t *testing.T) {
 
 		for _, s := range all {
 			expect.Equal(r.t, s.Name+" is ahead", r.scheduleStatus(s.Name).AheadOfClock, true)
-			mend(s)
+			repair(s)
 			status := r.scheduleStatus(s.Name)
 			expect.Equal(r.t, s.Name+" is still ahead", status.AheadOfClock, false)
 			expect.Equal(r.t, "the next tick of "+s.Name, status.Next, hourTick(1))
@@ -60,14 +60,14 @@ func TestAScheduleThatIsAheadOfTheClockIsMended(t *testing.T) {
 	})
 }
 
-func TestAMendedChainKeepsItsOrderAndRepeatsNoTask(t *testing.T) {
-	withEachMend(t, func(r *rig, mend func(dueq.Schedule)) {
+func TestARepairedChainKeepsItsOrderAndRepeatsNoTask(t *testing.T) {
+	withEachRepair(t, func(r *rig, repair func(dueq.Schedule)) {
 		s := r.setSchedule(chainedBatch("@monthly", 0))
 		february, march, april := calendarStart.AddDate(0, 1, 0), calendarStart.AddDate(0, 2, 0), calendarStart.AddDate(0, 3, 0)
 		r.firesAt(february, 1)
 		r.firesAt(march, 1)
 		r.advanceTo(march.Add(-24 * time.Hour))
-		mend(s)
+		repair(s)
 		expect.Equal(r.t, "Last", r.scheduleStatus(s.Name).Last, february)
 
 		r.firesAt(march, 1)
@@ -82,30 +82,30 @@ func TestAMendedChainKeepsItsOrderAndRepeatsNoTask(t *testing.T) {
 }
 
 func TestASmallStepBackOfTheClockFiresNoTickAgain(t *testing.T) {
-	withEachMend(t, func(r *rig, mend func(dueq.Schedule)) {
+	withEachRepair(t, func(r *rig, repair func(dueq.Schedule)) {
 		s := r.setSchedule(hourlyReport())
 		r.firesAt(hourTick(1), 1)
 		r.advanceTo(hourTick(1).Add(-30 * time.Second))
 		expect.Equal(r.t, "it is ahead", r.scheduleStatus(s.Name).AheadOfClock, false)
-		mend(s)
+		repair(s)
 		r.firesAt(hourTick(1).Add(30*time.Second), 0)
 	})
 }
 
-func TestATickThatFailedWhileTheClockWasAheadFiresOnceItIsMended(t *testing.T) {
-	withEachMend(t, func(r *rig, mend func(dueq.Schedule)) {
+func TestATickThatFailedWhileTheClockWasAheadFiresOnceItIsRepaired(t *testing.T) {
+	withEachRepair(t, func(r *rig, repair func(dueq.Schedule)) {
 		s := r.setSchedule(hourlyReport())
 		faulty := r.replica(r.server.URL(), dueq.Config{Prepare: func(context.Context, *dueq.Task) { panic("on purpose") }})
 		r.advanceTo(hourTick(24))
 		report, _ := faulty.Compensate(r.ctx)
 		expect.Equal(r.t, "the ticks", report.Fired, 0)
 		r.firesAt(hourTick(1).Add(10*time.Minute), 0)
-		mend(s)
+		repair(s)
 		r.firesAt(hourTick(2), 1)
 	})
 }
 
-func TestARunningWorkerGoesOnWithAMendedSchedule(t *testing.T) {
+func TestARunningWorkerGoesOnWithARepairedSchedule(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, redistest.Mini(t), dueq.Config{Partitions: 4})
 	s := r.setSchedule(dueq.Schedule{Name: "pulse", Cron: "* * * * * *", CatchUp: dueq.CatchUpNone, Tasks: []dueq.Task{{Type: "beat"}}})

@@ -18,7 +18,7 @@ import (
 )
 
 func TestAChangedScheduleNeverGoesBack(t *testing.T) {
-	onCalendar(t, func(r *rig) {
+	withMovableClock(t, func(r *rig) {
 		s := hourlyReport()
 		s.CatchUp, s.Tasks[0].Retention = dueq.CatchUpAll, dueq.Discard
 		r.setSchedule(s)
@@ -30,7 +30,7 @@ func TestAChangedScheduleNeverGoesBack(t *testing.T) {
 		r.setSchedule(s)
 		r.firesAt(hourTick(1).Add(40*time.Minute), 1)
 
-		// The tick that is due when the change comes fires, with the new tasks.
+		// A tick that is due when the schedule changes still fires, with the new tasks.
 		r.advanceTo(hourTick(2).Add(5 * time.Minute))
 		s.Tasks = []dueq.Task{{Type: "summary"}}
 		r.setSchedule(s)
@@ -41,7 +41,7 @@ func TestAChangedScheduleNeverGoesBack(t *testing.T) {
 }
 
 func TestTicksDuringAPauseAreSkipped(t *testing.T) {
-	onCalendar(t, func(r *rig) {
+	withMovableClock(t, func(r *rig) {
 		s := r.setSchedule(chainedBatch("@hourly", 0))
 		r.firesAt(hourTick(1), 1)
 		r.ok(r.PauseSchedule(r.ctx, s.Name))
@@ -64,7 +64,7 @@ func TestTicksDuringAPauseAreSkipped(t *testing.T) {
 }
 
 func TestADeletedScheduleLeavesNoKey(t *testing.T) {
-	onCalendar(t, func(r *rig) {
+	withMovableClock(t, func(r *rig) {
 		before := r.lastingKeys()
 		s := r.setSchedule(chainedBatch("@hourly", 0))
 		r.firesAt(hourTick(1), 1)
@@ -85,7 +85,7 @@ func TestADeletedScheduleLeavesNoKey(t *testing.T) {
 }
 
 func TestAScheduleEndsWithItsLastYear(t *testing.T) {
-	onCalendar(t, func(r *rig) {
+	withMovableClock(t, func(r *rig) {
 		s := hourlyReport()
 		s.Cron = "0 0 1 1 1 ? 2040"
 		r.setSchedule(s)
@@ -93,7 +93,7 @@ func TestAScheduleEndsWithItsLastYear(t *testing.T) {
 		r.firesAt(hourTick(1).AddDate(1, 0, 0), 0)
 		expect.Equal(r.t, "Next", r.scheduleStatus(s.Name).Next, time.Time{})
 
-		// Replicas that still set it must be able to start.
+		// Replicas that still set the ended schedule at startup must not get an error.
 		r.setSchedule(s)
 		s.Tasks[0].Payload = "changed"
 		r.setSchedule(s)
@@ -103,7 +103,7 @@ func TestAScheduleEndsWithItsLastYear(t *testing.T) {
 }
 
 func TestSchedulesReturnsWhatWasSet(t *testing.T) {
-	onRunningClock(t, func(r *rig) {
+	withRealClock(t, func(r *rig) {
 		s := r.setSchedule(dueq.Schedule{
 			Name: "a {b}:c; é", Cron: "0 0 12 1 6 ? 2190", Location: must(time.LoadLocation("Asia/Tokyo")), CatchUp: dueq.CatchUpNone,
 			Tasks: []dueq.Task{
@@ -129,7 +129,7 @@ func TestSchedulesReturnsWhatWasSet(t *testing.T) {
 }
 
 func TestIdleSchedulesAreListedInOrderAndCauseNoCalls(t *testing.T) {
-	onRunningClock(t, func(r *rig) {
+	withRealClock(t, func(r *rig) {
 		count := 20
 		if r.server.Real() {
 			count = 450 // several pages
@@ -182,7 +182,7 @@ func TestCronIDNamesTheNextTickInTheCallersZone(t *testing.T) {
 }
 
 func TestABadScheduleIsRefusedByFieldAndNothingIsStored(t *testing.T) {
-	onRunningClock(t, func(r *rig) {
+	withRealClock(t, func(r *rig) {
 		before := r.keyNames()
 		refused := func(s dueq.Schedule, want error, words ...string) {
 			r.t.Helper()
@@ -235,7 +235,7 @@ func TestABadScheduleIsRefusedByFieldAndNothingIsStored(t *testing.T) {
 	})
 }
 
-// scheduleDamages are commands that break a schedule's key, which is their first argument.
+// scheduleDamages are commands that damage a schedule's key. The key is inserted as their first argument.
 var scheduleDamages = map[string][]any{
 	"garbled definition": {"hset", "definition", "\xc1"},
 	"garbled state":      {"hset", "state", "\xc1"},
@@ -255,7 +255,7 @@ func (r *rig) damageSchedule(name string, damage []any) {
 }
 
 func TestADamagedScheduleIsShownAndCanBeReplacedOrDeleted(t *testing.T) {
-	onRunningClock(t, func(r *rig) {
+	withRealClock(t, func(r *rig) {
 		s := hourlyReport()
 		for how, damage := range scheduleDamages {
 			r.damageSchedule(r.setSchedule(s).Name, damage)
@@ -279,8 +279,8 @@ func TestADamagedScheduleIsShownAndCanBeReplacedOrDeleted(t *testing.T) {
 	})
 }
 
-func TestDamagedSchedulesStopNoOtherAndSpinNothing(t *testing.T) {
-	onCalendar(t, func(r *rig) {
+func TestDamagedSchedulesStopNoOtherAndCauseNoBusyLoop(t *testing.T) {
+	withMovableClock(t, func(r *rig) {
 		r.damaged = true
 		s := hourlyReport()
 		s.CatchUp = dueq.CatchUpAll
@@ -298,7 +298,7 @@ func TestDamagedSchedulesStopNoOtherAndSpinNothing(t *testing.T) {
 			wantWords(r.t, fmt.Sprint(err), how, "damaged")
 		}
 
-		log := &logbook{}
+		log := &logBuffer{}
 		replica, proxy := r.behindProxy(dueq.Config{Logger: log.logger()})
 		r.advanceTo(hourTick(301))
 		replica.work(dueq.WorkerConfig{}, succeed)
@@ -309,7 +309,7 @@ func TestDamagedSchedulesStopNoOtherAndSpinNothing(t *testing.T) {
 }
 
 func TestIgnoreAfterDropsTheTicksThatFiredWhileTheirHandlerWasAbsent(t *testing.T) {
-	onCalendar(t, func(r *rig) {
+	withMovableClock(t, func(r *rig) {
 		s := r.setSchedule(dueq.Schedule{Name: "poll", Cron: "@hourly", CatchUp: dueq.CatchUpNone, Tasks: []dueq.Task{
 			{Type: "every"}, {Type: "fresh", IgnoreAfter: 30 * time.Minute},
 		}})
@@ -331,8 +331,8 @@ func TestIgnoreAfterDropsTheTicksThatFiredWhileTheirHandlerWasAbsent(t *testing.
 }
 
 func TestAnExpressionThatIsEasyToMisreadIsLoggedAndKeepsItsMeaning(t *testing.T) {
-	onCalendar(t, func(r *rig) {
-		log := &logbook{}
+	withMovableClock(t, func(r *rig) {
+		log := &logBuffer{}
 		replica := r.replica(r.server.URL(), dueq.Config{Logger: log.logger()})
 		s := replica.setSchedule(hourlyReport())
 		expect.Equal(r.t, "a warning about @hourly", strings.Contains(log.String(), "cron"), false)
@@ -347,7 +347,7 @@ func TestAnExpressionThatIsEasyToMisreadIsLoggedAndKeepsItsMeaning(t *testing.T)
 }
 
 func TestQuartzsOwnSpellingsFire(t *testing.T) {
-	onCalendar(t, func(r *rig) {
+	withMovableClock(t, func(r *rig) {
 		for cron, want := range map[string]time.Time{
 			"0 /5 * * * ?": calendarStart.Add(15 * time.Minute), "0 0 0 L-1W * ?": calendarStart.AddDate(0, 0, 29),
 		} {

@@ -17,13 +17,14 @@ import (
 	"github.com/dueq/dueq/policy"
 )
 
-// calendarStart is midnight on a Sunday, ahead of every real clock.
+// calendarStart is midnight on a Sunday that is later than any real clock.
 var calendarStart = time.Date(2040, 1, 1, 0, 0, 0, 0, time.UTC)
 
 func hourTick(n int) time.Time { return calendarStart.Add(time.Duration(n) * time.Hour) }
 
-// onCalendar runs a test with 1 and 8 partitions on miniredis, ten minutes after calendarStart.
-func onCalendar(t *testing.T, test func(r *rig)) {
+// withMovableClock runs a test on miniredis with 1 and with 8 partitions. The clock starts ten minutes
+// after calendarStart.
+func withMovableClock(t *testing.T, test func(r *rig)) {
 	t.Helper()
 	t.Parallel()
 	for _, partitions := range []int{1, 8} {
@@ -36,8 +37,8 @@ func onCalendar(t *testing.T, test func(r *rig)) {
 	}
 }
 
-// onRunningClock runs a test with 1 and 8 partitions on both kinds of server.
-func onRunningClock(t *testing.T, test func(r *rig)) {
+// withRealClock runs a test with 1 and with 8 partitions, on miniredis and on real Redis.
+func withRealClock(t *testing.T, test func(r *rig)) {
 	t.Helper()
 	t.Parallel()
 	for _, partitions := range []int{1, 8} {
@@ -52,7 +53,7 @@ func (r *rig) advanceTo(at time.Time) {
 	r.server.Advance(at.Sub(now))
 }
 
-// firesAt moves the clock, and expects a pass to fire so many ticks.
+// firesAt moves the clock to a time, and checks how many ticks a compensation pass then fires.
 func (r *rig) firesAt(at time.Time, want int) {
 	r.t.Helper()
 	r.advanceTo(at)
@@ -77,7 +78,7 @@ func (r *rig) scheduleStatus(name string) dueq.ScheduleStatus {
 	return all[i]
 }
 
-// hasTicks expects a type's tasks to be those of the ticks given.
+// hasTicks checks that the tasks of a type belong to exactly the ticks given.
 func (r *rig) hasTicks(taskType string, want ...time.Time) {
 	r.t.Helper()
 	var got []time.Time
@@ -106,7 +107,8 @@ func hourlyReport() dueq.Schedule {
 	return dueq.Schedule{Name: "hourly", Cron: "@hourly", Tasks: []dueq.Task{{Type: "report"}}}
 }
 
-// chainedBatch has prepare after the previous tick's prepare, and load after prepare.
+// chainedBatch returns a schedule in which prepare depends on the previous tick's prepare, and load
+// depends on prepare.
 func chainedBatch(cron string, retention time.Duration) dueq.Schedule {
 	return dueq.Schedule{Name: "batch", Cron: cron, Tasks: []dueq.Task{
 		{Type: "load", Retention: retention, DependsOn: []dueq.Dependency{{Type: "prepare"}}},
@@ -114,7 +116,7 @@ func chainedBatch(cron string, retention time.Duration) dueq.Schedule {
 	}}
 }
 
-// A tickLog has the ticks for which each type's handler ran.
+// A tickLog records the ticks for which each type's handler ran. It is safe for concurrent use.
 type tickLog struct {
 	mu   sync.Mutex
 	runs map[string][]time.Time
@@ -133,7 +135,7 @@ func (l *tickLog) of(taskType string) []time.Time {
 }
 
 func TestFiveReplicasFireEachTickOnceWhileTheySetTheSchedule(t *testing.T) {
-	onRunningClock(t, func(r *rig) {
+	withRealClock(t, func(r *rig) {
 		s := dueq.Schedule{Name: "pulse", Cron: "@every 1s", CatchUp: dueq.CatchUpAll, Tasks: []dueq.Task{
 			{Type: "kept"}, {Type: "discarded", Retention: dueq.Discard},
 		}}
@@ -158,7 +160,7 @@ func TestFiveReplicasFireEachTickOnceWhileTheySetTheSchedule(t *testing.T) {
 			var setting sync.WaitGroup
 			for i, replica := range replicas {
 				changed := s
-				changed.Tasks = []dueq.Task{carrying(s.Tasks[0], round+i), s.Tasks[1]}
+				changed.Tasks = []dueq.Task{withPayload(s.Tasks[0], round+i), s.Tasks[1]}
 				setting.Go(func() {
 					if err := replica.SetSchedule(r.ctx, changed); err != nil {
 						r.t.Error(err)
@@ -184,7 +186,7 @@ func TestFiveReplicasFireEachTickOnceWhileTheySetTheSchedule(t *testing.T) {
 	})
 }
 
-// repeatProneTasks would each run again if their tick were registered again after they had ended.
+// repeatProneTasks returns tasks that would run again if their tick were registered again after they had ended.
 func repeatProneTasks() []dueq.Task {
 	return []dueq.Task{
 		{Type: "discarded", Retention: dueq.Discard},
@@ -193,7 +195,7 @@ func repeatProneTasks() []dueq.Task {
 	}
 }
 
-// endsOneOfEach expects one waiting task of each of a schedule's types, and ends it.
+// endsOneOfEach checks that each of a schedule's types has one Waiting task, and marks that task complete.
 func (r *rig) endsOneOfEach(s dueq.Schedule) {
 	r.t.Helper()
 	for _, task := range s.Tasks {
@@ -207,7 +209,7 @@ func TestAReplicaThatStallsWhileFiringRepeatsNothing(t *testing.T) {
 	t.Parallel()
 	for _, script := range []string{"schedules", "schedule", "deliver"} {
 		t.Run("before "+script, func(t *testing.T) {
-			onCalendar(t, func(r *rig) {
+			withMovableClock(t, func(r *rig) {
 				s := r.setSchedule(dueq.Schedule{Name: "hourly", Cron: "@hourly", Tasks: repeatProneTasks()})
 				stalled, proxy := r.behindProxy(dueq.Config{})
 				reached, release := holdScript(r.t, proxy, script)
@@ -231,7 +233,7 @@ func TestAReplicaThatIsCutOffWhileFiringLosesNothing(t *testing.T) {
 	t.Parallel()
 	for _, script := range []string{"sweep", "schedule", "deliver"} {
 		t.Run("after "+script, func(t *testing.T) {
-			onCalendar(t, func(r *rig) {
+			withMovableClock(t, func(r *rig) {
 				s := r.setSchedule(dueq.Schedule{Name: "hourly", Cron: "@hourly", Tasks: repeatProneTasks()})
 				lost, proxy := r.behindProxy(dueq.Config{})
 				ctx, die := context.WithCancel(r.ctx)
@@ -257,7 +259,7 @@ func TestAReplicaThatIsCutOffWhileFiringLosesNothing(t *testing.T) {
 }
 
 func TestATicksIDsAndAttemptsAreInTheSchedulesZone(t *testing.T) {
-	onCalendar(t, func(r *rig) {
+	withMovableClock(t, func(r *rig) {
 		s := r.setSchedule(dueq.Schedule{
 			Name: "morning", Cron: "0 9 * * *", Location: must(time.LoadLocation("Asia/Kathmandu")),
 			Tasks: []dueq.Task{
@@ -280,7 +282,7 @@ func TestATicksIDsAndAttemptsAreInTheSchedulesZone(t *testing.T) {
 }
 
 func TestAFixedTimeFiresOnceOnTheDaysWhenClocksChange(t *testing.T) {
-	onCalendar(t, func(r *rig) {
+	withMovableClock(t, func(r *rig) {
 		zone := must(time.LoadLocation("America/New_York"))
 		for _, row := range []struct {
 			cron, day, want string
@@ -304,7 +306,7 @@ func TestAFixedTimeFiresOnceOnTheDaysWhenClocksChange(t *testing.T) {
 }
 
 func TestCatchUpDecidesAboutMissedTicks(t *testing.T) {
-	onCalendar(t, func(r *rig) {
+	withMovableClock(t, func(r *rig) {
 		for _, c := range []dueq.CatchUp{0, dueq.CatchUpLatest, dueq.CatchUpAll, dueq.CatchUpNone} {
 			name := "catch up " + c.String()
 			r.setSchedule(dueq.Schedule{Name: name, Cron: "@hourly", CatchUp: c, Tasks: []dueq.Task{{Type: name}}})
@@ -326,7 +328,7 @@ func TestCatchUpDecidesAboutMissedTicks(t *testing.T) {
 
 func TestCatchUpAfterAThousandTicks(t *testing.T) {
 	skipIfShort(t)
-	onCalendar(t, func(r *rig) {
+	withMovableClock(t, func(r *rig) {
 		for _, c := range []dueq.CatchUp{dueq.CatchUpLatest, dueq.CatchUpAll, dueq.CatchUpNone} {
 			r.setSchedule(dueq.Schedule{Name: c.String(), Cron: "@hourly", CatchUp: c, Tasks: []dueq.Task{{Type: c.String()}}})
 		}
@@ -342,7 +344,7 @@ func TestStepsWaitForEachOtherAndForThePreviousTick(t *testing.T) {
 	t.Parallel()
 	for name, retention := range map[string]time.Duration{"kept": 0, "discarded": dueq.Discard} {
 		t.Run(name, func(t *testing.T) {
-			onCalendar(t, func(r *rig) {
+			withMovableClock(t, func(r *rig) {
 				s := r.setSchedule(chainedBatch("@hourly", retention))
 				r.firesAt(hourTick(1), 1)
 				r.completeTick(s, hourTick(1), "prepare", "load")
@@ -361,7 +363,7 @@ func TestStepsWaitForEachOtherAndForThePreviousTick(t *testing.T) {
 }
 
 func TestAChainThatSkipsTicksWaitsForTheLastThatFired(t *testing.T) {
-	onCalendar(t, func(r *rig) {
+	withMovableClock(t, func(r *rig) {
 		s := chainedBatch("@hourly", 0)
 		s.CatchUp = dueq.CatchUpLatest
 		r.setSchedule(s)
@@ -374,7 +376,7 @@ func TestAChainThatSkipsTicksWaitsForTheLastThatFired(t *testing.T) {
 }
 
 func TestATickMayDependOnATaskOutsideItsSchedule(t *testing.T) {
-	onCalendar(t, func(r *rig) {
+	withMovableClock(t, func(r *rig) {
 		gate := r.enqueue(dueq.Task{Type: "report", ID: "migration"})
 		s := hourlyReport()
 		s.Tasks[0].DependsOn = dueq.Needs(gate)
@@ -390,7 +392,7 @@ func TestAMonthlyChainOutlivesTheDefaultRetention(t *testing.T) {
 	t.Parallel()
 	for name, refire := range map[string]bool{"left alone": false, "fired again": true} {
 		t.Run(name, func(t *testing.T) {
-			onCalendar(t, func(r *rig) {
+			withMovableClock(t, func(r *rig) {
 				s := r.setSchedule(chainedBatch("@monthly", 0))
 				for month := 1; month <= 3; month++ {
 					tick := calendarStart.AddDate(0, month, 0)
@@ -409,7 +411,7 @@ func TestAMonthlyChainOutlivesTheDefaultRetention(t *testing.T) {
 }
 
 func TestAChainHoldsAcrossAChangeOfZone(t *testing.T) {
-	onCalendar(t, func(r *rig) {
+	withMovableClock(t, func(r *rig) {
 		old := r.setSchedule(chainedBatch("@hourly", 0))
 		r.firesAt(hourTick(1), 1)
 		moved := old
@@ -423,7 +425,7 @@ func TestAChainHoldsAcrossAChangeOfZone(t *testing.T) {
 }
 
 func TestAStepThatIsAddedToAChainStartsAtItsFirstTick(t *testing.T) {
-	onCalendar(t, func(r *rig) {
+	withMovableClock(t, func(r *rig) {
 		r.setSchedule(dueq.Schedule{Name: "batch", Cron: "@hourly", Tasks: []dueq.Task{{Type: "load"}}})
 		r.firesAt(hourTick(1), 1)
 		s := r.setSchedule(chainedBatch("@hourly", 0))
@@ -433,7 +435,7 @@ func TestAStepThatIsAddedToAChainStartsAtItsFirstTick(t *testing.T) {
 }
 
 func TestADeletedTaskOfThePreviousTickMeetsOnlyIfExists(t *testing.T) {
-	onCalendar(t, func(r *rig) {
+	withMovableClock(t, func(r *rig) {
 		s := r.setSchedule(dueq.Schedule{Name: "batch", Cron: "@hourly", Tasks: []dueq.Task{
 			{Type: "lenient", DependsOn: []dueq.Dependency{{Type: "prepare", PreviousTick: true, IfExists: true}}},
 			{Type: "strict", DependsOn: []dueq.Dependency{{Type: "prepare", PreviousTick: true}}},
@@ -449,7 +451,7 @@ func TestADeletedTaskOfThePreviousTickMeetsOnlyIfExists(t *testing.T) {
 }
 
 func TestATickKeepsItsTasksModesPoliciesAndURLs(t *testing.T) {
-	onCalendar(t, func(r *rig) {
+	withMovableClock(t, func(r *rig) {
 		s := r.setSchedule(dueq.Schedule{Name: "hourly", Cron: "@hourly", Tasks: []dueq.Task{
 			{Type: "merged", Payload: "same", Mode: dueq.Merge(time.Minute)},
 			{Type: "updated", Mode: dueq.Update("one")},
@@ -483,7 +485,7 @@ func TestATickKeepsItsTasksModesPoliciesAndURLs(t *testing.T) {
 }
 
 func TestFireScheduleFillsAGapInOrder(t *testing.T) {
-	onRunningClock(t, func(r *rig) {
+	withRealClock(t, func(r *rig) {
 		s := r.setSchedule(chainedBatch("0 0 0 1 1 ? 2020,2021,2190", 0))
 		before := r.scheduleStatus(s.Name)
 		first, second := time.Date(2020, 1, 1, 0, 0, 0, 0, time.UTC), time.Date(2021, 1, 1, 0, 0, 0, 0, time.UTC)
@@ -504,7 +506,7 @@ func TestFireScheduleFillsAGapInOrder(t *testing.T) {
 }
 
 func TestATickAfterAPauseWaitsForThoseThatFilledIt(t *testing.T) {
-	onCalendar(t, func(r *rig) {
+	withMovableClock(t, func(r *rig) {
 		s := r.setSchedule(chainedBatch("@monthly", 0))
 		february, march, april := calendarStart.AddDate(0, 1, 0), calendarStart.AddDate(0, 2, 0), calendarStart.AddDate(0, 3, 0)
 		r.firesAt(february, 1)
@@ -521,7 +523,7 @@ func TestATickAfterAPauseWaitsForThoseThatFilledIt(t *testing.T) {
 }
 
 func TestATickThatWasFiredAheadOfTheLoopIsStillKeptForTheNext(t *testing.T) {
-	onCalendar(t, func(r *rig) {
+	withMovableClock(t, func(r *rig) {
 		s := r.setSchedule(chainedBatch("@monthly", 0))
 		february, march := calendarStart.AddDate(0, 1, 0), calendarStart.AddDate(0, 2, 0)
 		r.advanceTo(february.Add(-time.Hour))
@@ -537,9 +539,10 @@ func TestATickThatWasFiredAheadOfTheLoopIsStillKeptForTheNext(t *testing.T) {
 	})
 }
 
-// The cap takes over 10,000 tasks and a minute to show, so this looks at where they are kept.
+// The cap on retained tasks with generated IDs takes over 10,000 tasks and a minute to show, so this
+// test checks which index holds the tasks instead.
 func TestATicksIDsCountAsGeneratedForRetention(t *testing.T) {
-	onCalendar(t, func(r *rig) {
+	withMovableClock(t, func(r *rig) {
 		r.ok(r.MarkComplete(r.ctx, r.enqueue(dueq.Task{Type: "report"})))
 		indexes := func() []string {
 			return slices.DeleteFunc(r.lastingKeys(), func(key string) bool { return !strings.Contains(key, "report") })

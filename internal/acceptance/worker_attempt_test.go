@@ -59,7 +59,7 @@ func TestEveryKindOfFailureIsRetriedUntilTheLastAttempt(t *testing.T) {
 		"retried after":     returning(dueq.RetryAfter(-time.Hour, nil)),
 	}
 	each(t, func(r *rig) {
-		quiet := r.replica(r.server.URL(), dueq.Config{Logger: new(logbook).logger()})
+		quiet := r.replica(r.server.URL(), dueq.Config{Logger: new(logBuffer).logger()})
 		quiet.work(dueq.WorkerConfig{Concurrency: 1}, func(ctx context.Context, a *dueq.Attempt) error { return handlers[a.ID](ctx, a) }, "job")
 		for text := range handlers {
 			s := r.await(r.enqueue(dueq.Task{Type: "job", ID: text, MaxAttempts: 3, Backoff: policy.Fixed(0)}), dueq.Failed)
@@ -242,7 +242,7 @@ func TestCheckpointsProgressAndResultsOfAnySize(t *testing.T) {
 
 func TestTasksThatEndTogetherKeepTheirOwnResults(t *testing.T) {
 	each(t, func(r *rig) {
-		// Among the small results of a batch are a large one, a failure's, and none.
+		// One batch has small results, a large result, the result of a failure, and an outcome with no result.
 		results := map[string]string{"00030": strings.Repeat("large", 1000), "00031": "of a failure", "00032": ""}
 		resultOf := func(id string) string {
 			if result, special := results[id]; special {
@@ -352,10 +352,10 @@ func TestTheIdempotencyKeyNamesOnePieceOfWork(t *testing.T) {
 	})
 }
 
-func TestObserveHearsOfEachOutcomeOnceItIsStored(t *testing.T) {
+func TestObserveIsCalledForEachOutcomeOnceItIsStored(t *testing.T) {
 	each(t, func(r *rig) {
 		events := make(chan dueq.Event, 10)
-		var log logbook
+		var log logBuffer
 		observed := r.replica(r.server.URL(), dueq.Config{Logger: log.logger(), Observe: func(e dueq.Event) {
 			if s, err := r.Get(r.ctx, e.Ref); err != nil || s.State != e.State {
 				r.t.Errorf("during %+v: got %+v, %v", e, s, err)

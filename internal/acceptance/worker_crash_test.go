@@ -39,8 +39,8 @@ func checkpointAndHang(ctx context.Context, a *dueq.Attempt) error {
 	select {}
 }
 
-// holdSweeps takes the lock of the workers' compensation loops, so that a short lease which runs out
-// on a busy machine is not taken over before release.
+// holdSweeps takes the lock of the workers' compensation loops until release is called. If a short
+// lease runs out on a busy machine, no sweep then takes the task over too early.
 func (r *rig) holdSweeps() (release func()) {
 	r.t.Helper()
 	raw := r.rawData()
@@ -48,9 +48,9 @@ func (r *rig) holdSweeps() (release func()) {
 	return func() { raw.do("del", "lock") }
 }
 
-// strandWith runs h in a replica until ready returns. Then the replica vanishes as
-// in a crash, and its leases last for an hour, or until expireLeases.
-func (r *rig) strandWith(slots int, h dueq.Handler, taskType string, ready func()) {
+// crashWorker runs a worker in a new replica until ready returns, and then closes that replica as if
+// it had crashed. The worker's leases last for an hour, or until expireLeases.
+func (r *rig) crashWorker(slots int, h dueq.Handler, taskType string, ready func()) {
 	r.t.Helper()
 	doomed := r.replica(r.server.URL(), dueq.Config{})
 	stop := doomed.work(dueq.WorkerConfig{Concurrency: slots, Lease: time.Hour}, h, taskType)
@@ -59,11 +59,11 @@ func (r *rig) strandWith(slots int, h dueq.Handler, taskType string, ready func(
 	r.is(stop(), dueq.ErrClosed)
 }
 
-// strand leaves n tasks of a type Running without a worker.
-func (r *rig) strand(n int, taskType string) {
+// leaveRunning leaves n tasks of a type Running without a worker.
+func (r *rig) leaveRunning(n int, taskType string) {
 	r.t.Helper()
 	var started atomic.Int64
-	r.strandWith(n, func(ctx context.Context, _ *dueq.Attempt) error {
+	r.crashWorker(n, func(ctx context.Context, _ *dueq.Attempt) error {
 		started.Add(1)
 		<-ctx.Done()
 		return ctx.Err()
@@ -144,17 +144,17 @@ func TestCanceledTaskWhoseWorkerDiesIsNotRetried(t *testing.T) {
 	})
 }
 
-// sweepRace starts a task whose lease Redis takes for expired, and a sweep that
-// is held up on its way to one of its scripts.
+// sweepRace starts a task whose lease has expired in Redis, and a sweep whose call of heldScript is
+// held at a proxy. complete lets the handler return, and finishSweep lets the sweep go on.
 func sweepRace(r *rig, heldScript string) (ref dueq.Ref, complete func() error, finishSweep func() dueq.Report) {
 	r.t.Helper()
 	ref = r.enqueue(dueq.Task{Type: "job", Backoff: promptBackoff})
-	ownerLine, sweeperLine := r.server.Proxy(r.t), r.server.Proxy(r.t)
-	holdScript(r.t, ownerLine, "renew")
-	reached, release := holdScript(r.t, sweeperLine, heldScript)
+	ownerProxy, sweeperProxy := r.server.Proxy(r.t), r.server.Proxy(r.t)
+	holdScript(r.t, ownerProxy, "renew")
+	reached, release := holdScript(r.t, sweeperProxy, heldScript)
 
 	started, proceed := make(chan struct{}), make(chan struct{})
-	owner := r.replica(ownerLine.URL(), dueq.Config{}).worker(dueq.WorkerConfig{Lease: time.Hour}, func(context.Context, *dueq.Attempt) error {
+	owner := r.replica(ownerProxy.URL(), dueq.Config{}).worker(dueq.WorkerConfig{Lease: time.Hour}, func(context.Context, *dueq.Attempt) error {
 		close(started)
 		<-proceed
 		return nil
@@ -167,7 +167,7 @@ func sweepRace(r *rig, heldScript string) (ref dueq.Ref, complete func() error, 
 	receive(r.t, started)
 	r.rawData().expireLeases()
 
-	sweeper, swept := r.replica(sweeperLine.URL(), dueq.Config{}), make(chan dueq.Report, 1)
+	sweeper, swept := r.replica(sweeperProxy.URL(), dueq.Config{}), make(chan dueq.Report, 1)
 	go func() {
 		report, err := sweeper.Compensate(r.ctx)
 		if err != nil {
@@ -213,7 +213,7 @@ func TestTaskThatIsCanceledInTheMiddleOfASweepIsNotRetried(t *testing.T) {
 		r.ok(r.Cancel(r.ctx, ref))
 		finishSweep()
 		r.is(complete(), dueq.ErrLeaseLost)
-		r.shows(ref, dueq.Canceled, dueq.CauseCanceled)
+		r.wantState(ref, dueq.Canceled, dueq.CauseCanceled)
 		expect.Equal(r.t, "attempts", r.get(ref).Attempts, 1)
 	})
 }
@@ -238,7 +238,7 @@ func TestSweeperThatStallsIsSweptInTurn(t *testing.T) {
 func TestExpiredTasksRecoverBesideDamagedOnes(t *testing.T) {
 	each(t, func(r *rig) {
 		refs := r.enqueueN(100, dueq.Task{Type: "job", Backoff: promptBackoff})
-		r.strand(100, "job")
+		r.leaveRunning(100, "job")
 		raw := r.rawData()
 		raw.record(refs[0]).set("garbage")
 		raw.record(refs[57]).set(raw.record(refs[57]).get()[:10])
@@ -256,7 +256,7 @@ func TestExpiredTasksRecoverBesideDamagedOnes(t *testing.T) {
 	})
 }
 
-func TestStubbornHandlerIsAbandonedAndFenced(t *testing.T) {
+func TestAHandlerThatIgnoresItsContextIsAbandonedAndWritesNothing(t *testing.T) {
 	each(t, func(r *rig) {
 		stubborn := r.enqueue(dueq.Task{Type: "job", ID: "stubborn", Timeout: 10 * time.Millisecond, Backoff: promptBackoff})
 		other := r.enqueue(dueq.Task{Type: "job", ID: "other"})
@@ -311,10 +311,10 @@ func TestRestartingABusyWorkerSpendsNoAttempt(t *testing.T) {
 
 		for range restarts {
 			stop := r.run(w)
-			// The slot that this frees is being claimed for as the worker stops.
+			// Finishing a task frees a slot, so a claim for that slot is in flight as the worker stops.
 			select {
 			case mayFinish <- struct{}{}:
-			case <-time.After(patience):
+			case <-time.After(waitTimeout):
 				r.t.Fatal("no task has started")
 			}
 			r.ok(stop())

@@ -24,7 +24,7 @@ func (c *childProcess) thaw() {
 	c.rig.ok(c.cmd.Process.Signal(syscall.SIGCONT))
 }
 
-// staleChild goes on writing once its context has ended, and then claims success.
+// staleChild keeps writing after its context has ended, and then reports success.
 var staleChild = defineWorkerChild("stale", time.Hour, func(ctx context.Context, a *dueq.Attempt) error {
 	fmt.Println("started")
 	<-ctx.Done()

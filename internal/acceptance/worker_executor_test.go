@@ -14,12 +14,12 @@ import (
 	"github.com/dueq/dueq/policy"
 )
 
-// signing returns a handler whose result is a name.
-func signing(name string) dueq.Handler {
+// returningName returns a handler that sets a name as its result.
+func returningName(name string) dueq.Handler {
 	return func(_ context.Context, a *dueq.Attempt) error { return a.SetResult(name) }
 }
 
-func (r *rig) signedBy(ref dueq.Ref, want string) {
+func (r *rig) wantHandledBy(ref dueq.Ref, want string) {
 	r.t.Helper()
 	var got string
 	r.ok(r.await(ref, dueq.Complete).DecodeResult(&got))
@@ -35,16 +35,16 @@ func TestATaskGoesOnlyToWorkersWithItsExecutor(t *testing.T) {
 				if a.Number == 1 {
 					return errOnPurpose
 				}
-				return signing(executor)(ctx, a)
+				return returningName(executor)(ctx, a)
 			}, "job")
 		}
 		for _, executor := range executors {
 			ref := r.enqueue(dueq.Task{Type: "job", Executor: executor, Backoff: promptBackoff})
-			r.signedBy(ref, executor)
+			r.wantHandledBy(ref, executor)
 			expect.Equal(r.t, "stored executor", r.get(ref).Task.Executor, executor)
 		}
 		r.refuses(errOf(r.executeWith(orphan, succeed)), dueq.ErrInvalid, "Executor")
-		expect.Equal(r.t, "attempts", r.shows(orphan, dueq.Waiting, dueq.CauseDue).Attempts, 0)
+		expect.Equal(r.t, "attempts", r.wantState(orphan, dueq.Waiting, dueq.CauseDue).Attempts, 0)
 		r.ok(errOf(r.worker(dueq.WorkerConfig{Executor: "EU"}, succeed, "job").Execute(r.ctx, orphan)))
 	})
 }
@@ -68,7 +68,7 @@ func TestScopesAndFiltersSelectByExecutor(t *testing.T) {
 		r.await(r.enqueue(dueq.Task{Type: "job", Policy: policy.Queue()}), dueq.Complete)
 		r.await(r.enqueue(dueq.Task{Type: "other", Executor: "us"}), dueq.Complete)
 		for _, ref := range paused {
-			r.shows(ref, dueq.Waiting, dueq.CausePaused)
+			r.wantState(ref, dueq.Waiting, dueq.CausePaused)
 		}
 
 		wantList(r.t, "listed", listedIDs(r.listAll(dueq.Filter{Executor: "eu"})), "a", "b", "c")
@@ -76,7 +76,7 @@ func TestScopesAndFiltersSelectByExecutor(t *testing.T) {
 		expect.Equal(r.t, "canceled", r.cancelMany(dueq.Filter{Type: "job", Executor: "eu"}), 2)
 		r.ok(r.Resume(r.ctx, dueq.Scope{Executor: "eu"}))
 		r.await(paused[2], dueq.Complete)
-		r.shows(paused[3], dueq.Waiting, dueq.CausePaused)
+		r.wantState(paused[3], dueq.Waiting, dueq.CausePaused)
 		r.ok(r.Resume(r.ctx, dueq.Scope{Executor: "us"}))
 		r.await(paused[3], dueq.Complete)
 	})
@@ -93,18 +93,18 @@ func TestStatsCountNoTaskOfAPausedExecutorAsDue(t *testing.T) {
 func TestATaskWithAURLGoesOnlyToHandleURLs(t *testing.T) {
 	each(t, func(r *rig) {
 		hook := r.enqueue(dueq.Task{Type: "job", URL: hookURL})
-		r.work(dueq.WorkerConfig{}, signing("type"), "job")
-		r.signedBy(r.enqueue(dueq.Task{Type: "job"}), "type")
+		r.work(dueq.WorkerConfig{}, returningName("type"), "job")
+		r.wantHandledBy(r.enqueue(dueq.Task{Type: "job"}), "type")
 		r.is(errOf(r.executeWith(hook, succeed)), dueq.ErrInvalid)
-		expect.Equal(r.t, "stored URL", r.shows(hook, dueq.Waiting, dueq.CauseDue).Task.URL, hookURL)
+		expect.Equal(r.t, "stored URL", r.wantState(hook, dueq.Waiting, dueq.CauseDue).Task.URL, hookURL)
 
 		plain := r.enqueue(dueq.Task{Type: "unhandled", Executor: "gateway"})
-		w := r.worker(dueq.WorkerConfig{Executor: "gateway"}, signing("type"), "job")
+		w := r.worker(dueq.WorkerConfig{Executor: "gateway"}, returningName("type"), "job")
 		w.HandleURLs(func(_ context.Context, a *dueq.Attempt) error { return a.SetResult(a.URL) })
 		r.run(w)
-		r.signedBy(hook, hookURL)
-		r.signedBy(r.enqueue(dueq.Task{Type: "unhandled", Executor: "eu", URL: hookURL + "?a=b"}), hookURL+"?a=b")
-		r.shows(plain, dueq.Waiting, dueq.CauseDue)
+		r.wantHandledBy(hook, hookURL)
+		r.wantHandledBy(r.enqueue(dueq.Task{Type: "unhandled", Executor: "eu", URL: hookURL + "?a=b"}), hookURL+"?a=b")
+		r.wantState(plain, dueq.Waiting, dueq.CauseDue)
 		r.is(errOf(w.Execute(r.ctx, plain)), dueq.ErrInvalid)
 	})
 }
@@ -163,7 +163,7 @@ func TestATaskThatIsLateIsIgnoredByWhoeverFindsIt(t *testing.T) {
 		late.Policy = policy.Queue()
 		refs = append(refs, r.enqueue(late), r.enqueue(late))
 		timely := r.enqueue(inLane(policy.Queue(), "timely"))
-		started := r.parkedCrew("job")
+		started := r.parkOnReplicas("job")
 		r.starts(started, timely)
 		behind := inLane(policy.Queue(), "behind")
 		behind.IgnoreAfter = 20 * time.Millisecond
@@ -190,17 +190,17 @@ func TestIgnoreAfterCountsFromTheDueTimeOrARerunUntilTheFirstStart(t *testing.T)
 	r.holdOpen(snoozed).end(dueq.Snooze(0))
 	expect.Equal(t, "ignored in time", ignoredAfter(65*time.Minute), 0)
 	expect.Equal(t, "ignored", ignoredAfter(6*time.Minute), 1)
-	wantWords(t, r.shows(ref, dueq.Ignored, dueq.CauseExpired).Reason, "10m")
+	wantWords(t, r.wantState(ref, dueq.Ignored, dueq.CauseExpired).Reason, "10m")
 
 	r.ok(r.Rerun(r.ctx, ref, dueq.RerunOptions{At: time.Now().Add(-oneDay)}))
 	expect.Equal(t, "ignored soon after a Rerun", ignoredAfter(5*time.Minute), 0)
 	expect.Equal(t, "ignored after a Rerun", ignoredAfter(6*time.Minute), 1)
 
 	task.Mode = dueq.Update("k").Within(time.Minute)
-	ref = r.opens(task)
+	ref = r.enqueueNew(task)
 	for range 3 {
 		expect.Equal(t, "ignored with fresh data", ignoredAfter(8*time.Minute), 0)
-		r.joins(ref, dueq.Updated, task)
+		r.enqueueJoining(ref, dueq.Updated, task)
 	}
 	expect.Equal(t, "ignored with stale data", ignoredAfter(11*time.Minute), 1)
 }

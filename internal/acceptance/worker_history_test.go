@@ -19,7 +19,7 @@ import (
 
 const cutNote = " [cut: Redis is short of memory]"
 
-// longError returns an error's text that is as long as a history keeps.
+// longError returns an error text of the greatest length that a history keeps.
 func longError(name string) string { return name + strings.Repeat(".", 1024-len(name)) }
 
 func (r *rig) failWith(ref dueq.Ref, text string) {
@@ -50,7 +50,7 @@ func (d *rawData) limitMemory(bytes int) {
 	}
 }
 
-// newLimitedRig has a Redis of its own, whose maxmemory a test may change.
+// newLimitedRig returns a rig with a Redis of its own, whose maxmemory the test may change.
 func newLimitedRig(t *testing.T) (*rig, *rawData) {
 	t.Helper()
 	r := newRig(t, redistest.Target(t, "--maxmemory", "1gb", "--maxmemory-policy", "noeviction"), onePartition)
@@ -60,7 +60,7 @@ func newLimitedRig(t *testing.T) (*rig, *rawData) {
 func TestEachFailureShowsItsOwnError(t *testing.T) {
 	each(t, func(r *rig) {
 		a, b := longError("a"), longError("b")
-		// The third is how the history refers to a later error.
+		// The third text is the same as the marker with which a history refers to a later error.
 		texts := []string{a, a, "(same as failure +1)", b, a, "short", "short", b, b, a, a[:1023], "(same as failure +1)", a, b}
 		ref := r.enqueue(dueq.Task{Type: "job"})
 		for i, text := range texts {
@@ -97,7 +97,7 @@ func TestAHistoryShrinksOnlyWhileRedisIsShortOfMemory(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			r, raw := newLimitedRig(t)
-			// With this, the memory of connections and scripts is a small share of all.
+			// With this large key, connections and scripts are only a small share of the memory in use.
 			r.ok(raw.rdb.SetRange(r.ctx, strings.Replace(raw.prefix, "dueq", "ballast", 1), 30<<20, " ").Err())
 			long, short := r.enqueue(dueq.Task{Type: "job"}), r.enqueue(dueq.Task{Type: "job"})
 			r.failWith(long, longError("before"))
@@ -127,7 +127,7 @@ func TestFailuresLeaveMemoryForRegistrations(t *testing.T) {
 	const tasks, attempts = 1000, 10
 	r, raw := newLimitedRig(t)
 	refs := r.enqueueN(tasks, dueq.Task{Type: "job", MaxAttempts: attempts, Backoff: policy.Fixed(0)})
-	// Whole histories would take ten times this.
+	// Complete histories would take ten times this much memory.
 	limit := raw.memoryUsed() + 1500<<10
 	raw.limitMemory(limit)
 	stop := r.work(dueq.WorkerConfig{}, func(_ context.Context, a *dueq.Attempt) error {
@@ -164,6 +164,6 @@ func TestAFullRedisSaysWhatToDo(t *testing.T) {
 		}
 		wantWords(t, err.Error(), "raise its maxmemory", "dueq delete --state failed", "FailedRetention")
 	}
-	// The way out is open to a process that starts only now.
+	// A process that starts only now can still delete tasks to free memory.
 	expect.Equal(t, "deleted", r.replica(r.server.URL(), dueq.Config{}).deleteMany(dueq.Filter{State: dueq.Failed}), 1)
 }

@@ -57,20 +57,20 @@ func TestTypesOfEqualPriorityShareSlots(t *testing.T) {
 	})
 }
 
-func TestTheLongTurnsOfABriefTypeGoToNoOther(t *testing.T) {
+func TestOnlyAFastTypeGetsTheLargerBatchShare(t *testing.T) {
 	t.Parallel()
 	const slots = 20
 	r := newRig(t, redistest.Target(t), onePartition)
 	h, started := r.parking()
 	w := r.worker(dueq.WorkerConfig{Concurrency: slots}, h, "a", "b", "c")
-	var briefRuns atomic.Int64
-	w.Handle("brief", func(context.Context, *dueq.Attempt) error {
-		briefRuns.Add(1)
+	var fastRuns atomic.Int64
+	w.Handle("fast", func(context.Context, *dueq.Attempt) error {
+		fastRuns.Add(1)
 		return dueq.Snooze(0)
 	})
-	r.enqueueN(2*slots, dueq.Task{Type: "brief"})
+	r.enqueueN(2*slots, dueq.Task{Type: "fast"})
 	r.run(w)
-	r.until("the brief type has run for a while", func() bool { return briefRuns.Load() > 10*slots })
+	r.until("the fast type has run for a while", func() bool { return fastRuns.Load() > 10*slots })
 
 	r.enqueueAll(slices.Repeat([]dueq.Task{{Type: "a"}, {Type: "b"}, {Type: "c"}}, slots)...)
 	for range slots {
@@ -83,7 +83,7 @@ func TestTheLongTurnsOfABriefTypeGoToNoOther(t *testing.T) {
 	}
 }
 
-func TestBriefTypesTakeTurns(t *testing.T) {
+func TestFastTypesTakeTurns(t *testing.T) {
 	t.Parallel()
 	const flood = 1000
 	r := newRig(t, redistest.Target(t), onePartition)
@@ -105,7 +105,8 @@ func TestBriefTypesTakeTurns(t *testing.T) {
 		}
 		return nil
 	}, types...)
-	// Each round has a turn for each type: of 20 slots, or of 3 if the machine has just stalled it.
+	// In each round every type gets a batch of 20 slots, or of 3 if the machine has just stalled that
+	// type's handler.
 	if n := receive(t, least); n < flood/8 {
 		t.Errorf("one type had run %d tasks when another had run only %d", flood, n)
 	}
@@ -147,7 +148,7 @@ func TestARetryGoesBehindTasksThatWereDueBeforeIt(t *testing.T) {
 		for i := range 9 {
 			p := receive(r.t, started)
 			expect.Equal(r.t, "next", fmt.Sprint(p.ID, " ", p.Number), fmt.Sprintf("%05d %d", i%3, i/3+1))
-			// Due times count milliseconds, and a tie would go by registration.
+			// Due times are whole milliseconds, and a tie would be decided by order of registration.
 			r.nextMillisecond()
 			p.finish <- errOnPurpose
 		}

@@ -16,7 +16,7 @@ import (
 
 func TestLargeOutcomesAreStoredInTurn(t *testing.T) {
 	t.Parallel()
-	// A few handlers may be kept off their cores between their last line and their return.
+	// The scheduler may delay a few handlers between their last statement and their return.
 	const n, farBehind, unlucky = 150, 60, 3
 	var (
 		storedAtReturn    sync.Map
@@ -52,11 +52,11 @@ func TestAClaimThatFailsStoresNoHalfOfAnOutcome(t *testing.T) {
 	}, "first", "job")
 	receive(t, started)
 	second, raw := r.enqueue(dueq.Task{Type: "job"}), r.rawData()
-	raw.do("rename", "index:"+jobRoute, "aside")
-	raw.do("set", "index:"+jobRoute, "garbage")
+	raw.do("rename", "index:"+jobReadyQueue, "aside")
+	raw.do("set", "index:"+jobReadyQueue, "garbage")
 	close(release)
 	r.until("a call has failed", func() bool { return strings.Contains(raw.rdb.Info(r.ctx, "errorstats").Val(), "WRONGTYPE") })
-	r.ok(raw.rdb.Rename(r.ctx, "aside", raw.prefix+"index:"+jobRoute).Err())
+	r.ok(raw.rdb.Rename(r.ctx, "aside", raw.prefix+"index:"+jobReadyQueue).Err())
 
 	expect.Equal(t, "the first outcome", receive(t, events).Ref, first)
 	expect.Equal(t, "the second outcome", receive(t, events).Ref, second)
@@ -94,7 +94,7 @@ func TestEnqueueGoesOnAfterAPanicInTheClient(t *testing.T) {
 		_, _ = q.Enqueue(context.WithoutCancel(t.Context()), dueq.Task{Type: "job"})
 	}()
 
-	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	ctx, cancel := context.WithTimeout(t.Context(), waitTimeout)
 	defer cancel()
 	_, err = q.Enqueue(ctx, dueq.Task{Type: "job"})
 	expect.Equal(t, "the next Enqueue's error", err, nil)

@@ -9,16 +9,16 @@ import (
 	"github.com/dueq/dueq/internal/expect"
 )
 
-func TestAWorkerThatAbandonedHandlersStallSaysSo(t *testing.T) {
+func TestAWorkerReportsThatAbandonedHandlersHaveStalledIt(t *testing.T) {
 	eachWith(t, dueq.Config{Partitions: 2}, func(r *rig) {
-		var log logbook
+		var log logBuffer
 		replica := r.replica(r.server.URL(), dueq.Config{Logger: log.logger()})
 		h, started := r.parking()
 		w := replica.worker(dueq.WorkerConfig{Concurrency: 1, Lease: time.Second}, h, "job")
 		w.Handle("other", succeed)
 		expect.Equal(r.t, "stalled before Run", w.Stalled(), false)
 		stop := replica.run(w)
-		shows := func(abandoned int, stalled bool) {
+		wantWorker := func(abandoned int, stalled bool) {
 			r.t.Helper()
 			r.until("Workers has the abandoned handlers", func() bool {
 				workers := r.workerList()
@@ -29,7 +29,7 @@ func TestAWorkerThatAbandonedHandlersStallSaysSo(t *testing.T) {
 
 		r.enqueueN(2, dueq.Task{Type: "job", Timeout: time.Millisecond, MaxAttempts: 1})
 		first, second := receive(r.t, started), receive(r.t, started)
-		shows(2, true)
+		wantWorker(2, true)
 		other := r.enqueue(dueq.Task{Type: "other"})
 		expect.Equal(r.t, "filled slots", r.workerList()[0].Running, 0)
 		r.until("the stall is logged", func() bool { return strings.Contains(log.String(), "stopped claiming") })
@@ -37,7 +37,7 @@ func TestAWorkerThatAbandonedHandlersStallSaysSo(t *testing.T) {
 
 		first.finish <- nil
 		r.await(other, dueq.Complete)
-		shows(1, false)
+		wantWorker(1, false)
 		r.ok(stop())
 		second.finish <- nil
 		for _, line := range []string{"stopped claiming", "claims again"} {

@@ -17,15 +17,15 @@ import (
 
 var errOnPurpose = errors.New("failed on purpose")
 
-// A parked attempt is one whose handler waits to be told what to return.
+// A parked attempt is an attempt whose handler waits for the test to send the error that it returns.
 type parked struct {
 	*dueq.Attempt
 	ctx    context.Context
 	finish chan<- error
 }
 
-// parking returns a handler that ignores its context, and parks until it is told
-// to finish or the test ends.
+// parking returns a handler that ignores its context and waits until it is told to finish or the test
+// ends. The channel receives each attempt as it starts.
 func (r *rig) parking() (dueq.Handler, <-chan parked) {
 	started := make(chan parked, 1000)
 	return func(ctx context.Context, a *dueq.Attempt) error {
@@ -40,14 +40,14 @@ func (r *rig) parking() (dueq.Handler, <-chan parked) {
 	}, started
 }
 
-// cause waits for the handler's context to end.
+// cause waits for the handler's context to end, and returns the cause.
 func (p parked) cause(t testing.TB) error {
 	t.Helper()
 	receive(t, p.ctx.Done())
 	return context.Cause(p.ctx)
 }
 
-// startOrder runs n tasks in one slot, and returns their IDs as they started.
+// startOrder runs n tasks in one slot, and returns their IDs in the order in which they started.
 func (r *rig) startOrder(n int, types ...string) (ids []string) {
 	r.t.Helper()
 	h, started := r.parking()
@@ -60,15 +60,15 @@ func (r *rig) startOrder(n int, types ...string) (ids []string) {
 	return ids
 }
 
-func (r *rig) untilCounted(f dueq.Filter, n int) {
+func (r *rig) awaitCount(f dueq.Filter, n int) {
 	r.t.Helper()
 	r.until(fmt.Sprintf("%d tasks match %+v", n, f), func() bool { return r.count(f) == n })
 }
 
-// A crowd counts the handlers that run at once.
-type crowd struct{ now atomic.Int32 }
+// A concurrencyCounter counts the handlers that run at once.
+type concurrencyCounter struct{ now atomic.Int32 }
 
-func (c *crowd) enter(t testing.TB, limit int32) (leave func()) {
+func (c *concurrencyCounter) enter(t testing.TB, limit int32) (leave func()) {
 	if n := c.now.Add(1); n > limit {
 		t.Errorf("%d run at once, and the limit is %d", n, limit)
 	}
@@ -154,7 +154,7 @@ func TestReplicasRunEachAttemptOnceWithinTheirConcurrency(t *testing.T) {
 		}
 		var calls atomic.Int32
 		for range 2 {
-			var all, retries crowd
+			var all, retries concurrencyCounter
 			r.replica(r.server.URL(), dueq.Config{}).work(dueq.WorkerConfig{Concurrency: 5, RetryConcurrency: 2}, func(ctx context.Context, a *dueq.Attempt) error {
 				calls.Add(1)
 				defer all.enter(r.t, 5)()
@@ -166,7 +166,7 @@ func TestReplicasRunEachAttemptOnceWithinTheirConcurrency(t *testing.T) {
 			}, "job")
 		}
 		r.ok(errOf(r.EnqueueMany(r.ctx, tasks)))
-		r.untilCounted(dueq.Filter{State: dueq.Complete}, n)
+		r.awaitCount(dueq.Filter{State: dueq.Complete}, n)
 		expect.Equal(r.t, "handler calls", calls.Load(), 2*n)
 	})
 }
@@ -184,13 +184,13 @@ func TestRetriesLeaveRoomForFirstAttempts(t *testing.T) {
 			}
 			return park(ctx, a)
 		}, "job")
-		r.untilCounted(dueq.Filter{ErrorContains: "on purpose"}, 6)
+		r.awaitCount(dueq.Filter{ErrorContains: "on purpose"}, 6)
 		r.await(r.enqueue(dueq.Task{Type: "job", ID: "fresh"}), dueq.Complete)
 		expect.Equal(r.t, "running", r.count(dueq.Filter{State: dueq.Running}), 2)
 		for range 6 {
 			receive(r.t, retries).finish <- nil
 		}
-		r.untilCounted(dueq.Filter{State: dueq.Complete}, 7)
+		r.awaitCount(dueq.Filter{State: dueq.Complete}, 7)
 	})
 }
 

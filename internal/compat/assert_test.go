@@ -10,10 +10,10 @@ import (
 	"github.com/dueq/dueq/internal/expect"
 )
 
-// patience bounds every wait. Only a failing test uses it up.
-const patience = 40 * time.Second
+// waitTimeout bounds every wait in a test. Only a failing test waits that long.
+const waitTimeout = 40 * time.Second
 
-func timeout() <-chan time.Time { return time.After(patience) }
+func timeout() <-chan time.Time { return time.After(waitTimeout) }
 
 func must(t *testing.T, err error) {
 	t.Helper()
@@ -72,8 +72,8 @@ func expectSame[T any](t *testing.T, what string, got, want T) {
 	expect.Equal(t, what, toJSON(t, got), toJSON(t, want))
 }
 
-// includes reports where a decoded JSON value differs from the release's. It may have more
-// fields, since the API may grow.
+// includes returns an error if a decoded JSON value differs from the release's value. The current
+// value may have more fields, since the API may grow.
 func includes(path string, got, released any) error {
 	switch want := released.(type) {
 	case map[string]any:

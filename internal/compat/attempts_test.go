@@ -111,7 +111,7 @@ func TestBothVersionsShareABacklog(t *testing.T) {
 		}
 		a.start(dueq.WorkerConfig{Concurrency: slots})
 		b.start(dueq.WorkerConfig{Concurrency: slots})
-		// Both register all of them at once.
+		// Both versions register all the tasks at the same time.
 		created := 0
 		for _, registration := range []call{a.send("EnqueueMany", tasks), b.send("EnqueueMany", tasks)} {
 			var receipts []dueq.Receipt

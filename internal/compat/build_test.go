@@ -20,8 +20,8 @@ var releaseFile string
 
 var releaseCommit = strings.TrimSpace(releaseFile)
 
-// replicaVariable makes the test binary run as the replica of the current code. So that
-// needs no build of its own, and has the race detector whenever the tests do.
+// replicaVariable is the environment variable that makes the test binary run as the replica of the current
+// code. That replica then needs no build of its own, and has the race detector whenever the tests do.
 const replicaVariable = "DUEQ_COMPAT_REPLICA"
 
 func TestMain(m *testing.M) {
@@ -56,7 +56,7 @@ var findRelease = sync.OnceValue(func() error {
 	return run(".", "git", "cat-file", "-e", releaseCommit+"^{commit}")
 })
 
-// releaseProgram returns the path of the replica of the first release.
+// releaseProgram returns the path of the replica program that is built with the first release.
 func releaseProgram(t *testing.T) string {
 	t.Helper()
 	if err := findRelease(); err != nil {
@@ -70,7 +70,7 @@ func releaseProgram(t *testing.T) string {
 	return program
 }
 
-// buildRelease leaves the program beside the test binary, in a directory that go test removes.
+// buildRelease builds the program beside the test binary, in a directory that go test removes.
 var buildRelease = sync.OnceValues(func() (string, error) {
 	self, err := os.Executable()
 	if err != nil {
@@ -113,7 +113,7 @@ func releaseTree() (string, error) {
 	if err := run(scratch, "tar", "-xf", "tree.tar"); err != nil {
 		return "", err
 	}
-	// The tree appears whole or not at all. Another process may have put it there first.
+	// The rename is atomic, and another process may have put the tree there first.
 	if err := os.Rename(filepath.Join(scratch, "tree"), tree); err != nil && !isDirectory(tree) {
 		return "", err
 	}
@@ -125,7 +125,7 @@ func isDirectory(path string) bool {
 	return err == nil && info.IsDir()
 }
 
-// writeOverlay writes the file with which go build finds the replica's source in the release's tree.
+// writeOverlay writes the overlay file that makes go build see the replica's source inside the release's tree.
 func writeOverlay(path, tree string) error {
 	sources, err := filepath.Glob("replica/*.go")
 	if err != nil {

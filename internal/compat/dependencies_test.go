@@ -29,7 +29,7 @@ func TestDependenciesCrossPartitionsAndVersions(t *testing.T) {
 		b.execute(dependant).end(permanent)
 		a.await(cleanup, dueq.Waiting, dueq.CauseDue)
 
-		// Each version also takes away the edges that the other has stored.
+		// Each version also removes the edges that the other has stored.
 		missing := refOf(n.taskIn(1, "missing"))
 		b.do("Cancel", a.enqueue(n.taskIn(0, "withdrawn"), after(missing)))
 		until(t, "nothing waits for the missing task", func() bool { return len(ask[[]any](a, "Dependants", missing)) == 0 })
@@ -38,7 +38,7 @@ func TestDependenciesCrossPartitionsAndVersions(t *testing.T) {
 
 func TestMessagesAreRelayedByTheOtherVersion(t *testing.T) {
 	eachWay(t, func(t *testing.T, n *namespace, a, b *process) {
-		// Releasing so many takes a job, which is stored half done.
+		// Releasing this many dependants takes a job, which the crash leaves half done.
 		const count = 500
 		target := with(n.taskIn(0, "target"), func(t *dueq.Task) { t.Retention = dueq.Discard })
 		tasks := []dueq.Task{target}

@@ -12,12 +12,12 @@ import (
 	"github.com/dueq/dueq/internal/expect"
 )
 
-// A detailed value is the JSON of replica.Details, which is sent as such if raw is set.
+// A detailed value is a replica.Details, written as JSON. If raw is set, the JSON itself is the payload.
 type detailed struct {
 	sent string
 	raw  bool
-	// exact is what the current code reads, if that is not what was sent, and
-	// rounded what the release reads from a payload.
+	// exact is what the current code reads, if that differs from sent. rounded is what the release
+	// reads from a payload.
 	exact, rounded string
 }
 

@@ -8,15 +8,16 @@ import (
 	"github.com/dueq/dueq/policy"
 )
 
-// The release goes on relaying messages after the upgrade. Its script applies a batch kind by kind,
-// and the fence stops it at a tick's registration. These tests put other messages ahead of one.
+// The release goes on relaying messages after the upgrade. Its script applies a batch one kind of
+// message at a time, and the fence stops the script at a tick's registration. These tests put other
+// messages ahead of such a registration.
 
 // Upgrade fences the destination first.
 const source, destination = partitions - 1, 0
 
-// eachRelayOrder runs a scenario with its messages stored before, during and after the upgrade.
-// The function that the scenario is given stores some, and a tick behind them. Then it has
-// the release relay what it can.
+// eachRelayOrder runs a scenario three times, with its messages stored before, during and after the
+// upgrade. storeAndRelay calls a method that stores some messages, stores a tick behind them, and then
+// has the release relay as much as it can.
 func eachRelayOrder(t *testing.T, scenario func(t *testing.T, n *namespace, storeAndRelay func(method string, args ...any))) {
 	t.Helper()
 	t.Parallel()
@@ -59,7 +60,7 @@ func (n *namespace) upgradeUpToDestination() {
 
 func TestRelayOfAnAnswerAheadOfATickLosesNothing(t *testing.T) {
 	eachRelayOrder(t, func(t *testing.T, n *namespace, storeAndRelay func(string, ...any)) {
-		// The answer releases the newcomer. That cancels its rival, which releases the dependant.
+		// The answer releases the newcomer. The newcomer cancels its rival, and that releases the dependant.
 		lane := under(policy.CancelRunning())
 		target := n.old.enqueue(n.taskIn(source, "target"))
 		rival := n.old.enqueue(n.taskIn(destination, "rival"), lane)
@@ -75,14 +76,15 @@ func TestRelayOfAnAnswerAheadOfATickLosesNothing(t *testing.T) {
 
 func TestRelayOfAQuestionAheadOfATickLeavesNoEdge(t *testing.T) {
 	eachRelayOrder(t, func(t *testing.T, n *namespace, storeAndRelay func(string, ...any)) {
-		// If the question is applied again after the target has gone, it stores an edge for nobody.
+		// If the question is applied again after the target is gone, it stores an edge that no task needs.
 		target := n.old.enqueue(n.taskIn(destination, "target"), func(t *dueq.Task) { t.Retention = dueq.Discard })
 		dependant := with(n.taskIn(source, "dependant"), after(target))
 
 		storeAndRelay("Enqueue", dependant)
 		n.new.do("MarkComplete", target)
 		n.new.do("Compensate")
-		// The question may as well have arrived only now, and the dependant waits for the next such task.
+		// The question may also have arrived only now, in which case the dependant waits for the next
+		// task with that Ref.
 		if n.new.get(refOf(dependant)).State == dueq.Blocked {
 			n.new.do("MarkComplete", target)
 		}

@@ -20,7 +20,7 @@ import (
 // fenceError matches the errors of Redis with which the fence stops a script.
 var fenceError = regexp.MustCompile(`WRONGTYPE|not an integer`)
 
-// isFenced is wait for a call that the fence must stop.
+// isFenced waits for a call, and checks that the fence has stopped it.
 func (c call) isFenced() {
 	c.process.t.Helper()
 	if err := c.wait(nil); err == nil || !fenceError.MatchString(err.Error()) {
@@ -50,14 +50,15 @@ func TestFenceStopsRegistrations(t *testing.T) {
 			before := n.snapshot()
 			var all []dueq.Task
 			for partition := range partitions {
-				// The first are duplicates of what populate has stored, or join it.
+				// The tasks with the first prefix are duplicates of those that populate has stored, or
+				// join them.
 				for _, prefix := range []string{"stored ", "new "} {
 					for _, task := range n.everyKind(partition, prefix) {
 						n.old.send("Enqueue", task).isFenced()
 						all = append(all, task)
 					}
 				}
-				// A target of the same call is pinned.
+				// A target that is registered in the same call as its dependant gets a pin.
 				all = append(all, with(n.taskIn(partition, "pinning"), after(refOf(n.taskIn(0, "new Discard")))))
 			}
 			n.old.send("EnqueueMany", all).isFenced()
@@ -71,7 +72,7 @@ func TestFenceStopsClaims(t *testing.T) {
 	t.Parallel()
 	n := newNamespace(t)
 	stored := n.populate()
-	// Retries are on routes of their own. The fence must also hold where no pause was ever set.
+	// Retries are in ready queues of their own. The fence must also hold where no pause was ever set.
 	for partition := range partitions {
 		n.old.execute(n.old.enqueue(n.taskIn(partition, "retried"), retriedAtOnce)).end(failure)
 	}
@@ -125,7 +126,7 @@ func TestFenceStopsSweeps(t *testing.T) {
 	victim := n.join(current)
 	for partition := range partitions {
 		victim.execute(n.new.enqueue(n.taskIn(partition, "lost")))
-		n.new.do("MarkComplete", n.new.enqueue(n.taskIn(partition, "brief"), func(t *dueq.Task) { t.Retention = time.Millisecond }))
+		n.new.do("MarkComplete", n.new.enqueue(n.taskIn(partition, "short-lived"), func(t *dueq.Task) { t.Retention = time.Millisecond }))
 		n.new.enqueue(n.taskIn(partition, "late"), func(t *dueq.Task) { t.IgnoreAfter = time.Millisecond })
 		n.new.enqueue(n.taskIn(partition, "arriving"), under(policy.CancelRunning()), func(t *dueq.Task) { t.Delay = time.Millisecond })
 	}
@@ -156,13 +157,13 @@ func TestFenceStopsPausesAndBulkOperations(t *testing.T) {
 	n.expectNoEffect("CancelMany", all)
 	n.expectNoEffect("MarkCompleteMany", all)
 	n.expectNoEffect("DeleteMany", all)
-	// This would register the task.
+	// Without the fence, this call would register the task.
 	n.expectNoEffect("MarkComplete", n.awaited(0))
 	n.new.expectSound()
 }
 
-// A change of a schedule reads it first. The fence must stop the read, and also a write whose
-// read came before the upgrade.
+// A change of a schedule reads the schedule first. The fence must stop that read, and also a write
+// whose read came before the upgrade.
 func TestFenceStopsChangesOfSchedules(t *testing.T) {
 	t.Parallel()
 	for _, method := range []string{"SetSchedule", "PauseSchedule", "ResumeSchedule", "FireSchedule", "DeleteSchedule"} {
@@ -199,7 +200,7 @@ func TestFenceStopsChangesOfSchedules(t *testing.T) {
 	}
 }
 
-// These operations meet no part of the fence, so they must work whole, on every kind of task.
+// These operations meet no part of the fence, so they must work completely on every kind of task.
 func TestUnfencedOperationsWorkWhole(t *testing.T) {
 	t.Parallel()
 	n := newNamespace(t)
@@ -235,7 +236,8 @@ func TestUnfencedOperationsWorkWhole(t *testing.T) {
 	n.expectFenced()
 }
 
-// Execute ends an overdue task before it reads the pauses, and Wait flags a task for its hint.
+// Execute ends an overdue task before it reads the pauses, and Wait sets a flag on a task so that the
+// task's end is published.
 func TestUnfencedSideEffectsWorkWhole(t *testing.T) {
 	t.Parallel()
 	n := newNamespace(t)
@@ -250,7 +252,7 @@ func TestUnfencedSideEffectsWorkWhole(t *testing.T) {
 
 	waiting := n.beginWait(n.old, dependant)
 	n.new.do("Cancel", dependant)
-	// Every read of a task looks at the pauses.
+	// Every read of a task also reads the pauses, and so meets the fence.
 	waiting.isFenced()
 	n.expectFenced()
 }

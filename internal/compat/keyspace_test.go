@@ -29,7 +29,7 @@ func (n *namespace) keys(pattern string) (all []string) {
 	return all
 }
 
-// snapshot reads the whole key space, which must be at rest.
+// snapshot reads the whole key space. Nothing may be writing to it.
 func (n *namespace) snapshot() snapshot {
 	n.t.Helper()
 	s := snapshot{}
@@ -55,7 +55,7 @@ func (n *namespace) read(key string) string {
 	case "hash":
 		var fields map[string]string
 		fields, err = n.rdb.HGetAll(ctx, key).Result()
-		// The current code stamps a partition at its first call there, whatever comes of that.
+		// The current code stamps a partition at its first call there, even if that call fails.
 		if content = fields; strings.HasSuffix(key, "}:counters") {
 			delete(fields, "stamp")
 		}
@@ -113,9 +113,9 @@ func (n *namespace) expireLeases() {
 	}
 }
 
-// awaitTimers returns once the timers are due that were set for up to a span from now.
-func (n *namespace) awaitTimers(span time.Duration) {
+// awaitTimers returns once every timer is due that was set for at most d from now.
+func (n *namespace) awaitTimers(d time.Duration) {
 	n.t.Helper()
-	due := time.Now().Add(span)
+	due := time.Now().Add(d)
 	until(n.t, "the timers are due", func() bool { return n.rdb.Time(n.t.Context()).Val().After(due) })
 }

@@ -86,7 +86,7 @@ func TestPausesHoldTheOtherVersionBack(t *testing.T) {
 	})
 }
 
-// beginWait calls Wait, and returns once that has flagged the task.
+// beginWait calls Wait, and returns once Wait has set its flag on the task.
 func (n *namespace) beginWait(p *process, ref dueq.Ref) call {
 	n.t.Helper()
 	before := n.snapshot()

@@ -20,7 +20,7 @@ const (
 	partitions    = 4
 )
 
-// A namespace is one that the first release has created, on a Redis of its own.
+// A namespace is a namespace that the first release has created, on a Redis of its own.
 type namespace struct {
 	t      *testing.T
 	server *redistest.Server
@@ -55,13 +55,13 @@ func (n *namespace) joinAt(url string, v version) *process {
 	n.t.Helper()
 	p := launch(n.t, v)
 	// A command that a test holds back, or whose sender it freezes, must not time out.
-	p.do("Open", url+"?read_timeout="+patience.String(), partitions)
+	p.do("Open", url+"?read_timeout="+waitTimeout.String(), partitions)
 	p.do("NewWorker", replica.WorkerConfig{})
 	return p
 }
 
-// eachWay runs a scenario twice on a format 1 namespace: first a is the release and b the
-// current code, and then the other way round.
+// eachWay runs a scenario twice on a format 1 namespace. In the first run a is the release and b is
+// the current code, and in the second they swap roles.
 func eachWay(t *testing.T, scenario func(t *testing.T, n *namespace, a, b *process)) {
 	t.Helper()
 	t.Parallel()
@@ -96,7 +96,8 @@ func (n *namespace) expectAgreement(method string, args ...any) {
 	})
 }
 
-// expectSameLanes is expectAgreement for Lanes. The release misses a lane whose only task waits for a rate.
+// expectSameLanes is like expectAgreement for Lanes, but allows that the release misses a lane whose
+// only task waits for a rate.
 func (n *namespace) expectSameLanes() {
 	n.t.Helper()
 	eventually(n.t, func() error {

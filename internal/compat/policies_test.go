@@ -74,7 +74,7 @@ func TestIgnoreIfRunningSeesTheOtherVersionsHandler(t *testing.T) {
 		holder := a.execute(a.enqueue(job("1"), lane))
 		a.await(b.enqueue(job("2"), lane), dueq.Ignored, dueq.CauseTaken)
 
-		// This one arrives by a timer, which the other version fires.
+		// This task arrives in its lane by a timer, which the other version fires.
 		delayed := a.enqueue(job("3"), lane, func(t *dueq.Task) { t.Delay = 50 * time.Millisecond })
 		b.start(dueq.WorkerConfig{})
 		a.await(delayed, dueq.Ignored, dueq.CauseTaken)

@@ -11,7 +11,7 @@ import (
 // pausedScope covers no task that a test runs.
 var pausedScope = dueq.Scope{Type: "paused"}
 
-// everyKind returns a task of each kind for a partition. They are due at once, except for those
+// everyKind returns a task of each kind for a partition. The tasks are due at once, except for those
 // that merge or have a dependency. Their IDs and keys begin with prefix.
 func (n *namespace) everyKind(partition int, prefix string) map[string]dueq.Task {
 	kinds := map[string]dueq.Task{}
@@ -40,7 +40,8 @@ func (n *namespace) everyKind(partition int, prefix string) map[string]dueq.Task
 	return kinds
 }
 
-// awaited names the unregistered task on which everyKind's dependant waits. It lies in another partition.
+// awaited returns the Ref of the unregistered task that everyKind's dependant waits for. That task
+// lies in another partition.
 func (n *namespace) awaited(partition int) dueq.Ref {
 	return refOf(n.taskIn((partition+1)%partitions, "awaited-"+strconv.Itoa(partition)))
 }

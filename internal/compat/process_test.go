@@ -13,7 +13,8 @@ import (
 	"github.com/dueq/dueq/internal/compat/replica"
 )
 
-// A process is a running replica. Its methods belong on the test's goroutine.
+// A process is a running replica. Its methods must be called from the test's goroutine. One more
+// goroutine reads the replica's responses.
 type process struct {
 	t       *testing.T
 	version version
@@ -115,7 +116,7 @@ func (c call) wait(result any) error {
 	return nil
 }
 
-// succeeds is wait for a call that must not fail.
+// succeeds is like wait, but fails the test if the method returns an error.
 func (c call) succeeds(result any) {
 	c.process.t.Helper()
 	if err := c.wait(result); err != nil {
@@ -123,7 +124,7 @@ func (c call) succeeds(result any) {
 	}
 }
 
-// failsWith is wait for a call that must fail with an error of dueq.
+// failsWith waits for a call, and checks that its error matches one of dueq's errors.
 func (c call) failsWith(want error) {
 	c.process.t.Helper()
 	if err := c.wait(nil); !errors.Is(err, want) {
@@ -131,7 +132,7 @@ func (c call) failsWith(want error) {
 	}
 }
 
-// failsSaying is wait for a call whose error must contain some text.
+// failsSaying waits for a call, and checks that its error contains some text.
 func (c call) failsSaying(text string) {
 	c.process.t.Helper()
 	if err := c.wait(nil); err == nil || !strings.Contains(err.Error(), text) {

@@ -14,14 +14,15 @@ import (
 // A match selects commands by their arguments.
 type match func(args []string) bool
 
-// hasArgument matches the commands that have any of some arguments.
+// hasArgument matches the commands that have at least one of the given arguments.
 func hasArgument(some ...string) match {
 	return func(args []string) bool {
 		return slices.ContainsFunc(some, func(arg string) bool { return slices.Contains(args, arg) })
 	}
 }
 
-// hold keeps matching commands from Redis until resume is called. It closes arrived at the first.
+// hold holds matching commands at the proxy until resume is called. arrived is closed when the first
+// command arrives.
 func hold(t *testing.T, proxy *redistest.Proxy, matches match) (arrived <-chan struct{}, resume func()) {
 	first, resumed := make(chan struct{}), make(chan struct{})
 	arrive := sync.OnceFunc(func() { close(first) })
@@ -51,8 +52,8 @@ func answered(proxy *redistest.Proxy, matches func(args, reply []string) bool) <
 // messagesLeft matches the answer of a script that has left messages for its caller to relay.
 var messagesLeft = regexp.MustCompile(`^,[^;]+;`)
 
-// crashBeforeRelaying has a new replica call a method, and kills it after the script that stores
-// messages for another partition. Those stay where they are until some other process relays them.
+// crashBeforeRelaying calls a method on a new replica, and kills the replica after the script that stores
+// messages for another partition. The messages stay in the mailbox until another process relays them.
 func (n *namespace) crashBeforeRelaying(v version, method string, args ...any) {
 	n.t.Helper()
 	proxy := n.server.Proxy(n.t)

@@ -76,7 +76,7 @@ func TestTimersAreFiredByTheOtherVersion(t *testing.T) {
 			return ref
 		}
 		expect.Equal(t, "the discarded task exists", a.exists(retained("discarded", dueq.Discard)), false)
-		kept, brief := retained("kept", dueq.Forever), retained("brief", time.Millisecond)
+		kept, shortLived := retained("kept", dueq.Forever), retained("short-lived", time.Millisecond)
 		late := b.enqueue(n.taskIn(2, "late"), func(t *dueq.Task) { t.IgnoreAfter = time.Millisecond })
 
 		var trimmed, ignored int
@@ -87,6 +87,6 @@ func TestTimersAreFiredByTheOtherVersion(t *testing.T) {
 		})
 		b.await(late, dueq.Ignored, dueq.CauseExpired)
 		b.await(kept, dueq.Complete, "")
-		expect.Equal(t, "the trimmed task exists", b.exists(brief), false)
+		expect.Equal(t, "the trimmed task exists", b.exists(shortLived), false)
 	})
 }

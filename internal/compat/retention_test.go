@@ -16,8 +16,8 @@ import (
 
 const day = 24 * time.Hour
 
-// age makes it seem that a span has passed: it moves back every task's due time, its end, and the timers.
-func (n *namespace) age(span time.Duration) {
+// age simulates that d has passed. It moves back every task's due time, its end, and the timers.
+func (n *namespace) age(d time.Duration) {
 	n.t.Helper()
 	ctx, pipe := n.t.Context(), n.rdb.Pipeline()
 	for _, key := range n.keys("*}:records:*") {
@@ -28,7 +28,7 @@ func (n *namespace) age(span time.Duration) {
 			fields := strings.SplitN(record, "|", 4)
 			due, err := strconv.ParseInt(fields[2], 10, 64)
 			must(n.t, err)
-			fields[2] = strconv.FormatInt(due-span.Milliseconds(), 10)
+			fields[2] = strconv.FormatInt(due-d.Milliseconds(), 10)
 			records[seq] = strings.Join(fields, "|")
 		}
 		pipe.HSet(ctx, key, records)
@@ -37,7 +37,7 @@ func (n *namespace) age(span time.Duration) {
 		members, err := n.rdb.ZRangeWithScores(ctx, key, 0, -1).Result()
 		must(n.t, err)
 		for i := range members {
-			members[i].Score -= float64(span.Milliseconds())
+			members[i].Score -= float64(d.Milliseconds())
 		}
 		pipe.ZAddArgs(ctx, key, redis.ZAddArgs{XX: true, Members: members})
 	}
@@ -45,10 +45,11 @@ func (n *namespace) age(span time.Duration) {
 	must(n.t, err)
 }
 
-// expectKept has a replica sweep after a span. Of refs, it must leave exactly those that are kept.
-func (n *namespace) expectKept(p *process, span time.Duration, refs []dueq.Ref, kept ...dueq.Ref) {
+// expectKept lets d pass and has a replica sweep. It then checks that kept are the only tasks of refs
+// that still exist.
+func (n *namespace) expectKept(p *process, d time.Duration, refs []dueq.Ref, kept ...dueq.Ref) {
 	n.t.Helper()
-	n.age(span)
+	n.age(d)
 	// The release trims a task only in the pass after the one that unpins it.
 	p.do("Compensate")
 	p.do("Compensate")
@@ -93,7 +94,7 @@ func TestTheReleaseReadsAndExtendsAHistoryWithRepeatedErrors(t *testing.T) {
 		want.Error = f.Error
 		expectSame(t, "the rest of a failure", f, want)
 	}
-	// From here on, each failure pushes out the oldest.
+	// From here on, each new failure pushes the oldest out of the history.
 	fail(n.old, b, a, b, b, a, a, b)
 	fail(n.new, b, a)
 	fail(n.old, b)
@@ -106,7 +107,8 @@ func TestBothSweepersSpareATaskThatAnotherDependsOn(t *testing.T) {
 		t.Run(string(sweeper), func(t *testing.T) {
 			t.Parallel()
 			n := newNamespace(t)
-			// need has one replica register a dependant, and another complete the target before or after that.
+			// need has one replica register a dependant, and another replica complete the target
+			// before or after that.
 			need := func(registrar, runner *process, endsFirst bool, partition int) dueq.Ref {
 				target := runner.enqueue(n.taskIn(0, ""))
 				complete := func() { runner.execute(target).end(success) }
@@ -122,12 +124,12 @@ func TestBothSweepersSpareATaskThatAnotherDependsOn(t *testing.T) {
 				need(n.new, n.old, true, 0), need(n.new, n.old, true, 1),
 				need(n.new, n.old, false, 0), need(n.new, n.old, false, 1), need(n.old, n.new, false, 1),
 			}
-			// What the release does alone is as before: it marks only a target that has not ended.
-			marked, unmarked := need(n.old, n.old, false, 1), need(n.old, n.old, true, 1)
-			targets := append(slices.Clone(spared), marked, unmarked)
+			// On its own, the release flags only a target that has not ended.
+			flagged, unflagged := need(n.old, n.old, false, 1), need(n.old, n.old, true, 1)
+			targets := append(slices.Clone(spared), flagged, unflagged)
 			p := n.old
 			if sweeper == current {
-				p, spared = n.new, append(spared, marked)
+				p, spared = n.new, append(spared, flagged)
 			}
 
 			n.age(time.Second)
@@ -190,7 +192,7 @@ func TestTheReleaseRerunsAndDeletesATaskWithAFailedRetention(t *testing.T) {
 	n.new.execute(byNew).end(success)
 	n.expectSound()
 
-	// The release does not take off the pin that kept the task while it was Failed.
+	// The release does not remove the pin that kept the task while it was Failed.
 	all := []dueq.Ref{deleted, byOld, byNew}
 	n.expectKept(n.old, 8*day, all, byOld)
 	n.expectKept(n.old, 53*day, all)

@@ -18,7 +18,7 @@ type schedule struct {
 
 const everySecond = "* * * * * *"
 
-// refAt names a task of a schedule in UTC, at a tick.
+// refAt returns the Ref of a scheduled task at a tick, for a schedule in UTC.
 func refAt(t dueq.Task, tick time.Time) dueq.Ref {
 	t.ID += "@" + tick.UTC().Format(time.RFC3339)
 	return refOf(t)

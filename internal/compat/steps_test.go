@@ -11,7 +11,7 @@ import (
 	"github.com/dueq/dueq/internal/expect"
 )
 
-// This file has the steps of which scenarios are made.
+// This file has the steps that scenarios are made of.
 
 type (
 	payload = replica.Payload
@@ -24,15 +24,15 @@ var (
 	permanent = outcome{Error: "give up", Permanent: true}
 )
 
-// large is stored apart from its task's body.
+// large is a payload that is too large to be stored in its task's body.
 var large = payload{Text: strings.Repeat("large ", 2000)}
 
-// yearly is a cron expression whose next tick no test lives to see, and pastTick one of its ticks.
+// yearly is a cron expression whose next tick is in 2090. pastTick is one of its earlier ticks.
 const yearly = "0 0 0 1 1 * 2020,2090"
 
 var pastTick = time.Date(2020, 1, 1, 0, 0, 0, 0, time.UTC)
 
-// job returns a task that every worker handles, after some changes.
+// job returns a task of the type that every worker handles, with the changes applied.
 func job(id string, changes ...func(*dueq.Task)) dueq.Task {
 	return with(dueq.Task{Type: replica.Type, ID: id}, changes...)
 }
@@ -130,7 +130,7 @@ func (p *process) next() *attempt {
 	return &attempt{Attempt: ask[replica.Attempt](p, "NextAttempt"), process: p}
 }
 
-// nextIs is next for a task that must come next.
+// nextIs is like next, and checks that the attempt belongs to the task ref.
 func (p *process) nextIs(ref dueq.Ref) *attempt {
 	p.t.Helper()
 	a := p.next()
@@ -161,7 +161,7 @@ func (a *attempt) end(o outcome) {
 	}
 }
 
-// expectStopped waits for the handler's context to end, for a given reason.
+// expectStopped waits for the handler's context to end, and checks the cause.
 func (a *attempt) expectStopped(cause error) {
 	a.process.t.Helper()
 	a.process.send("Cause", a.Handle).failsWith(cause)

@@ -60,7 +60,8 @@ func TestUpgradeRefusesWhileTheReleaseKeepsATask(t *testing.T) {
 
 func TestUpgradeWaitsForAnExecute(t *testing.T) {
 	t.Parallel()
-	// The Execute begins before Upgrade looks for claims, or just before it fences the first partition.
+	// The Execute begins either before Upgrade checks for claims, or just before Upgrade fences the
+	// first partition.
 	for name, begins := range map[string]match{"early": redistest.CallsScript("fence"), "late": setsFence()} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -98,7 +99,7 @@ func upgradeWaits(proxy *redistest.Proxy) <-chan struct{} {
 // setsFence matches the calls of lua/fence.lua that are no dry run.
 func setsFence() match {
 	fences := redistest.CallsScript("fence")
-	// Only the namespace's stamp follows that argument.
+	// The dry-run flag is the last argument before the namespace's stamp.
 	return func(args []string) bool { return fences(args) && args[len(args)-2] == "0" }
 }
 

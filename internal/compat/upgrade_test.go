@@ -30,7 +30,7 @@ func (n *namespace) open(url string) *dueq.Queue {
 	return q
 }
 
-// overview is all that a user can read of the stored data.
+// overview returns all that a user can read of the stored data.
 func (p *process) overview() string {
 	p.t.Helper()
 	return toJSON(p.t, []any{ask[any](p, "List", dueq.Filter{}), p.schedules(), ask[dueq.Stats](p, "Stats").Paused})
@@ -80,7 +80,7 @@ func TestUpgradeKeepsTheData(t *testing.T) {
 	expect.Equal(t, "the data", n.new.overview(), before)
 	expect.Equal(t, "the data in a new process", n.join(current).overview(), before)
 
-	// If the numbering began again, these would take the places of the stored tasks.
+	// If the seqs started again from the beginning, these tasks would overwrite the stored ones.
 	count := n.new.count(0)
 	for partition := range partitions {
 		for _, task := range n.everyKind(partition, "new ") {
@@ -117,7 +117,7 @@ func TestUpgradeCanBeRepeatedAndRunTwiceAtOnce(t *testing.T) {
 	data := n.new.overview()
 	second, late := n.join(current), n.join(current)
 
-	// This one has found the namespace at format 1, and goes on only after the others have finished.
+	// This replica has found the namespace at format 1, and goes on only after the others have finished.
 	proxy := n.server.Proxy(t)
 	slow := n.joinAt(proxy.URL(), current)
 	arrived, resume := hold(t, proxy, redistest.CallsScript("fence"))
@@ -148,7 +148,7 @@ func TestUpgradeCanBeCompletedAfterACut(t *testing.T) {
 
 	halfDone := 0
 	for commands := int32(1); !n.upgradeUntilCut(commands); commands++ {
-		// However far it came, the current code can use the whole namespace.
+		// However far Upgrade got, the current code can use the whole namespace.
 		fenced := 0
 		for partition := range partitions {
 			n.new.execute(n.new.enqueue(n.taskIn(partition, ""))).end(success)
@@ -168,8 +168,8 @@ func TestUpgradeCanBeCompletedAfterACut(t *testing.T) {
 	n.expectFenced()
 }
 
-// upgradeUntilCut calls Upgrade, and cuts its connections once Redis has run so many of its reads,
-// writes and scripts. It reports whether Upgrade succeeded.
+// upgradeUntilCut calls Upgrade, and cuts its connections once Redis has run the given number of its
+// reads, writes and scripts. It reports whether Upgrade succeeded.
 func (n *namespace) upgradeUntilCut(commands int32) bool {
 	n.t.Helper()
 	proxy := n.server.Proxy(n.t)
@@ -209,7 +209,7 @@ func TestCurrentCodeRunsThroughTheUpgrade(t *testing.T) {
 		return nil
 	})
 	stopWorker := inBackground(t, w.Run)
-	// The producer registers pairs, of which the second waits for the first in another partition.
+	// The producer registers pairs of tasks in two partitions, and one task of each pair depends on the other.
 	var registered atomic.Int64
 	stopProducer := inBackground(t, func(stop context.Context) error {
 		for i := 0; stop.Err() == nil; i++ {

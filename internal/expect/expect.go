@@ -3,7 +3,7 @@ package expect
 
 import "testing"
 
-// Equal ends the test unless got is want. Like t.Fatal, it belongs on the test's goroutine.
+// Equal ends the test unless got equals want. Like t.Fatal, it must be called from the test's goroutine.
 func Equal[T comparable](t testing.TB, what string, got, want T) {
 	t.Helper()
 	if got != want {

@@ -7,7 +7,7 @@ import (
 	"github.com/dueq/dueq"
 )
 
-// checkReruns wants each attempt to run once, and a failure on record for all but the last.
+// checkReruns checks that each attempt ran once, and that a failure is recorded for every attempt but the last.
 func (c *checker) checkReruns() {
 	uncounted := map[dueq.Ref]int{}
 	for _, e := range c.Events {
@@ -39,69 +39,71 @@ func (c *checker) checkReruns() {
 	}
 }
 
-// checkFailures wants each failure to be the handler's, or a whole lease lost to a fault or a stall.
-func (c *checker) checkFailures(troubles []fault) {
+// checkFailures checks that each failure either came from the handler, or is a whole lease that was
+// lost to a fault or a stall.
+func (c *checker) checkFailures(disruptions []fault) {
 	for _, f := range c.Finals {
 		for _, failed := range f.Failures {
 			switch {
 			case c.failedRun(failed.Error) != nil:
 			case failed.To.add(rounding) < failed.From.add(lease):
 				c.report(rerunExplained, "%v was taken back within its lease: %+v", f.Ref, failed)
-			case !slices.ContainsFunc(troubles, func(t fault) bool { return t.overlaps(failed.span) && c.mayHaveHit(t, f.Ref, failed.Attempt) }):
+			case !slices.ContainsFunc(disruptions, func(t fault) bool { return t.overlaps(failed.interval) && c.mayHaveHit(t, f.Ref, failed.Attempt) }):
 				c.report(rerunExplained, "%v lost its lease with no fault or stall: %+v", f.Ref, failed)
 			}
 		}
 	}
 }
 
-// checkFleetingReruns goes by the journals alone, since a fleeting task leaves no Status.
-func (c *checker) checkFleetingReruns(troubles []fault) {
+// checkFleetingReruns checks the reruns of fleeting tasks. It uses only the journals, since such a
+// task leaves no Status.
+func (c *checker) checkFleetingReruns(disruptions []fault) {
 	for ref, runs := range c.runsOf {
 		for _, r := range runs {
 			i := slices.IndexFunc(runs, func(next *run) bool { return next.Attempt == r.Attempt+1 })
 			if ref.Type != fleeting || i < 0 || r.end.Failed {
 				continue
 			}
-			between := span{min(r.At, runs[i].At), runs[i].At}
+			between := interval{min(r.At, runs[i].At), runs[i].At}
 			switch {
-			case r.stored != 0 && !c.inDoubt(ref, span{r.end.At, r.stored}):
+			case r.stored != 0 && !c.inDoubt(ref, interval{r.end.At, r.stored}):
 				c.report(rerunExplained, "%v ran again, though run %s completed it", ref, r.Run)
-			case !slices.ContainsFunc(troubles, func(t fault) bool { return t.overlaps(between) && c.mayHaveHit(t, ref, r.Attempt) }):
+			case !slices.ContainsFunc(disruptions, func(t fault) bool { return t.overlaps(between) && c.mayHaveHit(t, ref, r.Attempt) }):
 				c.report(rerunExplained, "%v ran again after run %s, with no fault or stall", ref, r.Run)
 			}
 		}
 	}
 }
 
-// troubles returns the faults and the stalls, each with its aftermath.
-func (c *checker) troubles() []fault {
-	troubles := slices.Clone(c.Faults)
+// disruptions returns the faults and the stalls, each extended by its aftermath.
+func (c *checker) disruptions() []fault {
+	disruptions := slices.Clone(c.Faults)
 	type path struct {
 		worker    string
 		partition int
 	}
 	last := map[path]instant{}
-	for _, b := range slices.SortedFunc(slices.Values(c.Beats), func(a, b beat) int { return cmp.Compare(a.At, b.At) }) {
+	for _, b := range slices.SortedFunc(slices.Values(c.Pings), func(a, b ping) int { return cmp.Compare(a.At, b.At) }) {
 		p := path{b.Worker, b.Partition}
 		if before, ok := last[p]; ok && b.At > before.add(stall) {
-			troubles = append(troubles, fault{"stall", b.Worker, []int{b.Partition}, span{before, b.At}})
+			disruptions = append(disruptions, fault{"stall", b.Worker, []int{b.Partition}, interval{before, b.At}})
 		}
 		last[p] = b.At
 	}
-	for i := range troubles {
-		troubles[i].To = troubles[i].To.add(aftermath)
+	for i := range disruptions {
+		disruptions[i].To = disruptions[i].To.add(aftermath)
 	}
-	return troubles
+	return disruptions
 }
 
-// mayHaveHit says whether a trouble was in a task's partition, and its victim may have owned
-// an attempt. Nobody knows who claimed one that never started, or which of an Update's is meant.
-func (c *checker) mayHaveHit(trouble fault, ref dueq.Ref, attempt int) bool {
-	if !slices.Contains(trouble.Partitions, c.PartitionOf(ref)) {
+// mayHaveHit reports whether a disruption was in a task's partition, and its victim may have owned an attempt.
+// The owner is unknown for an attempt that never started, and for an Update, whose attempts can share a number.
+func (c *checker) mayHaveHit(disruption fault, ref dueq.Ref, attempt int) bool {
+	if !slices.Contains(disruption.Partitions, c.PartitionOf(ref)) {
 		return false
 	}
 	i := slices.IndexFunc(c.runsOf[ref], func(r *run) bool { return r.Attempt == attempt })
-	return trouble.Victim == "" || i < 0 || ref.Type == updated || c.runsOf[ref][i].Worker == trouble.Victim
+	return disruption.Victim == "" || i < 0 || ref.Type == updated || c.runsOf[ref][i].Worker == disruption.Victim
 }
 
 func (c *checker) checkOwners() {

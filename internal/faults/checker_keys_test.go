@@ -7,16 +7,16 @@ import (
 	"github.com/dueq/dueq"
 )
 
-// A peerGroup is a lane or an Update key, since the mix makes its key the ShardKey.
+// A peerGroup identifies a lane or an Update key. The mix uses that key as the tasks' ShardKey.
 type peerGroup struct{ taskType, key string }
 
 func (f *final) group() peerGroup { return peerGroup{f.Type, f.ShardKey} }
 
 func (f *final) superseded() bool { return f.State == dueq.Canceled && f.Cause == dueq.CauseSuperseded }
 
-// gaveWay says whether a task was dropped for another, as its mode or policy allows. A failover
-// that undoes the other undoes the drop too, so the other is always on record.
-func (c *checker) gaveWay(f *final) bool {
+// droppedForPeer reports whether a task was dropped in favour of another, as its mode or policy allows. A
+// failover that undoes the other task also undoes the drop, so the other task is always on record.
+func (c *checker) droppedForPeer(f *final) bool {
 	anyPeer := func(explains func(*final) bool) bool {
 		return slices.ContainsFunc(c.peers[f.group()], func(o *final) bool { return o != f && explains(o) })
 	}
@@ -25,11 +25,11 @@ func (c *checker) gaveWay(f *final) bool {
 	case updated:
 		return f.superseded() && anyPeer(func(successor *final) bool { return f.Lifetime.contains(successor.Lifetime.From) })
 	case ousting:
-		// Rivals cannot all oust each other: the last to arrive stays.
+		// Rivals cannot all cancel each other: the last to arrive stays.
 		return f.superseded() && anyPeer(func(rival *final) bool { return rival.Lifetime.overlaps(f.Lifetime) }) &&
 			anyPeer(func(heir *final) bool { return !heir.superseded() && heir.Lifetime.To >= ended })
 	case yielding:
-		// A claim that was handed back leaves no times, so a holder's whole life counts.
+		// A claim that was handed back leaves no times, so the holder's whole lifetime counts.
 		return f.State == dueq.Ignored && f.Cause == dueq.CauseTaken &&
 			anyPeer(func(holder *final) bool { return holder.Claimed != 0 && holder.Lifetime.contains(ended) })
 	}
@@ -50,7 +50,8 @@ func (c *checker) byKey(taskType string) map[string][]*run {
 	return keys
 }
 
-// checkLaneOrder leaves the lanes that the SQL outbox fills to checkCommitOrder.
+// checkLaneOrder checks the order within Queue lanes. The lanes that the SQL outbox fills are left to
+// checkCommitOrder.
 func (c *checker) checkLaneOrder() {
 	for key, runs := range c.byKey(queued) {
 		if runs[0].Jobs[0].Transaction != 0 {
@@ -68,7 +69,7 @@ func (c *checker) checkLaneOrder() {
 	}
 }
 
-// checkOverlap wants at most limit owners at a time for each key of a type.
+// checkOverlap checks that each key of a type had at most limit owners at a time.
 func (c *checker) checkOverlap(taskType string, limit int, p promise) {
 	for key, runs := range c.byKey(taskType) {
 		runs = slices.DeleteFunc(runs, func(r *run) bool { return r.ownedUntil == 0 })
@@ -83,7 +84,7 @@ func (c *checker) checkOverlap(taskType string, limit int, p promise) {
 	}
 }
 
-// checkRates goes by the times of the claims, which are Redis's own.
+// checkRates checks the Rate lanes by the times of their claims, which come from Redis's clock.
 func (c *checker) checkRates() {
 	claims := map[string][]instant{}
 	for _, f := range c.Finals {
@@ -129,8 +130,9 @@ func (c *checker) checkUpdates() {
 	}
 }
 
-// mayOverwrite says whether an unconfirmed try of one job may have replaced a confirmed job in a task.
-// An older one may only if another process sent it, as when a killed producer's reaches Redis late.
+// mayOverwrite reports whether an unconfirmed try of the job late may have replaced the job confirmed
+// in a task. An older job may do so only if another process sent it, as when a killed producer's call
+// reaches Redis late.
 func (c *checker) mayOverwrite(late, confirmed int, ref dueq.Ref) bool {
 	return slices.ContainsFunc(c.Registrations, func(r registration) bool {
 		return r.Serial == confirmed && r.Outcome != 0 && r.Ref == ref && slices.ContainsFunc(c.Registrations, func(try registration) bool {

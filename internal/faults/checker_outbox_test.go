@@ -12,19 +12,20 @@ import (
 
 const (
 	never = instant(math.MaxInt64)
-	// commitLag is how long Postgres may take over a COMMIT whose reply was lost.
+	// commitLag is how long Postgres may take to finish a COMMIT whose reply was lost.
 	commitLag = 5 * time.Second
 )
 
 // A committedRow is a row whose transaction committed, with what became of it.
 type committedRow struct {
 	row
-	// enqueued is before its Enqueue was called, and committed after its COMMIT had taken effect.
+	// enqueued is a time before the row's Enqueue was called, and committed is a time after its COMMIT
+	// took effect.
 	enqueued, committed instant
-	// relayed is the span in which it must have reached Redis: from its COMMIT to the
-	// end of the first Flush that began after that.
-	relayed span
-	// runs are those that carried its job, including those that a failover may have undone.
+	// relayed is the interval in which the row must have reached Redis: from its COMMIT to the end of
+	// the first Flush that began after that.
+	relayed interval
+	// runs are the runs that carried the row's job, including those that a failover may have undone.
 	runs []*run
 }
 
@@ -57,8 +58,8 @@ func (c *checker) checkOutbox() {
 	}
 }
 
-// committedRows returns the rows of the transactions that committed, by Serial. It
-// reports the tasks that other transactions have left.
+// committedRows returns the rows of the transactions that committed, by Serial. It reports a violation
+// for each task that another transaction has left.
 func (c *checker) committedRows() map[int]*committedRow {
 	confirmed := map[int]instant{}
 	for _, commit := range c.Outbox.Commits {
@@ -70,7 +71,7 @@ func (c *checker) committedRows() map[int]*committedRow {
 		committed := cmp.Or(confirmed[tx.ID], tx.Open.To.add(commitLag))
 		for _, r := range tx.Rows {
 			if c.Outbox.Committed[tx.ID] {
-				rows[r.Serial] = &committedRow{row: r, enqueued: tx.Open.From, committed: committed, relayed: span{tx.Open.To, flushedBy(committed)}}
+				rows[r.Serial] = &committedRow{row: r, enqueued: tx.Open.From, committed: committed, relayed: interval{tx.Open.To, flushedBy(committed)}}
 			} else if c.finals[r.Ref] != nil {
 				c.report(rollbackIsVoid, "%v exists, though transaction %d did not commit", r.Ref, tx.ID)
 			}
@@ -81,8 +82,8 @@ func (c *checker) committedRows() map[int]*committedRow {
 
 // flushDeadlines returns a function that gives the earliest end of a Flush that began after an instant.
 func (c *checker) flushDeadlines() func(instant) instant {
-	flushes := slices.SortedFunc(slices.Values(c.Outbox.Flushes), func(a, b span) int { return cmp.Compare(a.From, b.From) })
-	flushes = append(flushes, span{never, never})
+	flushes := slices.SortedFunc(slices.Values(c.Outbox.Flushes), func(a, b interval) int { return cmp.Compare(a.From, b.From) })
+	flushes = append(flushes, interval{never, never})
 	for i := len(flushes) - 2; i >= 0; i-- {
 		flushes[i].To = min(flushes[i].To, flushes[i+1].To)
 	}
@@ -112,28 +113,28 @@ func (c *checker) assignRuns(rows map[int]*committedRow) {
 	}
 }
 
-// checkSingleEffect wants all runs of a row to come from one registration. If a failover
-// undoes that, the next must have the same IdempotencyKey, unless the row has a Mode.
+// checkSingleEffect checks that all runs of a row come from one registration. If a failover undoes
+// that registration, the next one must have the same IdempotencyKey, unless the row has a Mode.
 func (c *checker) checkSingleEffect(r *committedRow) {
 	type effect struct {
 		ref     dueq.Ref
 		created instant
 		key     string
 	}
-	standing, all, keys := map[effect]bool{}, map[effect]bool{}, map[string]bool{}
+	surviving, all, keys := map[effect]bool{}, map[effect]bool{}, map[string]bool{}
 	for _, run := range r.runs {
 		e := effect{run.Ref, run.Created, run.IdempotencyKey}
 		all[e], keys[e.key] = true, true
-		if c.stands(run) {
-			standing[e] = true
+		if c.survives(run) {
+			surviving[e] = true
 		}
 		if !r.hasMode() && run.Ref != r.Ref {
 			c.report(oneEffect, "job %d ran as %v, though Enqueue returned %v", r.Serial, run.Ref, r.Ref)
 		}
 	}
 	switch {
-	case len(standing) > 1:
-		c.report(oneEffect, "job %d was registered more than once: %v", r.Serial, standing)
+	case len(surviving) > 1:
+		c.report(oneEffect, "job %d was registered more than once: %v", r.Serial, surviving)
 	case len(keys) > 1 && !r.hasMode():
 		c.report(oneEffect, "job %d of %v ran under several idempotency keys: %v", r.Serial, r.Ref, keys)
 	case len(keys) > 1:
@@ -153,7 +154,7 @@ func (c *checker) completion(r *committedRow) *run {
 	return nil
 }
 
-// checkCompleted wants a row's task to have completed, and to have been in Redis when Flush said so.
+// checkCompleted checks that a row's task has completed, and that the task was in Redis when Flush returned.
 func (c *checker) checkCompleted(r *committedRow) {
 	run := c.completion(r)
 	if run == nil {
@@ -167,7 +168,7 @@ func (c *checker) checkCompleted(r *committedRow) {
 	}
 }
 
-// checkCommitOrder wants no task of a Queue lane to start before those that precede it have ended.
+// checkCommitOrder checks that no task of a Queue lane started before the tasks that precede it had ended.
 func (c *checker) checkCommitOrder(lane []*committedRow) {
 	for _, first := range lane {
 		ahead := c.completion(first)
@@ -175,14 +176,15 @@ func (c *checker) checkCommitOrder(lane []*committedRow) {
 			continue
 		}
 		for _, second := range lane {
-			if first.precedes(second) && slices.ContainsFunc(second.runs, func(r *run) bool { return c.stands(r) && r.At < ahead.end.At }) {
+			if first.precedes(second) && slices.ContainsFunc(second.runs, func(r *run) bool { return c.survives(r) && r.At < ahead.end.At }) {
 				c.report(commitOrder, "in lane %s, %v started before %v had ended", first.Key, second.Ref, first.Ref)
 			}
 		}
 	}
 }
 
-// checkUpdateOrder wants an Update key never to go back to older data, and to end on its newest.
+// checkUpdateOrder checks that an Update key never went back to older data, and that it ended on its
+// newest data.
 func (c *checker) checkUpdateOrder(rows []*committedRow) {
 	completed := slices.DeleteFunc(slices.Clone(rows), func(r *committedRow) bool { return c.completion(r) == nil })
 	slices.SortFunc(completed, func(a, b *committedRow) int { return cmp.Compare(c.completion(a).At, c.completion(b).At) })
@@ -202,7 +204,8 @@ func (c *checker) checkUpdateOrder(rows []*committedRow) {
 	}
 }
 
-// checkBookings wants one booking for each task from the outbox that a handler finished, and never two.
+// checkBookings checks that no task was booked twice, and that each task from the outbox whose handler
+// returned was booked.
 func (c *checker) checkBookings() {
 	for key, n := range c.Outbox.Bookings {
 		if n > 1 {

@@ -9,7 +9,7 @@ import (
 	"github.com/dueq/dueq"
 )
 
-// A promise is something that a history can break.
+// A promise is a guarantee of dueq that the checker verifies in a history.
 type promise string
 
 const (
@@ -37,11 +37,11 @@ const (
 const (
 	// rounding allows for dueq's times being whole milliseconds.
 	rounding = time.Millisecond
-	// stall is a gap between beats that shows a starved worker or Redis.
+	// stall is the gap between two pings from which a worker or Redis counts as starved.
 	stall = lease / 4
 	// aftermath is how long clients may take to reconnect after a fault.
 	aftermath = 2 * lease
-	// keptFailures is how many a Status has.
+	// keptFailures is how many failures a Status keeps.
 	keptFailures = 10
 )
 
@@ -50,17 +50,17 @@ type violation struct {
 	detail  string
 }
 
-// A run is a start, with what became of it.
+// A run is one call of a handler, with what became of it.
 //
-// A handler that is suspended or cut off may start late and overlap its retry, so
-// its own times prove little. But it was claimed before it started, and if Redis
-// accepted one of its writes, it was still the owner when it sent that.
+// A handler that is suspended or cut off may start late and overlap its retry, so its own times prove
+// little. But the task was claimed before the handler started, and if Redis accepted one of the
+// handler's writes, the handler still owned the task when it sent that write.
 type run struct {
 	*start
 	end handlerEnd
-	// ownedUntil is when its last accepted write was sent, or zero.
+	// ownedUntil is when the run's last accepted write was sent, or zero.
 	ownedUntil instant
-	// stored is when its worker heard that its outcome was, or zero.
+	// stored is when the worker learned that the run's outcome was stored, or zero.
 	stored instant
 }
 
@@ -71,9 +71,9 @@ type checker struct {
 	finals map[dueq.Ref]*final
 	// peers has the finals of each lane and Update key.
 	peers map[peerGroup][]*final
-	// undone has the runs that a failover may have undone. They are not among the others.
+	// undone has the runs that a failover may have undone. They are not in runs or runsOf.
 	undone map[dueq.Ref][]*run
-	// dependants has each one's registrations.
+	// dependants has the registrations of each task that has dependencies.
 	dependants map[dueq.Ref][]registration
 	found      []violation
 	losses     map[loss]int
@@ -89,9 +89,9 @@ func check(h history) ([]violation, map[loss]int) {
 	c.checkEnds()
 	c.checkCreations()
 	c.checkReruns()
-	troubles := c.troubles()
-	c.checkFailures(troubles)
-	c.checkFleetingReruns(troubles)
+	disruptions := c.disruptions()
+	c.checkFailures(disruptions)
+	c.checkFleetingReruns(disruptions)
 	c.checkOwners()
 	c.checkStarts()
 	c.checkLaneOrder()
@@ -165,7 +165,7 @@ func (c *checker) report(p promise, format string, args ...any) {
 	c.found = append(c.found, violation{p, fmt.Sprintf(format, args...)})
 }
 
-// failedRun returns the run whose handler returned an error, or nil if dueq made it.
+// failedRun returns the run whose handler returned an error with this text, or nil if the error came from dueq.
 func (c *checker) failedRun(text string) *run {
 	_, name, _ := strings.Cut(text, plannedFailure)
 	return c.runs[name]
@@ -198,7 +198,7 @@ func (c *checker) checkEnds() {
 			if !c.everSucceeded(r.Ref) {
 				c.report(ends, "%v never succeeded", r.Ref)
 			}
-		case f != nil && c.gaveWay(f):
+		case f != nil && c.droppedForPeer(f):
 		case f != nil && f.State == dueq.Blocked && c.stranded(r.Ref):
 			blocked[r.Ref] = true
 		case winner == nil:

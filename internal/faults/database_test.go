@@ -20,7 +20,7 @@ const businessTables = `CREATE TABLE orders (id bigint); CREATE TABLE bookings (
 // connections is the size of each process's pool. All of them together stay below Postgres's limit.
 const connections = 8
 
-// A database is one process's way to Postgres and the outbox in it.
+// A database is one process's connection pool to Postgres, and the outbox in that database.
 type database struct {
 	db     *sql.DB
 	outbox *sqloutbox.Outbox
@@ -40,7 +40,7 @@ func openDatabase(q *dueq.Queue, dsn string, tracer pgx.QueryTracer) (*database,
 	return &database{db, outbox}, err
 }
 
-// withDatabase calls use with an outbox whose relaying can be trapped.
+// withDatabase calls use with an outbox whose relay stops at the suite's traps.
 func (r role) withDatabase(use func(*database) error) error {
 	q, err := r.open(nil)
 	if err != nil {
@@ -55,7 +55,7 @@ func (r role) withDatabase(use func(*database) error) error {
 	return use(d)
 }
 
-// book returns once a task is booked, by this call or another. It outlasts an outage.
+// book returns once a task is booked, by this call or another. It retries during an outage.
 func (d *database) book(idempotencyKey string) {
 	for d.tryToBook(idempotencyKey) != nil {
 		time.Sleep(retryPause)

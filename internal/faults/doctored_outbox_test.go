@@ -6,7 +6,7 @@ import (
 	"github.com/dueq/dueq"
 )
 
-// addRow adds a transaction that commits one row at a time, and the task of that row,
+// addRow adds a transaction that commits one row at the time committed. It also adds that row's task,
 // which runs from start and is booked. The row's Serial is also its transaction's ID.
 func (h *history) addRow(taskType, id string, committed, start int) {
 	ref := h.addTask(taskType, id, job{Key: "sql"}, start, start+5)
@@ -21,13 +21,13 @@ func (h *history) addRow(taskType, id string, committed, start int) {
 		h.Finals = h.Finals[:len(h.Finals)-1]
 	}
 	o := &h.Outbox
-	o.Transactions = append(o.Transactions, transaction{serial, []row{{ref, j.Key, serial}}, span{ms(committed - 2), ms(committed - 1)}})
+	o.Transactions = append(o.Transactions, transaction{serial, []row{{ref, j.Key, serial}}, interval{ms(committed - 2), ms(committed - 1)}})
 	o.Commits = append(o.Commits, commit{serial, ms(committed)})
 	o.Committed[serial], o.Bookings[id] = true, 1
 }
 
-// addSecondEffect adds a run of a row's job from another registration, which has the given ID. That
-// is also its IdempotencyKey.
+// addSecondEffect adds a run of a row's job that comes from another registration. id is that
+// registration's ID and its IdempotencyKey.
 func (h *history) addSecondEffect(of, id string, start int) {
 	again := *h.start(of + "/1")
 	again.ID, again.Run, again.IdempotencyKey, again.Created, again.At = id, "again", id, ms(start-1), ms(start)
@@ -41,7 +41,7 @@ func (h *history) transaction(id string) *transaction {
 
 // withOutbox adds to a sound history rows of every kind, and a transaction that rolls back.
 func withOutbox(h *history) *history {
-	h.Outbox = outboxHistory{Committed: map[int]bool{}, Bookings: map[string]int{}, Flushes: []span{{ms(5100), ms(5300)}}}
+	h.Outbox = outboxHistory{Committed: map[int]bool{}, Bookings: map[string]int{}, Flushes: []interval{{ms(5100), ms(5300)}}}
 	h.addRow(plain, "kept", 5000, 5200)
 	h.addRow(fleeting, "discarded", 5000, 5200)
 	h.addRow(merged, "collected", 5000, 5200)
@@ -49,7 +49,7 @@ func withOutbox(h *history) *history {
 	h.addRow(updated, "newer", 5010, 5210)
 	h.addRow(queued, "earlier", 5000, 5200)
 	h.addRow(queued, "later", 5010, 5210)
-	// This one stays open while the other two commit, so it has no place in their order.
+	// This transaction stays open while the other two commit, so it has no place in their order.
 	h.addRow(queued, "open", 5020, 5190)
 	h.transaction("open").Open.From = ms(4000)
 
@@ -100,7 +100,7 @@ func TestADoctoredOutboxHistoryFails(t *testing.T) {
 		"a row jumps its lane":             {commitOrder, func(h *history) { h.addRow(queued, "jumper", 5050, 5180) }},
 		"an Update brings back older data": {commitOrder, func(h *history) { h.addRow(updated, "oldest", 4000, 5220) }},
 		"the newest Update is lost":        {newestWins, func(h *history) { h.vanish(h.final("newer").Ref) }},
-		"Flush returns early":              {flushWaits, func(h *history) { h.Outbox.Flushes = append(h.Outbox.Flushes, span{ms(5110), ms(5120)}) }},
+		"Flush returns early":              {flushWaits, func(h *history) { h.Outbox.Flushes = append(h.Outbox.Flushes, interval{ms(5110), ms(5120)}) }},
 		"a task is booked twice":           {bookedOnce, func(h *history) { h.Outbox.Bookings["kept"] = 2 }},
 		"a task is not booked":             {bookedOnce, func(h *history) { delete(h.Outbox.Bookings, "kept") }},
 		"a row is left":                    {outboxEmpties, func(h *history) { h.Outbox.RowsLeft = 1 }},

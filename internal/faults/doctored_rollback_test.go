@@ -7,13 +7,13 @@ import (
 	"github.com/dueq/dueq"
 )
 
-// The histories of this file happen after the sound one's, with a rollback from 20 s to 21 s.
+// The histories in this file take place after the sound history, with a rollback from 20 s to 21 s.
 const before, inside, after = 19_990, 20_500, 30_000
 
 // withRollback returns a sound history in which every partition but the dependants' is rolled back.
 func withRollback() *history {
 	h := withOutbox(soundHistory())
-	h.Rollbacks = []rollback{{[]int{0}, span{ms(20_000), ms(21_000)}}}
+	h.Rollbacks = []rollback{{[]int{0}, interval{ms(20_000), ms(21_000)}}}
 	h.PartitionOf = func(ref dueq.Ref) int {
 		if ref.Type == dependent {
 			return 1
@@ -38,7 +38,8 @@ func (h *history) addBlocked(need dueq.Ref, at int) {
 	h.Finals = append(h.Finals, final{Ref: ref, State: dueq.Blocked})
 }
 
-// addCompletedTwice adds a task whose first attempt completes it inside the rollback, and again after.
+// addCompletedTwice adds a task whose first attempt completes it twice: once inside the rollback, and
+// again after it.
 func (h *history) addCompletedTwice() dueq.Ref {
 	ref := h.addTask(plain, "twice", job{}, after, after+10)
 	first := *h.start("twice/1")
@@ -51,7 +52,7 @@ func (h *history) addCompletedTwice() dueq.Ref {
 // addJoined adds a registration that joined a task, and left no trace in it.
 func (h *history) addJoined(taskType string, outcome dueq.Outcome) {
 	ref := h.addTask(taskType, "joined", job{Key: "joined"}, after, after+10)
-	h.Registrations = append(h.Registrations, registration{dueq.Receipt{Ref: ref, Outcome: outcome}, "p.1", "joined", 999, nil, span{ms(inside), ms(inside)}})
+	h.Registrations = append(h.Registrations, registration{dueq.Receipt{Ref: ref, Outcome: outcome}, "p.1", "joined", 999, nil, interval{ms(inside), ms(inside)}})
 }
 
 func TestARollbackExcusesOnlyWhatItCanUndo(t *testing.T) {
@@ -59,7 +60,7 @@ func TestARollbackExcusesOnlyWhatItCanUndo(t *testing.T) {
 		broken promise
 		// lost is empty if there is nothing to count.
 		lost loss
-		// protected says that WaitReplicas leaves no excuse.
+		// protected is set if the loss is not excused under WaitReplicas.
 		protected bool
 		doctor    func(*history)
 	}{
@@ -71,24 +72,24 @@ func TestARollbackExcusesOnlyWhatItCanUndo(t *testing.T) {
 		"a Ref is created again": {createdOnce, recreatedRefs, true, func(h *history) {
 			h.addTask(plain, "again", job{}, after, after+10)
 			first := *h.registration("again")
-			first.During = span{ms(inside), ms(inside)}
+			first.During = interval{ms(inside), ms(inside)}
 			h.Registrations = append(h.Registrations, first)
 		}},
 		"a claim is undone": {rerunExplained, undoneCompletions, false, func(h *history) { h.addCompletedTwice() }},
 		"a replaced master takes a checkpoint": {oneOwner, "", false, func(h *history) {
-			h.Checkpoints[0].During = span{ms(inside), ms(inside)}
+			h.Checkpoints[0].During = interval{ms(inside), ms(inside)}
 		}},
 		"a dependant's need vanishes": {ends, strandedDependants, true, func(h *history) {
 			need := h.addTask(plain, "gone", job{}, inside, inside+10)
 			h.vanish(need)
 			h.addBlocked(need, inside+20)
 		}},
-		"a dependant runs on an undone completion": {afterNeeds, hastyDependants, true, func(h *history) {
+		"a dependant runs on an undone completion": {afterNeeds, prematureDependants, true, func(h *history) {
 			h.addTask(dependent, "hasty", job{Needs: []dueq.Ref{h.addCompletedTwice()}}, inside+20, inside+30)
 		}},
 		"a row's task vanishes": {oneEffect, lostRows, true, func(h *history) {
 			h.addRow(plain, "gone", inside, inside+10)
-			h.Outbox.Flushes = append(h.Outbox.Flushes, span{ms(inside), ms(inside + 10)})
+			h.Outbox.Flushes = append(h.Outbox.Flushes, interval{ms(inside), ms(inside + 10)})
 			h.vanish(h.final("gone").Ref)
 		}},
 		"a row runs before its registration is undone": {oneEffect, repeatedRows, false, func(h *history) {
@@ -99,7 +100,7 @@ func TestARollbackExcusesOnlyWhatItCanUndo(t *testing.T) {
 			h.addRow(merged, "rekeyed", inside, after)
 			h.addSecondEffect("rekeyed", "other", inside+10)
 		}},
-		"a tick is lost": {ticksOnce, lostTicks, true, func(h *history) { h.Ticking = span{ms(20_000), ms(20_001)} }},
+		"a tick is lost": {ticksOnce, lostTicks, true, func(h *history) { h.Ticking = interval{ms(20_000), ms(20_001)} }},
 		"a tick fires again": {ticksOnce, repeatedTicks, true, func(h *history) {
 			for _, id := range []string{"once", "again"} {
 				h.addTask(echoed, id, job{}, after, after+10)
@@ -119,8 +120,8 @@ func TestARollbackExcusesOnlyWhatItCanUndo(t *testing.T) {
 		})
 		outside := map[string]func(*history){
 			"in another partition": func(h *history) { h.Rollbacks[0].Partitions = []int{2} },
-			"after the rollback":   func(h *history) { h.Rollbacks[0].span = span{ms(14_000), ms(15_000)} },
-			"before the rollback":  func(h *history) { h.Rollbacks[0].span = span{ms(29_000), ms(29_500)} },
+			"after the rollback":   func(h *history) { h.Rollbacks[0].interval = interval{ms(14_000), ms(15_000)} },
+			"before the rollback":  func(h *history) { h.Rollbacks[0].interval = interval{ms(29_000), ms(29_500)} },
 		}
 		if c.protected {
 			outside["with WaitReplicas"] = func(h *history) { h.WaitReplicas = 1 }

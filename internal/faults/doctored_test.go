@@ -9,7 +9,7 @@ import (
 	"github.com/dueq/dueq"
 )
 
-// ms is an instant in a made-up history.
+// ms returns the instant n milliseconds into a made-up history.
 func ms(n int) instant { return instant(0).add(time.Duration(n) * time.Millisecond) }
 
 // addRun adds a run that is named after its task and attempt, as in "a/1".
@@ -24,10 +24,10 @@ func (h *history) addRun(ref dueq.Ref, attempt int, j job, from, to int) string 
 func (h *history) addTask(taskType, id string, j job, from, to int, failures ...failure) dueq.Ref {
 	ref, attempt := dueq.Ref{Type: taskType, ID: id}, len(failures)+1
 	j.Serial = len(h.Registrations) + 1
-	h.Registrations = append(h.Registrations, registration{dueq.Receipt{Ref: ref, Outcome: dueq.Created}, "p.1", j.Key, j.Serial, j.Needs, span{ms(from - 2), ms(from - 1)}})
+	h.Registrations = append(h.Registrations, registration{dueq.Receipt{Ref: ref, Outcome: dueq.Created}, "p.1", j.Key, j.Serial, j.Needs, interval{ms(from - 2), ms(from - 1)}})
 	h.Finals = append(h.Finals, final{
 		Ref: ref, State: dueq.Complete, Result: h.addRun(ref, attempt, j, from, to),
-		Claimed: ms(from), Lifetime: span{ms(from - 1), ms(to)}, Failures: failures,
+		Claimed: ms(from), Lifetime: interval{ms(from - 1), ms(to)}, Failures: failures,
 	})
 	h.Events = append(h.Events, event{Ref: ref, Worker: "w", Attempt: attempt, State: dueq.Complete, Counted: true, At: ms(to + 1)})
 	return ref
@@ -37,10 +37,10 @@ func (h *history) addTask(taskType, id string, j job, from, to int, failures ...
 func (h *history) addDropped(taskType, id string, state dueq.State, cause dueq.Cause, from, to int) {
 	ref := h.addTask(taskType, id, job{}, from, to)
 	h.vanish(ref)
-	h.Finals = append(h.Finals, final{Ref: ref, State: state, Cause: cause, Lifetime: span{ms(from), ms(to)}})
+	h.Finals = append(h.Finals, final{Ref: ref, State: state, Cause: cause, Lifetime: interval{ms(from), ms(to)}})
 }
 
-// addOverwritten adds an Update that ends on an older job, of which a try by sender was unconfirmed.
+// addOverwritten adds an Update that ends on an older job. A try of that job by sender was unconfirmed.
 func (h *history) addOverwritten(sender string) {
 	h.addTask(updated, "overwritten", job{Key: "overwritten"}, 300, 310)
 	try, newer := *h.registration("overwritten"), *h.registration("overwritten")
@@ -61,10 +61,11 @@ func (h *history) registration(id string) *registration {
 	return &h.Registrations[slices.IndexFunc(h.Registrations, func(r registration) bool { return r.ID == id })]
 }
 
-// soundHistory has a little of everything, with a suspended handler that overlaps its retry.
+// soundHistory returns a history that keeps every promise. It has each kind of task, and a suspended
+// handler that overlaps its retry.
 func soundHistory() *history {
 	h := &history{
-		Faults: []fault{{"SIGSTOP", "w", []int{0}, span{ms(110), ms(2000)}}}, Ticking: span{ms(1000), ms(3000)},
+		Faults: []fault{{"SIGSTOP", "w", []int{0}, interval{ms(110), ms(2000)}}}, Ticking: interval{ms(1000), ms(3000)},
 		PartitionOf: func(dueq.Ref) int { return 0 },
 	}
 	delayed := h.addTask(plain, "delayed", job{NotBefore: ms(100)}, 100, 110)
@@ -72,12 +73,12 @@ func soundHistory() *history {
 	h.addTask(fleeting, "fleeting", job{}, 100, 110)
 	h.addTask(merged, "merged", job{}, 100, 110)
 
-	retried := h.addTask(plain, "retried", job{Failures: 1}, 130, 140, failure{1, plannedFailure + "retried/1", span{ms(100), ms(111)}})
+	retried := h.addTask(plain, "retried", job{Failures: 1}, 130, 140, failure{1, plannedFailure + "retried/1", interval{ms(100), ms(111)}})
 	h.addRun(retried, 1, job{Failures: 1}, 100, 110)
 
-	suspended := h.addTask(queued, "suspended", job{}, 1200, 1210, failure{1, "lease lost", span{ms(100), ms(1100)}})
+	suspended := h.addTask(queued, "suspended", job{}, 1200, 1210, failure{1, "lease lost", interval{ms(100), ms(1100)}})
 	h.addRun(suspended, 1, h.start("suspended/2").Jobs[0], 100, 2010)
-	h.Checkpoints = []checkpoint{{"suspended/1", span{ms(105), ms(106)}}}
+	h.Checkpoints = []checkpoint{{"suspended/1", interval{ms(105), ms(106)}}}
 	h.addTask(queued, "behind", job{}, 1220, 1230)
 
 	h.addTask(limited, "first", job{}, 100, 120)
@@ -113,7 +114,7 @@ func TestASoundHistoryPasses(t *testing.T) {
 func TestALostLeaseIsExplainedBy(t *testing.T) {
 	for name, doctor := range map[string]func(*history){
 		"a stall": func(h *history) {
-			h.Faults, h.Beats = nil, []beat{{"w", 0, ms(100)}, {"w", 1, ms(1000)}, {"w", 0, ms(2000)}}
+			h.Faults, h.Pings = nil, []ping{{"w", 0, ms(100)}, {"w", 1, ms(1000)}, {"w", 0, ms(2000)}}
 		},
 		"a fault of its partition": func(h *history) { h.Faults[0].Victim = "" },
 	} {
@@ -170,7 +171,7 @@ func TestADoctoredHistoryFails(t *testing.T) {
 			h.Faults[0].Victim, h.Faults[0].Partitions = "", []int{1}
 		}},
 		"a lease is lost to another partition's stall": {rerunExplained, func(h *history) {
-			h.Faults, h.Beats = nil, []beat{{"w", 1, ms(100)}, {"w", 1, ms(2000)}}
+			h.Faults, h.Pings = nil, []ping{{"w", 1, ms(100)}, {"w", 1, ms(2000)}}
 		}},
 		"a complete task runs again": {rerunExplained, func(h *history) {
 			h.addRun(h.final("delayed").Ref, 2, job{}, 200, 210)
@@ -184,7 +185,7 @@ func TestADoctoredHistoryFails(t *testing.T) {
 				h.addRun(dueq.Ref{Type: fleeting, ID: "calm"}, attempt, job{}, 9000*attempt, 9000*attempt+10)
 			}
 		}},
-		"a stale checkpoint is stored": {oneOwner, func(h *history) { h.Checkpoints[0].During = span{ms(1205), ms(1206)} }},
+		"a stale checkpoint is stored": {oneOwner, func(h *history) { h.Checkpoints[0].During = interval{ms(1205), ms(1206)} }},
 		"a stale result is stored":     {oneOwner, func(h *history) { h.final("suspended").Result = "suspended/1" }},
 		"a task is completed twice":    {oneOwner, func(h *history) { h.Events = append(h.Events, h.Events[0]) }},
 		"a delay is cut short":         {notEarly, func(h *history) { h.start("delayed/1").At = ms(98) }},

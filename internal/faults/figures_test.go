@@ -12,7 +12,7 @@ import (
 	"github.com/dueq/dueq"
 )
 
-// figures sum up histories.
+// figures sums up the counts of histories. mu guards it, since the topologies finish concurrently.
 type figures struct {
 	mu   sync.Mutex
 	rows map[string]map[string]int

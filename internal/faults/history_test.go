@@ -9,7 +9,7 @@ import (
 // The types of task in the mix.
 const (
 	plain     = "plain"
-	fleeting  = "fleeting" // its record goes during the run
+	fleeting  = "fleeting" // its record is deleted during the run
 	merged    = "merged"
 	updated   = "updated"
 	queued    = "queued"   // in a Queue lane
@@ -27,7 +27,7 @@ var taskTypes = []string{plain, fleeting, merged, updated, queued, limited, rate
 const (
 	scheduleName = "every-second"
 	lease        = time.Second
-	// laneLimit is how many may run in a Limit lane, or start in a Rate lane's period.
+	// laneLimit is how many tasks may run in a Limit lane, or start in a Rate lane's period.
 	laneLimit  = 2
 	ratePeriod = 100 * time.Millisecond
 	// longestFault is how long a fault of one process may last.
@@ -43,29 +43,29 @@ func now() instant                            { return instantOf(time.Now()) }
 func instantOf(t time.Time) instant           { return instant(max(t.UnixMicro(), 0)) }
 func (i instant) add(d time.Duration) instant { return i + instant(d.Microseconds()) }
 
-type span struct{ From, To instant }
+type interval struct{ From, To instant }
 
-func (s span) overlaps(o span) bool    { return s.From <= o.To && o.From <= s.To }
-func (s span) contains(i instant) bool { return s.From <= i && i <= s.To }
+func (s interval) overlaps(o interval) bool { return s.From <= o.To && o.From <= s.To }
+func (s interval) contains(i instant) bool  { return s.From <= i && i <= s.To }
 
-// A history is all that a run recorded. Each entry of a journal is a small one.
+// A history is everything that one run of the suite recorded. Each entry of a journal is a small history.
 type history struct {
 	Registrations []registration
 	Starts        []start
 	Checkpoints   []checkpoint
 	Returns       []handlerEnd
 	Events        []event
-	Beats         []beat
+	Pings         []ping
 	Faults        []fault
 	Finals        []final
 	Rollbacks     []rollback
 	Outbox        outboxHistory
-	// WaitReplicas is that of every process.
+	// WaitReplicas is the Config.WaitReplicas of every process.
 	WaitReplicas int
 	PartitionOf  func(dueq.Ref) int
-	// Ticking is a span in which the schedule owed a tick at every whole second.
-	Ticking span
-	// Problems are what Check found, and Leftovers what outlived its retention.
+	// Ticking is the interval in which the schedule had to fire a tick at every whole second.
+	Ticking interval
+	// Problems are what Check found, and Leftovers are the keys that outlived their retention.
 	Problems, Leftovers []string
 }
 
@@ -75,35 +75,35 @@ func (h *history) append(o *history) {
 	h.Checkpoints = append(h.Checkpoints, o.Checkpoints...)
 	h.Returns = append(h.Returns, o.Returns...)
 	h.Events = append(h.Events, o.Events...)
-	h.Beats = append(h.Beats, o.Beats...)
+	h.Pings = append(h.Pings, o.Pings...)
 	h.Outbox.append(&o.Outbox)
 }
 
 // A job is a task's payload.
 type job struct {
-	// Key is that of its lane or mode. Outside the SQL outbox, one producer registers all
-	// of a Queue lane or an Update key, and has each confirmed before it sends the next.
+	// Key is the key of the task's lane or mode. Outside the SQL outbox, one producer registers all the tasks
+	// of a Queue lane or an Update key, and waits for each to be confirmed before it sends the next.
 	Key string
 	// Serial is unique, and rises with each of a producer's jobs.
 	Serial    int
 	NotBefore instant
 	Needs     []dueq.Ref
 	Work      time.Duration
-	// Failures is how many of its first attempts fail.
+	// Failures is how many of the task's first attempts fail.
 	Failures int
-	// Transaction is the ID of the SQL transaction that enqueued it, or zero.
+	// Transaction is the ID of the SQL transaction that enqueued the task, or zero.
 	Transaction int
 }
 
-// A registration is one try to register a job. Its Outcome is zero if that is unconfirmed.
+// A registration is one try to register a job. Its Outcome is zero if the try is unconfirmed.
 type registration struct {
 	dueq.Receipt
-	// Sender is a producer in one of its lives.
+	// Sender names the producer's process, including its Life.
 	Sender string
 	Key    string
 	Serial int
 	Needs  []dueq.Ref
-	During span
+	During interval
 }
 
 // A start is the beginning of a run, which is one call of a handler.
@@ -118,10 +118,10 @@ type start struct {
 	Jobs    []job
 }
 
-// A checkpoint is one that Redis accepted.
+// A checkpoint is a call of Checkpoint that Redis accepted.
 type checkpoint struct {
 	Run    string
-	During span
+	During interval
 }
 
 type handlerEnd struct {
@@ -130,7 +130,7 @@ type handlerEnd struct {
 	Failed bool
 }
 
-// An event is what Observe heard.
+// An event is what Observe received.
 type event struct {
 	dueq.Ref
 	Worker  string
@@ -141,8 +141,9 @@ type event struct {
 	Error   string
 }
 
-// A beat is a worker's round trip to a partition, or its start or end. A gap shows a stall.
-type beat struct {
+// A ping is a worker's round trip to a partition, or the worker's start or end. A gap between pings
+// shows a stall.
+type ping struct {
 	Worker    string
 	Partition int
 	At        instant
@@ -150,18 +151,18 @@ type beat struct {
 
 type fault struct {
 	Kind string
-	// Victim is the process that it hit, or empty if it hit them all.
+	// Victim is the process that the fault hit, or empty if it hit them all.
 	Victim string
-	// Partitions are those in which it may cost a lease.
+	// Partitions are the partitions in which the fault may cost a lease.
 	Partitions []int
-	span
+	interval
 }
 
-// A rollback is a span in which a master of some partitions may have taken writes
-// that its successor never got.
+// A rollback is an interval in which the master of some partitions may have accepted writes that its
+// successor never received.
 type rollback struct {
 	Partitions []int
-	span
+	interval
 }
 
 // A final is a task's Status after the run.
@@ -169,17 +170,17 @@ type final struct {
 	dueq.Ref
 	State dueq.State
 	Cause dueq.Cause
-	// Result is the name of the run that completed it.
+	// Result is the name of the run that completed the task.
 	Result string
-	// Claimed is when its last attempt was.
+	// Claimed is when the task's last attempt was claimed.
 	Claimed instant
-	// Lifetime is from its creation to its end, by Redis's clock.
-	Lifetime span
+	// Lifetime runs from the task's creation to its end, by Redis's clock.
+	Lifetime interval
 	Failures []failure
 }
 
 type failure struct {
 	Attempt int
 	Error   string
-	span
+	interval
 }

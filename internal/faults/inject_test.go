@@ -10,8 +10,8 @@ import (
 	"github.com/dueq/dueq/internal/redistest"
 )
 
-// An injector causes one kind of fault. One of Redis is over when it returns. One of
-// a process may linger, and so overlap the next ones.
+// An injector causes one kind of fault. A fault of Redis is over when inject returns. A fault of a
+// process may last longer, and so overlap the next faults.
 type injector struct {
 	kind   string
 	inject func(*suite) injected
@@ -19,11 +19,13 @@ type injector struct {
 
 type injected struct {
 	victim *process
-	// partitions are those in which it may cost a lease. A worker's fault may in all of them.
+	// partitions are the partitions in which the fault may cost a lease. A worker's fault may cost one
+	// in any partition.
 	partitions []int
-	// end, unless it is nil, is called after a time that a lease may or may not survive.
+	// end, unless it is nil, ends the fault. It is called after a random time that a lease may or may
+	// not survive.
 	end func()
-	// await, unless it is nil, must return before that time begins.
+	// await, unless it is nil, must return before that random time begins.
 	await func()
 }
 
@@ -37,12 +39,12 @@ var processFaults = []injector{
 	{"lost messages", (*suite).loseMessages},
 }
 
-// fullDeck returns the faults that the topology can have, the most common ones twice.
+// fullDeck returns every fault that the topology can have. The faults of processes are in it twice.
 func (s *suite) fullDeck() []injector {
 	return slices.Concat(processFaults, processFaults, s.redisFaults, outboxFaults())
 }
 
-// injectNext deals the kinds from a shuffled deck, so that a short run has them all.
+// injectNext injects the next fault from a shuffled fullDeck, so that even a short run has every kind.
 func (s *suite) injectNext() {
 	if len(s.deck) == 0 {
 		s.deck = s.fullDeck()
@@ -56,7 +58,7 @@ func (s *suite) injectNext() {
 
 	from := now()
 	done := next.inject(s)
-	f := fault{Kind: next.kind, Partitions: done.partitions, span: span{from, now()}}
+	f := fault{Kind: next.kind, Partitions: done.partitions, interval: interval{from, now()}}
 	if done.victim != nil {
 		f.Victim = done.victim.Name
 	}
@@ -105,11 +107,11 @@ func (s *suite) kill(victim *process) injected {
 func (s *suite) suspend(victim *process) injected {
 	suspended := victim.cmd.Process
 	must(s.t, suspended.Signal(syscall.SIGSTOP))
-	// It may have been killed meanwhile.
+	// The process may have been killed meanwhile, so end ignores the error.
 	return injected{victim: victim, end: func() { _ = suspended.Signal(syscall.SIGCONT) }}
 }
 
-// dropReplies loses every process's next few replies to scripts.
+// dropReplies drops each process's next few replies to scripts.
 func (s *suite) dropReplies() injected {
 	for _, p := range s.processes() {
 		for range 1 + s.random.IntN(3) {

@@ -20,7 +20,7 @@ func createJournal(dir, name string) (journal, error) {
 	return journal{gob.NewEncoder(file)}, err
 }
 
-// write ends the process if it fails, since a history with holes proves nothing.
+// write appends to the journal. It ends the process on an error, since an incomplete history proves nothing.
 func (j journal) write(h history) {
 	if err := j.encoder.Encode(&h); err != nil {
 		exit(err)

@@ -12,7 +12,7 @@ import (
 func (s *suite) addDataLoss(d *redistest.Durable) {
 	restart := func(snapshot redistest.Snapshot, taken instant) []int {
 		d.Kill()
-		s.history.Rollbacks = append(s.history.Rollbacks, rollback{s.everyPartition(), span{taken, now()}})
+		s.history.Rollbacks = append(s.history.Rollbacks, rollback{s.everyPartition(), interval{taken, now()}})
 		d.RestartFrom(s.t, snapshot)
 		return s.everyPartition()
 	}
@@ -23,7 +23,7 @@ func (s *suite) addDataLoss(d *redistest.Durable) {
 		return restart(snapshot, taken)
 	})
 
-	// These excuse all that came before them, so they open the run.
+	// These faults excuse the loss of everything before them, so they come first in the run.
 	s.openingFaults = []injector{
 		{"restart with no data", func(*suite) injected {
 			partitions := restart(nil, 0)

@@ -24,18 +24,18 @@ var everySecond = dueq.Schedule{Name: scheduleName, Cron: "* * * * * *", CatchUp
 	lasting(dueq.Task{Type: echoed, Payload: job{}, Mode: dueq.Merge(time.Millisecond)}),
 }}
 
-// A mixer makes one batch.
+// A mixer generates one batch of tasks.
 type mixer struct {
-	*orders
+	*workload
 	random *rand.Rand
 	serial int
-	// home and away are the ShardKeys of most of its tasks, since each partition costs calls.
+	// home and away are the ShardKeys of most of the batch's tasks, since each further partition costs calls.
 	home, away string
 }
 
 // batch returns tasks of every kind, the same ones for the same n.
-func (o *orders) batch(n int) []dueq.Task {
-	m := &mixer{orders: o, serial: (n*producers + o.Index) * o.BatchSize}
+func (o *workload) batch(n int) []dueq.Task {
+	m := &mixer{workload: o, serial: (n*producers + o.Index) * o.BatchSize}
 	m.random = rand.New(rand.NewPCG(o.Seed, uint64(m.serial+1)))
 	m.home, m.away = m.anyShardKey(), m.anyShardKey()
 	tasks := m.assortment(n)
@@ -70,11 +70,11 @@ func (m *mixer) assortment(batch int) []dueq.Task {
 
 	shared := fmt.Sprint(m.random.IntN(4))
 	for range laneLimit + 1 {
-		merge, brief, urgent := m.keyed(merged, shared), m.task(fleeting, m.home), m.task(plain, m.home)
+		merge, shortLived, urgent := m.keyed(merged, shared), m.task(fleeting, m.home), m.task(plain, m.home)
 		merge.ID, merge.Mode = "", dueq.MergeBy(shared, 30*time.Millisecond)
-		brief.ID, brief.Retention = "", time.Millisecond+m.upTo(time.Second)
+		shortLived.ID, shortLived.Retention = "", time.Millisecond+m.upTo(time.Second)
 		urgent.Priority = m.random.IntN(5) - 2
-		tasks = append(tasks, merge, brief, urgent, m.delayed(m.task(plain, m.home), lease), m.inLane(limited, shared, policy.Limit(laneLimit)))
+		tasks = append(tasks, merge, shortLived, urgent, m.delayed(m.task(plain, m.home), lease), m.inLane(limited, shared, policy.Limit(laneLimit)))
 	}
 	for range 2 {
 		tasks = append(tasks,
@@ -85,7 +85,7 @@ func (m *mixer) assortment(batch int) []dueq.Task {
 	return tasks
 }
 
-// task returns a task with an ID of its own, and a job that is quick and mostly sound.
+// task returns a task with an ID of its own, and a job that is quick and rarely fails.
 func (m *mixer) task(taskType, shardKey string) dueq.Task {
 	m.serial++
 	j := &job{Serial: m.serial, Work: m.upTo(4 * time.Millisecond)}
@@ -127,7 +127,8 @@ func (m *mixer) upTo(d time.Duration) time.Duration { return time.Duration(m.ran
 
 func (m *mixer) anyShardKey() string { return fmt.Sprint(m.random.IntN(shardKeys)) }
 
-// lasting makes a task outlast any number of faults, and its record the run.
+// lasting gives a task enough attempts for any number of faults, and keeps its record until the suite
+// deletes it.
 func lasting(t dueq.Task) dueq.Task {
 	t.MaxAttempts, t.Backoff, t.Retention = 1000, policy.Fixed(20*time.Millisecond), dueq.Forever
 	return t

@@ -22,7 +22,7 @@ type outboxHistory struct {
 	Transactions []transaction
 	Commits      []commit
 	// Flushes are the calls of Flush that returned nil.
-	Flushes []span
+	Flushes []interval
 	// Committed has the IDs of the transactions that committed, according to the table of orders.
 	Committed map[int]bool
 	// Bookings has how often handlers booked each IdempotencyKey, according to the database.
@@ -37,12 +37,12 @@ func (h *outboxHistory) append(o *outboxHistory) {
 	h.Flushes = append(h.Flushes, o.Flushes...)
 }
 
-// A transaction is an SQL transaction that has enqueued tasks and is about to commit or roll back.
+// A transaction is an SQL transaction that has enqueued tasks, recorded just before it commits or rolls back.
 type transaction struct {
 	ID   int
 	Rows []row
-	// Open is from just before its Enqueue to just before its COMMIT or ROLLBACK.
-	Open span
+	// Open runs from just before the transaction's Enqueue to just before its COMMIT or ROLLBACK.
+	Open interval
 }
 
 // A row is a job in the outbox. Its Ref has no ID if its task has a Mode.
@@ -54,7 +54,7 @@ type row struct {
 
 func (r row) hasMode() bool { return r.ID == "" }
 
-// A commit is a COMMIT that returned nil. A transaction without one may have committed too.
+// A commit is a COMMIT that returned nil. A transaction may have committed even if no commit is recorded.
 type commit struct {
 	Transaction int
 	At          instant

@@ -32,11 +32,12 @@ func (s *suite) restartPostgres() injected {
 	return injected{}
 }
 
-// catchAt returns the next process to reach a step, which waits there. It fails the test if none does.
+// catchAt returns the next process to reach a step. That process waits at the step. The test fails if
+// no process reaches it.
 func (s *suite) catchAt(at step) (victim *process) {
 	must(s.t, s.traps.arm(at))
 	candidates := slices.Concat(s.sqlProducers, s.relays)
-	if !eventually(patience, func() bool {
+	if !eventually(waitTimeout, func() bool {
 		if i := slices.IndexFunc(candidates, s.traps.caught); i >= 0 {
 			victim = candidates[i]
 		}
@@ -47,9 +48,9 @@ func (s *suite) catchAt(at step) (victim *process) {
 	return victim
 }
 
-// freezeUntilOvertaken freezes a process until other relays have deleted all the rows that
-// it can have read, and for the usual time after that, in which their tasks run and are
-// discarded. In every second deck, one freeze also outlasts a takeover.
+// freezeUntilOvertaken freezes a process until other relays have deleted all the rows that it can have
+// read. The freeze then lasts for the usual time, in which the rows' tasks run and are discarded. In
+// every second deck, one freeze also outlasts a takeover.
 func (s *suite) freezeUntilOvertaken(victim *process) injected {
 	frozen := s.suspend(victim)
 	var least time.Duration
@@ -68,9 +69,9 @@ func (s *suite) freezeUntilOvertaken(victim *process) injected {
 	return frozen
 }
 
-// freezePastEpoch freezes relays that have read rows, and ends the epochs before they go on,
-// so that Redis has forgotten those rows' tokens. An epoch would take a minute to expire. It
-// takes two relays, since one may know no epoch yet, or meet another fault before it sends.
+// freezePastEpoch freezes relays that have read rows, and deletes the epochs before the relays go on,
+// so that Redis has forgotten those rows' tokens. An epoch would take a minute to expire by itself.
+// Two relays are frozen, since one may know no epoch yet, or meet another fault before it sends.
 func (s *suite) freezePastEpoch() injected {
 	first := s.suspend(s.catchAt(afterSelect))
 	frozen := s.freezeUntilOvertaken(s.catchAt(afterSelect))
@@ -78,7 +79,7 @@ func (s *suite) freezePastEpoch() injected {
 	thaw, rdb := frozen.end, s.rdb
 	frozen.end = func() {
 		for _, key := range s.partitionKeys {
-			// If a fault of Redis fails this, it is an ordinary freeze.
+			// If a fault of Redis makes this call fail, the fault is an ordinary freeze.
 			rdb.Del(s.t.Context(), strings.TrimSuffix(key, "counters")+"epoch:"+source)
 		}
 		first.end()

@@ -11,9 +11,9 @@ import (
 	"github.com/dueq/dueq/policy"
 )
 
-// A plan is what an SQL producer does in one transaction.
-type plan struct {
-	// id is that of the transaction and its order.
+// A txPlan is what an SQL producer does in one transaction.
+type txPlan struct {
+	// id identifies both the transaction and its row in the table of orders.
 	id    int
 	tasks []dueq.Task
 	// hold is how long the transaction stays open after its Enqueue.
@@ -21,12 +21,12 @@ type plan struct {
 	rollBack, flush bool
 }
 
-// plan returns a transaction, the same one for the same n in the same life of a producer.
-func (o *orders) plan(life, n int) plan {
-	// The IDs lie above the serials of all batches, and have room for their jobs' serials between them.
+// txPlan returns the nth transaction of a producer's life. The same arguments give the same transaction.
+func (o *workload) txPlan(life, n int) txPlan {
+	// The IDs lie above the serials of all batches, and leave room between them for their jobs' serials.
 	id := 1e15 + (life*sqlProducers+o.Index)*1e9 + n*10
-	m := &mixer{orders: o, serial: id, random: rand.New(rand.NewPCG(o.Seed, uint64(id)))}
-	p := plan{id: id, tasks: m.outboxAssortment(), rollBack: m.random.IntN(6) == 0, flush: m.random.IntN(2) == 0}
+	m := &mixer{workload: o, serial: id, random: rand.New(rand.NewPCG(o.Seed, uint64(id)))}
+	p := txPlan{id: id, tasks: m.outboxAssortment(), rollBack: m.random.IntN(6) == 0, flush: m.random.IntN(2) == 0}
 	if m.random.IntN(10) == 0 {
 		p.hold = m.upTo(longestFault)
 	}

@@ -33,7 +33,7 @@ func (s *suite) deployOutbox() {
 	must(s.t, d.outbox.CreateTables(s.t.Context()))
 	_, err = d.db.Exec(businessTables)
 	must(s.t, err)
-	// The short pass deals one deck, and has no time for so long a freeze.
+	// The short pass injects only one deck, and has no time for a freeze that outlasts a takeover.
 	s.outboxDeployment = outboxDeployment{database: d, postgres: server, dsn: empty.DSN, traps: traps(s.t.TempDir()), takeoverFreezeDeck: 2}
 }
 
@@ -42,7 +42,7 @@ func (s *suite) spawnOutboxProcesses() {
 		s.relays = append(s.relays, s.spawn(relayRole, i, nil))
 	}
 	for i := range sqlProducers {
-		s.sqlProducers = append(s.sqlProducers, s.spawn(sqlProducerRole, i, &orders{Seed: *seed, Index: i}))
+		s.sqlProducers = append(s.sqlProducers, s.spawn(sqlProducerRole, i, &workload{Seed: *seed, Index: i}))
 	}
 }
 

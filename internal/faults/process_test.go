@@ -14,13 +14,14 @@ import (
 	"github.com/dueq/dueq/internal/redistest"
 )
 
-// A process is a child with its own way to Redis, and those that succeed it.
+// A process is a child process with its own proxy to Redis. It also stands for the successors that
+// replace the child after a kill.
 type process struct {
 	role
 	proxy *redistest.Proxy
 	cmd   *exec.Cmd
 	stdin io.WriteCloser
-	// batches is how many a producer has had confirmed. It prints a byte for each.
+	// batches is how many of a producer's batches are confirmed. The producer prints one byte for each.
 	batches byteCount
 }
 
@@ -58,7 +59,7 @@ func (p *process) start(t *testing.T) {
 	must(t, p.cmd.Start())
 }
 
-// kill returns once the process is gone, and says whether it had been alive.
+// kill returns once the process is gone, and reports whether it was still alive.
 func (p *process) kill() bool {
 	_ = p.cmd.Process.Kill()
 	_ = p.cmd.Wait()
@@ -73,14 +74,14 @@ func (p *process) replace(t *testing.T) {
 	}
 	p.Life++
 	if p.Kind == producerRole {
-		p.Orders.FirstBatch = int(p.batches.Load())
+		p.Workload.FirstBatch = int(p.batches.Load())
 	}
 	p.start(t)
 }
 
 func (p *process) stop(t *testing.T) {
 	t.Helper()
-	defer time.AfterFunc(patience, func() { _ = p.cmd.Process.Kill() }).Stop()
+	defer time.AfterFunc(waitTimeout, func() { _ = p.cmd.Process.Kill() }).Stop()
 	must(t, p.stdin.Close())
 	if err := p.cmd.Wait(); err != nil {
 		t.Errorf("%s did not stop cleanly: %v", p.life(), err)

@@ -17,8 +17,8 @@ const (
 	retryPause    = 50 * time.Millisecond
 )
 
-// orders decide a producer's batches, or an SQL producer's transactions.
-type orders struct {
+// A workload determines a producer's batches, or an SQL producer's transactions.
+type workload struct {
 	Seed                         uint64
 	Index, BatchSize, FirstBatch int
 }
@@ -29,27 +29,27 @@ type producer struct {
 	queue   *dueq.Queue
 }
 
-// produce registers batches until ctx ends. A killed producer's successor repeats the
-// batch that it was at, as an application would that had stored what it means to send.
+// produce registers batches until ctx ends. The successor of a killed producer repeats the batch that
+// was in progress, like an application that has stored what it means to send.
 func produce(ctx context.Context, r role, j journal) error {
 	q, err := r.open(nil)
 	if err != nil {
 		return err
 	}
 	defer q.Close()
-	p, n := producer{r, j, q}, r.Orders.FirstBatch
+	p, n := producer{r, j, q}, r.Workload.FirstBatch
 	if r.Life > 0 {
-		// Its predecessor may have sent that batch, and died before it could record the try.
+		// The predecessor may have sent that batch, and died before it could record the try.
 		predecessor := r
 		predecessor.Life--
 		var h history
-		for _, t := range r.Orders.batch(n) {
-			h.Registrations = append(h.Registrations, predecessor.registrationOf(t, dueq.Receipt{Ref: refOf(t)}, span{now(), now()}))
+		for _, t := range r.Workload.batch(n) {
+			h.Registrations = append(h.Registrations, predecessor.registrationOf(t, dueq.Receipt{Ref: refOf(t)}, interval{now(), now()}))
 		}
 		j.write(h)
 	}
 	for pace := time.Tick(batchInterval); ; n++ {
-		if err := p.register(r.Orders.batch(n)); err != nil {
+		if err := p.register(r.Workload.batch(n)); err != nil {
 			return err
 		}
 		fmt.Print(".")
@@ -59,19 +59,19 @@ func produce(ctx context.Context, r role, j journal) error {
 	}
 }
 
-func (r role) registrationOf(t dueq.Task, receipt dueq.Receipt, during span) registration {
+func (r role) registrationOf(t dueq.Task, receipt dueq.Receipt, during interval) registration {
 	j := jobOf(t)
 	return registration{receipt, r.life(), j.Key, j.Serial, j.Needs, during}
 }
 
 // register tries until every task is confirmed, and records each try.
 func (p producer) register(tasks []dueq.Task) error {
-	// The limit grows, or a starved machine might never get a batch through.
+	// The timeout grows, since a starved machine might otherwise never get a batch through.
 	for limit := lease; ; limit += lease / 2 {
 		ctx, cancel := context.WithTimeout(context.Background(), min(limit, 5*lease))
 		sent := now()
 		receipts, err := p.queue.EnqueueMany(ctx, tasks)
-		during := span{sent, now()}
+		during := interval{sent, now()}
 		cancel()
 		if errors.Is(err, dueq.ErrInvalid) {
 			return err

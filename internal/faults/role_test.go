@@ -48,8 +48,8 @@ type role struct {
 	Dir  string
 	// PartitionKeys has a key in each partition.
 	PartitionKeys []string
-	// Orders are nil unless it is a producer of either kind.
-	Orders *orders
+	// Workload is nil unless the process is a producer of either kind.
+	Workload *workload
 	// Postgres is the DSN of the database that has the outbox.
 	Postgres string
 	Traps    traps
@@ -57,7 +57,7 @@ type role struct {
 
 func (r role) life() string { return fmt.Sprint(r.Name, ".", r.Life) }
 
-// An access is a way to Redis.
+// An access has what a process needs to connect to Redis.
 type access struct {
 	Topology     topology
 	Addrs        []string
@@ -66,7 +66,7 @@ type access struct {
 	Routes map[string]string
 }
 
-// connect returns a client such as dueq.Open makes, but for its dialer.
+// connect returns a client like the one that Open makes, but with a dialer that follows Routes.
 func (a access) connect() redis.UniversalClient {
 	options := &redis.UniversalOptions{
 		Addrs: a.Addrs, IsClusterMode: a.Topology == cluster, ContextTimeoutEnabled: true,
@@ -80,7 +80,7 @@ func (a access) connect() redis.UniversalClient {
 	return redis.NewUniversalClient(options)
 }
 
-// open outlasts an outage, since a process may start in the middle of one.
+// open opens the Queue. It retries during an outage, since a process may start in the middle of one.
 func (r role) open(observe func(dueq.Event)) (*dueq.Queue, error) {
 	rdb, logger := r.connect(), slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelError}))
 	for ; ; time.Sleep(retryPause) {
@@ -99,11 +99,11 @@ func TestMain(m *testing.M) {
 	if text == "" {
 		os.Exit(m.Run())
 	}
-	exit(play(text))
+	exit(runRole(text))
 }
 
-// play goes on until standard input ends.
-func play(text string) error {
+// runRole runs the program of a role, given as JSON, until standard input ends.
+func runRole(text string) error {
 	var r role
 	if err := json.Unmarshal([]byte(text), &r); err != nil {
 		return err
@@ -117,8 +117,8 @@ func play(text string) error {
 	go func() {
 		_, _ = io.Copy(io.Discard, os.Stdin)
 		cancel()
-		// The test may have died, and Redis with it.
-		time.Sleep(patience)
+		// The test may have died, and Redis with it, so the program may never finish by itself.
+		time.Sleep(waitTimeout)
 		exit(ctx.Err())
 	}()
 	return programs[r.Kind](ctx, r, j)

@@ -7,53 +7,53 @@ import (
 	"github.com/dueq/dueq"
 )
 
-// This file has all that a failover, or a restart with older data, excuses. The checker takes out of a history what
-// a rollback may have undone, and the rest must keep every promise.
+// This file defines what a failover, or a restart with older data, excuses. The checker removes from a
+// history whatever a rollback may have undone, and the rest must keep every promise.
 
 // A loss is something that a failover has cost.
 type loss string
 
 const (
-	vanishedTasks      loss = "confirmed tasks that vanished"
-	lostPayloads       loss = "confirmed merges and updates that were undone"
-	recreatedRefs      loss = "Refs that were created again"
-	undoneCompletions  loss = "completions that were undone"
-	strandedDependants loss = "dependants that stayed Blocked on a vanished task"
-	hastyDependants    loss = "dependants that ran on an undone completion"
-	lostTicks          loss = "ticks that were lost"
-	repeatedTicks      loss = "ticks that fired again"
-	lostRows           loss = "committed rows whose task vanished"
-	repeatedRows       loss = "rows that were registered again and kept their IdempotencyKey"
-	rekeyedRows        loss = "rows with a Mode that ran under a second IdempotencyKey"
+	vanishedTasks       loss = "confirmed tasks that vanished"
+	lostPayloads        loss = "confirmed merges and updates that were undone"
+	recreatedRefs       loss = "Refs that were created again"
+	undoneCompletions   loss = "completions that were undone"
+	strandedDependants  loss = "dependants that stayed Blocked on a vanished task"
+	prematureDependants loss = "dependants that ran on an undone completion"
+	lostTicks           loss = "ticks that were lost"
+	repeatedTicks       loss = "ticks that fired again"
+	lostRows            loss = "committed rows whose task vanished"
+	repeatedRows        loss = "rows that were registered again and kept their IdempotencyKey"
+	rekeyedRows         loss = "rows with a Mode that ran under a second IdempotencyKey"
 )
 
 const (
-	// startLag is how long after its claim a handler may start: a worker drops a claim
-	// that has used up half its lease, but may be suspended just after it has looked.
+	// startLag is how long after its claim a handler may start. A worker drops a claim that has used
+	// up half its lease, but may be suspended just after that check.
 	startLag = lease + longestFault
-	// relayLag is how long a message may stay on its way between partitions while faults hit those who relay it.
+	// relayLag is how long a message may take between partitions while faults hit the processes that relay it.
 	relayLag = 8 * time.Second
 )
 
-// inDoubt says whether a write to a task's partition, made within a span, may have been undone.
-func (c *checker) inDoubt(ref dueq.Ref, written span) bool {
+// inDoubt reports whether a write to a task's partition, made within an interval, may have been undone.
+func (c *checker) inDoubt(ref dueq.Ref, written interval) bool {
 	return slices.ContainsFunc(c.Rollbacks, func(r rollback) bool {
 		return r.overlaps(written) && slices.Contains(r.Partitions, c.PartitionOf(ref))
 	})
 }
 
-// unprotected is inDoubt for the writes that WaitReplicas protects: registrations and messages.
-func (c *checker) unprotected(ref dueq.Ref, written span) bool {
+// unprotected is like inDoubt, for the writes that WaitReplicas protects: registrations and messages.
+func (c *checker) unprotected(ref dueq.Ref, written interval) bool {
 	return c.WaitReplicas == 0 && c.inDoubt(ref, written)
 }
 
-// onRecord says whether a run's outcome is in its task's final Status, and so was not undone.
+// onRecord reports whether a run's outcome is in its task's final Status, and so was not undone.
 func (c *checker) onRecord(r *run) bool {
 	f := c.finals[r.Ref]
 	return f != nil && (f.Result == r.Run || slices.ContainsFunc(f.Failures, func(failed failure) bool { return c.failedRun(failed.Error) == r }))
 }
 
-// runOf returns the run whose outcome an event reports, or nil if dueq made that.
+// runOf returns the run whose outcome an event reports, or nil if the outcome came from dueq.
 func (c *checker) runOf(e event) (last *run) {
 	if e.State != dueq.Complete {
 		return c.failedRun(e.Error)
@@ -66,7 +66,7 @@ func (c *checker) runOf(e event) (last *run) {
 	return last
 }
 
-// undoRuns takes out the outcomes and the claims that are in doubt and not on record.
+// undoRuns removes the outcomes and the claims that are in doubt and not on record.
 func (c *checker) undoRuns() {
 	c.Events = slices.DeleteFunc(slices.Clone(c.Events), func(e event) bool {
 		r := c.runOf(e)
@@ -74,8 +74,8 @@ func (c *checker) undoRuns() {
 			return false
 		}
 		r.stored = e.At
-		undone := !c.onRecord(r) && c.inDoubt(r.Ref, span{r.end.At, e.At})
-		// A fleeting task is never on record, so only another run shows that it was undone.
+		undone := !c.onRecord(r) && c.inDoubt(r.Ref, interval{r.end.At, e.At})
+		// A fleeting task is never on record, so only a later run shows that its completion was undone.
 		if undone && e.State == dueq.Complete && (r.Type != fleeting || slices.ContainsFunc(c.runsOf[r.Ref], func(o *run) bool { return o.At > r.At })) {
 			c.losses[undoneCompletions]++
 		}
@@ -83,8 +83,8 @@ func (c *checker) undoRuns() {
 	})
 	for name, r := range c.runs {
 		// An outcome that was stored beyond doubt shows that its claim survived.
-		survived := c.onRecord(r) || r.stored != 0 && !c.inDoubt(r.Ref, span{r.end.At, r.stored})
-		if !survived && c.inDoubt(r.Ref, span{max(r.Due, r.At.add(-startLag)), r.At}) {
+		survived := c.onRecord(r) || r.stored != 0 && !c.inDoubt(r.Ref, interval{r.end.At, r.stored})
+		if !survived && c.inDoubt(r.Ref, interval{max(r.Due, r.At.add(-startLag)), r.At}) {
 			delete(c.runs, name)
 			c.runsOf[r.Ref] = slices.DeleteFunc(c.runsOf[r.Ref], func(o *run) bool { return o == r })
 			c.undone[r.Ref] = append(c.undone[r.Ref], r)
@@ -92,8 +92,8 @@ func (c *checker) undoRuns() {
 	}
 }
 
-// stands reports whether a run is beyond doubt, so that undoRuns has left it in.
-func (c *checker) stands(r *run) bool { return c.runs[r.Run] != nil }
+// survives reports whether a run is beyond doubt, so that undoRuns has kept it.
+func (c *checker) survives(r *run) bool { return c.runs[r.Run] != nil }
 
 func (c *checker) everyRun(ref dueq.Ref) []*run { return slices.Concat(c.runsOf[ref], c.undone[ref]) }
 
@@ -101,7 +101,7 @@ func (c *checker) everSucceeded(ref dueq.Ref) bool {
 	return slices.ContainsFunc(c.everyRun(ref), (*run).succeeded)
 }
 
-// undoRegistrations takes those for unconfirmed that were unprotected and have left no trace.
+// undoRegistrations marks as unconfirmed the registrations that were unprotected and have left no trace.
 func (c *checker) undoRegistrations() {
 	c.Registrations = slices.Clone(c.Registrations)
 	lastCreated, vanished := map[dueq.Ref]instant{}, map[dueq.Ref]bool{}
@@ -133,7 +133,7 @@ func (c *checker) undoRegistrations() {
 }
 
 // stranded reports whether a Blocked task has lost one of its dependencies. A lost message is no
-// excuse, since workers must find and mend that.
+// excuse, since workers must find and repair that.
 func (c *checker) stranded(ref dueq.Ref) bool {
 	return c.WaitReplicas == 0 && slices.ContainsFunc(c.dependants[ref], func(r registration) bool {
 		// A dependency that is gone or Blocked without an excuse is reported itself.
@@ -141,22 +141,22 @@ func (c *checker) stranded(ref dueq.Ref) bool {
 	})
 }
 
-// releasedByUndoneRun says whether a dependant started after its need had a completion
-// that is in doubt. Within a partition the start is then undone too. Between
-// partitions it stands, and WaitReplicas must prevent it.
+// releasedByUndoneRun reports whether a dependant started after its need had a completion that is in
+// doubt. Within one partition, the dependant's start is then undone too. Between partitions the start
+// survives, and WaitReplicas must prevent it.
 func (c *checker) releasedByUndoneRun(s start, need dueq.Ref) bool {
 	together := c.PartitionOf(need) == c.PartitionOf(s.Ref)
 	if together && c.runs[s.Run] != nil || !together && c.WaitReplicas > 0 {
 		return false
 	}
 	for _, r := range c.everyRun(need) {
-		completed := span{r.end.At, s.At}
+		completed := interval{r.end.At, s.At}
 		if r.stored != 0 {
 			completed.To = min(s.At, r.stored)
 		}
 		if r.succeeded() && r.end.At <= s.At && c.inDoubt(need, completed) {
 			if !together {
-				c.losses[hastyDependants]++
+				c.losses[prematureDependants]++
 			}
 			return true
 		}
@@ -167,17 +167,18 @@ func (c *checker) releasedByUndoneRun(s start, need dueq.Ref) bool {
 // rowLost reports whether a row's registration may have been undone after the row was deleted.
 func (c *checker) rowLost(r *committedRow) bool { return c.excuse(lostRows, r.Ref, r.relayed) }
 
-// firedAgain says whether the schedule's partition may have forgotten a tick that it had sent on.
+// firedAgain reports whether the schedule's partition may have forgotten a tick that it had already
+// sent to another partition.
 func (c *checker) firedAgain(tick instant) bool {
-	return c.excuse(repeatedTicks, dueq.Ref{Type: scheduleName}, span{tick, tick.add(relayLag)})
+	return c.excuse(repeatedTicks, dueq.Ref{Type: scheduleName}, interval{tick, tick.add(relayLag)})
 }
 
-// tickLost says whether a tick's task may have been undone after its message was dropped.
+// tickLost reports whether a tick's task may have been undone after its message was dropped.
 func (c *checker) tickLost(tick instant) bool {
-	return c.excuse(lostTicks, dueq.Ref{Type: ticked}, span{tick, tick.add(relayLag)})
+	return c.excuse(lostTicks, dueq.Ref{Type: ticked}, interval{tick, tick.add(relayLag)})
 }
 
-func (c *checker) excuse(l loss, ref dueq.Ref, written span) bool {
+func (c *checker) excuse(l loss, ref dueq.Ref, written interval) bool {
 	excused := c.unprotected(ref, written)
 	if excused {
 		c.losses[l]++

@@ -14,7 +14,7 @@ import (
 const (
 	// transactionInterval is the least time from the start of an SQL producer's transaction to that of its next.
 	transactionInterval = 250 * time.Millisecond
-	// openRequests limits those that are under way, so that a starved machine gets less work.
+	// openRequests limits the transactions that are under way, so that a starved machine gets less work.
 	openRequests = 4
 )
 
@@ -25,8 +25,8 @@ type sqlProducer struct {
 	traps   traps
 }
 
-// produceInSQL runs transactions until ctx ends, side by side as a server does for its
-// requests. It does not repeat one that fails.
+// produceInSQL runs transactions concurrently until ctx ends, as a server does for its requests. It
+// does not repeat a transaction that fails.
 func produceInSQL(ctx context.Context, r role, j journal) error {
 	return r.withDatabase(func(d *database) error {
 		p := sqlProducer{d, j, r.Traps}
@@ -34,7 +34,7 @@ func produceInSQL(ctx context.Context, r role, j journal) error {
 		defer requests.Wait()
 		slots := make(chan struct{}, openRequests)
 		for n, pace := 0, time.Tick(transactionInterval); ctx.Err() == nil; n++ {
-			next := r.Orders.plan(r.Life, n)
+			next := r.Workload.txPlan(r.Life, n)
 			slots <- struct{}{}
 			requests.Go(func() {
 				p.follow(next)
@@ -51,8 +51,8 @@ func relay(ctx context.Context, r role, _ journal) error {
 	return r.withDatabase(func(d *database) error { return d.outbox.Run(ctx) })
 }
 
-// follow carries out a plan. Faults may fail any part of it, but none makes a task invalid.
-func (p sqlProducer) follow(next plan) {
+// follow carries out a txPlan. Faults may fail any part of it, but no fault makes a task invalid.
+func (p sqlProducer) follow(next txPlan) {
 	err := p.transact(next)
 	if err == nil && next.flush {
 		err = p.flush()
@@ -63,7 +63,7 @@ func (p sqlProducer) follow(next plan) {
 }
 
 // transact stores an order together with its tasks.
-func (p sqlProducer) transact(next plan) error {
+func (p sqlProducer) transact(next txPlan) error {
 	tx, err := p.db.Begin()
 	if err != nil {
 		return err
@@ -82,7 +82,7 @@ func (p sqlProducer) transact(next plan) error {
 	p.traps.pass(afterEnqueue)
 	time.Sleep(next.hold)
 
-	record := transaction{ID: next.id, Open: span{enqueued, now()}}
+	record := transaction{ID: next.id, Open: interval{enqueued, now()}}
 	for i, t := range next.tasks {
 		record.Rows = append(record.Rows, row{refs[i], jobOf(t).Key, jobOf(t).Serial})
 	}
@@ -98,7 +98,7 @@ func (p sqlProducer) transact(next plan) error {
 	return nil
 }
 
-// flush has time enough to go on after the usual freeze.
+// flush calls Flush with a timeout that is long enough to go on after the usual freeze.
 func (p sqlProducer) flush() error {
 	ctx, cancel := context.WithTimeout(context.Background(), overtakeLimit+longestFault+lease)
 	defer cancel()
@@ -106,6 +106,6 @@ func (p sqlProducer) flush() error {
 	if err := p.outbox.Flush(ctx); err != nil {
 		return err
 	}
-	p.journal.write(history{Outbox: outboxHistory{Flushes: []span{{began, now()}}}})
+	p.journal.write(history{Outbox: outboxHistory{Flushes: []interval{{began, now()}}}})
 	return nil
 }

@@ -33,11 +33,11 @@ const (
 	namespace = "dueq" // the default
 	workers   = 3
 	producers = 2
-	// faultInterval is how long the producers take over one fault's share of the
-	// tasks, when nothing holds them up.
+	// faultInterval is how long the producers take to register one fault's share of the tasks, when
+	// nothing holds them up.
 	faultInterval = 300 * time.Millisecond
-	// patience only turns a hang into a failure.
-	patience = 2 * time.Minute
+	// waitTimeout bounds every wait. It is long, since it only turns a hang into a failure.
+	waitTimeout = 2 * time.Minute
 )
 
 func TestPromisesHoldUnderFaults(t *testing.T) {
@@ -57,14 +57,15 @@ func TestPromisesHoldUnderFaults(t *testing.T) {
 	}
 	share := func(n int) int { return (n + len(chosen) - 1) / len(chosen) }
 	var total figures
-	// Not t.Parallel, which would run only as many as there are cores. Each spends much of its time waiting.
+	// The topologies spend much of their time waiting, so they all run at once. t.Parallel would run
+	// only as many as there are cores.
 	var runs sync.WaitGroup
 	for _, topology := range chosen {
 		runs.Go(func() {
 			t.Run(string(topology), func(t *testing.T) {
 				s := newSuite(t, topology, share(cmp.Or(*taskCount, tasks)), share(cmp.Or(*faultCount, faults)))
 				s.run()
-				s.judge(&total)
+				s.checkHistory(&total)
 			})
 		})
 	}
@@ -74,7 +75,8 @@ func TestPromisesHoldUnderFaults(t *testing.T) {
 	}
 }
 
-// A suite is one run on one topology. Its own clients reach Redis without a proxy.
+// A suite is one run on one topology. Its own clients reach Redis without a proxy. The test's
+// goroutine owns it, and other goroutines end the faults that linger.
 type suite struct {
 	deployment
 	outboxDeployment
@@ -108,7 +110,7 @@ func newSuite(t *testing.T, topology topology, tasks, faults int) *suite {
 		admins: map[*redistest.Server]*redis.Client{}, random: rand.New(rand.NewPCG(*seed, 0)),
 	}
 	s.deploy()
-	// The short pass deals one whole deck.
+	// By default, the run injects each fault of one deck.
 	s.faults = cmp.Or(faults, len(s.openingFaults)+len(s.fullDeck()))
 	if topology != single {
 		s.history.WaitReplicas = *waitReplicas
@@ -137,14 +139,14 @@ func (s *suite) openQueue() {
 	s.rdb, s.queue = rdb, q
 }
 
-func (s *suite) spawn(kind roleKind, index int, o *orders) *process {
+func (s *suite) spawn(kind roleKind, index int, o *workload) *process {
 	return spawn(s.t, role{
 		access: s.access, Kind: kind, Name: fmt.Sprint(kind, index), Dir: s.dir,
-		PartitionKeys: s.partitionKeys, Orders: o, Postgres: s.dsn, Traps: s.traps,
+		PartitionKeys: s.partitionKeys, Workload: o, Postgres: s.dsn, Traps: s.traps,
 	}, s.servers)
 }
 
-// run makes the history.
+// run starts the processes, injects the faults and records the history.
 func (s *suite) run() {
 	s.startSchedule()
 	for i := range workers {
@@ -152,7 +154,7 @@ func (s *suite) run() {
 	}
 	batchSize := max(smallestBatch, s.tasks/s.faults*int(batchInterval.Milliseconds())/int(faultInterval.Milliseconds())/producers)
 	for i := range producers {
-		s.producers = append(s.producers, s.spawn(producerRole, i, &orders{Seed: *seed, Index: i, BatchSize: batchSize}))
+		s.producers = append(s.producers, s.spawn(producerRole, i, &workload{Seed: *seed, Index: i, BatchSize: batchSize}))
 	}
 	s.spawnOutboxProcesses()
 	s.t.Cleanup(s.lingering.Wait)
@@ -176,7 +178,7 @@ func (s *suite) run() {
 
 func (s *suite) registered() (n int) {
 	for _, p := range s.producers {
-		n += int(p.batches.Load()) * p.Orders.BatchSize
+		n += int(p.batches.Load()) * p.Workload.BatchSize
 	}
 	return n
 }
@@ -191,9 +193,9 @@ func (s *suite) progress(format string, args ...any) {
 	fmt.Fprintf(s.t.Output(), "%s, %v: %s\n", s.topology, time.Since(s.began).Round(time.Second), fmt.Sprintf(format, args...))
 }
 
-// settle waits until nothing is left, and reports false if what is left has stopped changing.
+// settle polls until left returns zero. It reports false if the number has stopped changing before that.
 func settle(left func() int) bool {
-	for last, changed := 0, time.Now(); time.Since(changed) < patience; time.Sleep(retryPause) {
+	for last, changed := 0, time.Now(); time.Since(changed) < waitTimeout; time.Sleep(retryPause) {
 		switch n := left(); {
 		case n == 0:
 			return true
@@ -204,8 +206,8 @@ func settle(left func() int) bool {
 	return false
 }
 
-// judge checks the history, and adds its figures to the total.
-func (s *suite) judge(total *figures) {
+// checkHistory checks the history, and adds its figures to the total.
+func (s *suite) checkHistory(total *figures) {
 	found, losses := check(s.history)
 	counts := map[promise]int{}
 	for _, v := range found {

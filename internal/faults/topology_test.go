@@ -23,7 +23,7 @@ var topologies = []topology{single, sentinel, cluster}
 
 // A deployment is the servers of a run, and the faults that they can have.
 type deployment struct {
-	// addrs are where a client begins.
+	// addrs are the addresses that a client connects to first.
 	addrs       []string
 	servers     []*redistest.Server
 	shards      []*redistest.Shard
@@ -62,12 +62,12 @@ func (s *suite) deploy() {
 	s.addMildFault("maxmemory", s.fillMemory)
 }
 
-// addFault adds a fault of Redis, which returns the partitions in which it may cost a lease.
+// addFault adds a fault of Redis. inject returns the partitions in which the fault may cost a lease.
 func (s *suite) addFault(kind string, inject func() []int) {
 	s.redisFaults = append(s.redisFaults, injector{kind, func(*suite) injected { return injected{partitions: inject()} }})
 }
 
-// addMildFault adds one that must cost no lease.
+// addMildFault adds a fault of Redis that must cost no lease.
 func (s *suite) addMildFault(kind string, inject func()) {
 	s.addFault(kind, func() []int {
 		inject()
@@ -92,19 +92,19 @@ func (s *suite) addFailovers(r redistest.Replicated) {
 	})
 	s.addFault("frozen master", func() []int {
 		shard, old, partitions := s.failOver(r, func(master *redistest.Server) { master.Freeze(s.t) })
-		// For a moment there are two masters, and all that the old one takes is lost.
+		// For a moment there are two masters, and every write that the old one accepts is lost.
 		thawed := now()
 		old.Thaw(s.t)
 		time.Sleep(s.between(0, lease/2))
 		r.Demote(s.t, shard, old)
-		s.history.Rollbacks = append(s.history.Rollbacks, rollback{partitions, span{thawed, now()}})
+		s.history.Rollbacks = append(s.history.Rollbacks, rollback{partitions, interval{thawed, now()}})
 		r.Steady(s.t)
 		return partitions
 	})
 }
 
-// failOver has a master fail and be replaced. Two times in three, its replicas were
-// cut off for up to a second before.
+// failOver fails a master and waits until it is replaced. Two times in three, it first cuts
+// replication for up to a second.
 func (s *suite) failOver(r redistest.Replicated, fail func(*redistest.Server)) (shard *redistest.Shard, old *redistest.Server, partitions []int) {
 	shard = s.anyShard()
 	old, partitions = shard.Master, s.partitionsOf(shard)
@@ -117,12 +117,12 @@ func (s *suite) failOver(r redistest.Replicated, fail func(*redistest.Server)) (
 	}
 	fail(old)
 	release()
-	s.history.Rollbacks = append(s.history.Rollbacks, rollback{partitions, span{replicated, now()}})
+	s.history.Rollbacks = append(s.history.Rollbacks, rollback{partitions, interval{replicated, now()}})
 	r.Promote(s.t, shard)
 	return shard, old, partitions
 }
 
-// reshard moves a partition to another master, and returns it.
+// reshard moves a partition to another master, and returns that partition.
 func (s *suite) reshard() []int {
 	c := s.cluster
 	partition, skip := s.random.IntN(s.partitions), s.random.IntN(len(c.Shards)-1)
@@ -166,7 +166,8 @@ func (s *suite) fillMemory() {
 	must(s.t, master.ConfigSet(s.t.Context(), "maxmemory", "0").Err())
 }
 
-// refuseWrites has a master ask for more replicas than it has, for a time that a lease may or may not survive.
+// refuseWrites makes a master require more replicas than it has, for a time that a lease may or may
+// not survive.
 func (s *suite) refuseWrites() []int {
 	shard := s.anyShard()
 	master := s.admin(shard.Master)
@@ -176,10 +177,10 @@ func (s *suite) refuseWrites() []int {
 	return s.partitionsOf(shard)
 }
 
-// admin returns a patient client of one server.
+// admin returns a client of one server, with a long read timeout.
 func (s *suite) admin(server *redistest.Server) *redis.Client {
 	if s.admins[server] == nil {
-		rdb := redis.NewClient(&redis.Options{Addr: server.Addr(), ReadTimeout: patience})
+		rdb := redis.NewClient(&redis.Options{Addr: server.Addr(), ReadTimeout: waitTimeout})
 		s.t.Cleanup(func() { rdb.Close() })
 		s.admins[server] = rdb
 	}

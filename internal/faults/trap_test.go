@@ -14,10 +14,9 @@ import (
 	"github.com/jackc/pgx/v5"
 )
 
-// traps is a directory through which the suite catches a process at a step. The suite
-// creates a file that is named after the step. The first process to reach the step
-// renames that after its own process ID, which only one can do, and goes no further
-// until it is killed, or frozen and thawed.
+// traps is a directory through which the suite catches a process at a step. The suite creates a file that is
+// named after the step. The first process to reach the step renames the file to its own process ID, which only
+// one process can do. That process then waits until it is killed, or frozen and thawed.
 type traps string
 
 func (t traps) armed(at step) string  { return filepath.Join(string(t), string(at)) }
@@ -26,7 +25,7 @@ func (t traps) sprung(pid int) string { return filepath.Join(string(t), strconv.
 // arm sets a trap at a step.
 func (t traps) arm(at step) error { return os.WriteFile(t.armed(at), nil, 0o600) }
 
-// caught reports whether a process has sprung the trap, and does so only once.
+// caught reports whether a process has sprung the trap. It returns true only once for each trap.
 func (t traps) caught(p *process) bool { return os.Remove(t.sprung(p.cmd.Process.Pid)) == nil }
 
 // pass returns at once, unless the calling process springs a trap at the step.
@@ -42,7 +41,7 @@ func (t traps) pass(at step) {
 	}
 }
 
-// stepAfterQuery is the context key for the step that follows a query, if that finds rows.
+// stepAfterQuery is the context key for the step that follows a query, if the query finds rows.
 type stepAfterQuery struct{}
 
 // TraceQueryStart is part of pgx.QueryTracer. A relay alternates between Postgres and

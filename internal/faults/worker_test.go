@@ -28,8 +28,8 @@ func work(ctx context.Context, r role, j journal) error {
 	rdb := r.connect()
 	defer rdb.Close()
 	for partition := range r.PartitionKeys {
-		w.beat(partition)
-		go w.keepBeating(ctx, rdb, partition)
+		w.ping(partition)
+		go w.pingLoop(ctx, rdb, partition)
 	}
 	q, err := r.open(w.observe)
 	if err != nil {
@@ -41,18 +41,18 @@ func work(ctx context.Context, r role, j journal) error {
 	}
 	defer w.database.db.Close()
 	warmUp(rdb)
-	runner, err := dueq.NewWorker(q, dueq.WorkerConfig{Concurrency: 200, Lease: lease})
+	consumer, err := dueq.NewWorker(q, dueq.WorkerConfig{Concurrency: 200, Lease: lease})
 	if err != nil {
 		return err
 	}
 	for _, taskType := range taskTypes {
-		runner.Handle(taskType, w.handle)
+		consumer.Handle(taskType, w.handle)
 	}
-	return runner.Run(ctx)
+	return consumer.Run(ctx)
 }
 
-// warmUp renews a claim that does not exist. A script is joined at its first use, which
-// under the race detector can cost a starved worker its first lease, with no gap in its beats.
+// warmUp renews a claim that does not exist. A script's source is assembled at its first use. Under the race
+// detector, that can cost a starved worker its first lease without leaving a gap in its pings.
 func warmUp(rdb redis.UniversalClient) {
 	ctx := context.Background()
 	if s, err := store.Open(ctx, rdb, store.Config{Namespace: namespace, MustExist: true}); err == nil {
@@ -61,27 +61,27 @@ func warmUp(rdb redis.UniversalClient) {
 	}
 }
 
-func (w *worker) beat(partition int) {
-	w.journal.write(history{Beats: []beat{{w.Name, partition, now()}}})
+func (w *worker) ping(partition int) {
+	w.journal.write(history{Pings: []ping{{w.Name, partition, now()}}})
 }
 
-// keepBeating asks one partition only, so that a dead master is no stall in the others.
-func (w *worker) keepBeating(ctx context.Context, rdb redis.UniversalClient, partition int) {
+// pingLoop pings only one partition, so that a dead master does not look like a stall in the others.
+func (w *worker) pingLoop(ctx context.Context, rdb redis.UniversalClient, partition int) {
 	for ; ctx.Err() == nil; time.Sleep(stall / 4) {
 		if rdb.Exists(ctx, w.PartitionKeys[partition]).Err() == nil {
-			w.beat(partition)
+			w.ping(partition)
 		}
 	}
 }
 
-// handle ignores its context, so that it goes on to write after it has been replaced.
+// handle ignores its context, so that it goes on writing after its lease has been taken over.
 func (w *worker) handle(ctx context.Context, a *dueq.Attempt) error {
 	s := start{
 		Ref: a.Ref, Run: fmt.Sprint(w.life(), "/", w.runs.Add(1)), Worker: w.Name, Attempt: a.Number,
 		IdempotencyKey: a.IdempotencyKey, At: now(), Due: instantOf(a.Due), Tick: instantOf(a.Tick), Created: instantOf(a.CreatedAt),
 	}
 	err := a.DecodeAll(&s.Jobs)
-	// Nobody could read a fleeting task's result, and without one it takes the scripts' short way.
+	// Nobody could read a fleeting task's result, and without a result the task takes the fast path.
 	if err == nil && a.Type != fleeting {
 		err = a.SetResult(s.Run)
 	}
@@ -97,7 +97,7 @@ func (w *worker) handle(ctx context.Context, a *dueq.Attempt) error {
 	}
 	if j.Work > 3*time.Millisecond {
 		if sent := now(); a.Checkpoint(context.WithoutCancel(ctx), s.Run) == nil {
-			w.journal.write(history{Checkpoints: []checkpoint{{s.Run, span{sent, now()}}}})
+			w.journal.write(history{Checkpoints: []checkpoint{{s.Run, interval{sent, now()}}}})
 		}
 	}
 	failed := a.Number <= j.Failures

@@ -35,7 +35,7 @@ func (s *suite) wrapUp() {
 	for _, w := range s.workers {
 		w.stop(s.t)
 		for p := range s.partitions {
-			s.history.Beats = append(s.history.Beats, beat{w.Name, p, now()})
+			s.history.Pings = append(s.history.Pings, ping{w.Name, p, now()})
 		}
 	}
 	s.progress("checking the history")
@@ -78,7 +78,7 @@ func (s *suite) drain() {
 		if left == 0 {
 			left = len(s.keys("*}:outboxes")) + len(s.keys("*}:jobs"))
 		}
-		// The partitions are read one after another, so one look can miss work that moves between them.
+		// The partitions are read one after another, so a single check can miss work that moves between them.
 		if calm++; left > 0 || s.counts().Blocked != counts.Blocked {
 			calm = 0
 		}
@@ -86,14 +86,14 @@ func (s *suite) drain() {
 	})
 }
 
-// awaitAudit gives the workers time to mend the dependencies about which Redis has lost
-// messages. The suite itself only looks.
+// awaitAudit waits until the workers have repaired the dependencies whose messages Redis has lost. The
+// suite itself only reads.
 func (s *suite) awaitAudit() {
-	looker, err := store.Open(s.t.Context(), s.rdb, store.Config{Namespace: namespace, MustExist: true})
+	reader, err := store.Open(s.t.Context(), s.rdb, store.Config{Namespace: namespace, MustExist: true})
 	must(s.t, err)
-	defer looker.Close()
+	defer reader.Close()
 	settle(func() (left int) {
-		_, err := looker.Audit(s.t.Context(), s.everyPartition(), func(lost []store.LostNeed) error {
+		_, err := reader.Audit(s.t.Context(), s.everyPartition(), func(lost []store.LostNeed) error {
 			left += len(lost)
 			return nil
 		})
@@ -108,13 +108,13 @@ func (s *suite) readFinals() {
 		must(s.t, err)
 		f := final{
 			Ref: status.Ref, State: status.State, Cause: status.Cause,
-			Claimed: instantOf(status.StartedAt), Lifetime: span{instantOf(status.CreatedAt), instantOf(status.EndedAt)},
+			Claimed: instantOf(status.StartedAt), Lifetime: interval{instantOf(status.CreatedAt), instantOf(status.EndedAt)},
 		}
 		if err := status.DecodeResult(&f.Result); !errors.Is(err, dueq.ErrNotFound) {
 			must(s.t, err)
 		}
 		for _, failed := range status.Failures {
-			f.Failures = append(f.Failures, failure{failed.Attempt, failed.Error, span{instantOf(failed.StartedAt), instantOf(failed.EndedAt)}})
+			f.Failures = append(f.Failures, failure{failed.Attempt, failed.Error, interval{instantOf(failed.StartedAt), instantOf(failed.EndedAt)}})
 		}
 		s.history.Finals = append(s.history.Finals, f)
 	}
@@ -136,7 +136,7 @@ func (s *suite) forgetLostDependencies() {
 	if s.history.WaitReplicas > 0 || len(s.history.Rollbacks) == 0 {
 		return
 	}
-	// The others go first, or they would be released.
+	// Delete the Blocked tasks first, or MarkComplete would release them.
 	_, err := s.queue.DeleteMany(s.t.Context(), dueq.Filter{State: dueq.Blocked})
 	must(s.t, err)
 	var journaled history

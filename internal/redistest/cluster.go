@@ -13,8 +13,8 @@ const (
 	clusterShards = 3
 )
 
-// Cluster is three masters with a replica each. It goes on serving the other
-// slots when a whole shard is down.
+// Cluster is a Redis Cluster of three masters with one replica each. When a whole shard is down, the
+// others keep serving their slots.
 type Cluster struct {
 	Shards []Shard
 	launches

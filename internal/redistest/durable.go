@@ -30,7 +30,7 @@ func (d *Durable) Restart(t testing.TB) {
 	d.relaunch(t, d.Server)
 }
 
-// Snapshot is a server's data at one instant, as an RDB file. The zero value has none.
+// Snapshot is a server's data at one instant, as an RDB file. The zero value has no data.
 type Snapshot []byte
 
 // Snapshot returns the data that the server has now.
@@ -42,13 +42,13 @@ func (d *Durable) Snapshot(t testing.TB) Snapshot {
 	return data
 }
 
-// RestartFrom is Restart, but the server comes back with only the data of a snapshot.
+// RestartFrom is like Restart, but the server comes back with only the data of a snapshot.
 func (d *Durable) RestartFrom(t testing.TB, snapshot Snapshot) {
 	t.Helper()
 	d.Crash(t, d.Server)
 	must(t, os.RemoveAll(filepath.Join(d.dir(), "appendonlydir")))
 	must(t, os.RemoveAll(filepath.Join(d.dir(), "dump.rdb")))
-	// Redis adopts a file of this name as the base of its log.
+	// Redis loads a file of this name as the base of its append-only log.
 	if snapshot != nil {
 		must(t, os.WriteFile(filepath.Join(d.dir(), "appendonly.aof"), snapshot, 0o600))
 	}

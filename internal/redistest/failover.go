@@ -8,23 +8,24 @@ import (
 	"time"
 )
 
-// How much silence makes a node count as down, during a planned failover and between them.
+// A node counts as down after alertTimeout of silence during a planned failover, and after
+// steadyTimeout between failovers.
 const (
 	alertTimeout  = time.Second
 	steadyTimeout = 10 * time.Minute
 )
 
-// Replicated is a Monitored or a Cluster that fails over again and again, but only
-// when it is told to, however loaded the machine. The first step is Steady. A
-// failover is then Crash, Promote, Revive and Steady, or Freeze, Promote, Thaw,
-// Demote and Steady.
+// Replicated is a Monitored or a Cluster that can fail over many times, but only when it is told to,
+// however loaded the machine is. Call Steady first. A failover is then either Crash, Promote, Revive
+// and Steady, or Freeze, Promote, Thaw, Demote and Steady.
 type Replicated interface {
 	// Steady returns once all nodes agree on their roles and the replicas have
 	// caught up. From then on nothing fails over.
 	Steady(t testing.TB)
-	// Crash kills a master that is to be revived.
+	// Crash kills a master that Revive will start again.
 	Crash(t testing.TB, master *Server)
-	// Promote lets a shard notice that its master has failed, and returns once that is replaced.
+	// Promote lets a shard notice that its master has failed, and returns once a replica has replaced
+	// that master.
 	Promote(t testing.TB, shard *Shard)
 	// Revive starts a crashed master again, without its data, to be a replica.
 	Revive(t testing.TB, shard *Shard, old *Server)
@@ -32,7 +33,8 @@ type Replicated interface {
 	Demote(t testing.TB, shard *Shard, old *Server)
 }
 
-// swapRoles waits for a promotion, and takes the old master for a replica.
+// swapRoles waits for a promotion, and then records the promoted replica as the master and the old
+// master as a replica.
 func (s *Shard) swapRoles(t testing.TB) {
 	t.Helper()
 	promoted := s.AwaitPromotion(t)
@@ -88,7 +90,7 @@ func (m *Monitored) Revive(t testing.TB, shard *Shard, old *Server) {
 	m.relaunch(t, old, "--replicaof", loopback, shard.Master.port())
 }
 
-// Demote is part of Replicated. It does at once what the Sentinels would after some ten seconds.
+// Demote is part of Replicated. It does at once what the Sentinels would do after about ten seconds.
 func (m *Monitored) Demote(t testing.TB, shard *Shard, old *Server) {
 	t.Helper()
 	old.do(t, "replicaof", loopback, shard.Master.port())
@@ -116,7 +118,7 @@ func (c *Cluster) Steady(t testing.TB) {
 	}
 }
 
-// view returns what a node takes to be each node's role, health and slots.
+// view returns each node's role, health and slots as the node s sees them.
 func (s *Server) view(t testing.TB) string {
 	t.Helper()
 	var nodes []string

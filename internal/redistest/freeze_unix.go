@@ -13,7 +13,7 @@ func (s *Server) Freeze(t testing.TB) {
 	must(t, s.process.Signal(syscall.SIGSTOP))
 }
 
-// Thaw ends Freeze.
+// Thaw resumes a server that Freeze has suspended.
 func (s *Server) Thaw(t testing.TB) {
 	t.Helper()
 	must(t, s.process.Signal(syscall.SIGCONT))

@@ -8,8 +8,8 @@ import (
 	"testing"
 )
 
-// Proxy starts a Proxy to the server. For a Cluster it stands in front of every
-// node, and changes their answers about each other so that no client goes round it.
+// Proxy starts a Proxy to the server. For a Cluster, the proxy stands in front of every node. It
+// rewrites the addresses in the nodes' replies, so that no client bypasses it.
 func (s *Server) Proxy(t testing.TB) *Proxy {
 	t.Helper()
 	p := NewProxy(t, s)
@@ -28,15 +28,16 @@ func (s *Server) Proxy(t testing.TB) *Proxy {
 			if err != nil {
 				return nil, err
 			}
-			return &readdressed{Conn: conn, replies: bufio.NewReader(conn), ports: ports}, nil
+			return &portRewriter{Conn: conn, replies: bufio.NewReader(conn), ports: ports}, nil
 		})
 	}
 	p.endpoint = endpoint{addr: fronts[s.Masters()[0]].Addr().String(), clustered: true}
 	return p
 }
 
-// readdressed is a connection to a node, whose answers about the Cluster name other ports.
-type readdressed struct {
+// A portRewriter is a connection to a Cluster's node. In the node's replies it replaces the ports of
+// the nodes with those of the proxy.
+type portRewriter struct {
 	net.Conn
 	replies *bufio.Reader
 	ports   map[string]string
@@ -46,7 +47,7 @@ type readdressed struct {
 // nodePort matches a port: CLUSTER SLOTS has it after the host, and CLUSTER SHARDS after its label.
 var nodePort = regexp.MustCompile(`(\n(?:127\.0\.0\.1|port)\r\n:)(\d+)`)
 
-func (c *readdressed) Read(p []byte) (int, error) {
+func (c *portRewriter) Read(p []byte) (int, error) {
 	if c.unread.Len() == 0 {
 		reply, err := readFrame(c.replies)
 		if err != nil {

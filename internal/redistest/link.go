@@ -7,8 +7,8 @@ import (
 	"sync"
 )
 
-// link is one client's connection through a Proxy. It pairs replies with
-// requests, so that a fault aimed at a command hits that command's reply.
+// A link is one client's connection through a Proxy. It pairs replies with requests, so that a fault aimed at a
+// command hits that command's reply. One goroutine relays each direction, and mu guards what the two share.
 type link struct {
 	proxy          *Proxy
 	client, server net.Conn
@@ -80,7 +80,7 @@ func (l *link) passReply(f *frame) bool {
 	if f.isNoScript() {
 		return true
 	}
-	l.proxy.audit(req.args, f.words)
+	l.proxy.notifyReplyWatchers(req.args, f.words)
 	if t := l.proxy.take(req.traps); t != nil {
 		l.close()
 		close(t.sprung)
@@ -99,7 +99,7 @@ func (l *link) answeredBy(f frame) (request, bool) {
 	oldest := l.unanswered[0]
 	// RESP2 has no push type: there, a subscriber's notifications are arrays.
 	notification := f.isPush() || l.subscriber && f.isArray() && (isMessage(f) || isSubscription(f))
-	// A subscription is confirmed once per channel, and the first is its answer.
+	// A subscription is confirmed once per channel, and the first confirmation counts as its reply.
 	confirmation := oldest.subscription && isSubscription(f)
 	if notification && !confirmation {
 		return request{}, false

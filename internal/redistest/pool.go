@@ -9,10 +9,12 @@ import (
 	"testing"
 )
 
-// clusters are shared because one takes seconds to form, and milliseconds to empty.
+// clusters is the pool that all tests share, because a Cluster takes seconds to form but only
+// milliseconds to empty.
 var clusters pool
 
-// A pool has as many Clusters as tests have needed at once.
+// A pool lends Clusters to tests, and grows to as many as they need at once. mu guards its fields, and
+// Main stops it.
 type pool struct {
 	mu       sync.Mutex
 	idle     []*Server
@@ -24,7 +26,7 @@ func (p *pool) lend(t testing.TB) *Server {
 	t.Helper()
 	s := p.takeIdle()
 	if s == nil {
-		s = steadyCluster(outlasting{t, p})
+		s = steadyCluster(poolTB{t, p})
 	}
 	t.Cleanup(func() {
 		for _, master := range s.Masters() {
@@ -54,19 +56,20 @@ func (p *pool) stop() {
 	}
 }
 
-// outlasting is a test whose servers and directories last until the pool stops.
-type outlasting struct {
+// A poolTB is a testing.TB whose cleanups run when the pool stops, so that its servers and directories
+// outlive the test.
+type poolTB struct {
 	testing.TB
 	pool *pool
 }
 
-func (o outlasting) Cleanup(cleanup func()) {
+func (o poolTB) Cleanup(cleanup func()) {
 	o.pool.mu.Lock()
 	defer o.pool.mu.Unlock()
 	o.pool.cleanups = append(o.pool.cleanups, cleanup)
 }
 
-func (o outlasting) TempDir() string {
+func (o poolTB) TempDir() string {
 	dir, err := os.MkdirTemp("", "redistest")
 	must(o, err)
 	o.Cleanup(func() { _ = os.RemoveAll(dir) })
@@ -87,7 +90,8 @@ func steadyCluster(t testing.TB, settings ...string) *Server {
 	return &Server{endpoint: endpoint{addr: c.Shards[0].Master.addr, clustered: true}, members: c}
 }
 
-// empty makes a server as good as new. Clients go first, so that none of their calls arrives late.
+// empty resets a server for the next test. It disconnects the clients first, so that none of their
+// calls arrives afterwards.
 func (s *Server) empty(t testing.TB) {
 	t.Helper()
 	rdb := s.Client(t)

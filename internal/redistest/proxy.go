@@ -11,24 +11,24 @@ import (
 	"github.com/dueq/dueq/internal/testproc"
 )
 
-// Proxy stands between clients and a Server and injects faults. Its methods
-// are safe for concurrent use, also from its callbacks.
+// Proxy stands between clients and a Server and injects faults. The test that starts it owns it. Its
+// methods are safe for concurrent use, also from its callbacks.
 //
-// Callbacks get a command as the client sent it; go-redis sends names in lower
-// case. They run concurrently for different connections, and the command waits
-// for them.
+// Callbacks get a command as the client sent it; go-redis sends names in lower case. They run
+// concurrently for different connections, and the command waits for them. To pick out a call of dueq,
+// use a matcher such as [CallsScript].
 type Proxy struct {
 	endpoint
 	goroutines sync.WaitGroup
 
-	mu           sync.Mutex
-	mode         mode
-	dropMessages bool
-	watchers     []func(args []string)
-	auditors     []func(args, reply []string)
-	traps        []*trap
-	answer       func(args []string) string
-	links        map[*link]bool // true once some of its traffic was swallowed
+	mu            sync.Mutex
+	mode          mode
+	dropMessages  bool
+	watchers      []func(args []string)
+	replyWatchers []func(args, reply []string)
+	traps         []*trap
+	answer        func(args []string) string
+	links         map[*link]bool // true once some of its traffic was swallowed
 }
 
 type mode int
@@ -57,7 +57,7 @@ func NewProxy(t testing.TB, s *Server) *Proxy {
 	return p
 }
 
-// Route returns another address of the proxy, which leads to s. Faults hit all routes alike.
+// Route returns another address of the proxy, which leads to s. Faults affect all routes alike.
 func (p *Proxy) Route(t testing.TB, s *Server) string {
 	t.Helper()
 	listener := listenForTest(t)
@@ -74,7 +74,7 @@ func listenForTest(t testing.TB) net.Listener {
 	return listener
 }
 
-// accept links each of a listener's clients to a connection from dial, in the background.
+// accept connects each client of a listener to a new connection from dial, in the background.
 func (p *Proxy) accept(listener net.Listener, dial func() (net.Conn, error)) {
 	p.goroutines.Go(func() {
 		for {
@@ -106,7 +106,8 @@ func (p *Proxy) Answer(answer func(args []string) string) {
 	p.answer = answer
 }
 
-// replacement returns a command that has the reply which Answer wants for another, or nil.
+// replacement returns a command to send in place of args, whose reply is the text that Answer has
+// chosen. It returns nil if args should run.
 func (p *Proxy) replacement(args []string) []byte {
 	p.mu.Lock()
 	answer := p.answer
@@ -175,7 +176,7 @@ func (p *Proxy) Watch(fn func(args []string)) {
 func (p *Proxy) WatchReplies(fn func(args, reply []string)) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.auditors = append(p.auditors, fn)
+	p.replyWatchers = append(p.replyWatchers, fn)
 }
 
 func (p *Proxy) serve(client net.Conn, dial func() (net.Conn, error)) {
@@ -221,7 +222,7 @@ func (p *Proxy) dropsMessages() bool {
 	return p.dropMessages
 }
 
-// inspect shows a command to the watchers and returns the traps that it matches.
+// inspect passes a command to the watchers, and returns the traps that match the command.
 func (p *Proxy) inspect(args []string) []*trap {
 	p.mu.Lock()
 	watchers, traps := p.watchers, slices.Clone(p.traps)
@@ -232,12 +233,12 @@ func (p *Proxy) inspect(args []string) []*trap {
 	return slices.DeleteFunc(traps, func(t *trap) bool { return !t.match(args) })
 }
 
-func (p *Proxy) audit(args, reply []string) {
+func (p *Proxy) notifyReplyWatchers(args, reply []string) {
 	p.mu.Lock()
-	auditors := p.auditors
+	replyWatchers := p.replyWatchers
 	p.mu.Unlock()
-	for _, audit := range auditors {
-		audit(args, reply)
+	for _, watch := range replyWatchers {
+		watch(args, reply)
 	}
 }
 

@@ -34,8 +34,8 @@ func Real(t testing.TB, args ...string) *Server {
 
 var noPersistence = []string{"--save", "", "--appendonly", "no"}
 
-// start runs the program until the test ends, and returns once its log says ready.
-// For each attempt, args completes the arguments that set its address and directory.
+// start runs the server program until the test ends, and returns once its log contains ready. For each
+// attempt, args receives the arguments that set the address and directory, and returns the full list.
 func start(t testing.TB, ready string, args func(listen []string) []string) *Server {
 	t.Helper()
 	program, err := exec.LookPath(cmp.Or(os.Getenv("DUEQ_TEST_SERVER"), "redis-server"))
@@ -50,7 +50,7 @@ func start(t testing.TB, ready string, args func(listen []string) []string) *Ser
 		port := FreePort(t)
 		listen := []string{"--bind", loopback, "--port", port, "--dir", t.TempDir()}
 		if server, err = launch(program, args(listen), ready); err == nil {
-			// This also ends a process that has taken the first one's place.
+			// Kill also ends the process that a relaunch has put in this one's place.
 			t.Cleanup(server.Kill)
 			server.addr = net.JoinHostPort(loopback, port)
 			return server

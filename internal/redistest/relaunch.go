@@ -10,12 +10,12 @@ import (
 
 const accepting = "Ready to accept connections"
 
-// launches has what it takes to start each of some servers again.
+// launches records how each server was started, so that it can be started again.
 type launches map[*Server]*launched
 
 type launched struct {
 	args []string
-	// placeholders keep its ports from other tests while it is down.
+	// placeholders listen on the server's ports while it is down, so that no other test takes them.
 	placeholders []net.Listener
 }
 
@@ -30,7 +30,7 @@ func (l launches) start(t testing.TB, args func(listen []string) []string) *Serv
 	return s
 }
 
-// Crash kills a server that is to come back at the same address.
+// Crash kills a server that will be started again at the same address.
 func (l launches) Crash(t testing.TB, s *Server) {
 	s.Kill()
 	record := l[s]

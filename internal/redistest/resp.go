@@ -68,7 +68,7 @@ func (f *frame) readValue(r *bufio.Reader) (nested int, err error) {
 	return 0, fmt.Errorf("not RESP: %q", line)
 }
 
-// name is a request's command or a notification's kind.
+// name returns a request's command or a notification's kind.
 func (f frame) name() string {
 	if len(f.words) == 0 {
 		return ""

@@ -20,7 +20,7 @@ sentinel down-after-milliseconds %[1]s %[4]s
 sentinel failover-timeout %[1]s 3000
 `
 
-// NewSentinel starts a Sentinel, as Real does a server, for the master at a loopback port.
+// NewSentinel starts a Sentinel for the master at a loopback port, in the way that Real starts a server.
 func NewSentinel(t testing.TB, masterPort string, args ...string) *Server {
 	t.Helper()
 	return start(t, "+monitor", func(listen []string) []string {

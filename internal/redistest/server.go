@@ -1,5 +1,5 @@
-// Package redistest gives each test a Redis of its own, alone, under Sentinels or
-// as a Cluster, and a proxy that breaks the connection to it in chosen ways.
+// Package redistest gives each test a Redis of its own: a single server, one under Sentinels, or a
+// Cluster. It also has a proxy that injects faults into the connections.
 package redistest
 
 import (
@@ -52,7 +52,7 @@ func (s *Server) Advance(d time.Duration) {
 	s.mini.Advance(d)
 }
 
-// Masters returns the servers that hold keys: those of a Cluster, or else s.
+// Masters returns the servers that hold keys: a Cluster's masters, or else s itself.
 func (s *Server) Masters() []*Server {
 	if !s.clustered {
 		return []*Server{s}
@@ -72,7 +72,7 @@ func (s *Server) Nodes() []*Server {
 	return s.members.Nodes()
 }
 
-// MasterOf returns the one of Masters that serves a key.
+// MasterOf returns the master that serves a key.
 func (s *Server) MasterOf(t testing.TB, key string) *Server {
 	t.Helper()
 	if !s.clustered {
@@ -90,7 +90,7 @@ func (s *Server) MasterOf(t testing.TB, key string) *Server {
 type endpoint struct {
 	addr     string
 	password string
-	// clustered says that addr is only the first node that a client asks.
+	// clustered is set if addr is only the first node that a client asks.
 	clustered bool
 }
 
@@ -120,7 +120,7 @@ func (e endpoint) Client(t testing.TB) *redis.Client {
 	return rdb
 }
 
-// Universal is Client for commands with keys, on a Cluster too.
+// Universal is like Client, but also serves commands with keys on a Cluster.
 func (e endpoint) Universal(t testing.TB) redis.UniversalClient {
 	if !e.clustered {
 		return e.Client(t)

@@ -23,7 +23,7 @@ func TestRealTakesArguments(t *testing.T) {
 	}
 }
 
-func TestNoClientGoesRoundAClustersProxyAndTheNextTestFindsItEmpty(t *testing.T) {
+func TestNoClientBypassesAClustersProxyAndTheNextTestFindsItEmpty(t *testing.T) {
 	t.Setenv("DUEQ_TEST_CLUSTER", "1")
 	const keys = 30
 	for _, name := range []string{"first", "next"} {

@@ -11,11 +11,11 @@ import (
 const (
 	// nodeTimeout is how many milliseconds of silence make a node count as down.
 	nodeTimeout = "2000"
-	// settleTimeout only turns a hang into a failure.
+	// settleTimeout bounds every wait for the servers. It is long, since it only turns a hang into a failure.
 	settleTimeout = 60 * time.Second
 )
 
-// replicating starts a first synchronization at once, and without a file.
+// replicating has the settings that start a replica's first synchronization at once, and without a file.
 var replicating = []string{"--repl-diskless-sync-delay", "0", "--repl-diskless-load", "swapdb"}
 
 // Kill ends a real server as a crash does, and returns when it is gone.
@@ -39,8 +39,8 @@ func (s Shard) AwaitReplicas(t testing.TB) {
 	}
 }
 
-// HoldReplication keeps the master's writes from its replicas until release is
-// called. Freezing them would not, since their sockets would go on receiving.
+// HoldReplication keeps the master's writes from its replicas until release is called. Freezing the
+// replicas would not do that, since their sockets would go on receiving.
 func (s Shard) HoldReplication(t testing.TB) (release func()) {
 	t.Helper()
 	for _, replica := range s.Replicas {

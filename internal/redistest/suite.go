@@ -11,18 +11,19 @@ import (
 )
 
 const (
-	// parallelTests is more than a small machine has cores, since most tests wait.
+	// parallelTests is the default of -parallel. It is more than a small machine's cores, since most
+	// tests wait.
 	parallelTests = 6
 	// gcPercent trades memory for time: miniredis's Lua makes garbage fast.
 	gcPercent = 400
 )
 
-// Main is the TestMain of a package that calls Target or Each. It sets the default
-// of -parallel, stops the Clusters that the tests have shared, calls stop for whatever
-// else they have, and fails if a goroutine is left.
+// Main is the TestMain of a package that calls Target or Each. It sets the default of -parallel and runs the
+// tests. It then stops the shared Clusters, calls each stop function, and fails if a goroutine is left.
 func Main(m *testing.M, stop ...func()) { MainIgnoring(m, nil, stop...) }
 
-// MainIgnoring is Main for tests of a library that leaves goroutines which nobody can end.
+// MainIgnoring is like Main, but ignores some goroutines. It is for tests of a library that leaves
+// goroutines which nobody can end.
 func MainIgnoring(m *testing.M, goroutines []goleak.Option, stop ...func()) {
 	if err := flag.Set("test.parallel", fmt.Sprint(parallelTests)); err != nil {
 		panic(err)
@@ -63,10 +64,9 @@ func Each(t *testing.T, fn func(t *testing.T, s *Server)) {
 	})
 }
 
-// Target returns the empty Redis that behaviour is tested on: a server as from
-// Real, or a Cluster if $DUEQ_TEST_CLUSTER is set. The settings are pairs such
-// as "--maxmemory", "20mb". A test that changes others must put them back, since
-// Clusters without settings pass from test to test.
+// Target returns the empty Redis that behaviour is tested on: a server as from Real, or a Cluster if
+// $DUEQ_TEST_CLUSTER is set. The settings are pairs such as "--maxmemory", "20mb". A test that changes a
+// setting in any other way must restore it, since Clusters without settings are reused by later tests.
 func Target(t testing.TB, settings ...string) *Server {
 	t.Helper()
 	switch {

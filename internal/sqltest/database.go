@@ -9,11 +9,11 @@ import (
 	"testing"
 )
 
-// Database says how to connect to one database.
+// Database has what is needed to connect to one database.
 type Database struct {
 	// Driver is "pgx", "mysql" or "sqlite".
 	Driver string
-	// DSN is for sql.Open. That of Postgres is a postgres:// URL.
+	// DSN is the data source name for sql.Open. For Postgres it is a postgres:// URL.
 	DSN string
 }
 
@@ -57,9 +57,9 @@ func SQLite(t testing.TB) Database {
 	return Database{Driver: "sqlite", DSN: path + "?_pragma=busy_timeout(30000)&_pragma=journal_mode(WAL)&_pragma=synchronous(OFF)"}
 }
 
-// OwnPostgres starts a server as StartPostgres does, which the test has to itself
-// and may restart. It returns that with an empty database, and stops it when the
-// test ends. A missing Postgres is treated as in Postgres.
+// OwnPostgres starts a server that the test has to itself and may restart, and stops it when the test
+// ends. It returns the server and an empty database on it. The settings are those of StartPostgres,
+// and a missing installation is handled as in Postgres.
 func OwnPostgres(t testing.TB, settings ...string) (*Server, Database) {
 	t.Helper()
 	server, err := StartPostgres(settings...)

@@ -20,9 +20,9 @@ type Process struct {
 	exited     chan struct{}
 }
 
-// Start runs cmd, and returns once its output contains ready. The output is the
-// sign, since a request might be answered by another process that took the port.
-// The process gets stopSignal from Stop, and on Linux also when its parent dies.
+// Start runs cmd, and returns once its output contains ready. It watches the output instead of sending
+// a request, since another process that took the port might answer. The process gets stopSignal from
+// Stop, and on Linux also when its parent dies.
 func Start(cmd *exec.Cmd, ready string, stopSignal syscall.Signal) (*Process, error) {
 	log := &startupLog{awaited: ready, ready: make(chan struct{})}
 	cmd.Stdout, cmd.Stderr = log, log
@@ -33,7 +33,8 @@ func Start(cmd *exec.Cmd, ready string, stopSignal syscall.Signal) (*Process, er
 	started := make(chan error)
 	var exitErr error
 	go func() {
-		// The kernel takes the thread that started a process for its parent.
+		// The kernel treats the thread that started a process as its parent, so that thread must live
+		// as long as the process.
 		runtime.LockOSThread()
 		defer runtime.UnlockOSThread()
 		defer close(p.exited)
@@ -65,7 +66,7 @@ func (p *Process) Stop() {
 	<-p.exited
 }
 
-// startupLog keeps a server's output until that says the server is ready.
+// A startupLog keeps a server's output until the awaited text appears in it.
 type startupLog struct {
 	awaited string
 	ready   chan struct{}

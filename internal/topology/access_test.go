@@ -13,7 +13,8 @@ import (
 	"github.com/dueq/dueq/internal/redistest"
 )
 
-// runOneTask uses the application's connections, the reserved ones and a subscription.
+// runOneTask runs one task, which uses the application's connections, the reserved connections and a
+// subscription.
 func (r *rig) runOneTask() {
 	r.t.Helper()
 	stop := r.work(succeed, "job")
@@ -23,7 +24,7 @@ func (r *rig) runOneTask() {
 
 func TestURLsOfOneServer(t *testing.T) {
 	t.Parallel()
-	// A socket's path has to be shorter than that of a test's own directory may be.
+	// The test's own temporary directory may be too long for the path of a socket.
 	dir, err := os.MkdirTemp("", "dueq") //nolint:usetesting // See above.
 	must(t, err)
 	t.Cleanup(func() { _ = os.RemoveAll(dir) })
@@ -94,7 +95,7 @@ func TestDocumentedACLRuleIsEnoughUnderSentinel(t *testing.T) {
 // asDocumentedUser returns a URL with the credentials of the user that the docs define.
 func asDocumentedUser(url string) string { return strings.Replace(url, "://", "://dueq:password@", 1) }
 
-// testACL uses every feature as that user, to whom nothing may be denied.
+// testACL uses every feature as the user that the docs define, and fails if Redis denies that user anything.
 func testACL(t *testing.T, url string, cfg dueq.Config, servers ...*redistest.Server) {
 	page, err := os.ReadFile("../../docs/production.md")
 	must(t, err)

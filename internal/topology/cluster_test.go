@@ -29,8 +29,8 @@ func (r *rig) partitionSlots(master *redistest.Server) (slots []int) {
 	return slots
 }
 
-// byShard registers tasks as spread does, and groups them by the shard that stores them.
-// It tells that from which master's replication offset a registration's payload moves.
+// byShard registers tasks as spread does, and groups them by the shard that stores them. A task's
+// shard is the one whose replication offset grows by the size of the payload.
 func (r *rig) byShard(c *redistest.Cluster, n int, task dueq.Task) [][]dueq.Ref {
 	r.t.Helper()
 	const size = 16 << 10
@@ -191,7 +191,8 @@ func TestDeadShardStallsOnlyItsOwnPartitions(t *testing.T) {
 	_, err = r.Get(r.ctx, stale[1][0])
 	must(t, err)
 
-	// The first shard has the first partitions, so whatever goes through them in order meets it first.
+	// The first shard has the first partitions, so code that visits the partitions in order meets the
+	// dead shard first.
 	c.Shards[0].Replicas[0].Kill()
 	c.Shards[0].Master.Freeze(t)
 	stalled := r.watch(dueq.Complete, jobs[0][0])
@@ -240,7 +241,7 @@ func TestDeadShardStallsOnlyItsOwnPartitions(t *testing.T) {
 		n, err := r.Count(r.ctx, dueq.Filter{Type: "job", State: dueq.Complete})
 		return err == nil && n == 41
 	})
-	<-stalled // It fails if it has never reached the task.
+	<-stalled // Ignore the result: a Wait that never reached Redis fails.
 	must(t, stop())
 	r.check()
 }

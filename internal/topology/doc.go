@@ -1,3 +1,3 @@
-// Package topology has only tests. They run dueq on real Clusters, under real
-// Sentinels, and over each kind of connection.
+// Package topology contains only tests. They run dueq on real Clusters, under real Sentinels, and over
+// each kind of connection.
 package topology

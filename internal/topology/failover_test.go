@@ -34,7 +34,8 @@ func TestWorkerLeavesAReplacedMasterThatStillAnswers(t *testing.T) {
 	r.await(dueq.Complete, r.enqueue(dueq.Task{Type: "job"}))
 	m.AwaitReplicas(t)
 
-	// As if the Sentinels could not reach it, they can neither demote it nor close its connections.
+	// With this rule the Sentinels can neither demote the master nor close its connections, as if they
+	// could not reach it.
 	must(t, m.Master.Client(t).Do(r.ctx, "acl", "setuser", "default", "-slaveof", "-replicaof", "-client|kill").Err())
 	sentinel := m.Sentinels[0].Client(t)
 	r.until("a failover begins", func() bool { return sentinel.Do(r.ctx, "sentinel", "failover", redistest.MasterName).Err() == nil })
@@ -43,7 +44,8 @@ func TestWorkerLeavesAReplacedMasterThatStillAnswers(t *testing.T) {
 	promoted.await(dueq.Complete, promoted.enqueue(dueq.Task{Type: "job"}))
 }
 
-// testFailover has tasks running, waiting and waited for when the first shard's master fails.
+// testFailover fails the first shard's master while tasks are running, tasks are waiting and a caller
+// is in Wait.
 func testFailover(r *rig, shards []redistest.Shard, fail func()) {
 	t, shard := r.t, shards[0]
 	const n = 12 // enough ShardKeys to reach every shard of a Cluster
@@ -66,7 +68,7 @@ func testFailover(r *rig, shards []redistest.Shard, fail func()) {
 	running := r.spread(n, dueq.Task{Type: "running"})
 	dependant := r.enqueue(dueq.Task{Type: "dependent", DependsOn: dueq.Needs(running...)})
 	waited := r.watch(dueq.Complete, dependant)
-	// Only a Wait that has reached Redis outlasts an outage. It polls with this script once it has.
+	// A Wait outlasts an outage only once it has reached Redis. From then on it polls with this script.
 	poll := redis.NewScript(lua.Source("unwatched")).Hash()
 	r.until("the Wait has begun", func() bool {
 		return slices.ContainsFunc(shards, func(s redistest.Shard) bool {
@@ -81,7 +83,7 @@ func testFailover(r *rig, shards []redistest.Shard, fail func()) {
 	shard.AwaitPromotion(t)
 	var later []dueq.Ref
 	for i := range n {
-		later = append(later, r.insist(dueq.Task{Type: "later", ID: "task", ShardKey: fmt.Sprint(i)}))
+		later = append(later, r.enqueueUntilConfirmed(dueq.Task{Type: "later", ID: "task", ShardKey: fmt.Sprint(i)}))
 	}
 	must(t, <-waited)
 	r.await(dueq.Complete, running...)
@@ -97,6 +99,6 @@ func testFailover(r *rig, shards []redistest.Shard, fail func()) {
 		must(t, r.Cancel(r.ctx, ref))
 	}
 	r.await(dueq.Canceled, endless...)
-	r.until("a handler has heard of its cancellation", func() bool { return len(causes) > 0 && errors.Is(<-causes, dueq.ErrCanceled) })
+	r.until("a handler has seen its cancellation", func() bool { return len(causes) > 0 && errors.Is(<-causes, dueq.ErrCanceled) })
 	r.check()
 }

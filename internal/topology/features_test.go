@@ -15,7 +15,7 @@ import (
 	"github.com/dueq/dueq/policy"
 )
 
-// These would break a key that took a name for a hash tag or a separator.
+// These type names would break a key if a name were taken for a hash tag or a separator.
 const (
 	plain     = "{plain}:a"
 	merged    = "merged:{}"
@@ -33,7 +33,7 @@ func TestEveryFeatureWorksWithoutPubSubMessages(t *testing.T) {
 	open(t, proxy.URL(), dueq.Config{Partitions: 4}).useEveryFeature()
 }
 
-// useEveryFeature needs an empty namespace.
+// useEveryFeature exercises each feature of a Queue once. It needs an empty namespace.
 func (r *rig) useEveryFeature() {
 	r.t.Helper()
 	r.runEveryKindOfTask()

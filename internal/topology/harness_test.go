@@ -16,9 +16,9 @@ import (
 
 func TestMain(m *testing.M) { redistest.Main(m) }
 
-// patience bounds a whole test. It is long, but less than the minute after which
-// go-redis would find a Cluster's new master unaided.
-const patience = 55 * time.Second
+// testTimeout bounds a whole test. It is long, but less than the minute after which go-redis would
+// find a Cluster's new master by itself.
+const testTimeout = 55 * time.Second
 
 // A rig is a Queue under test.
 type rig struct {
@@ -34,7 +34,7 @@ func open(t *testing.T, url string, cfg dueq.Config) *rig {
 
 func openWith(t *testing.T, cfg dueq.Config, open func(context.Context, dueq.Config) (*dueq.Queue, error)) *rig {
 	t.Helper()
-	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	ctx, cancel := context.WithTimeout(context.Background(), testTimeout)
 	t.Cleanup(cancel)
 	cfg.Logger = slog.New(slog.NewTextHandler(t.Output(), &slog.HandlerOptions{Level: slog.LevelError}))
 	// A failover costs running tasks an attempt, and the default backoff would only slow the test.
@@ -45,7 +45,7 @@ func openWith(t *testing.T, cfg dueq.Config, open func(context.Context, dueq.Con
 	return &rig{Queue: q, t: t, ctx: ctx}
 }
 
-// work runs a worker until the test ends, or stop is called. stop returns what Run did.
+// work runs a worker until the test ends or stop is called. stop returns Run's error.
 func (r *rig) work(h dueq.Handler, types ...string) (stop func() error) {
 	r.t.Helper()
 	w, err := dueq.NewWorker(r.Queue, dueq.WorkerConfig{Lease: 3 * time.Second, ShutdownGrace: time.Second})
@@ -71,8 +71,9 @@ func (r *rig) enqueue(task dueq.Task) dueq.Ref {
 	return receipt.Ref
 }
 
-// insist registers a task that has an ID as an application does in an outage: again and again.
-func (r *rig) insist(task dueq.Task) (ref dueq.Ref) {
+// enqueueUntilConfirmed retries the registration of a task that has an ID, as an application would
+// during an outage.
+func (r *rig) enqueueUntilConfirmed(task dueq.Task) (ref dueq.Ref) {
 	r.t.Helper()
 	r.until("a registration is confirmed", func() bool {
 		receipt, err := r.Enqueue(r.ctx, task)
@@ -119,7 +120,7 @@ func (r *rig) watch(want dueq.State, ref dueq.Ref) <-chan error {
 	return ended
 }
 
-// until waits for a condition that announces itself by no event.
+// until polls until a condition holds. Use it only where there is no event to wait for.
 func (r *rig) until(what string, holds func() bool) {
 	r.t.Helper()
 	tick := time.NewTicker(20 * time.Millisecond)

@@ -23,7 +23,7 @@ func TestWaitReplicasUnderSentinel(t *testing.T) {
 	m := redistest.NewMonitored(t)
 	proxy := redistest.NewProxy(t, m.Master)
 	testWaitReplicas(t, m.Shard, proxy, redis.NewFailoverClient(&redis.FailoverOptions{
-		MasterName: redistest.MasterName, SentinelAddrs: m.Addrs(), Dialer: detour(m.Master, proxy),
+		MasterName: redistest.MasterName, SentinelAddrs: m.Addrs(), Dialer: dialerThrough(m.Master, proxy),
 	}))
 }
 
@@ -33,7 +33,7 @@ func TestWaitReplicasOnACluster(t *testing.T) {
 	shard := c.Shards[1] // which has the slot of a lone partition
 	proxy := redistest.NewProxy(t, shard.Master)
 	testWaitReplicas(t, shard, proxy, redis.NewClusterClient(&redis.ClusterOptions{
-		Addrs: c.Addrs(), Dialer: detour(shard.Master, proxy),
+		Addrs: c.Addrs(), Dialer: dialerThrough(shard.Master, proxy),
 	}))
 }
 
@@ -41,7 +41,7 @@ func TestWaitReplicasKeepsAMessageThatAFailoverLoses(t *testing.T) {
 	t.Parallel()
 	c := redistest.NewCluster(t)
 	r := open(t, c.URL(), dueq.Config{WaitReplicas: 1})
-	// Until it is due, nothing but the answer to its question changes the dependant.
+	// The dependant is not due, so only the answer to its question can change it.
 	dependant := dueq.Task{Type: "dependent", Delay: time.Hour}
 	target := r.byShard(c, 20, dueq.Task{Type: "target"})[1][0]
 	dependant.ShardKey, dependant.DependsOn = r.byShard(c, 20, dependant)[0][0].ShardKey, dueq.Needs(target)
@@ -66,8 +66,8 @@ func TestWaitReplicasKeepsAMessageThatAFailoverLoses(t *testing.T) {
 	r.until("the new master has applied the message", isReleased)
 }
 
-// detour returns a dialer that reaches one server through its proxy.
-func detour(s *redistest.Server, proxy *redistest.Proxy) func(context.Context, string, string) (net.Conn, error) {
+// dialerThrough returns a dialer that reaches one server through its proxy.
+func dialerThrough(s *redistest.Server, proxy *redistest.Proxy) func(context.Context, string, string) (net.Conn, error) {
 	return func(ctx context.Context, network, addr string) (net.Conn, error) {
 		if addr == s.Addr() {
 			addr = proxy.Addr()
@@ -82,7 +82,7 @@ func testWaitReplicas(t *testing.T, shard redistest.Shard, proxy *redistest.Prox
 		return openWith(t, dueq.Config{Partitions: 1, WaitReplicas: replicas},
 			func(ctx context.Context, cfg dueq.Config) (*dueq.Queue, error) { return dueq.New(ctx, rdb, cfg) })
 	}
-	r, hasty := connect(1), connect(0)
+	r, noWait := connect(1), connect(0)
 	dropReplyTo := func(id string) <-chan struct{} {
 		return proxy.DropReply(func(args []string) bool {
 			return slices.ContainsFunc(args, func(arg string) bool { return strings.Contains(arg, id) })
@@ -95,7 +95,7 @@ func testWaitReplicas(t *testing.T, shard redistest.Shard, proxy *redistest.Prox
 	<-dropped
 	expect.Equal(t, "the outcome after a dropped reply", receipt.Outcome, dueq.Created)
 
-	// The producer is in full flow when replication stops, and goes on until it is told so.
+	// The producer is busy when replication stops, and goes on until Enqueue returns an error.
 	confirmed := []dueq.Ref{receipt.Ref}
 	flowing := make(chan struct{})
 	wantUnconfirmed := func(receipt dueq.Receipt, err error) {
@@ -120,7 +120,7 @@ func testWaitReplicas(t *testing.T, shard redistest.Shard, proxy *redistest.Prox
 	})
 	<-flowing
 	release := shard.HoldReplication(t)
-	lost := hasty.enqueue(dueq.Task{Type: "job", ID: "not-waited-for"})
+	lost := noWait.enqueue(dueq.Task{Type: "job", ID: "not-waited-for"})
 	dropped = dropReplyTo("resent-in-vain")
 	wantUnconfirmed(connect(1).Enqueue(r.ctx, dueq.Task{Type: "job", ID: "resent-in-vain"}))
 	<-dropped

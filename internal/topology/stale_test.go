@@ -12,7 +12,7 @@ import (
 	"github.com/dueq/dueq/internal/redistest"
 )
 
-// readsItsOwnWrites creates a namespace, and reads through each call that needs no script.
+// readsItsOwnWrites checks that each call that reads without a script sees the latest writes.
 func (r *rig) readsItsOwnWrites() {
 	r.t.Helper()
 	target := r.enqueue(dueq.Task{Type: "target", ID: "1"})

@@ -22,7 +22,7 @@ type Details struct {
 	Coupon *Coupon         `json:",omitempty"`
 }
 
-// Crawl has the binary methods of its URL.
+// Crawl embeds a URL, and so inherits its MarshalBinary and UnmarshalBinary methods.
 type Crawl struct {
 	url.URL
 	Depth int
@@ -31,7 +31,7 @@ type Crawl struct {
 // Coupon has an ID that may be null.
 type Coupon struct{ ID uuid.NullUUID }
 
-// valueOf returns text as Details, or as it is if raw is set.
+// valueOf decodes text into Details, or returns text itself if raw is set.
 func valueOf(text json.RawMessage, raw bool) any {
 	if raw {
 		return text
@@ -41,7 +41,7 @@ func valueOf(text json.RawMessage, raw bool) any {
 	return d
 }
 
-// EnqueueDetails is Queue.Enqueue with a payload of Details, or with raw of their JSON.
+// EnqueueDetails calls Queue.Enqueue. The payload is text decoded into Details, or text itself if raw is set.
 func (r *Replica) EnqueueDetails(ctx context.Context, t dueq.Task, text json.RawMessage, raw bool) (dueq.Receipt, error) {
 	t.Payload = valueOf(text, raw)
 	return r.queue.Load().Enqueue(ctx, t)

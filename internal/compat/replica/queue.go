@@ -10,8 +10,8 @@ import (
 	"github.com/dueq/dueq"
 )
 
-// Replica has the methods that a Request can call. Those that are named after a method of
-// Queue or Worker only convert what JSON cannot carry.
+// Replica has the methods that a Request can call. A method that is named after one of Queue or Worker
+// only converts the values that JSON cannot carry. Each Request runs in a goroutine of its own.
 type Replica struct {
 	queue  atomic.Pointer[dueq.Queue]
 	worker atomic.Pointer[dueq.Worker]
@@ -92,7 +92,7 @@ func (r *Replica) Schedules(ctx context.Context) (all []Schedule, err error) {
 	return all, err
 }
 
-// Lock calls Queue.TryWithLock, and returns once it has the lock. It holds that until Unlock.
+// Lock calls Queue.TryWithLock, and returns once it has the lock. The replica holds the lock until Unlock.
 func (r *Replica) Lock(ctx context.Context, name string) error {
 	held, release, done := make(chan struct{}), make(chan struct{}), make(chan error, 1)
 	go func() {

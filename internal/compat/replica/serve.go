@@ -36,7 +36,7 @@ type Response struct {
 // Error is an error from another process. It matches the same errors of dueq as the original.
 type Error struct {
 	Text string
-	// Matches has the texts of those errors.
+	// Matches has the texts of the errors of dueq that the original matched.
 	Matches map[string]bool
 }
 
@@ -108,7 +108,7 @@ func (r *Replica) serve(request Request) Response {
 	return response
 }
 
-// must ends the process after a mistake in a test, which must not pass for an error of dueq.
+// must ends the process after a mistake in a test, so that the mistake is not taken for an error of dueq.
 func must(err error) {
 	if err != nil {
 		log.Fatal(err)

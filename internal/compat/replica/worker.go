@@ -12,7 +12,7 @@ const Type = "job"
 // WorkerConfig configures the replica's worker.
 type WorkerConfig struct {
 	dueq.WorkerConfig
-	// URLs makes it take tasks with a URL too.
+	// URLs makes the worker take tasks with a URL too.
 	URLs bool
 }
 

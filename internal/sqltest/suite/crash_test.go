@@ -16,13 +16,13 @@ import (
 	"github.com/dueq/dueq/internal/expect"
 	"github.com/dueq/dueq/internal/redistest"
 	"github.com/dueq/dueq/internal/sqltest"
-	"github.com/dueq/dueq/lua"
 	"github.com/dueq/dueq/sqloutbox"
 )
 
 var errCrashed = errors.New("crashed")
 
-// An interceptor stands in for each call of one script. send makes the call.
+// An interceptor is a go-redis hook that runs a function in place of each call of one script. The
+// function calls send to make the real call.
 type interceptor struct {
 	source, sha string
 	intercept   atomic.Pointer[func(send func() error) error]
@@ -42,15 +42,16 @@ func (i *interceptor) ProcessHook(next redis.ProcessHook) redis.ProcessHook {
 		if intercept == nil || len(args) < 2 || args[1] != i.sha && args[1] != i.source {
 			return next(ctx, cmd)
 		}
-		// A frozen process sends what it was about to, however late.
+		// A frozen process sends its call however late that is, so the context's end is ignored.
 		return (*intercept)(func() error { return next(context.WithoutCancel(ctx), cmd) })
 	}
 }
 
-// intercepted returns another replica, which has relayed a row and so knows the epoch of the type "a".
+// intercepted returns another replica, whose calls of a script go through an interceptor. The replica
+// has relayed a row, and so knows the epoch for the type "a".
 func (r *rig) intercepted(script string) (*rig, *interceptor) {
 	r.t.Helper()
-	source := lua.Source(script)
+	source := redistest.ScriptSource(script)
 	hook := &interceptor{source: source, sha: redis.NewScript(source).Hash()}
 	client := r.server.Universal(r.t)
 	client.AddHook(hook)
@@ -64,7 +65,8 @@ func (r *rig) intercepted(script string) (*rig, *interceptor) {
 	return replica, hook
 }
 
-// commitTraceless commits tasks that leave nothing behind by which a second effect could be refused.
+// commitTraceless commits tasks that leave nothing behind in Redis once they have run, so that only
+// the outbox can prevent a second registration.
 func (r *rig) commitTraceless() {
 	r.t.Helper()
 	for i, mode := range []dueq.Mode{{}, dueq.Merge(0), dueq.MergeBy("k", 0), dueq.Update("k")} {
@@ -77,7 +79,7 @@ func (r *rig) runs(want string) {
 	expect.Equal(r.t, "the payloads that ran", fmt.Sprint(r.drain("a")), want)
 }
 
-// endEpochs does what the end of their time would.
+// endEpochs deletes the epochs, as if they had expired.
 func (r *rig) endEpochs() {
 	client := r.server.Universal(r.t)
 	for _, key := range r.keys("*:epoch:*") {
@@ -85,7 +87,8 @@ func (r *rig) endEpochs() {
 	}
 }
 
-// freeze lets a relay's Flush get as far as a script's call, or its reply, and returns what thaws it.
+// freeze starts a Flush, and holds it just before or just after its intercepted script call. thaw lets
+// the Flush go on, and returns its error.
 func (r *rig) freeze(hook *interceptor, beforeCall bool) (thaw func() error) {
 	frozen, thawed := make(chan struct{}, 10), make(chan struct{})
 	var calls sync.WaitGroup
@@ -103,7 +106,7 @@ func (r *rig) freeze(hook *interceptor, beforeCall bool) (thaw func() error) {
 		return err
 	})
 	wait := r.start(r.Flush)
-	// The first call is given up after a moment, and the second is waited for.
+	// Flush gives up the first call after a moment, and then waits for the second.
 	receive(r.t, frozen)
 	receive(r.t, frozen)
 	return func() error {
@@ -126,7 +129,7 @@ func TestARelayThatThawsAfterItsReadRepeatsNothing(t *testing.T) {
 				r.endEpochs()
 			}
 			r.ok(thaw())
-			r.holds(0, 0)
+			r.wantCounts(0, 0)
 		}
 	})
 }
@@ -156,7 +159,7 @@ func TestTheNewerUpdateWinsWhicheverRelayReadsFirst(t *testing.T) {
 		r.exec(fmt.Sprint("UPDATE dueq_outbox SET error = 'held back' WHERE id = ", newer))
 		r.flush()
 		r.ok(thaw())
-		r.holds(0, 1)
+		r.wantCounts(0, 1)
 		r.runs("[1]")
 	})
 }
@@ -175,11 +178,12 @@ func TestRowsThatACrashLeftInTheTableAreNotRepeated(t *testing.T) {
 		crashing, hook := r.intercepted("register_rows")
 		r.commitTraceless()
 		crashing.crashBeforeDelete(hook)
-		r.holds(4, 4)
+		r.wantCounts(4, 4)
 		r.runs("[0 1 2 3]")
 		r.endEpochs()
 
-		// Run's cleaning up keeps the tokens of rows that are still there, also for another database's relay.
+		// Run's cleanup must keep the tokens of rows that are still in the table, even if that Run
+		// relays another database.
 		r.exec("UPDATE dueq_outbox SET error = 'held back'")
 		elsewhere := r.with(r.create(r.t).Open(r.t), sqloutbox.Config{Dialect: r.dialect})
 		r.ok(elsewhere.CreateTables(r.ctx))
@@ -188,12 +192,13 @@ func TestRowsThatACrashLeftInTheTableAreNotRepeated(t *testing.T) {
 
 		r.exec("UPDATE dueq_outbox SET error = NULL")
 		r.flush()
-		r.holds(0, 0)
+		r.wantCounts(0, 0)
 		expect.Equal(r.t, "the keys with tokens", len(r.keys("*:tokens:*")), 0)
 	})
 }
 
-// runUntilOrphansAreGone has a relay crash after it has deleted a row, and sees Run remove that token.
+// runUntilOrphansAreGone crashes a relay after it has deleted a row, and checks that Run removes that
+// row's token.
 func (r *rig) runUntilOrphansAreGone() {
 	r.t.Helper()
 	tokens := func() (n int64) {
@@ -227,7 +232,7 @@ func TestALostReplyRepeatsNothing(t *testing.T) {
 		r.runs("[0 1 2 3]")
 		hook.intercept.Store(nil)
 		unlucky.flush()
-		r.holds(0, 0)
+		r.wantCounts(0, 0)
 	})
 }
 
@@ -251,7 +256,7 @@ func TestAnotherReplicaPollsOnceTheFirstCannot(t *testing.T) {
 			fault(first, proxy)
 			r.commit(dueq.Task{Type: "a"})
 			r.untilRelayed()
-			r.holds(0, 2)
+			r.wantCounts(0, 2)
 			proxy.Cut()
 		})
 	}
@@ -268,7 +273,7 @@ func TestRunOutlastsARestartOfTheDatabase(t *testing.T) {
 	fresh := r.with(database.Open(t), sqloutbox.Config{Dialect: r.dialect})
 	fresh.commit(dueq.Task{Type: "a"})
 	fresh.untilRelayed()
-	fresh.holds(0, 2)
+	fresh.wantCounts(0, 2)
 }
 
 // A failover can lose a registration whose task has run, while its row is still in the table.

@@ -17,7 +17,7 @@ import (
 	"github.com/dueq/dueq/sqloutbox"
 )
 
-// everySetting has tasks that together use each field of a Task.
+// everySetting returns tasks that together use every field of a Task.
 func everySetting() []dueq.Task {
 	return []dueq.Task{
 		{Type: "bare", ID: "1"},
@@ -39,7 +39,7 @@ func everySetting() []dueq.Task {
 	}
 }
 
-// describe returns what a Queue has of the one task of a type, but for a generated ID and its times.
+// describe returns the stored state of a type's only task, without a generated ID or exact times.
 func (r *rig) describe(taskType string) string {
 	r.t.Helper()
 	var found []string
@@ -77,7 +77,7 @@ func TestEveryKindOfTaskArrivesAsByEnqueueMany(t *testing.T) {
 		r.ok(errOf(direct.queue.EnqueueMany(r.ctx, tasks)))
 		r.commit(tasks...)
 		r.flush()
-		r.holds(0, len(tasks))
+		r.wantCounts(0, len(tasks))
 		for _, task := range tasks {
 			expect.Equal(r.t, "the task", r.describe(task.Type), direct.describe(task.Type))
 		}
@@ -89,7 +89,7 @@ func TestRefsAreKnownBeforeTheCommit(t *testing.T) {
 		refs := r.commit(dueq.Task{Type: "a", ShardKey: "eu"}, dueq.Task{Type: "a", ID: "own"}, dueq.Task{Type: "a", Mode: dueq.Update("k")})
 		expect.Equal(r.t, "the Ref with an ID of its own", refs[1], dueq.Ref{Type: "a", ID: "own"})
 		expect.Equal(r.t, "the Ref with a Mode", refs[2], dueq.Ref{Type: "a"})
-		r.holds(3, 0)
+		r.wantCounts(3, 0)
 		r.flush()
 		expect.Equal(r.t, "the state of the task with a generated ID", r.get(refs[0]).State, dueq.Waiting)
 		expect.Equal(r.t, "the Refs of no tasks", len(r.commit()), 0)
@@ -103,12 +103,12 @@ func TestARetryAfterARollbackHasItsOwnPayload(t *testing.T) {
 		r.flush()
 		r.ok(first.Rollback())
 		r.flush()
-		r.holds(0, 0)
+		r.wantCounts(0, 0)
 
 		r.commit(dueq.Task{Type: "settle", ID: "order", Payload: 250})
 		r.commit(dueq.Task{Type: "settle", ID: "order", Payload: 999}) // a duplicate
 		r.flush()
-		r.holds(0, 1)
+		r.wantCounts(0, 1)
 		expect.Equal(r.t, "the amounts", fmt.Sprint(r.drain("settle")), "[250]")
 	})
 }
@@ -158,7 +158,7 @@ func TestADelayCountsFromEnqueue(t *testing.T) {
 			dueq.Task{Type: "a", Delay: time.Hour}, dueq.Task{Type: "b", Delay: time.Minute}, dueq.Task{Type: "c", Mode: dueq.Merge(time.Hour)})
 		r.exec("UPDATE dueq_outbox SET created_ms = created_ms - 40 * 60 * 1000")
 		if !r.server.Real() {
-			// The two clocks need not agree.
+			// The clocks of Redis and the application need not agree.
 			r.server.Advance(24 * time.Hour)
 		}
 		r.flush()
@@ -168,7 +168,7 @@ func TestADelayCountsFromEnqueue(t *testing.T) {
 				expect.Equal(r.t, "the wait of "+s.Type, s.Due.Sub(s.CreatedAt).Round(5*time.Minute), want)
 			}
 		}
-		r.holds(0, 3)
+		r.wantCounts(0, 3)
 	})
 }
 
@@ -193,7 +193,8 @@ func TestIgnoreAfterCountsFromEnqueue(t *testing.T) {
 	})
 }
 
-// A relay that is slow between its read and its call makes a task due later. The next must not overtake it.
+// A relay that is slow between its read and its call to Redis makes a task due later. The next task
+// must not overtake that task.
 func TestEqualDelaysEndInOrder(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, sqlite, redistest.Mini(t), dueq.Config{})
@@ -257,29 +258,29 @@ func TestEnqueueNeedsNoRedis(t *testing.T) {
 		if err := cutOff.Flush(r.ctx); err == nil {
 			r.t.Fatal("Flush has succeeded without Redis")
 		}
-		r.holds(1, 0)
+		r.wantCounts(1, 0)
 		cutOff.background(cutOff.Run)
 		r.until("the outage is logged", func() bool { return cutOff.log.has("held up") })
 		proxy.Restore()
 		r.untilRelayed()
-		r.holds(0, 1)
+		r.wantCounts(0, 1)
 	})
 }
 
 func TestNamespacesShareTheTablesAndNothingElse(t *testing.T) {
 	each(t, func(r *rig) {
-		// A collation could take these names for the first.
+		// A collation could treat these names as equal to the default namespace, "dueq".
 		for _, name := range []string{"DUEQ", "dueq "} {
 			other := r.replica(r.server.URL(), dueq.Config{Namespace: name})
 			r.commit(dueq.Task{Type: "mine"})
 			other.commit(dueq.Task{Type: "other"})
 			other.flush()
-			other.holds(1, 1)
+			other.wantCounts(1, 1)
 			expect.Equal(r.t, "the other namespace's stats", must(other.Stats(r.ctx)), sqloutbox.Stats{})
 			r.flush()
 			expect.Equal(r.t, "whether its key is new", other.once("key"), true)
 		}
-		r.holds(0, 2)
+		r.wantCounts(0, 2)
 	})
 }
 

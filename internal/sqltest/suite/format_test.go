@@ -15,8 +15,9 @@ import (
 	"github.com/dueq/dueq/sqloutbox"
 )
 
-// The folder outbox of a format has each dialect's tables as that format created them, rows.txt
-// with rows that it wrote, and tokens.txt with what Redis kept of the one that it had registered.
+// A format's outbox folder has a .sql file for each dialect, with the tables as that format created
+// them. rows.txt has rows that the format wrote, and tokens.txt has the token that Redis kept for the
+// one row that was already registered.
 const formats = "../../acceptance/testdata/formats"
 
 var newFormat = flag.String("store-format", "", "add an outbox to the folder of this `name` in internal/acceptance/testdata/formats")
@@ -26,7 +27,7 @@ const (
 	tokenLayout = "%q %q %q\n"
 )
 
-// storedTasks leaves out the large task, for the file's sake.
+// storedTasks returns the tasks of a stored outbox. It leaves out the large payload, to keep the file small.
 func storedTasks() []dueq.Task {
 	tasks := everySetting()
 	tasks[2].Payload = nil
@@ -46,7 +47,7 @@ func TestStoredOutboxesAreRelayedWhole(t *testing.T) {
 				expect.Equal(r.t, "whether the stored key is new", r.once("stored"), false)
 				r.flush()
 				tasks := storedTasks()
-				r.holds(0, len(tasks))
+				r.wantCounts(0, len(tasks))
 
 				direct := r.replica(r.server.URL(), dueq.Config{Namespace: "direct"})
 				tasks[len(tasks)-1].ID = ids["generated"]
@@ -59,7 +60,7 @@ func TestStoredOutboxesAreRelayedWhole(t *testing.T) {
 	}
 }
 
-// loadOutbox replaces the rig's tables, and returns the ID of each type's task.
+// loadOutbox replaces the rig's tables with a stored outbox, and returns the ID of each type's task.
 func (r *rig) loadOutbox(folder string) (ids map[string]string) {
 	read := func(name string) string { return string(must(os.ReadFile(filepath.Join(folder, name)))) }
 	for _, suffix := range []string{"", "_keys", "_source"} {

@@ -26,10 +26,10 @@ func TestMain(m *testing.M) {
 	redistest.MainIgnoring(m, []goleak.Option{gormCache}, sqltest.Stop)
 }
 
-// patience bounds every wait in a test. It is long, since it only turns a hang into a failure.
-const patience = 60 * time.Second
+// waitTimeout bounds every wait in a test. It is long, since it only turns a hang into a failure.
+const waitTimeout = 60 * time.Second
 
-// A kind is a kind of database.
+// A kind is a SQL dialect, and a way to create an empty database of that dialect.
 type kind struct {
 	dialect sqloutbox.Dialect
 	create  func(testing.TB) sqltest.Database
@@ -60,7 +60,7 @@ func each(t *testing.T, test func(r *rig)) {
 	eachOf(t, dueq.Config{Partitions: 4}, []kind{postgres, mariaDB, sqlite}, test)
 }
 
-// eachServer is each for a test with two transactions that write at once, which SQLite does not allow.
+// eachServer is like each, but leaves out SQLite, which does not allow two transactions to write at once.
 func eachServer(t *testing.T, test func(r *rig)) {
 	t.Helper()
 	eachOf(t, dueq.Config{Partitions: 4}, []kind{postgres, mariaDB}, test)
@@ -83,7 +83,7 @@ func eachOf(t *testing.T, cfg dueq.Config, kinds []kind, test func(r *rig)) {
 
 func newRig(t *testing.T, k kind, s *redistest.Server, cfg dueq.Config) *rig {
 	t.Helper()
-	ctx, cancel := context.WithTimeout(context.Background(), 5*patience)
+	ctx, cancel := context.WithTimeout(context.Background(), 5*waitTimeout)
 	t.Cleanup(cancel)
 	database := k.create(t)
 	r := (&rig{kind: k, t: t, ctx: ctx, database: database, db: database.Open(t), server: s}).replica(s.URL(), cfg)
@@ -105,7 +105,7 @@ func (r *rig) replica(url string, cfg dueq.Config) *rig {
 	return other.with(r.db, sqloutbox.Config{Dialect: r.dialect})
 }
 
-// with returns the rig with another Outbox of the same Queue.
+// with returns a copy of the rig that has another Outbox of the same Queue.
 func (r *rig) with(db *sql.DB, cfg sqloutbox.Config) *rig {
 	r.t.Helper()
 	other := *r
@@ -131,7 +131,7 @@ func (r *rig) ok(err error) {
 	}
 }
 
-// refuses expects an error that matches want, and has each of some words.
+// refuses checks that err matches want, and that its message contains each of the words.
 func (r *rig) refuses(err, want error, words ...string) {
 	r.t.Helper()
 	if !errors.Is(err, want) {
@@ -207,8 +207,8 @@ func (r *rig) count(taskType string) int {
 	return n
 }
 
-// holds expects so many rows in the outbox, and tasks in Redis.
-func (r *rig) holds(rows, tasks int) {
+// wantCounts checks the number of rows in the outbox and the number of tasks in Redis.
+func (r *rig) wantCounts(rows, tasks int) {
 	r.t.Helper()
 	expect.Equal(r.t, "the rows and the tasks", fmt.Sprint(r.rows(), " ", r.count("")), fmt.Sprint(rows, " ", tasks))
 }
@@ -235,7 +235,7 @@ func (r *rig) drain(types ...string) (payloads []int) {
 	}
 }
 
-// background calls fn until the test ends, or stop is called. stop returns what fn did.
+// background runs fn until the test ends or stop is called. stop returns fn's error.
 func (r *rig) background(fn func(context.Context) error) (stop func() error) {
 	ctx, cancel := context.WithCancel(r.ctx)
 	done := make(chan error, 1)
@@ -248,19 +248,19 @@ func (r *rig) background(fn func(context.Context) error) (stop func() error) {
 	return stop
 }
 
-// start calls fn in a goroutine. wait returns what fn did.
+// start calls fn in a goroutine. wait waits for fn, and returns its error.
 func (r *rig) start(fn func(context.Context) error) (wait func() error) {
 	done := make(chan error, 1)
 	go func() { done <- fn(r.ctx) }()
 	return func() error { return receive(r.t, done) }
 }
 
-// until waits for a condition that announces itself by no event.
+// until polls until a condition holds. Use it only where there is no event to wait for.
 func (r *rig) until(what string, holds func() bool) {
 	r.t.Helper()
 	tick := time.NewTicker(5 * time.Millisecond)
 	defer tick.Stop()
-	for deadline := time.Now().Add(patience); !holds(); <-tick.C {
+	for deadline := time.Now().Add(waitTimeout); !holds(); <-tick.C {
 		if time.Now().After(deadline) {
 			r.t.Fatalf("timed out waiting until %s", what)
 		}
@@ -289,7 +289,7 @@ func receive[T any](t testing.TB, from <-chan T) T {
 	select {
 	case v := <-from:
 		return v
-	case <-time.After(patience):
+	case <-time.After(waitTimeout):
 		t.Fatal("timed out waiting for an event")
 		panic("unreachable")
 	}

@@ -73,20 +73,20 @@ func TestOnceIsFirstOnlyOnceAmongOpenTransactions(t *testing.T) {
 
 func TestRunForgetsKeysAfterTheirOwnRetention(t *testing.T) {
 	each(t, func(r *rig) {
-		brief := r.with(r.db, sqloutbox.Config{Dialect: r.dialect, KeyRetention: time.Millisecond})
+		shortLived := r.with(r.db, sqloutbox.Config{Dialect: r.dialect, KeyRetention: time.Millisecond})
 		tx := r.begin()
 		for i := range 600 {
-			r.ok(errOf(brief.Once(r.ctx, tx, fmt.Sprint(i))))
+			r.ok(errOf(shortLived.Once(r.ctx, tx, fmt.Sprint(i))))
 		}
 		r.ok(tx.Commit())
 		r.once("default")
 		r.with(r.db, sqloutbox.Config{Dialect: r.dialect, KeyRetention: dueq.Forever}).once("forever")
 		if r.dialect != sqloutbox.SQLite {
-			r.ok(errOf(brief.Once(r.ctx, r.begin(), "in an open transaction")))
+			r.ok(errOf(shortLived.Once(r.ctx, r.begin(), "in an open transaction")))
 		}
 
-		brief.background(brief.Run)
-		r.until("the brief keys are gone", func() bool { return r.number("SELECT count(*) FROM dueq_outbox_keys") == 2 })
+		shortLived.background(shortLived.Run)
+		r.until("the short-lived keys are gone", func() bool { return r.number("SELECT count(*) FROM dueq_outbox_keys") == 2 })
 		expect.Equal(r.t, "which keys are new", fmt.Sprint(r.once("0"), r.once("default"), r.once("forever")), "true false false")
 	})
 }

@@ -19,7 +19,7 @@ import (
 	"github.com/dueq/dueq/sqloutbox"
 )
 
-// withRealRedis is each without miniredis, for a test with many tasks.
+// withRealRedis is like each, but leaves out miniredis. It is for a test with many tasks.
 func withRealRedis(t *testing.T, test func(r *rig)) {
 	t.Helper()
 	t.Parallel()
@@ -78,7 +78,7 @@ func TestEachFlushCoversItsOwnCommit(t *testing.T) {
 		for _, wait := range waits {
 			r.ok(wait())
 		}
-		r.holds(0, 200)
+		r.wantCounts(0, 200)
 	})
 }
 
@@ -105,7 +105,7 @@ func TestOneFlushTakesABacklogWithGapsInItsNumbers(t *testing.T) {
 		r.exec("UPDATE dueq_outbox SET id = id * 1000000 WHERE id > 2400")
 		r.exec("UPDATE dueq_outbox SET id = id * 7 WHERE id BETWEEN 1200 AND 2400")
 		r.flush()
-		r.holds(0, 3000)
+		r.wantCounts(0, 3000)
 		var payloads []int
 		for s, err := range r.queue.List(r.ctx, dueq.Filter{Type: "a"}) {
 			r.ok(err)
@@ -131,7 +131,7 @@ func TestLargeRowsArriveInOrder(t *testing.T) {
 			expect.Equal(r.t, "its payload", strings.Trim(string(must(s.PayloadJSON())), `" `), fmt.Sprint(i))
 			i++
 		}
-		r.holds(0, len(tasks))
+		r.wantCounts(0, len(tasks))
 	})
 }
 
@@ -143,7 +143,7 @@ func TestARefusedRowIsParkedAndHoldsUpNoOther(t *testing.T) {
 		r.refuses(strict.Flush(r.ctx), dueq.ErrTooLarge, "row 1 of dueq_outbox is parked", `"large"`, "Payload")
 		expect.Equal(r.t, "whether it is logged", strict.log.has("parked"), true)
 		expect.Equal(r.t, "the rows with that error", r.number("SELECT count(*) FROM dueq_outbox WHERE error LIKE '%too large%'"), 1)
-		r.holds(1, 1)
+		r.wantCounts(1, 1)
 		strict.flush()
 
 		r.commit(dueq.Task{Type: "damaged"}, dueq.Task{Type: "empty"}, dueq.Task{Type: "a"})
@@ -155,7 +155,7 @@ func TestARefusedRowIsParkedAndHoldsUpNoOther(t *testing.T) {
 		r.exec("UPDATE dueq_outbox SET error = NULL WHERE task_type = 'large'")
 		r.flush()
 		r.get(large[0])
-		r.holds(2, 3)
+		r.wantCounts(2, 3)
 	})
 }
 
@@ -175,9 +175,9 @@ func TestAFullRedisParksNothing(t *testing.T) {
 		if err == nil || !strings.Contains(err.Error(), "maxmemory") {
 			r.t.Fatalf("got error %v, want Redis's", err)
 		}
-		r.holds(1, 1)
+		r.wantCounts(1, 1)
 		r.flush()
-		r.holds(0, 2)
+		r.wantCounts(0, 2)
 	})
 }
 
@@ -188,9 +188,9 @@ func TestARowStaysUntilTheReplicasHaveItsTask(t *testing.T) {
 	if err := r.replica(r.server.URL(), dueq.Config{WaitReplicas: 1}).Flush(r.ctx); err == nil || !strings.Contains(err.Error(), "WaitReplicas") {
 		t.Fatalf("got error %v, want that of WaitReplicas", err)
 	}
-	r.holds(1, 1)
+	r.wantCounts(1, 1)
 	r.flush()
-	r.holds(0, 1)
+	r.wantCounts(0, 1)
 }
 
 func TestADeadShardHoldsUpOnlyItsOwnRows(t *testing.T) {
@@ -220,12 +220,12 @@ func TestADeadShardHoldsUpOnlyItsOwnRows(t *testing.T) {
 	frozen := cluster.Shards[1].Master
 	frozen.Freeze(t)
 	for _, r := range rigs {
-		// More than a batch of them wait for the frozen shard, ahead of the later rows.
+		// More than one batch of rows waits for the frozen shard, ahead of the later rows.
 		commitToEachKey(r, 100)
 		r.background(r.Run)
 	}
 	for _, r := range rigs {
-		// Whole keys are left, and those of one shard.
+		// The rows that are left must be all the rows of some keys, and only as many as one shard has.
 		r.until("only that shard's rows are left", func() bool {
 			return r.rows() < keys*100*2/3 && r.number("SELECT count(DISTINCT placement) * 100 - count(*) FROM dueq_outbox") == 0
 		})
@@ -237,7 +237,7 @@ func TestADeadShardHoldsUpOnlyItsOwnRows(t *testing.T) {
 	frozen.Thaw(t)
 	for _, r := range rigs {
 		r.flush()
-		r.holds(0, keys*101)
+		r.wantCounts(0, keys*101)
 		r.check()
 	}
 }

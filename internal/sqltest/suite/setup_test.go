@@ -29,7 +29,8 @@ func TestNewRefusesBadSettings(t *testing.T) {
 	r.refuses(errOf(sqloutbox.New(r.queue, nil, sqloutbox.Config{Dialect: r.dialect})), dueq.ErrInvalid, "DB")
 }
 
-// everyCallRefuses expects each method that needs the tables to fail with ErrInvalid and some words.
+// everyCallRefuses checks that each method that needs the tables fails with ErrInvalid, and that the
+// error contains the words.
 func (r *rig) everyCallRefuses(words ...string) {
 	r.t.Helper()
 	for _, call := range []func(tx sqloutbox.Tx) error{
@@ -41,7 +42,7 @@ func (r *rig) everyCallRefuses(words ...string) {
 	} {
 		tx := r.begin()
 		r.refuses(call(tx), dueq.ErrInvalid, words...)
-		_ = tx.Commit() // Postgres refuses to.
+		_ = tx.Commit() // Postgres refuses to commit after an error.
 	}
 }
 
@@ -69,7 +70,7 @@ func TestAWrongDialectIsNamed(t *testing.T) {
 			fresh := r.with(r.db, sqloutbox.Config{Dialect: other.dialect, Table: "fresh"})
 			r.refuses(fresh.CreateTables(r.ctx), dueq.ErrInvalid, "Dialect")
 		}
-		r.holds(0, 0)
+		r.wantCounts(0, 0)
 		r.refuses(r.with(r.db, sqloutbox.Config{Dialect: r.dialect, Table: "fresh"}).Flush(r.ctx), dueq.ErrInvalid, "fresh does not exist")
 	})
 }
@@ -83,7 +84,7 @@ func TestAnInvalidTaskWritesNothing(t *testing.T) {
 		cycle := dueq.Task{Type: "a", ID: "2", DependsOn: []dueq.Dependency{{Type: "a", ID: "1"}}}
 		r.refuses(errOf(r.Enqueue(r.ctx, tx, valid, cycle)), dueq.ErrInvalid, "cycle")
 		r.ok(tx.Commit())
-		r.holds(0, 0)
+		r.wantCounts(0, 0)
 	})
 }
 
@@ -102,7 +103,7 @@ func TestAFailedStatementTakesBackTheEarlierOnes(t *testing.T) {
 		})
 		r.refuses(errOf(r.Enqueue(r.ctx, flaky, numbered(600, dueq.Task{Type: "a"})...)), errBroken)
 		r.ok(tx.Commit())
-		r.holds(1, 0)
+		r.wantCounts(1, 0)
 	})
 }
 
@@ -150,14 +151,14 @@ func TestFormat1IsRefusedUntilItIsUpgraded(t *testing.T) {
 		r.refuses(errOf(old.Enqueue(r.ctx, tx, dueq.Task{Type: "a"})), dueq.ErrWrongState, "upgrade")
 		r.ok(tx.Commit())
 		r.refuses(old.Flush(r.ctx), dueq.ErrWrongState, "upgrade")
-		old.holds(0, 0)
+		old.wantCounts(0, 0)
 		old.background(old.Run)
 		r.until("Run asks for the upgrade", func() bool { return old.log.has("dueq upgrade") })
 
 		r.ok(r.replica(r.server.URL(), dueq.Config{Namespace: "old"}).queue.Upgrade(r.ctx))
 		old.commit(dueq.Task{Type: "a"})
 		old.untilRelayed()
-		old.holds(0, 1)
+		old.wantCounts(0, 1)
 		old.check()
 	})
 }
@@ -168,9 +169,9 @@ func TestOneConnectionIsEnough(t *testing.T) {
 		r.background(r.Run)
 		r.commit(dueq.Task{Type: "a", Payload: make([]byte, 100_000)}, dueq.Task{Type: "a"})
 		r.flush()
-		r.holds(0, 2)
+		r.wantCounts(0, 2)
 
-		// The transaction has that connection, so only the driver can name the cause.
+		// The transaction holds the only connection, so only the driver's error can name the cause.
 		absent := r.with(r.db, sqloutbox.Config{Dialect: r.dialect, Table: "absent"})
 		if _, err := absent.Enqueue(r.ctx, r.begin(), dueq.Task{Type: "a"}); err == nil || strings.Count(err.Error(), "absent") != 2 {
 			r.t.Errorf("got error %v, want the driver's for a missing table", err)

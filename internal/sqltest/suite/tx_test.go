@@ -33,7 +33,8 @@ func finish(tx interface {
 }
 
 func (r *rig) gorm(prepare bool) *gorm.DB {
-	// GORM only lends its transaction here, so Postgres's dialector serves SQLite too, without cgo.
+	// The test only borrows GORM's transaction, so the Postgres dialector also works for SQLite, and
+	// needs no cgo.
 	dialector := gormpostgres.New(gormpostgres.Config{Conn: r.db})
 	if r.dialect == sqloutbox.MySQL {
 		dialector = gormmysql.New(gormmysql.Config{Conn: r.db})
@@ -62,7 +63,7 @@ func (r *rig) transactors() map[string]transactor {
 	if r.dialect != sqloutbox.Postgres {
 		return all
 	}
-	// Behind PgBouncer, pgx is often set to one of the last two.
+	// Behind PgBouncer, pgx is often set to one of the last two modes.
 	for _, mode := range []pgx.QueryExecMode{pgx.QueryExecModeCacheStatement, pgx.QueryExecModeExec, pgx.QueryExecModeSimpleProtocol} {
 		cfg := must(pgxpool.ParseConfig(r.database.DSN))
 		cfg.ConnConfig.DefaultQueryExecMode = mode
@@ -84,20 +85,20 @@ func TestEveryLibrarysTransactionDecides(t *testing.T) {
 	errChangedMind := errors.New("changed its mind")
 	each(t, func(r *rig) {
 		for name, transact := range r.transactors() {
-			// So many take more than one statement.
+			// This many tasks take more than one INSERT statement.
 			tasks := numbered(260, dueq.Task{Type: name})
 			var firsts []bool
-			for _, ending := range []error{errChangedMind, nil, nil} {
+			for _, outcome := range []error{errChangedMind, nil, nil} {
 				err := transact(func(tx sqloutbox.Tx) error {
 					first, err := r.Once(r.ctx, tx, name)
 					if firsts = append(firsts, first); first {
 						_, err = r.Enqueue(r.ctx, tx, tasks...)
 					}
-					return errors.Join(err, ending)
+					return errors.Join(err, outcome)
 				})
-				r.refuses(err, ending)
+				r.refuses(err, outcome)
 				r.flush()
-				if ending != nil {
+				if outcome != nil {
 					expect.Equal(r.t, "the tasks of "+name+" after a rollback", r.count(name), 0)
 				}
 			}
@@ -123,7 +124,7 @@ func TestWhatIsNoTransactionIsRefused(t *testing.T) {
 		ended := r.begin()
 		r.ok(ended.Commit())
 		r.refuses(errOf(r.Enqueue(r.ctx, ended, dueq.Task{Type: "a"})), sql.ErrTxDone)
-		r.holds(0, 0)
+		r.wantCounts(0, 0)
 		expect.Equal(r.t, "the keys", r.number("SELECT count(*) FROM dueq_outbox_keys"), 0)
 	})
 }

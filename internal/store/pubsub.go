@@ -20,6 +20,9 @@ import (
 // next poll, so nothing depends on a message arriving.
 const PollInterval = time.Second
 
+// Linger is how long a pub/sub connection outlives a call of Wait or Execute, so that the next call can reuse it.
+const Linger = 2 * time.Second
+
 // silenceTimeout is how long a connection may be silent before it is pinged, and again before it is
 // replaced. go-redis's own health check only writes, and does not wait for the reply.
 const silenceTimeout = 3 * time.Second

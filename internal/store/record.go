@@ -1,6 +1,7 @@
 package store
 
 import (
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -92,3 +93,6 @@ var stateNames = map[State]string{
 
 // String returns the name that the API has for the state, or "" if it has none.
 func (s State) String() string { return stateNames[s.Public()] }
+
+// Number returns the value of the dueq.State that the state is shown as, or 0 if there is none.
+func (s State) Number() uint8 { return uint8(slices.Index(PublicStates, s.Public()) + 1) }

@@ -1,0 +1,180 @@
+package worker
+
+import (
+	"context"
+	"runtime"
+	"time"
+
+	"github.com/dueq/dueq/internal/async"
+	"github.com/dueq/dueq/internal/outcome"
+	"github.com/dueq/dueq/internal/store"
+)
+
+// reservationTimeout is how long an unanswered call keeps its slots from other partitions.
+const reservationTimeout = 500 * time.Millisecond
+
+// A poller makes a runner's calls to one partition, as the planner decides. Each call is an
+// exchange: it stores outcomes, claims tasks, and learns when the next task and timer are due.
+//
+// It runs on one goroutine, which the runner starts and waits for. Only that goroutine
+// changes its fields. What it shares with other goroutines is in state.
+type poller struct {
+	partition  int
+	workerID   string
+	cfg        Config
+	services   Services
+	handlers   func() *Handlers
+	state      *sharedState
+	leases     *leaseManager
+	sink       outcomeSink
+	handlerCtx context.Context
+	sweepAlarm *async.Alarm
+	presence   *presenceReporter // nil except in partition 0
+
+	// sentTypesDigest names the set of types that Redis is known to have, and that need not be sent again.
+	sentTypesDigest string
+	// stored is a buffer for the outcomes that a call has stored.
+	stored     []pendingOutcome
+	logLimiter async.LogLimiter
+}
+
+func (p *poller) run(ctx context.Context) {
+	timer := time.NewTimer(async.Never)
+	defer timer.Stop()
+	for ctx.Err() == nil {
+		// Yielding lets handlers that are about to return put their outcomes into this call.
+		runtime.Gosched()
+		var next plan
+		p.state.update(func(pl *planner) { next = pl.plan(p.partition, time.Now()) })
+		switch next.action {
+		case actionCall:
+			p.exchange(ctx, &next)
+		case actionWait:
+			timer.Reset(next.wait)
+			select {
+			case <-p.state.wake[p.partition]:
+			case <-timer.C:
+			case <-ctx.Done():
+			}
+		case actionExit:
+			return
+		}
+	}
+}
+
+func (p *poller) exchange(ctx context.Context, call *plan) {
+	handlers := p.handlers()
+	request := p.newRequest(call, handlers)
+	if p.services.Store.Partitions() > 1 {
+		defer p.expireReservationAfter(reservationTimeout)()
+	}
+	requested := time.Now()
+	answer, err := p.services.Store.Exchange(ctx, request)
+	switch {
+	case ctx.Err() != nil: // Run has stopped waiting for this answer.
+	case err != nil:
+		p.onError(ctx, len(call.outcomes), err)
+	default:
+		p.onAnswer(&answer, requested, handlers)
+	}
+}
+
+func (p *poller) newRequest(call *plan, handlers *Handlers) *store.Exchange {
+	request := &store.Exchange{
+		Partition: p.partition, Outcomes: call.outcomes, Slots: call.claim.tasks, RetrySlots: call.claim.retries,
+		FastTypes: call.fastTypes, Lease: p.cfg.Lease, Worker: p.workerID, Executor: p.cfg.Executor,
+		URLs: handlers.takesURLs(), TypesDigest: handlers.digest, OnRetry: p.logFailure,
+	}
+	if p.sentTypesDigest != handlers.digest {
+		request.Types = handlers.types
+	}
+	if p.presence != nil {
+		request.Presence = p.presence.next(time.Now(), p.state.usage(), handlers)
+	}
+	return request
+}
+
+// onAnswer starts the claimed tasks, and records the stored outcomes.
+func (p *poller) onAnswer(answer *store.ExchangeResult, requested time.Time, handlers *Handlers) {
+	p.sentTypesDigest = handlers.digest
+	if !answer.HasTypes && len(handlers.types) > 0 {
+		// Redis has lost the set of types, and so could claim nothing. Send it again at once.
+		p.sentTypesDigest, answer.NextTask = "", 0
+	}
+	p.sweepAlarm.Set(answer.NextTimer)
+	p.services.Recorder.RecordDamaged(answer.Damaged)
+
+	var executions []*Execution
+	p.state.update(func(pl *planner) {
+		var start []store.Task
+		p.stored, start = pl.callAnswered(p.partition, answer, p.leases.isLate(requested), time.Now(), p.stored[:0])
+		// This is under the mutex so that a shutdown finds a lease for every occupied slot.
+		if len(start) > 0 {
+			executions = p.leases.hold(p.handlerCtx, p.sink, start, requested)
+		}
+	})
+	if len(executions) == 0 {
+		p.recordStored(answer.States)
+		return
+	}
+	allStarted := dispatch(executions, handlers)
+	p.recordStored(answer.States)
+	// By then fast handlers have returned, and their outcomes share the next call.
+	<-allStarted
+}
+
+func (p *poller) recordStored(states []store.State) {
+	stored := make([]outcome.Stored, len(p.stored))
+	for i := range p.stored {
+		p.stored[i].releaseLease()
+		stored[i] = outcome.Stored{Outcome: &p.stored[i].Outcome, State: states[i]}
+	}
+	p.services.Recorder.Record(stored)
+	clear(p.stored) // The buffer must not keep their payloads in memory.
+}
+
+// onError handles a failed call that carried a number of outcomes.
+func (p *poller) onError(ctx context.Context, outcomes int, err error) {
+	p.state.update(func(pl *planner) { pl.callFailed(p.partition, time.Now()) })
+	p.logFailure(err)
+	if !store.IsOutage(err) {
+		p.reject(outcomes, err)
+		if outcomes > 0 {
+			return // One of them may be the cause, and then the next call will succeed.
+		}
+	}
+	_ = async.Sleep(ctx, store.PollInterval)
+}
+
+// reject sets the outcomes of a call aside. If one is given up, its lease runs out and its task is recovered.
+func (p *poller) reject(outcomes int, err error) {
+	var givenUp *pendingOutcome
+	p.state.update(func(pl *planner) {
+		givenUp = pl.callRejected(p.partition, outcomes, rejection{at: time.Now(), badData: store.IsBadData(err), lease: p.cfg.Lease})
+	})
+	if givenUp != nil {
+		p.services.Log.Error("dueq: gave up an outcome that Redis keeps rejecting", givenUp.Task.LogArgs("error", err)...)
+		givenUp.releaseLease()
+	}
+}
+
+// expireReservationAfter gives the slots of the call in flight to other partitions after a timeout,
+// unless stop is called first. Once stop has returned, it cannot touch the next call's reservation.
+func (p *poller) expireReservationAfter(timeout time.Duration) (stop func()) {
+	expired := make(chan struct{})
+	timer := time.AfterFunc(timeout, func() {
+		defer close(expired)
+		p.state.update(func(pl *planner) { pl.expireReservation(p.partition) })
+	})
+	return func() {
+		if !timer.Stop() {
+			<-expired
+		}
+	}
+}
+
+func (p *poller) logFailure(err error) {
+	if p.logLimiter.Allow() {
+		p.services.Log.Warn("dueq: a worker's call to Redis failed, and will be tried again", "partition", p.partition, "error", err)
+	}
+}

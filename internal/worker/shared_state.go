@@ -1,0 +1,52 @@
+package worker
+
+import (
+	"sync"
+
+	"github.com/dueq/dueq/internal/async"
+)
+
+// sharedState makes a runner's planner safe for concurrent use by its pollers and handlers.
+// It holds the runner's only mutex, and turns the planner's decisions into signals.
+type sharedState struct {
+	// wake has a signal for each partition's poller.
+	wake []async.Signal
+	// drained is raised once the runner is stopping and has no handler left.
+	drained async.Signal
+
+	mu      sync.Mutex // guards planner
+	planner *planner
+}
+
+func newSharedState(p *planner) *sharedState {
+	s := &sharedState{planner: p, drained: async.NewSignal()}
+	for range p.partitions {
+		s.wake = append(s.wake, async.NewSignal())
+	}
+	return s
+}
+
+// update calls change under the mutex, and then wakes whoever the change concerns.
+func (s *sharedState) update(change func(*planner)) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	change(s.planner)
+	for _, partition := range s.planner.takeWakeups() {
+		s.wake[partition].Raise()
+	}
+	if s.planner.drained() {
+		s.drained.Raise()
+	}
+}
+
+func (s *sharedState) usage() usage {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.planner.slots.usage()
+}
+
+func (s *sharedState) unanswered() (outcomes, claims int) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.planner.unanswered()
+}

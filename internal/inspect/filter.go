@@ -1,0 +1,78 @@
+// Package inspect reads tasks for the API: it lists and counts them, finds busy lanes,
+// follows unmet dependencies, and waits for a task's end. It changes no task.
+package inspect
+
+import (
+	"cmp"
+	"strings"
+	"time"
+
+	"github.com/dueq/dueq/internal/store"
+	"github.com/dueq/dueq/internal/validate"
+)
+
+// StatusAttachments are the attachments that a dueq.Status shows.
+const StatusAttachments = store.Content + store.Collected + store.Result + store.History + store.Progress +
+	store.Dependencies + store.Needs
+
+// Filter is the engine's form of dueq.Filter, which documents the fields.
+type Filter struct {
+	Type string
+	// State is one of store.PublicStates, or store.Absent to match all.
+	State                   store.State
+	Executor                string
+	IDPrefix                string
+	ErrorContains           string
+	EndedAfter, EndedBefore time.Time
+	Cursor                  string
+}
+
+// Validate checks every field but the cursor.
+func (f *Filter) Validate() error {
+	return cmp.Or(
+		validate.Name("Type", f.Type), validate.Name("Executor", f.Executor), validate.Key("IDPrefix", f.IDPrefix),
+		validate.Time("EndedAfter", f.EndedAfter), validate.Time("EndedBefore", f.EndedBefore),
+	)
+}
+
+// Attachments returns those that must be read with a task before it is passed to Matches.
+func (f *Filter) Attachments() store.Attachment {
+	if f.ErrorContains != "" {
+		return store.History
+	}
+	return ""
+}
+
+// Summary is all that a filter compares of a task.
+type Summary struct {
+	Type, ID, Executor string
+	State              store.State
+	// EndedAt is read only if the task has ended.
+	EndedAt time.Time
+	// LastError is that of the last failed attempt, or empty.
+	LastError string
+}
+
+// MatchesSummary reports whether a task matches the filter.
+func (f *Filter) MatchesSummary(s Summary) bool {
+	return cmp.Or(f.Type, s.Type) == s.Type && cmp.Or(f.Executor, s.Executor) == s.Executor && f.matchesState(s.State) &&
+		strings.HasPrefix(s.ID, f.IDPrefix) && strings.Contains(s.LastError, f.ErrorContains) &&
+		(f.EndedAfter.IsZero() || s.EndedAt.After(f.EndedAfter)) &&
+		(f.EndedBefore.IsZero() || s.EndedAt.Before(f.EndedBefore))
+}
+
+// Matches is MatchesSummary for a task that was listed with this filter. It takes the
+// type as given, since the index has selected that, and a damaged record may have lost it.
+func (f *Filter) Matches(t *store.Task) bool {
+	s := Summary{Type: f.Type, ID: t.Ref.ID, Executor: t.Executor, State: t.State.Public(), EndedAt: t.At}
+	if f.ErrorContains != "" {
+		if failures := t.Failures(); len(failures) > 0 {
+			s.LastError = failures[len(failures)-1].Error
+		}
+	}
+	return f.MatchesSummary(s)
+}
+
+func (f *Filter) matchesState(state store.State) bool {
+	return cmp.Or(f.State, state) == state && (state.Ended() || f.EndedAfter.IsZero() && f.EndedBefore.IsZero())
+}

@@ -2,11 +2,11 @@ package dueq
 
 import (
 	"context"
-	"fmt"
 	"time"
 
+	"github.com/dueq/dueq/internal/content"
 	"github.com/dueq/dueq/internal/errs"
-	"github.com/dueq/dueq/internal/store"
+	"github.com/dueq/dueq/internal/worker"
 )
 
 // Attempt is one run of a task, as its handler sees it. Its methods are safe for
@@ -26,26 +26,40 @@ type Attempt struct {
 	// is new after an Update, a Rerun of a Complete task, or a new registration.
 	IdempotencyKey string
 
-	payloads  payloads
-	execution *execution
+	// These are zero in an Attempt that did not come from a Worker.
+	payloads  content.Payloads
+	execution *worker.Execution
+	encoder   *content.Encoder
+}
+
+var errNoWorker = errs.Invalid("Attempt", "it did not come from a Worker")
+
+func (q *Queue) newAttempt(e *worker.Execution) *Attempt {
+	t, c := &e.Task, &e.Content
+	return &Attempt{
+		Ref: Ref(t.Ref), Number: t.Attempts, MaxAttempts: c.MaxAttempts,
+		CreatedAt: t.Created, Due: t.Due, Tick: c.TickTime(), Headers: c.Headers, URL: c.URL,
+		IdempotencyKey: content.IdempotencyKey(q.store.ID(), t, c.KeyStem),
+		payloads:       c.Payloads, execution: e, encoder: &q.encoder,
+	}
 }
 
 // Decode decodes the payload into v, which must be a pointer. Its error is
 // Permanent, since no retry would fare better. Several collected payloads are an error.
 func (a *Attempt) Decode(v any) error {
-	return Permanent(errs.WrapTask("decode the payload of", a.Ref, a.payloads.decode(v)))
+	return Permanent(errs.WrapTask("decode the payload of", a.Ref, a.payloads.Decode(v)))
 }
 
 // DecodeAll decodes the payloads that MergeBy has collected, in order, into the
 // slice that slicePtr points to. Any other task has one. Its error is Permanent.
 func (a *Attempt) DecodeAll(slicePtr any) error {
-	return Permanent(errs.WrapTask("decode the payloads of", a.Ref, a.payloads.decodeAll(slicePtr)))
+	return Permanent(errs.WrapTask("decode the payloads of", a.Ref, a.payloads.DecodeAll(slicePtr)))
 }
 
 // PayloadJSON returns the payload as JSON: for a task with a URL, the very bytes
 // that were registered. With MergeBy it is an array, even of one. Its error is Permanent.
 func (a *Attempt) PayloadJSON() ([]byte, error) {
-	text, err := a.payloads.json()
+	text, err := a.payloads.JSON()
 	return text, Permanent(errs.WrapTask("decode the payload of", a.Ref, err))
 }
 
@@ -55,11 +69,7 @@ func (a *Attempt) PayloadJSON() ([]byte, error) {
 func (a *Attempt) Checkpoint(ctx context.Context, v any) error {
 	encoded, err := a.encode("checkpoint", v)
 	if err == nil {
-		err = a.save(ctx, store.Checkpoint, encoded)
-	}
-	if err == nil {
-		saved := value(encoded)
-		a.execution.checkpoint.Store(&saved)
+		err = a.execution.SaveCheckpoint(ctx, encoded)
 	}
 	return errs.WrapTask("checkpoint", a.Ref, err)
 }
@@ -69,24 +79,24 @@ func (a *Attempt) LastCheckpoint(v any) (bool, error) {
 	if a.execution == nil {
 		return false, nil
 	}
-	last := value(a.execution.task.Attachment(store.Checkpoint))
-	if saved := a.execution.checkpoint.Load(); saved != nil {
-		last = *saved
-	}
+	last := a.execution.LastCheckpoint()
 	if last == "" {
 		return false, nil
 	}
-	return true, errs.WrapTask("decode the checkpoint of", a.Ref, last.decode(v))
+	return true, errs.WrapTask("decode the checkpoint of", a.Ref, last.Decode(v))
 }
 
 // SetProgress stores how far the task has come, for its Status. A total of 0
 // means that it is unknown. Like Checkpoint, it waits for Redis and may return ErrLeaseLost.
 func (a *Attempt) SetProgress(ctx context.Context, done, total int64) error {
 	var err error
-	if done < 0 || total < 0 {
+	switch {
+	case done < 0 || total < 0:
 		err = errs.Invalid("progress", "%d of %d is negative", done, total)
-	} else {
-		err = a.save(ctx, store.Progress, fmt.Appendf(nil, progressLayout, done, total))
+	case a.execution == nil:
+		err = errNoWorker
+	default:
+		err = a.execution.SaveProgress(ctx, done, total)
 	}
 	return errs.WrapTask("set the progress of", a.Ref, err)
 }
@@ -95,31 +105,14 @@ func (a *Attempt) SetProgress(ctx context.Context, done, total int64) error {
 func (a *Attempt) SetResult(v any) error {
 	encoded, err := a.encode("result", v)
 	if err == nil {
-		a.execution.result.Store(&encoded)
+		a.execution.SetResult(encoded)
 	}
 	return errs.WrapTask("set the result of", a.Ref, err)
 }
-
-var errNoWorker = errs.Invalid("Attempt", "it did not come from a Worker")
 
 func (a *Attempt) encode(field string, v any) ([]byte, error) {
 	if a.execution == nil {
 		return nil, errNoWorker
 	}
-	q := a.execution.queue()
-	encoded, err := q.appendValue(nil, field, v)
-	return q.compatible(encoded), err
-}
-
-func (a *Attempt) save(ctx context.Context, part store.Attachment, encoded []byte) error {
-	e := a.execution
-	if e == nil {
-		return errNoWorker
-	}
-	owned, err := e.queue().store.Save(ctx, e.task, part, encoded)
-	if err == nil && !owned {
-		e.lease.keeper.lose(e)
-		return ErrLeaseLost
-	}
-	return err
+	return a.encoder.Value(field, v)
 }

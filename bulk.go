@@ -4,7 +4,9 @@ import (
 	"context"
 	"time"
 
+	"github.com/dueq/dueq/internal/bulk"
 	"github.com/dueq/dueq/internal/errs"
+	"github.com/dueq/dueq/internal/inspect"
 	"github.com/dueq/dueq/internal/store"
 )
 
@@ -19,14 +21,9 @@ func (q *Queue) RerunMany(ctx context.Context, f Filter, opts RerunOptions) (int
 	if err := opts.validate(); err != nil {
 		return 0, errs.Wrap("rerun tasks", err)
 	}
-	b := &bulk{queue: q, filter: &f, states: []State{Failed, Canceled, Ignored}, parts: store.Dependencies}
-	if opts.EvenIfComplete {
-		b.states = append(b.states, Complete)
-	}
-	// A task that another caller has rerun, and that has ended again, must not be rerun once more.
-	b.skip = func(t *store.Task) bool { return t.At.After(b.began) }
-	b.action = (&rerunPlanner{bulk: b, opts: opts}).action
-	return b.run(ctx, "rerun tasks")
+	return q.withFilter(ctx, "rerun tasks", f, func(ctx context.Context, s *store.Store, f inspect.Filter) (int, error) {
+		return bulk.Rerun(ctx, s, f, bulk.RerunOptions(opts))
+	})
 }
 
 // CancelMany is Cancel for the tasks that match a filter. See RerunMany.
@@ -40,31 +37,19 @@ func (q *Queue) RerunMany(ctx context.Context, f Filter, opts RerunOptions) (int
 // Then, and after another error or a crash, the same call does so when it is repeated, or else
 // compensation a minute later.
 func (q *Queue) CancelMany(ctx context.Context, f Filter) (int, error) {
-	b := &bulk{
-		queue: q, filter: &f, states: []State{Waiting, Blocked, Running},
-		action: always(store.Cancel()), ends: true, eager: true,
-	}
-	b.skip = func(t *store.Task) bool { return t.State == store.Running && t.Cause != "" }
-	// Other tasks take the slots of running ones, and would match in their turn.
-	b.repeats = f.State != Running
-	return b.run(ctx, "cancel tasks")
+	return q.withFilter(ctx, "cancel tasks", f, bulk.Cancel)
 }
 
 // DeleteMany is Delete for the tasks that match a filter. Like CancelMany, it lets none of them start.
 func (q *Queue) DeleteMany(ctx context.Context, f Filter) (int, error) {
-	b := &bulk{
-		queue: q, filter: &f, states: []State{Waiting, Blocked, Complete, Failed, Canceled, Ignored},
-		action: always(store.Delete()), ends: true, eager: true, repeats: true,
-	}
-	return b.run(ctx, "delete tasks")
+	return q.withFilter(ctx, "delete tasks", f, bulk.Delete)
 }
 
 // RunNowMany is RunNow for the tasks that match a filter. Those that are due already keep their
 // places, and are counted too. The others follow them, in order of registration. To put all in
 // that order, use RescheduleMany. See RerunMany.
 func (q *Queue) RunNowMany(ctx context.Context, f Filter) (int, error) {
-	b := &bulk{queue: q, filter: &f, states: []State{Waiting}, action: always(store.Reschedule(time.Time{}))}
-	return b.run(ctx, "run tasks")
+	return q.withFilter(ctx, "run tasks", f, bulk.RunNow)
 }
 
 // RescheduleMany is Reschedule for the tasks that match a filter, which then start in order of
@@ -73,24 +58,19 @@ func (q *Queue) RescheduleMany(ctx context.Context, f Filter, at time.Time) (int
 	if err := checkDue(at); err != nil {
 		return 0, errs.Wrap("reschedule tasks", err)
 	}
-	b := &bulk{queue: q, filter: &f, states: []State{Waiting, Blocked}, action: always(store.Reschedule(at)), due: at}
-	return b.run(ctx, "reschedule tasks")
+	return q.withFilter(ctx, "reschedule tasks", f, func(ctx context.Context, s *store.Store, f inspect.Filter) (int, error) {
+		return bulk.Reschedule(ctx, s, f, at)
+	})
 }
 
 // MarkCompleteMany is MarkComplete for the tasks that match a filter. Like CancelMany, it lets
 // none of them start. But a filter for Waiting tasks leaves the dependants that it releases, which run.
 func (q *Queue) MarkCompleteMany(ctx context.Context, f Filter) (int, error) {
-	b := &bulk{
-		queue: q, filter: &f, states: []State{Waiting, Blocked, Failed, Canceled, Ignored},
-		action: always(store.MarkComplete()), ends: true,
-	}
-	return b.run(ctx, "complete tasks")
+	return q.withFilter(ctx, "complete tasks", f, bulk.MarkComplete)
 }
-
-type bulkReportKey struct{}
 
 // WithBulkReport returns a context under which RerunMany and the other bulk operations
 // call report after each of their steps, with how many tasks they have changed so far.
 func WithBulkReport(ctx context.Context, report func(changed int)) context.Context {
-	return context.WithValue(ctx, bulkReportKey{}, report)
+	return bulk.WithReport(ctx, report)
 }

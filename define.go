@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/dueq/dueq/internal/codec"
+	"github.com/dueq/dueq/internal/content"
 	"github.com/dueq/dueq/internal/errs"
 )
 
@@ -31,15 +32,12 @@ func (d Definition[P]) Task(id string, payload P) Task {
 		shape(payload, &t)
 	}
 	if payload, same := t.Payload.(P); same && t.URL == "" {
-		if err := codec.CheckDecodable(payload, largestMaxValue); err != nil {
-			t.Payload = undecodablePayload{errs.Invalid("Payload", "its handler could not decode it: %w", err)}
+		if err := codec.CheckDecodable(payload, content.LargestLimit); err != nil {
+			t.Payload = content.Refused{Err: errs.Invalid("Payload", "its handler could not decode it: %w", err)}
 		}
 	}
 	return t
 }
-
-// An undecodablePayload takes the place of a Task's Payload until registration reports its error.
-type undecodablePayload struct{ err error }
 
 // Ref names the task with an ID. It has the ShardKey of the defaults: where a
 // shape function sets another, use the Receipt's Ref.

@@ -2,9 +2,12 @@ package dueq
 
 import (
 	"context"
-	"fmt"
+	"errors"
 
+	"github.com/dueq/dueq/internal/content"
+	"github.com/dueq/dueq/internal/convert"
 	"github.com/dueq/dueq/internal/errs"
+	"github.com/dueq/dueq/internal/register"
 	"github.com/dueq/dueq/internal/store"
 )
 
@@ -49,14 +52,15 @@ type Receipt struct {
 // After any other error from Redis or ctx, the task may have been stored. With
 // an ID of the caller's choosing it is safe to try again.
 func (q *Queue) Enqueue(ctx context.Context, t Task) (Receipt, error) {
-	r, err := q.registration(q.prepare(ctx, &t), origin{})
+	task := q.prepare(ctx, &t)
+	r, err := register.Build(q.encoder, &task, register.Origin{})
 	if err == nil {
 		err = q.store.Register(ctx, &r)
 	}
 	if r.Outcome == store.Duplicate {
 		err = ErrDuplicate
 	}
-	return receiptOf(&r), errs.WrapTask("enqueue", Ref(r.Ref), err)
+	return receiptOf(&r), errs.WrapTask("enqueue", r.Ref, err)
 }
 
 // EnqueueMany registers any number of tasks, those of a type in order, and returns a
@@ -67,14 +71,14 @@ func (q *Queue) Enqueue(ctx context.Context, t Task) (Receipt, error) {
 // invalid, and so is one Ref for two Executors or URLs.
 func (q *Queue) EnqueueMany(ctx context.Context, tasks []Task) ([]Receipt, error) {
 	receipts := make([]Receipt, len(tasks))
-	registrations, _, err := q.registrations(tasks, func(t *Task) *Task { return q.prepare(ctx, t) })
+	registrations, err := register.BuildAll(q.encoder, q.prepareAll(ctx, tasks))
 	if err != nil {
 		return receipts, err
 	}
-	pinned, dependants := q.link(registrations)
+	links := register.Link(registrations)
 	if err = q.store.RegisterAll(ctx, registrations); err == nil {
 		// If this fails, the pins run out.
-		_ = q.store.Unpin(ctx, pinned, dependants)
+		_ = q.store.Unpin(ctx, links.Pinned, q.store.PartitionsOf(links.Dependants))
 	}
 	for i := range registrations {
 		receipts[i] = receiptOf(&registrations[i])
@@ -86,79 +90,33 @@ func (q *Queue) EnqueueMany(ctx context.Context, tasks []Task) ([]Receipt, error
 // index of the task at fault, or -1 if there is none. It needs no Redis, and does not call
 // cfg.Prepare.
 func Validate(tasks []Task, cfg Config) (index int, err error) {
-	cfg.fillDefaults()
-	if err := cfg.validate(); err != nil {
-		return -1, errs.Wrap("validate", err)
+	encoder, err := cfg.offlineEncoder()
+	if err != nil {
+		return -1, err
 	}
-	_, index, err = (&Queue{cfg: cfg}).registrations(tasks, func(t *Task) *Task { return t })
-	return index, err
+	_, err = register.BuildAll(encoder, toEngineTasks(tasks))
+	if element, ok := errors.AsType[*errs.ElementError](err); ok {
+		return element.Index, err
+	}
+	return -1, err
 }
 
-// registrations prepares, validates and encodes the tasks of one call, without Redis. If it
-// fails, it says for which.
-func (q *Queue) registrations(tasks []Task, prepare func(*Task) *Task) (all []store.Registration, index int, err error) {
-	all = make([]store.Registration, len(tasks))
-	targets := targets{}
-	for i := range tasks {
-		t := prepare(&tasks[i])
-		if all[i], err = q.registration(t, origin{}); err == nil {
-			err = targets.add(t)
-		}
-		if err != nil {
-			return nil, i, errs.WrapTask(fmt.Sprintf("enqueue tasks[%d],", i), t.ref(), err)
-		}
-	}
-	index, err = refuseCycles(all)
-	return all, index, errs.Wrap("enqueue", err)
-}
-
-// targets has the task that first named each Ref in one call.
-type targets map[Ref]*Task
-
-// add refuses a Ref that is meant for two places, of which only the first would hear.
-func (seen targets) add(t *Task) error {
-	switch first := seen[t.ref()]; {
-	case t.ID == "":
-	case first == nil:
-		seen[t.ref()] = t
-	case first.Executor != t.Executor:
-		return errs.Invalid("Executor", "an earlier task has the same ID and another Executor")
-	case first.URL != t.URL:
-		return errs.Invalid("URL", "an earlier task has the same ID and another URL")
-	}
-	return nil
-}
-
-// prepare returns the task as Config.Prepare leaves it, and does not change t.
-func (q *Queue) prepare(ctx context.Context, t *Task) *Task {
+// prepare calls Config.Prepare on a copy of a task, and returns the result in the engine's form.
+func (q *Queue) prepare(ctx context.Context, t *Task) register.Task {
 	// Prepare may assert the type of the payload, which a task that will be refused has lost.
-	if _, refused := t.Payload.(undecodablePayload); refused || q.cfg.Prepare == nil {
-		return t
+	if _, refused := t.Payload.(content.Refused); refused || q.cfg.Prepare == nil {
+		return t.toEngine()
 	}
 	prepared := t.clone()
 	if prepared.Headers == nil {
 		prepared.Headers = map[string]string{}
 	}
 	q.cfg.Prepare(ctx, &prepared)
-	return &prepared
+	return prepared.toEngine()
 }
 
-// registration validates and encodes a task.
-func (q *Queue) registration(t *Task, from origin) (store.Registration, error) {
-	r := store.Registration{Ref: store.Ref(t.ref()), RunAt: t.RunAt, Delay: t.Delay}
-	if err := t.validate(); err != nil {
-		return r, err
-	}
-	r.Settings, r.DependsOn = t.settings(), t.storedDependencies()
-	r.Settings.Generated = t.ID == "" || !from.tick.IsZero()
-	content, payload, err := q.encodeContent(t, from)
-	if r.Content = content; err == nil {
-		err = q.applyMode(&r, t, payload)
-	}
-	if err == nil && t.ID == "" {
-		r.Ref.ID = newID()
-	}
-	return r, err
+func (q *Queue) prepareAll(ctx context.Context, tasks []Task) []register.Task {
+	return convert.Slice(tasks, func(t Task) register.Task { return q.prepare(ctx, &t) })
 }
 
 func receiptOf(r *store.Registration) Receipt {

@@ -12,8 +12,16 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/dueq/dueq/internal/async"
+	"github.com/dueq/dueq/internal/bridge"
+	"github.com/dueq/dueq/internal/callback"
+	"github.com/dueq/dueq/internal/compensate"
 	"github.com/dueq/dueq/internal/connect"
+	"github.com/dueq/dueq/internal/content"
 	"github.com/dueq/dueq/internal/errs"
+	"github.com/dueq/dueq/internal/inspect"
+	"github.com/dueq/dueq/internal/outcome"
+	"github.com/dueq/dueq/internal/schedule"
 	"github.com/dueq/dueq/internal/store"
 	"github.com/dueq/dueq/internal/validate"
 )
@@ -21,7 +29,6 @@ import (
 const (
 	defaultNamespace = "dueq"
 	defaultMaxValue  = 1 << 20
-	largestMaxValue  = 16 << 20
 )
 
 // Config configures a Queue. The zero value is ready to use.
@@ -76,25 +83,34 @@ func (c *Config) validate() error {
 		return errs.Invalid("Partitions", "%d is not between 0 and %d", c.Partitions, store.MaxPartitions)
 	case c.WaitReplicas < 0:
 		return errs.Invalid("WaitReplicas", "%d is negative", c.WaitReplicas)
-	case c.MaxValueBytes < 0 || c.MaxValueBytes > largestMaxValue:
-		return errs.Invalid("MaxValueBytes", "%d is not between 0 and %d", c.MaxValueBytes, largestMaxValue)
+	case c.MaxValueBytes < 0 || c.MaxValueBytes > content.LargestLimit:
+		return errs.Invalid("MaxValueBytes", "%d is not between 0 and %d", c.MaxValueBytes, content.LargestLimit)
 	}
 	return validate.Name("Namespace", c.Namespace)
+}
+
+// offlineEncoder returns the encoder that a Queue with this Config would have in a new namespace.
+func (c Config) offlineEncoder() (content.Encoder, error) {
+	c.fillDefaults()
+	return content.Encoder{Limit: c.MaxValueBytes, Format: func() int { return store.Format }}, errs.Wrap("validate", c.validate())
 }
 
 // Queue is a namespace of tasks in Redis. It is safe for concurrent use.
 type Queue struct {
 	sealedBridge
-	cfg      Config
-	log      *slog.Logger
-	store    *store.Store
-	waiters  waiters
-	reporter reporter
-	close    func() error
-
-	// firings guards the calls of Prepare at ticks, by the schedule's name, and observers those of Observe.
-	firings, observers callGuard
+	cfg         Config
+	log         *slog.Logger
+	store       *store.Store
+	encoder     content.Encoder
+	recorder    *outcome.Recorder
+	schedules   *schedule.Manager
+	compensator *compensate.Compensator
+	waiters     *inspect.Waiters
+	close       func() error
 }
+
+// sealedBridge gives the module's other packages some internals of a Queue, without adding an exported name.
+type sealedBridge = bridge.Sealed[Task, Filter, Status]
 
 // Open connects to Redis and opens a namespace, which it creates if it is new.
 // The URL's scheme is redis, rediss, unix, valkey, redis+sentinel or redis+cluster.
@@ -123,36 +139,29 @@ func New(ctx context.Context, rdb redis.UniversalClient, cfg Config) (*Queue, er
 	return open(ctx, rdb, cfg, nil)
 }
 
+// open opens a namespace. owned is the client if Close must close it, and otherwise nil.
 func open(ctx context.Context, rdb redis.UniversalClient, cfg Config, owned io.Closer) (*Queue, error) {
 	cfg.fillDefaults()
 	what := fmt.Sprintf("open namespace %.128q", cfg.Namespace)
 	if err := cfg.validate(); err != nil {
 		return nil, errs.Wrap(what, err)
 	}
-
-	log := guardLogger(cmp.Or(cfg.Logger, slog.Default())).With("namespace", cfg.Namespace)
-	var complaints throttle
-	s, err := store.Open(ctx, rdb, store.Config{
-		Namespace: cfg.Namespace, MustExist: cfg.MustExist, Partitions: cfg.Partitions, WaitReplicas: cfg.WaitReplicas, Log: log,
-		RelayFailed: func(from, to int, err error) {
-			if complaints.allow() {
-				log.Warn("dueq: dependencies and ticks are held up between two partitions", "from", from, "to", to, "error", err)
-			}
-		},
-	})
-	switch {
-	case errors.Is(err, store.ErrNoNamespace):
-		return nil, errs.Wrap(what, fmt.Errorf("%w: %w", ErrNotFound, err))
-	case errors.Is(err, store.ErrConflict):
-		return nil, errs.Wrap(what, fmt.Errorf("%w: %w", ErrInvalid, err))
-	case err != nil:
-		return nil, errs.Wrap(what, connect.Advise(err))
+	log := callback.GuardLogger(cmp.Or(cfg.Logger, slog.Default())).With("namespace", cfg.Namespace)
+	s, err := openStore(ctx, rdb, cfg, log)
+	if err != nil {
+		return nil, errs.Wrap(what, err)
 	}
 
-	q := &Queue{cfg: cfg, store: s, log: log, reporter: reporter{store: s}}
-	q.sealedBridge = q.newBridge()
+	q := &Queue{cfg: cfg, log: log, store: s, encoder: content.Encoder{Limit: cfg.MaxValueBytes, Format: s.KnownFormat}}
+	q.recorder = outcome.NewRecorder(s, log, q.observer())
+	q.schedules = schedule.NewManager(s, log, q.encoder, q.tickPreparer())
+	q.compensator = compensate.New(s, log, q.recorder, q.schedules)
+	q.waiters = inspect.NewWaiters(s)
+	q.sealedBridge = bridge.Seal(&bridge.Queue[Task, Filter, Status]{
+		Store: s, Log: log, Encoder: q.encoder, Prepare: q.prepareAll, Matches: Filter.matches,
+	})
 	q.close = sync.OnceValue(func() error {
-		q.reporter.report()
+		q.recorder.Flush()
 		err := s.Close()
 		if owned != nil {
 			err = errors.Join(err, owned.Close())
@@ -160,6 +169,27 @@ func open(ctx context.Context, rdb redis.UniversalClient, cfg Config, owned io.C
 		return errs.Wrap("close", err)
 	})
 	return q, nil
+}
+
+func openStore(ctx context.Context, rdb redis.UniversalClient, cfg Config, log *slog.Logger) (*store.Store, error) {
+	var limiter async.LogLimiter
+	s, err := store.Open(ctx, rdb, store.Config{
+		Namespace: cfg.Namespace, MustExist: cfg.MustExist, Partitions: cfg.Partitions, WaitReplicas: cfg.WaitReplicas, Log: log,
+		RelayFailed: func(from, to int, err error) {
+			if limiter.Allow() {
+				log.Warn("dueq: dependencies and ticks are held up between two partitions", "from", from, "to", to, "error", err)
+			}
+		},
+	})
+	switch {
+	case errors.Is(err, store.ErrNoNamespace):
+		return nil, fmt.Errorf("%w: %w", ErrNotFound, err)
+	case errors.Is(err, store.ErrConflict):
+		return nil, fmt.Errorf("%w: %w", ErrInvalid, err)
+	case err != nil:
+		return nil, connect.Advise(err)
+	}
+	return s, nil
 }
 
 // Namespace returns the name of the Queue's namespace.

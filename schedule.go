@@ -1,14 +1,15 @@
 package dueq
 
 import (
-	"cmp"
 	"context"
-	"errors"
-	"strings"
+	"slices"
 	"time"
 
+	"github.com/dueq/dueq/internal/convert"
 	"github.com/dueq/dueq/internal/cron"
 	"github.com/dueq/dueq/internal/errs"
+	"github.com/dueq/dueq/internal/register"
+	"github.com/dueq/dueq/internal/schedule"
 	"github.com/dueq/dueq/internal/store"
 )
 
@@ -27,7 +28,7 @@ const (
 	CatchUpNone
 )
 
-var catchUpNames = []string{"", "latest", "all", "none"}
+var catchUpNames = []string{"", string(schedule.CatchUpLatest), string(schedule.CatchUpAll), string(schedule.CatchUpNone)}
 
 // String returns latest, all or none. It is empty for the zero value.
 func (c CatchUp) String() string { return nameOf(catchUpNames, c) }
@@ -64,17 +65,24 @@ type Schedule struct {
 // with a Mode, whose IDs are generated. A tick that fired while the schedule had
 // another Location keeps the IDs of that one.
 func (s Schedule) Ref(taskType string, tick time.Time) Ref {
-	for i := range s.Tasks {
-		if s.Tasks[i].Type == taskType && s.Tasks[i].Mode == (Mode{}) {
-			return s.tickRef(s.Tasks[i].ref(), tick)
-		}
+	ref := store.Ref{Type: taskType}
+	if i := slices.IndexFunc(s.Tasks, func(t Task) bool { return t.Type == taskType && t.Mode == Mode{} }); i >= 0 {
+		ref.ID, ref.ShardKey = s.Tasks[i].ID, s.Tasks[i].ShardKey
 	}
-	return s.tickRef(Ref{Type: taskType}, tick)
+	return Ref((&schedule.Schedule{Name: s.Name, Location: s.Location}).RefAt(ref, tick))
 }
 
-func (s *Schedule) tickRef(own Ref, tick time.Time) Ref {
-	own.ID = cmp.Or(own.ID, s.Name) + "@" + tick.In(cmp.Or(s.Location, time.UTC)).Format(time.RFC3339)
-	return own
+func (s Schedule) toEngine() schedule.Schedule {
+	return schedule.Schedule{
+		Name: s.Name, Cron: s.Cron, Location: s.Location, Tasks: toEngineTasks(s.Tasks), CatchUp: schedule.CatchUp(s.CatchUp.String()),
+	}
+}
+
+func scheduleOf(s schedule.Schedule) Schedule {
+	return Schedule{
+		Name: s.Name, Cron: s.Cron, Location: s.Location, Tasks: convert.Slice(s.Tasks, taskOf),
+		CatchUp: CatchUp(slices.Index(catchUpNames, string(s.CatchUp))),
+	}
 }
 
 // CronID returns the first tick of a cron expression after t, in t's zone, as
@@ -87,132 +95,60 @@ func CronID(expr string, t time.Time) (string, error) {
 	}
 	tick := parsed.Next(t)
 	if tick.IsZero() {
-		return "", errs.Wrap("cron ID", errNoTick)
+		return "", errs.Wrap("cron ID", schedule.ErrNoTick)
 	}
 	return tick.Format(time.RFC3339), nil
 }
-
-var errNoTick = errs.Invalid("Cron", "it has no tick to come")
 
 // SetSchedule stores a schedule, or replaces that of the same Name. Every replica
 // may call it at start-up: no tick fires twice, and a paused schedule stays paused.
 // A new schedule's first tick is the next one. So is that of a schedule which is
 // [ScheduleStatus.AheadOfClock].
 func (q *Queue) SetSchedule(ctx context.Context, s Schedule) error {
-	return errs.WrapSchedule("set", s.Name, q.setSchedule(ctx, s))
+	return errs.WrapSchedule("set", s.Name, q.schedules.Set(ctx, s.toEngine()))
 }
 
-func (q *Queue) setSchedule(ctx context.Context, s Schedule) error {
-	p, definition, err := q.compile(s)
+// ValidateSchedule returns the error with which SetSchedule would refuse a new schedule
+// under cfg, in a new namespace. It needs no Redis.
+func ValidateSchedule(s Schedule, cfg Config) error {
+	encoder, err := cfg.offlineEncoder()
 	if err != nil {
 		return err
 	}
-	if err := q.checkCronFormat(ctx, p); err != nil {
-		return err
-	}
-	var now time.Time
-	err = q.changeSchedule(ctx, s.Name, func(stored *store.Schedule) (*store.ScheduleChange, error) {
-		now = stored.ReadAt
-		state, err := decodeTickState(stored.State)
-		if err == nil && stored.Definition == string(definition) {
-			return state.change(q.mendClock(p, &state, now))
-		}
-		change := &store.ScheduleChange{Definition: definition}
-		if state.lastIsAhead(now) {
-			q.rewind(p, &state, change, now)
-		}
-		// A tick that is due and has not fired is still owed, by the new expression.
-		from := now
-		if !state.Next.IsZero() && !state.Next.After(from) {
-			from = state.Next.Add(-time.Millisecond)
-		}
-		next := p.next(later(from, state.Last))
-		if next.IsZero() && !hasCron(stored, s.Cron) {
-			return nil, errNoTick
-		}
-		if !state.Paused {
-			state.Next = next
-		}
-		return state.change(change)
-	})
-	if err == nil {
-		q.logCronWarnings(p, now)
-	}
-	return err
-}
-
-// checkCronFormat refuses an expression that the first release cannot read in any
-// spelling, while a process of that release could share the namespace.
-func (q *Queue) checkCronFormat(ctx context.Context, p *plan) error {
-	if !p.cron.HasWeekdayNearLastDay() {
-		return nil
-	}
-	err := q.store.RequireUpgrade(ctx)
-	if errors.Is(err, ErrWrongState) {
-		return errs.Invalid("Cron", "the first release cannot read a day such as L-1W; write L-1 for that day on any weekday, or LW for the last weekday (%w)", err)
-	}
-	return err
-}
-
-func (q *Queue) logCronWarnings(p *plan, now time.Time) {
-	const shown = 5
-	for _, warning := range p.cron.Warnings() {
-		var ticks []string
-		for at := p.next(now); !at.IsZero() && len(ticks) < shown; at = p.next(at) {
-			ticks = append(ticks, at.Format("Mon "+time.RFC3339))
-		}
-		q.log.Warn("dueq: a schedule's cron expression may not mean what it seems to",
-			"schedule", p.Name, "cron", p.Cron, "warning", warning, "next_ticks", strings.Join(ticks, ", "))
-	}
-}
-
-// hasCron lets replicas go on setting a schedule whose last tick has passed.
-func hasCron(stored *store.Schedule, expr string) bool {
-	p, _, err := decodeSchedule(stored)
-	return err == nil && p.Cron == expr
-}
-
-func later(a, b time.Time) time.Time {
-	if a.Before(b) {
-		return b
-	}
-	return a
+	return errs.WrapSchedule("set", s.Name, schedule.Validate(encoder, s.toEngine()))
 }
 
 // DeleteSchedule removes a schedule. The tasks that it has registered stay.
 func (q *Queue) DeleteSchedule(ctx context.Context, name string) error {
-	return errs.WrapSchedule("delete", name, q.changeSchedule(ctx, name, func(stored *store.Schedule) (*store.ScheduleChange, error) {
-		if stored.Revision == "" {
-			return nil, ErrNotFound
-		}
-		// One that is damaged can be deleted too.
-		state, _ := decodeTickState(stored.State)
-		change := &store.ScheduleChange{Delete: true}
-		q.unpinKept(&state, change)
-		return change, nil
-	}))
+	return errs.WrapSchedule("delete", name, q.schedules.Delete(ctx, name))
 }
 
 // PauseSchedule stops a schedule's ticks until ResumeSchedule.
 func (q *Queue) PauseSchedule(ctx context.Context, name string) error {
-	return errs.WrapSchedule("pause", name, q.editSchedule(ctx, name, func(_ *plan, state *tickState, _ time.Time) (*store.ScheduleChange, error) {
-		state.Paused, state.Next = true, time.Time{}
-		return &store.ScheduleChange{}, nil
-	}))
+	return errs.WrapSchedule("pause", name, q.schedules.Pause(ctx, name))
 }
 
 // ResumeSchedule goes on with the next tick. Those that passed during the pause do
 // not fire, unless by FireSchedule. It also mends a schedule that is
 // [ScheduleStatus.AheadOfClock], paused or not.
 func (q *Queue) ResumeSchedule(ctx context.Context, name string) error {
-	return errs.WrapSchedule("resume", name, q.editSchedule(ctx, name, func(p *plan, state *tickState, now time.Time) (*store.ScheduleChange, error) {
-		change := q.mendClock(p, state, now)
-		if !state.Paused {
-			return change, nil
-		}
-		state.Paused, state.Next = false, p.next(later(now, state.Last))
-		return cmp.Or(change, &store.ScheduleChange{}), nil
-	}))
+	return errs.WrapSchedule("resume", name, q.schedules.Resume(ctx, name))
+}
+
+// FireSchedule registers the tasks of a past tick of a schedule now, to fill a gap.
+// Those that exist are duplicates, and stay as they are, also if they were registered
+// while the schedule had another Location.
+//
+// If no later tick has fired, this one becomes the last, and so the next one's dependencies
+// on the previous tick mean it. Its own mean the tick before by the cron expression, and are
+// met if that has no such task; so fill gaps in order. Only a task that the schedule keeps
+// for its next tick is waited for in any case.
+//
+// An overdue tick, from [ScheduleStatus.Next] on, fires in its turn and not again: the overdue
+// ticks before it first fire or are skipped, as CatchUp says, it follows the last that has
+// fired, and the schedule goes on after it. For any other tick, Next does not change.
+func (q *Queue) FireSchedule(ctx context.Context, name string, at time.Time) error {
+	return errs.WrapSchedule("fire", name, q.schedules.Backfill(ctx, name, at))
 }
 
 // ScheduleStatus is a stored schedule. Its tasks' payloads are decoded as into an any.
@@ -232,57 +168,21 @@ type ScheduleStatus struct {
 
 // Schedules returns the stored schedules, in the order of their names.
 func (q *Queue) Schedules(ctx context.Context) ([]ScheduleStatus, error) {
-	all, err := q.store.Schedules(ctx)
-	statuses := make([]ScheduleStatus, len(all))
-	for i := range all {
-		p, state, err := decodeSchedule(&all[i])
-		if err != nil {
-			statuses[i] = ScheduleStatus{Schedule: Schedule{Name: all[i].Name}, Err: err}
-			continue
+	statuses, err := schedule.List(ctx, q.store)
+	return convert.Slice(statuses, func(s schedule.Status) ScheduleStatus {
+		return ScheduleStatus{
+			Schedule: scheduleOf(s.Schedule), Paused: s.Paused, Last: s.Last, Next: s.Next, AheadOfClock: s.AheadOfClock, Err: s.Err,
 		}
-		statuses[i] = ScheduleStatus{
-			Schedule: p.shown(), Paused: state.Paused, Last: p.local(state.Last), Next: p.local(state.Next),
-			AheadOfClock: state.isAhead(p, all[i].ReadAt),
-		}
-	}
-	return statuses, errs.Wrap("schedules", err)
+	}), errs.Wrap("schedules", err)
 }
 
-// changeSchedule applies what decide makes of a schedule, which may be nil for
-// nothing. If another replica gets in between, it decides again.
-func (q *Queue) changeSchedule(ctx context.Context, name string, decide func(*store.Schedule) (*store.ScheduleChange, error)) error {
-	if err := checkScheduleName(name); err != nil {
-		return err
+// tickPreparer adapts Config.Prepare for the tasks of a tick. It returns nil if there is none.
+func (q *Queue) tickPreparer() func(context.Context, *register.Task) {
+	if q.cfg.Prepare == nil {
+		return nil
 	}
-	for {
-		stored, err := q.store.Schedule(ctx, name)
-		if err != nil {
-			return err
-		}
-		change, err := decide(&stored)
-		if change == nil || err != nil {
-			return err
-		}
-		if done, err := q.store.ChangeSchedule(ctx, &stored, change); done || err != nil {
-			return err
-		}
+	return func(ctx context.Context, t *register.Task) {
+		task := taskOf(*t)
+		*t = q.prepare(ctx, &task)
 	}
-}
-
-// editSchedule is changeSchedule for an edit to the state of one that exists.
-func (q *Queue) editSchedule(ctx context.Context, name string, edit func(*plan, *tickState, time.Time) (*store.ScheduleChange, error)) error {
-	return q.changeSchedule(ctx, name, func(stored *store.Schedule) (*store.ScheduleChange, error) {
-		if stored.Revision == "" {
-			return nil, ErrNotFound
-		}
-		p, state, err := decodeSchedule(stored)
-		if err != nil {
-			return nil, err
-		}
-		change, err := edit(p, &state, stored.ReadAt)
-		if err != nil {
-			return nil, err
-		}
-		return state.change(change)
-	})
 }

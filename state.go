@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/dueq/dueq/internal/convert"
 	"github.com/dueq/dueq/internal/errs"
 	"github.com/dueq/dueq/internal/store"
 )
@@ -33,20 +34,10 @@ const (
 var (
 	// storedStates and stateNames are indexed by State.
 	storedStates = append([]store.State{store.Absent}, store.PublicStates...)
-	stateNames   = namesOf(storedStates)
+	stateNames   = convert.Slice(storedStates, store.State.String)
 )
 
-func namesOf(states []store.State) []string {
-	names := make([]string, len(states))
-	for i, state := range states {
-		names[i] = state.String()
-	}
-	return names
-}
-
-func stateOf(stored store.State) State {
-	return State(max(slices.Index(storedStates, stored.Public()), 0))
-}
+func stateOf(stored store.State) State { return State(stored.Number()) }
 
 // Ended says whether a task in this state is over.
 func (s State) Ended() bool { return s >= Complete && s <= Ignored }
@@ -75,49 +66,3 @@ func parseName[T ~uint8](names []string, field string, text []byte, v *T) error 
 	*v = T(i)
 	return nil
 }
-
-// Cause says why a task is in its State. It is empty where there is nothing to add.
-type Cause string
-
-// The causes of a Waiting task.
-const (
-	// CauseScheduled is a task that is not due yet.
-	CauseScheduled Cause = "scheduled"
-	// CauseDue is a task that only lacks a worker with a free slot.
-	CauseDue Cause = "due"
-	// CauseRetrying is a task whose last attempt failed.
-	CauseRetrying Cause = "retrying"
-	// CauseSnoozed is a task whose handler asked to run again later.
-	CauseSnoozed Cause = "snoozed"
-	// CausePaused is a task in a paused Scope.
-	CausePaused Cause = "paused"
-	// CauseLane is a task that is due, and that its Policy holds back.
-	CauseLane Cause = "lane"
-	// CausePredecessor is a task that waits for an older Update of its key to end.
-	CausePredecessor Cause = "predecessor"
-)
-
-// CauseDependency is the cause of every Blocked task.
-const CauseDependency Cause = "dependency"
-
-// The causes of a task that has ended, or is Running and has been told to stop.
-const (
-	// CauseMarked is a task that MarkComplete ended.
-	CauseMarked Cause = "marked"
-	// CauseExhausted is a task whose last attempt failed.
-	CauseExhausted Cause = "exhausted"
-	// CauseLost is a task whose worker was lost during its last attempt.
-	CauseLost Cause = "lost"
-	// CausePermanent is a task whose handler returned a Permanent error.
-	CausePermanent Cause = "permanent"
-	// CauseDamaged is a task whose stored data is unreadable.
-	CauseDamaged Cause = "damaged"
-	// CauseCanceled is a task that Cancel was called for.
-	CauseCanceled Cause = "canceled"
-	// CauseSuperseded is a task that a newer one has replaced, by Update or CancelRunning.
-	CauseSuperseded Cause = "superseded"
-	// CauseTaken is a task that IgnoreIfRunning ended, because its lane was taken.
-	CauseTaken Cause = "taken"
-	// CauseExpired is a task that did not start within its IgnoreAfter.
-	CauseExpired Cause = "expired"
-)

@@ -2,9 +2,7 @@ package dueq
 
 import (
 	"context"
-	"encoding/json"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/dueq/dueq/internal/errs"
@@ -76,58 +74,56 @@ func (q *Queue) Stats(ctx context.Context) (*Stats, error) {
 	return stats, nil
 }
 
-// WorkerStatus is what a running Worker last said of itself, which it does every few seconds.
-type WorkerStatus struct {
-	ID       string
-	Host     string
-	PID      int
-	Executor string
-	// URLs says whether it takes tasks with a URL.
-	URLs bool
-	// Types are those that it handles.
-	Types       []string
-	Concurrency int
-	// Running is how many of its slots are filled.
-	Running int
-	// Abandoned is how many of its handlers have ignored their contexts, were abandoned, and still
-	// run. They are not in Running. Each beyond Concurrency takes a slot away.
-	Abandoned int `json:",omitzero"`
-	// Stalled says that abandoned handlers have taken all its slots. See [Worker.Stalled].
-	Stalled bool `json:",omitzero"`
-	// StartedAt is when its Run began, by its own clock.
-	StartedAt time.Time
-	// SeenAt is when it said so, by Redis's clock.
-	SeenAt time.Time
+// Tally counts attempts by how they ended. Snoozes, hand-backs and attempts that
+// left their task Canceled are not counted.
+type Tally struct {
+	// Completed counts the successes.
+	Completed int
+	// Retried counts the failures after which the task was to run again, and Failed the others.
+	Retried, Failed int
 }
 
-// workerPresence is what a worker stores of itself, as JSON.
-type workerPresence struct {
-	WorkerStatus
-	// Format is the newest format that the worker knows. The first release stores none.
-	Format int
+func (t *Tally) add(other store.Tally) {
+	t.Completed += other.Completed
+	t.Retried += other.Retried
+	t.Failed += other.Failed
 }
 
-// Workers returns the workers that are in Run, in the order of their IDs. One
-// that has crashed is shown for up to 15 seconds more.
-func (q *Queue) Workers(ctx context.Context) ([]WorkerStatus, error) {
-	presences, err := q.presences(ctx)
-	var workers []WorkerStatus
-	for _, presence := range presences {
-		workers = append(workers, presence.WorkerStatus)
+// Activity is how attempts have ended lately, on all replicas together.
+type Activity struct {
+	// Start is when the first Tally of each list begins, by Redis's clock, and Step how
+	// long each lasts. The last is still under way.
+	Start time.Time
+	Step  time.Duration
+	// Total is that of all types.
+	Total []Tally
+	// Types has a list as long as Total for each type that has been active.
+	Types map[string][]Tally
+}
+
+// Activity returns that of a span of time up to now: in steps of 10 seconds for up to
+// 10 minutes, of a minute for up to 2 hours, and of an hour for up to 7 days.
+//
+// It is for charts, not for accounts. A process reports its attempts once a second and
+// when it closes its Queue, so a crash or an outage loses some.
+func (q *Queue) Activity(ctx context.Context, span time.Duration) (*Activity, error) {
+	if span <= 0 || span > store.LongestActivity {
+		return nil, errs.Wrap("activity", errs.Invalid("span", "%v is not above 0 and at most %v", span, store.LongestActivity))
 	}
-	return workers, errs.Wrap("workers", err)
-}
-
-func (q *Queue) presences(ctx context.Context) ([]workerPresence, error) {
-	stored, err := q.store.Workers(ctx)
-	var presences []workerPresence
-	for _, presence := range stored {
-		var w workerPresence
-		if json.Unmarshal([]byte(presence.Text), &w) == nil {
-			w.SeenAt = presence.ReadAt
-			presences = append(presences, w)
+	stored, err := q.store.Activity(ctx, span)
+	if err != nil {
+		return nil, errs.Wrap("activity", err)
+	}
+	steps := len(stored.Steps)
+	a := &Activity{Start: stored.Start, Step: stored.Step, Total: make([]Tally, steps), Types: map[string][]Tally{}}
+	for i, byType := range stored.Steps {
+		for taskType, tally := range byType {
+			if a.Types[taskType] == nil {
+				a.Types[taskType] = make([]Tally, steps)
+			}
+			a.Types[taskType][i].add(*tally)
+			a.Total[i].add(*tally)
 		}
 	}
-	slices.SortFunc(presences, func(a, b workerPresence) int { return strings.Compare(a.ID, b.ID) })
-	return presences, err
+	return a, nil
 }

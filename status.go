@@ -1,11 +1,16 @@
 package dueq
 
 import (
-	"fmt"
+	"cmp"
+	"context"
 	"time"
 
+	"github.com/dueq/dueq/internal/content"
 	"github.com/dueq/dueq/internal/errs"
+	"github.com/dueq/dueq/internal/inspect"
+	"github.com/dueq/dueq/internal/register"
 	"github.com/dueq/dueq/internal/store"
+	"github.com/dueq/dueq/internal/validate"
 )
 
 // Status is a task at one instant. Its times are by Redis's clock.
@@ -40,8 +45,8 @@ type Status struct {
 	// Cursor, in a Filter, resumes a List after this task. Only List sets it.
 	Cursor string
 
-	payloads payloads
-	result   value
+	payloads content.Payloads
+	result   content.Value
 }
 
 // Progress is how far a task has come, in its handler's own units.
@@ -57,149 +62,102 @@ type Failure struct {
 
 // DecodePayload decodes the task's payload into v, which must be a pointer.
 func (s *Status) DecodePayload(v any) error {
-	return errs.WrapTask("decode the payload of", s.Ref, s.payloads.decode(v))
+	return errs.WrapTask("decode the payload of", s.Ref, s.payloads.Decode(v))
 }
 
 // DecodeAll is [Attempt.DecodeAll].
 func (s *Status) DecodeAll(slicePtr any) error {
-	return errs.WrapTask("decode the payloads of", s.Ref, s.payloads.decodeAll(slicePtr))
+	return errs.WrapTask("decode the payloads of", s.Ref, s.payloads.DecodeAll(slicePtr))
 }
 
 // PayloadJSON is [Attempt.PayloadJSON].
 func (s *Status) PayloadJSON() ([]byte, error) {
-	text, err := s.payloads.json()
+	text, err := s.payloads.JSON()
 	return text, errs.WrapTask("decode the payload of", s.Ref, err)
 }
 
 // DecodeResult decodes what the handler gave to SetResult into v, which must be
 // a pointer. It returns ErrNotFound if there is no result.
 func (s *Status) DecodeResult(v any) error {
-	return errs.WrapTask("decode the result of", s.Ref, s.result.decode(v))
+	return errs.WrapTask("decode the result of", s.Ref, s.result.Decode(v))
 }
 
 // ResultJSON returns the task's result as JSON, or ErrNotFound if there is none.
 func (s *Status) ResultJSON() ([]byte, error) {
-	text, err := s.result.json()
+	text, err := s.result.JSON()
 	return text, errs.WrapTask("decode the result of", s.Ref, err)
 }
 
-const progressLayout = "%d %d"
+// Get returns a task's Status, or ErrNotFound.
+func (q *Queue) Get(ctx context.Context, ref Ref) (*Status, error) {
+	t, err := q.load(ctx, ref)
+	if err != nil {
+		return nil, errs.WrapTask("get", ref, err)
+	}
+	status, err := q.detailedStatus(ctx, t)
+	return status, errs.WrapTask("get", ref, err)
+}
+
+// Wait returns a task's Status once it has ended, in whichever state. It returns
+// ErrNotFound if there is no such task, or once its record has gone.
+func (q *Queue) Wait(ctx context.Context, ref Ref) (*Status, error) {
+	if err := validate.Ref(ref); err != nil {
+		return nil, errs.WrapTask("wait for", ref, err)
+	}
+	t, err := q.waiters.Wait(ctx, store.Ref(ref))
+	if err != nil {
+		return nil, errs.WrapTask("wait for", ref, err)
+	}
+	return statusOf(t), nil
+}
+
+func (q *Queue) load(ctx context.Context, ref Ref) (*store.Task, error) {
+	if err := validate.Ref(ref); err != nil {
+		return nil, err
+	}
+	return inspect.Get(ctx, q.store, store.Ref(ref))
+}
+
+// detailedStatus is statusOf with a better Reason for a Blocked task, which takes more calls to Redis.
+func (q *Queue) detailedStatus(ctx context.Context, t *store.Task) (*Status, error) {
+	status := statusOf(t)
+	if t.State != store.Blocked {
+		return status, nil
+	}
+	unmet, err := inspect.SumUpUnmet(ctx, q.store, t)
+	if err != nil || unmet.Count == 0 {
+		// Keep the plainer Reason, so that a failure in another partition does not hide this task.
+		return status, ctx.Err()
+	}
+	status.Reason = waitingFor(errs.Label(unmet.Worst)+", which is "+cmp.Or(unmet.WorstState.String(), "not registered"), unmet.Count)
+	return status, nil
+}
 
 func statusOf(t *store.Task) *Status {
-	// A damaged task has the Status that can still be read.
-	c, _ := parseContent(t)
-	s := &Status{
-		Ref: Ref(t.Ref),
-		Task: Task{
-			Type: t.Type, ID: t.Ref.ID, ShardKey: t.Ref.ShardKey, Headers: c.Headers,
-			Timeout: c.Timeout, MaxAttempts: c.MaxAttempts, Backoff: c.backoff(),
-			Priority: t.Priority, Retention: t.Retention, FailedRetention: t.FailedRetention,
-			Executor: t.Executor, IgnoreAfter: t.IgnoreAfter, URL: c.URL,
-		},
-		State: stateOf(t.State), Cause: causeOf(t), Attempts: t.Attempts,
-		CreatedAt: t.Created, Due: t.Due, Tick: c.tick(), StartedAt: t.Started,
-		payloads: c.payloads, result: value(t.Attachment(store.Result)),
+	// For a damaged task, the Status has whatever can still be read.
+	c, _ := content.Parse(t)
+	settings := register.Task{
+		Ref: t.Ref, Headers: c.Headers, Timeout: c.Timeout, MaxAttempts: c.MaxAttempts, Priority: t.Priority,
+		Retention: t.Retention, FailedRetention: t.FailedRetention, Executor: t.Executor, IgnoreAfter: t.IgnoreAfter, URL: c.URL,
 	}
-	_ = s.Task.Mode.UnmarshalText([]byte(c.Mode))
-	_ = s.Task.Policy.UnmarshalText([]byte(c.Policy))
+	_ = settings.SetTextSettings(register.TextSettings{Backoff: c.Backoff, Mode: c.Mode, Policy: c.Policy})
+	s := &Status{
+		Ref: Ref(t.Ref), Task: taskOf(settings), State: stateOf(t.State), Cause: causeOf(t), Attempts: t.Attempts,
+		CreatedAt: t.Created, Due: t.Due, Tick: c.TickTime(), StartedAt: t.Started,
+		payloads: c.Payloads, result: content.Value(t.Attachment(store.Result)),
+	}
 	if s.State.Ended() {
 		s.EndedAt = t.At
 	}
-	if progress := t.Attachment(store.Progress); progress != "" {
-		_, _ = fmt.Sscanf(progress, progressLayout, &s.Progress.Done, &s.Progress.Total)
-	}
+	s.Progress.Done, s.Progress.Total = content.ParseProgress(t.Attachment(store.Progress))
 	for _, f := range t.Failures() {
 		s.Failures = append(s.Failures, Failure{f.Attempt, f.Started, f.Ended, f.Error})
 	}
 	for _, d := range t.DependsOn() {
-		s.Task.DependsOn = append(s.Task.DependsOn, dependencyOf(d))
+		s.Task.DependsOn = append(s.Task.DependsOn, Dependency{
+			Type: d.Type, ID: d.ID, ShardKey: d.ShardKey, IfExists: d.IfExists, AnyOutcome: d.AnyOutcome,
+		})
 	}
-	s.Reason = s.reason()
-	if s.Cause == CauseLane || s.Cause == CausePredecessor {
-		s.Reason += blockerText(t.Blocker)
-	}
-	if unmet, total := t.FirstUnmet(); len(unmet) > 0 {
-		s.Reason = waitingFor(errs.Label(unmet[0].Ref), total)
-	}
+	s.Reason = reasonOf(s, t)
 	return s
-}
-
-// blockerText returns the end of a held task's Reason, which names the task that it waits for.
-func blockerText(b store.Blocker) string {
-	name := ": " + errs.Label(b.Ref)
-	switch {
-	case b.Count > 1:
-		return fmt.Sprintf("%s and %d more hold the lane", name, b.Count-1)
-	case b.Role == store.RunningHolder:
-		return name + " holds the lane, and is running"
-	case b.Role == store.RestingHolder:
-		return name + " holds the lane, and waits for its next attempt"
-	case b.Role == store.FirstInLine:
-		return name + " is first in line"
-	case b.Role == store.Predecessor:
-		return name + " is running"
-	}
-	return ""
-}
-
-func causeOf(t *store.Task) Cause {
-	switch {
-	case t.State == store.Blocked:
-		return CauseDependency
-	case t.State.Public() != store.Waiting:
-		return Cause(t.Cause)
-	case t.Paused:
-		return CausePaused
-	case t.Behind:
-		return CausePredecessor
-	case !t.Due.After(t.ReadAt) && (t.State == store.Held || t.At.After(t.ReadAt)):
-		return CauseLane
-	case t.Cause == string(store.Retry):
-		return CauseRetrying
-	case !t.Due.After(t.ReadAt):
-		return CauseDue
-	case t.Cause == string(store.Snooze):
-		return CauseSnoozed
-	}
-	return CauseScheduled
-}
-
-func (s *Status) reason() string {
-	lastError := ""
-	if n := len(s.Failures); n > 0 {
-		lastError = ": " + s.Failures[n-1].Error
-	}
-	switch s.Cause {
-	case CauseScheduled:
-		return "due at " + s.Due.UTC().Format(time.RFC3339)
-	case CauseSnoozed:
-		return "snoozed until " + s.Due.UTC().Format(time.RFC3339)
-	case CauseDue:
-		return "due, and waiting for a worker"
-	case CauseRetrying, CauseExhausted, CauseLost:
-		return fmt.Sprintf("attempt %d of %d failed%s", s.Attempts, s.Task.MaxAttempts, lastError)
-	case CausePermanent:
-		return "failed permanently" + lastError
-	case CauseDamaged:
-		return "set aside: " + errs.ErrDamaged.Error()
-	case CauseDependency:
-		return "waiting for its dependencies"
-	case CauseLane:
-		return "due, and waiting for its turn under " + s.Task.Policy.String()
-	case CausePredecessor:
-		return "waiting for an older update of its key to end"
-	case CauseTaken:
-		return "ignored, because its lane was taken"
-	case CauseExpired:
-		return fmt.Sprintf("ignored, because it did not start within %v", s.Task.IgnoreAfter)
-	case CauseMarked:
-		return "marked complete"
-	}
-	if s.State == Running && s.Cause != "" {
-		return string(s.Cause) + ", and waiting for its handler to return"
-	}
-	if s.Cause == CauseSuperseded {
-		return "superseded by a newer task"
-	}
-	return string(s.Cause)
 }

@@ -1,15 +1,13 @@
 package dueq
 
 import (
-	"cmp"
 	"maps"
 	"slices"
 	"time"
 
-	"github.com/dueq/dueq/internal/errs"
-	"github.com/dueq/dueq/internal/lane"
+	"github.com/dueq/dueq/internal/convert"
+	"github.com/dueq/dueq/internal/register"
 	"github.com/dueq/dueq/internal/store"
-	"github.com/dueq/dueq/internal/validate"
 	"github.com/dueq/dueq/policy"
 )
 
@@ -18,14 +16,6 @@ const (
 	Forever time.Duration = store.Forever
 	// Discard is a Retention or a FailedRetention that drops a task's record as soon as it ends.
 	Discard time.Duration = store.Discard
-)
-
-const (
-	defaultTimeout     = 30 * time.Minute
-	defaultMaxAttempts = 20
-	maxPriority        = 2
-
-	maxHeaderBytes = 16 << 10
 )
 
 // Ref names a task. It has no methods, since they would be promoted wherever it
@@ -91,7 +81,30 @@ type Task struct {
 	DependsOn []Dependency
 }
 
-func (t *Task) ref() Ref { return Ref{t.Type, t.ID, t.ShardKey} }
+// Dependency names a task that must be Complete before another starts. It may be
+// registered later, and one whose record has gone counts as not registered.
+//
+// Until then the dependant is Blocked, and spends no attempt. If the dependency
+// fails, is canceled or is deleted, the dependant stays Blocked until it is
+// completed after all: by Rerun, a new registration or MarkComplete.
+type Dependency struct {
+	Type, ID, ShardKey string
+	// IfExists makes it met if there is no such task, as on a chain's first day.
+	IfExists bool
+	// AnyOutcome makes it met by any end, not only Complete.
+	AnyOutcome bool
+	// PreviousTick, in a Schedule, names one of its tasks in the tick before.
+	PreviousTick bool
+}
+
+// Needs returns a Dependency on each of refs.
+func Needs(refs ...Ref) []Dependency {
+	dependencies := make([]Dependency, len(refs))
+	for i, ref := range refs {
+		dependencies[i] = Dependency{Type: ref.Type, ID: ref.ID, ShardKey: ref.ShardKey}
+	}
+	return dependencies
+}
 
 // clone returns a copy that shares nothing with t but its Payload.
 func (t *Task) clone() Task {
@@ -100,67 +113,32 @@ func (t *Task) clone() Task {
 	return copied
 }
 
-func (t *Task) validate() error {
-	if err := cmp.Or(
-		validate.NewRef(t.ref()), validate.Name("Executor", t.Executor), checkHeaders(t.Headers),
-		validate.Time("RunAt", t.RunAt), t.checkMode(), t.checkPolicy(), t.checkURL(), t.checkDependencies(),
-	); err != nil {
-		return err
+// toEngine returns the task in the engine's form, which package register validates and encodes.
+func (t *Task) toEngine() register.Task {
+	return register.Task{
+		Ref: store.Ref{Type: t.Type, ID: t.ID, ShardKey: t.ShardKey}, Payload: t.Payload, Headers: t.Headers,
+		RunAt: t.RunAt, Delay: t.Delay, Timeout: t.Timeout, MaxAttempts: t.MaxAttempts, Backoff: t.Backoff, Priority: t.Priority,
+		Retention: t.Retention, FailedRetention: t.FailedRetention, Mode: t.Mode.mode, Policy: t.Policy,
+		Executor: t.Executor, IgnoreAfter: t.IgnoreAfter, URL: t.URL,
+		DependsOn: convert.Slice(t.DependsOn, func(d Dependency) register.Dependency { return register.Dependency(d) }),
 	}
-	switch {
-	case t.Delay != 0 && !t.RunAt.IsZero():
-		return errs.Invalid("Delay", "RunAt is set too")
-	case t.Delay < 0:
-		return errs.Invalid("Delay", "%v is negative", t.Delay)
-	case t.Timeout < 0:
-		return errs.Invalid("Timeout", "%v is negative", t.Timeout)
-	case t.IgnoreAfter < 0:
-		return errs.Invalid("IgnoreAfter", "%v is negative", t.IgnoreAfter)
-	case t.MaxAttempts < 0:
-		return errs.Invalid("MaxAttempts", "%d is negative", t.MaxAttempts)
-	case t.Priority < -maxPriority || t.Priority > maxPriority:
-		return errs.Invalid("Priority", "%d is not between -2 and 2", t.Priority)
-	case t.Retention < 0 && t.Retention != Discard:
-		return errs.Invalid("Retention", "%v is negative", t.Retention)
-	case t.FailedRetention < 0 && t.FailedRetention != Discard:
-		return errs.Invalid("FailedRetention", "%v is negative", t.FailedRetention)
-	}
-	if err := t.Backoff.Validate(); err != nil {
-		return errs.Invalid("Backoff", "%w", err)
-	}
-	return nil
 }
 
-func (t *Task) checkPolicy() error {
-	if err := t.Policy.Validate(); err != nil {
-		return errs.Invalid("Policy", "%w", err)
-	}
-	return validate.Key("Policy's key", lane.Sealed(t.Policy).Open().Key)
+func toEngineTasks(tasks []Task) []register.Task {
+	return convert.Slice(tasks, func(t Task) register.Task { return t.toEngine() })
 }
 
-// settings returns those that scripts act on.
-func (t *Task) settings() store.Settings {
-	s := store.Settings{
-		Type: t.Type, Executor: t.Executor, URL: t.URL != "", Priority: t.Priority,
-		Retention: t.Retention, FailedRetention: t.FailedRetention, IgnoreAfter: t.IgnoreAfter,
+// taskOf is the reverse of toEngine.
+func taskOf(t register.Task) Task {
+	return Task{
+		Type: t.Ref.Type, ID: t.Ref.ID, ShardKey: t.Ref.ShardKey, Payload: t.Payload, Headers: t.Headers,
+		RunAt: t.RunAt, Delay: t.Delay, Timeout: t.Timeout, MaxAttempts: t.MaxAttempts, Backoff: t.Backoff, Priority: t.Priority,
+		Retention: t.Retention, FailedRetention: t.FailedRetention, Mode: Mode{t.Mode}, Policy: t.Policy,
+		Executor: t.Executor, IgnoreAfter: t.IgnoreAfter, URL: t.URL,
+		DependsOn: convert.Slice(t.DependsOn, func(d register.Dependency) Dependency { return Dependency(d) }),
 	}
-	if t.Policy != policy.Parallel() {
-		rule := lane.Sealed(t.Policy).Open()
-		s.SetLane(digest(t.Type, t.ShardKey, t.Executor, cmp.Or(rule.Key, t.URL)), rule)
-	}
-	return s
 }
 
-func checkHeaders(headers map[string]string) error {
-	size := 0
-	for name, value := range headers {
-		if name == "" {
-			return errs.Invalid("Headers", "a name is empty")
-		}
-		size += len(name) + len(value)
-	}
-	if size > maxHeaderBytes {
-		return errs.TooLarge("Headers", maxHeaderBytes)
-	}
-	return nil
+func refsOf(refs []store.Ref) []Ref {
+	return convert.Slice(refs, func(ref store.Ref) Ref { return Ref(ref) })
 }

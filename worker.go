@@ -3,17 +3,16 @@ package dueq
 import (
 	"cmp"
 	"context"
-	"fmt"
-	"sync/atomic"
 	"time"
 
 	"github.com/dueq/dueq/internal/errs"
+	"github.com/dueq/dueq/internal/store"
 	"github.com/dueq/dueq/internal/validate"
+	"github.com/dueq/dueq/internal/worker"
 )
 
 const (
 	defaultConcurrency   = 20
-	defaultLease         = 15 * time.Second
 	shortestLease        = time.Second
 	defaultShutdownGrace = 25 * time.Second
 )
@@ -55,32 +54,18 @@ func (c *WorkerConfig) validate() error {
 	return validate.Name("Executor", c.Executor)
 }
 
-// Handler runs one attempt at a task. Returning nil completes the task. An error
-// or a panic leads to a retry, unless the error comes from Permanent, RetryAfter
-// or Snooze, or the attempt was the last.
-//
-// When ctx ends, context.Cause says why: ErrTimeout, ErrCanceled, ErrLeaseLost or
-// ErrShutdown. A handler that then runs for another Lease is abandoned, and too many of those
-// stall the worker: see [Worker.Stalled].
-//
-// One goroutine may run several handlers in turn, so do not leave it locked to its thread.
-type Handler func(ctx context.Context, a *Attempt) error
-
 // Worker runs tasks. It is safe for concurrent use.
 type Worker struct {
 	queue    *Queue
-	cfg      WorkerConfig
-	keeper   *keeper
-	handlers handlers
-	running  atomic.Pointer[shift] // nil outside Run
-	turns    atomic.Uint64         // counts the calls of ExecuteNext
+	handlers *worker.Registry[Handler, *Attempt]
+	engine   *worker.Worker
 }
 
 // NewWorker returns a Worker that has no handlers yet.
 func NewWorker(q *Queue, cfg WorkerConfig) (*Worker, error) {
 	cfg.Concurrency = cmp.Or(cfg.Concurrency, defaultConcurrency)
 	cfg.RetryConcurrency = cmp.Or(cfg.RetryConcurrency, cfg.Concurrency)
-	cfg.Lease = cmp.Or(cfg.Lease, defaultLease)
+	cfg.Lease = cmp.Or(cfg.Lease, worker.DefaultLease)
 	cfg.ShutdownGrace = cmp.Or(cfg.ShutdownGrace, defaultShutdownGrace)
 	err := cfg.validate()
 	if q == nil {
@@ -89,36 +74,13 @@ func NewWorker(q *Queue, cfg WorkerConfig) (*Worker, error) {
 	if err != nil {
 		return nil, errs.Wrap("new worker", err)
 	}
-	return &Worker{queue: q, cfg: cfg, keeper: newKeeper(q, cfg.Lease)}, nil
+	handlers := worker.NewRegistry[Handler](q.newAttempt)
+	services := worker.Services{Store: q.store, Log: q.log, Recorder: q.recorder, Compensator: q.compensator}
+	return &Worker{queue: q, handlers: handlers, engine: worker.New(worker.Config(cfg), services, handlers.Snapshot)}, nil
 }
 
 // Queue returns the Queue that the Worker was made for.
 func (w *Worker) Queue() *Queue { return w.queue }
-
-// Handle sets the handler of a task type, before or during Run. A worker claims
-// only the types that it handles. Handle panics if the type is invalid or has a
-// handler already, or h is nil: those are mistakes in the program.
-func (w *Worker) Handle(taskType string, h Handler) {
-	err := validate.RequiredName("Type", taskType)
-	if err == nil {
-		err = w.handlers.add(taskType, h)
-	}
-	if err != nil {
-		panic(errs.Wrap(fmt.Sprintf("handle %.128q", taskType), err))
-	}
-}
-
-// HandleURLs sets the handler of all tasks that have a URL, whatever their Type
-// and Executor. Package trigger has one that calls the URL. It panics as Handle does.
-func (w *Worker) HandleURLs(h Handler) {
-	if err := w.handlers.add(anyURL, h); err != nil {
-		panic(errs.Wrap("handle URLs", err))
-	}
-}
-
-// Use wraps every handler in middleware. The first given is the outermost. Each is called
-// once for each handler, also if Handle or Use is called again during Run.
-func (w *Worker) Use(middleware ...func(Handler) Handler) { w.handlers.use(middleware) }
 
 // Run claims and runs tasks, and runs the compensation loop, until ctx ends. A
 // Redis outage never ends it. Handlers' contexts have ctx's values.
@@ -128,19 +90,54 @@ func (w *Worker) Use(middleware ...func(Handler) Handler) { w.handlers.use(middl
 // counting the attempt. It returns nil once every outcome is stored. If Redis
 // does not answer, it gives up and returns an error: those tasks run again when
 // their leases end. It may be called again afterwards.
-func (w *Worker) Run(ctx context.Context) error {
-	s := newShift(ctx, w)
-	if !w.running.CompareAndSwap(nil, s) {
-		return errs.Wrap("run", fmt.Errorf("%w: the worker is running already", ErrWrongState))
-	}
-	defer w.running.Store(nil)
-	return errs.Wrap("run", s.run(ctx))
-}
+func (w *Worker) Run(ctx context.Context) error { return errs.Wrap("run", w.engine.Run(ctx)) }
 
 // Stalled reports whether Run has stopped claiming, because twice Concurrency of its handlers were
 // abandoned and still run. It claims again if one returns; otherwise the process needs a restart.
 // Stalled does not call Redis, so a liveness probe can use it.
-func (w *Worker) Stalled() bool {
-	s := w.running.Load()
-	return s != nil && s.stalled()
+func (w *Worker) Stalled() bool { return w.engine.Stalled() }
+
+// Execute claims one task now, whatever its due time, and runs it in the caller's
+// goroutine, under the same lease and rules as Run. It needs no Run and takes no slot.
+//
+// It returns the Status that the attempt left, with the handler's error. If ctx
+// ends and the handler then fails, the task is handed back as at a shutdown.
+//
+// It spends no attempt, and returns no Status, when it refuses: ErrNotFound,
+// ErrBusy if the task is running or its Policy or predecessor holds it back,
+// ErrBlocked, ErrWrongState if it has ended or is paused, and ErrInvalid if it is not one
+// that the worker handles.
+func (w *Worker) Execute(ctx context.Context, ref Ref) (*Status, error) {
+	if err := validate.Ref(ref); err != nil {
+		return nil, errs.WrapTask("execute", ref, err)
+	}
+	result, err := w.engine.Execute(ctx, store.Ref(ref))
+	if err != nil {
+		return nil, errs.WrapTask("execute", ref, err)
+	}
+	return statusAfter(result), result.Err
+}
+
+// ExecuteNext is Execute for the due task that Run would give its next free slot. If
+// there is none, it returns ErrNotFound and no Status.
+//
+// It fires no tick and takes back no lost task. Where no worker is in Run, call
+// [Queue.Compensate] for that.
+func (w *Worker) ExecuteNext(ctx context.Context) (*Status, error) {
+	result, err := w.engine.ExecuteNext(ctx)
+	if err != nil {
+		return nil, errs.Wrap("execute the next task", err)
+	}
+	return statusAfter(result), result.Err
+}
+
+func statusAfter(result worker.Result) *Status {
+	if result.Task == nil {
+		return nil
+	}
+	status := statusOf(result.Task)
+	if result.AsClaimed {
+		status.State, status.result = stateOf(result.State), result.Value
+	}
+	return status
 }

@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"github.com/dueq/dueq"
-	"github.com/dueq/dueq/internal/bridge"
+	"github.com/dueq/dueq/internal/errs"
 	"github.com/dueq/dueq/internal/store"
 )
 
@@ -31,29 +31,29 @@ func callOf(row store.RowID) string { return row.Token[:min(len(row.Token), call
 func (o *Outbox) Enqueue(ctx context.Context, tx Tx, tasks ...dueq.Task) ([]dueq.Ref, error) {
 	const what = "enqueue in a transaction"
 	if err := checkTx(tx); err != nil {
-		return nil, failure(what, err)
+		return nil, errs.Wrap(what, err)
 	}
-	encoded, err := o.engine.Encode(ctx, tasks)
+	encoded, err := encodeRows(o.engine.Encoder, o.engine.Prepare(ctx, tasks))
 	if err != nil {
 		return nil, err
 	}
-	if err := o.engine.RequireUpgrade(ctx); err != nil {
-		return nil, failure(what, err)
+	if err := o.engine.Store.RequireUpgrade(ctx); err != nil {
+		return nil, errs.Wrap(what, err)
 	}
 	if err := o.tables.insert(ctx, tx, encoded); err != nil {
-		return nil, failure(what, o.tables.explain(ctx, err))
+		return nil, errs.Wrap(what, o.tables.explain(ctx, err))
 	}
 	refs := make([]dueq.Ref, len(encoded))
 	for i, task := range encoded {
-		refs[i] = dueq.Ref(task.Ref)
+		refs[i] = dueq.Ref(task.ref)
 	}
 	return refs, nil
 }
 
-func encodedSize(task bridge.EncodedTask) int { return len(task.Data) }
+func encodedSize(task encodedTask) int { return len(task.data) }
 
 // insert writes all of the tasks, or none.
-func (t *tables) insert(ctx context.Context, tx Tx, tasks []bridge.EncodedTask) error {
+func (t *tables) insert(ctx context.Context, tx Tx, tasks []encodedTask) error {
 	if store.BatchLength(tasks, encodedSize) == len(tasks) {
 		return t.insertBatches(ctx, tx, tasks)
 	}
@@ -74,7 +74,7 @@ func (t *tables) insert(ctx context.Context, tx Tx, tasks []bridge.EncodedTask) 
 	return errors.Join(err, undoErr)
 }
 
-func (t *tables) insertBatches(ctx context.Context, tx Tx, tasks []bridge.EncodedTask) error {
+func (t *tables) insertBatches(ctx context.Context, tx Tx, tasks []encodedTask) error {
 	const values = "(?, ?, ?, ?, ?, ?, {now})"
 	callID := store.RandomID(callIDLength)
 	for done := 0; done < len(tasks); {
@@ -82,7 +82,7 @@ func (t *tables) insertBatches(ctx context.Context, tx Tx, tasks []bridge.Encode
 		var args []any
 		for i, task := range tasks[done : done+count] {
 			token := callID + strconv.Itoa(done+i)
-			args = append(args, t.namespace, token, int64(task.Ref.Placement()), task.Ref.Type, task.Ref.ID, task.Data)
+			args = append(args, t.namespace, token, int64(task.ref.Placement()), task.ref.Type, task.ref.ID, task.data)
 		}
 		statement := t.statement("INSERT INTO {rows} (namespace, token, placement, task_type, task_id, task, created_ms) VALUES " +
 			values + strings.Repeat(", "+values, count-1))

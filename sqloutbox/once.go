@@ -5,6 +5,9 @@ import (
 	"context"
 	"database/sql"
 	"fmt"
+
+	"github.com/dueq/dueq/internal/errs"
+	"github.com/dueq/dueq/internal/validate"
 )
 
 // Once records key in tx, and reports whether it is the first to. A handler that does its SQL
@@ -16,12 +19,12 @@ import (
 // A key has up to 512 bytes of UTF-8 without control characters, and belongs to the namespace.
 // Run forgets it after Config.KeyRetention.
 func (o *Outbox) Once(ctx context.Context, tx Tx, key string) (first bool, err error) {
-	if err = cmp.Or(checkTx(tx), o.engine.CheckKey("key", key)); err == nil {
+	if err = cmp.Or(checkTx(tx), validate.RequiredKey("key", key)); err == nil {
 		first, err = o.tables.insertKey(ctx, tx, key, o.keyRetention.Milliseconds())
 		err = o.tables.explain(ctx, err)
 	}
 	if err != nil {
-		return false, failure(fmt.Sprintf("record the key %.128q", key), err)
+		return false, errs.Wrap(fmt.Sprintf("record the key %.128q", key), err)
 	}
 	return first, nil
 }

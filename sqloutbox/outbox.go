@@ -12,12 +12,12 @@ package sqloutbox
 import (
 	"cmp"
 	"database/sql"
-	"fmt"
 	"regexp"
 	"time"
 
 	"github.com/dueq/dueq"
 	"github.com/dueq/dueq/internal/bridge"
+	"github.com/dueq/dueq/internal/errs"
 )
 
 const (
@@ -45,20 +45,23 @@ type Config struct {
 func (c *Config) validate() error {
 	switch {
 	case dialects[c.Dialect] == nil:
-		return invalid("Dialect", "it must be Postgres, MySQL or SQLite")
+		return errs.Invalid("Dialect", "it must be Postgres, MySQL or SQLite")
 	case !tableName.MatchString(c.Table):
-		return invalid("Table", "%.80q is no identifier: up to 56 ASCII letters, digits and underscores, with no digit first", c.Table)
+		return errs.Invalid("Table", "%.80q is no identifier: up to 56 ASCII letters, digits and underscores, with no digit first", c.Table)
 	case c.KeyRetention < 0:
-		return invalid("KeyRetention", "%v is negative", c.KeyRetention)
+		return errs.Invalid("KeyRetention", "%v is negative", c.KeyRetention)
 	}
 	return nil
 }
+
+// engine is what this package uses of a Queue beyond its API.
+type engine = bridge.Queue[dueq.Task, dueq.Filter, dueq.Status]
 
 // Outbox is the SQL outbox of one namespace in one database. It is safe for concurrent use.
 // Make one for the process, since its concurrent calls of Flush share their work.
 type Outbox struct {
 	queue        *dueq.Queue
-	engine       *bridge.Queue[dueq.Task]
+	engine       *engine
 	tables       *tables
 	relay        *relay
 	keyRetention time.Duration
@@ -73,29 +76,16 @@ func New(q *dueq.Queue, db *sql.DB, cfg Config) (*Outbox, error) {
 	err := cfg.validate()
 	switch {
 	case q == nil:
-		err = invalid("Queue", "it is nil")
+		err = errs.Invalid("Queue", "it is nil")
 	case db == nil:
-		err = invalid("DB", "it is nil")
+		err = errs.Invalid("DB", "it is nil")
 	}
 	if err != nil {
-		return nil, failure("new outbox", err)
+		return nil, errs.Wrap("new outbox", err)
 	}
-	engine, tables := bridge.Open[dueq.Task](q), newTables(db, cfg, q.Namespace())
+	engine, tables := bridge.Open(q), newTables(db, cfg, q.Namespace())
 	return &Outbox{queue: q, engine: engine, tables: tables, relay: newRelay(engine, tables), keyRetention: cfg.KeyRetention}, nil
 }
 
 // Queue returns the Queue that the Outbox was made for.
 func (o *Outbox) Queue() *dueq.Queue { return o.queue }
-
-// invalid names a field or an argument, and what is wrong with it.
-func invalid(field, format string, args ...any) error {
-	return fmt.Errorf("%w %s: %w", dueq.ErrInvalid, field, fmt.Errorf(format, args...))
-}
-
-// failure says what could not be done. It is nil if err is.
-func failure(what string, err error) error {
-	if err == nil {
-		return nil
-	}
-	return fmt.Errorf("dueq: %s: %w", what, err)
-}

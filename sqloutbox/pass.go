@@ -137,7 +137,7 @@ func rowsOf(tasks []*store.Registration) []store.RowID {
 // decode returns the registrations of a batch's valid rows, and parks the others.
 func (p *pass) decode(ctx context.Context, b *batch) (valid []*store.Registration, err error) {
 	for _, r := range b.rows {
-		task, refusal := p.relay.engine.Decode(r.task, r.Token)
+		task, refusal := decodeRow(p.relay.engine.Encoder, r.task, r.Token)
 		if refusal != nil {
 			if err := p.park(ctx, r.RowID, refusal); err != nil {
 				return nil, err
@@ -145,7 +145,7 @@ func (p *pass) decode(ctx context.Context, b *batch) (valid []*store.Registratio
 			continue
 		}
 		task.Row, task.DelayStart = r.RowID, delayStart(&task.Registration, r.created, b.readAt)
-		p.pins.expect(callOf(r.RowID), task.CallSize)
+		p.pins.expect(callOf(r.RowID), task.callSize)
 		valid = append(valid, &task.Registration)
 	}
 	return valid, nil

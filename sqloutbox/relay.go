@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/dueq/dueq"
-	"github.com/dueq/dueq/internal/bridge"
+	"github.com/dueq/dueq/internal/errs"
 )
 
 // promptTimeout is how long a partition may keep the other partitions' rows waiting.
@@ -23,11 +23,11 @@ const promptTimeout = 500 * time.Millisecond
 // table with its error. Only the Flush that parks it returns that error, after it has relayed the
 // other rows. After any other error the rows that are left stay, for Run or a later Flush.
 func (o *Outbox) Flush(ctx context.Context) error {
-	err := o.engine.RequireUpgrade(ctx)
+	err := o.engine.Store.RequireUpgrade(ctx)
 	if err == nil {
 		err = o.relay.flush(ctx)
 	}
-	return failure("flush the outbox", err)
+	return errs.Wrap("flush the outbox", err)
 }
 
 // A partitionSet has a flag for each partition of the namespace.
@@ -57,7 +57,7 @@ func (s partitionSet) complement() partitionSet {
 // A prompt pass gives each call little time. A partition that fails it is lagging, and is left
 // to patient passes until one of those succeeds. So a shard that is down holds up no other.
 type relay struct {
-	engine *bridge.Queue[dueq.Task]
+	engine *engine
 	tables *tables
 
 	prompt, patient *sharedPasses
@@ -67,7 +67,7 @@ type relay struct {
 	lagging partitionSet
 }
 
-func newRelay(engine *bridge.Queue[dueq.Task], tables *tables) *relay {
+func newRelay(engine *engine, tables *tables) *relay {
 	count := engine.Store.Partitions()
 	return &relay{
 		engine: engine, tables: tables, prompt: newSharedPasses(), patient: newSharedPasses(),

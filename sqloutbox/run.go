@@ -10,6 +10,7 @@ import (
 
 	"github.com/dueq/dueq"
 	"github.com/dueq/dueq/internal/async"
+	"github.com/dueq/dueq/internal/errs"
 	"github.com/dueq/dueq/internal/store"
 )
 
@@ -38,7 +39,7 @@ func (o *Outbox) Run(ctx context.Context) error {
 	defer stop()
 	defer context.AfterFunc(life, stop)()
 	r := &runner{outbox: o, warned: map[string]time.Time{}}
-	return failure("run the outbox", cmp.Or(r.run(ctx), context.Cause(life)))
+	return errs.Wrap("run the outbox", cmp.Or(r.run(ctx), context.Cause(life)))
 }
 
 // A runner is one call of Run.
@@ -70,7 +71,7 @@ func (r *runner) run(ctx context.Context) error {
 func (r *runner) prepare(ctx context.Context) (err error) {
 	o := r.outbox
 	if err = o.tables.verify(ctx); err == nil {
-		err = o.engine.RequireUpgrade(ctx)
+		err = o.engine.Store.RequireUpgrade(ctx)
 	}
 	if err == nil && r.source == "" {
 		r.source, err = o.tables.source(ctx)

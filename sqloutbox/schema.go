@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/dueq/dueq"
+	"github.com/dueq/dueq/internal/errs"
 )
 
 // The indexes are written as constraints, since Postgres's CREATE INDEX IF NOT EXISTS locks
@@ -46,7 +47,7 @@ func (o *Outbox) Schema() string {
 
 // CreateTables creates the tables that do not exist. Every replica may call it at once.
 func (o *Outbox) CreateTables(ctx context.Context) error {
-	return failure("create the outbox's tables", o.tables.create(ctx))
+	return errs.Wrap("create the outbox's tables", o.tables.create(ctx))
 }
 
 func (t *tables) create(ctx context.Context) error {
@@ -90,7 +91,7 @@ func (t *tables) verifyDialect(ctx context.Context) error {
 	if refusal == nil || conn.QueryRowContext(ctx, "SELECT 1").Scan(&number) != nil {
 		return refusal
 	}
-	return invalid("Dialect", "the database is not %s: %w", t.dialect.name, refusal)
+	return errs.Invalid("Dialect", "the database is not %s: %w", t.dialect.name, refusal)
 }
 
 // verify returns ErrInvalid if the dialect is wrong or a table is missing.
@@ -106,7 +107,7 @@ func (t *tables) verify(ctx context.Context) error {
 		case err != nil:
 			return err
 		case !exists:
-			return invalid("Table", "%s does not exist; call CreateTables, or run the statements of Schema", name)
+			return errs.Invalid("Table", "%s does not exist; call CreateTables, or run the statements of Schema", name)
 		}
 	}
 	t.verified.Store(true)

@@ -4,6 +4,8 @@ import (
 	"context"
 	"database/sql"
 	"time"
+
+	"github.com/dueq/dueq/internal/errs"
 )
 
 // Stats counts a namespace's rows in the outbox.
@@ -26,7 +28,7 @@ func (o *Outbox) Stats(ctx context.Context) (Stats, error) {
 		"SELECT count(*) - count(error), count(error), min(CASE WHEN error IS NULL THEN created_ms END), {now} FROM {rows} WHERE namespace = ?")
 	err := o.tables.db.QueryRowContext(ctx, statement, o.tables.namespace).Scan(&stats.Waiting, &stats.Parked, &oldest, &now)
 	if err != nil {
-		return Stats{}, failure("count the outbox's rows", o.tables.explain(ctx, err))
+		return Stats{}, errs.Wrap("count the outbox's rows", o.tables.explain(ctx, err))
 	}
 	if oldest.Valid {
 		stats.OldestAge = time.Duration(max(now.Int64-oldest.Int64, 0)) * time.Millisecond

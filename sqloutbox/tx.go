@@ -5,6 +5,8 @@ import (
 	"database/sql"
 	"database/sql/driver"
 	"reflect"
+
+	"github.com/dueq/dueq/internal/errs"
 )
 
 // Tx is an open transaction: a *sql.Tx, what sqlx, ent or GORM (tx.Statement.ConnPool) has, or
@@ -29,11 +31,11 @@ func (f TxFunc) ExecContext(ctx context.Context, query string, args ...any) (sql
 // checkTx refuses a pool or a connection, on which a statement would commit by itself.
 func checkTx(tx Tx) error {
 	if v := reflect.ValueOf(tx); tx == nil || (v.Kind() == reflect.Pointer || v.Kind() == reflect.Func) && v.IsNil() {
-		return invalid("Tx", "it is nil")
+		return errs.Invalid("Tx", "it is nil")
 	}
 	switch tx.(type) {
 	case TxFunc, interface{ Commit() error }:
 		return nil
 	}
-	return invalid("Tx", "%T is no transaction; begin one, or wrap one of another kind in a TxFunc", tx)
+	return errs.Invalid("Tx", "%T is no transaction; begin one, or wrap one of another kind in a TxFunc", tx)
 }

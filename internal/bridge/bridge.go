@@ -1,49 +1,37 @@
-// Package bridge lets package sqloutbox use parts of a dueq.Queue that are no part of the API.
-// Its types take dueq.Task as a parameter, since dueq imports this package.
+// Package bridge lets sqloutbox and dashboard use the parts of a dueq.Queue that are not in its API.
+//
+// Package dueq imports this one, so its types Task, Filter and Status appear here as type parameters.
 package bridge
 
 import (
 	"context"
 	"log/slog"
 
+	"github.com/dueq/dueq/internal/content"
+	"github.com/dueq/dueq/internal/register"
 	"github.com/dueq/dueq/internal/store"
 )
 
 // Queue has those parts.
-type Queue[Task any] struct {
-	Store *store.Store
-	Log   *slog.Logger
-	// RequireUpgrade returns ErrWrongState unless the namespace has format 2.
-	RequireUpgrade func(context.Context) error
-	// CheckKey refuses a key that would be no valid ID.
-	CheckKey func(field, key string) error
-	// Encode prepares and validates the tasks of one call, as EnqueueMany does.
-	Encode func(context.Context, []Task) ([]EncodedTask, error)
-	// Decode reads and validates what Encode has made, in any process. token is that of its row.
-	Decode func(data []byte, token string) (DecodedTask, error)
-}
-
-// EncodedTask is a task in the form that a row keeps.
-type EncodedTask struct {
-	// Ref has no ID if the task has a Mode.
-	Ref  store.Ref
-	Data []byte
-}
-
-// DecodedTask is a row's task, ready to register.
-type DecodedTask struct {
-	store.Registration
-	// CallSize is how many tasks were encoded together, if any of them is pinned, and else 0.
-	CallSize int
+type Queue[Task, Filter, Status any] struct {
+	Store   *store.Store
+	Log     *slog.Logger
+	Encoder content.Encoder
+	// Prepare calls Config.Prepare on a copy of each task, and returns them in the engine's form.
+	Prepare func(context.Context, []Task) []register.Task
+	// Matches reports whether List would yield a task for a filter, leaving its Cursor aside.
+	Matches func(Filter, *Status) bool
 }
 
 // Sealed is a Queue that only Open can reach. A struct that embeds it gains no exported name.
-type Sealed[Task any] struct{ queue *Queue[Task] }
+type Sealed[Task, Filter, Status any] struct{ queue *Queue[Task, Filter, Status] }
 
 // Seal wraps a Queue.
-func Seal[Task any](q *Queue[Task]) Sealed[Task] { return Sealed[Task]{q} }
+func Seal[T, F, S any](q *Queue[T, F, S]) Sealed[T, F, S] { return Sealed[T, F, S]{q} }
 
-func (s *Sealed[Task]) unseal() *Queue[Task] { return s.queue } //nolint:unused // Open calls it, through a generic interface.
+func (s *Sealed[T, F, S]) unseal() *Queue[T, F, S] { return s.queue } //nolint:unused // Open calls it, through a generic interface.
 
 // Open returns the Queue of a struct that embeds Sealed.
-func Open[Task any](sealed interface{ unseal() *Queue[Task] }) *Queue[Task] { return sealed.unseal() }
+func Open[T, F, S any](sealed interface{ unseal() *Queue[T, F, S] }) *Queue[T, F, S] {
+	return sealed.unseal()
+}

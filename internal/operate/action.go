@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/dueq/dueq"
-	"github.com/dueq/dueq/internal/bridge"
+	"github.com/dueq/dueq/internal/bulk"
 	"github.com/dueq/dueq/internal/store"
 )
 
@@ -115,7 +115,7 @@ func (a Action) Many(ctx context.Context, q *dueq.Queue, f dueq.Filter, report f
 // Named is Many for the tasks that refs name.
 func (a Action) Named(ctx context.Context, q *dueq.Queue, refs []dueq.Ref) (changed int, err error) {
 	named := Mapped(refs, func(ref dueq.Ref) store.Ref { return store.Ref(ref) })
-	return a.many(q, bridge.WithNamedTasks(ctx, named), dueq.Filter{})
+	return a.many(q, bulk.WithNamedTasks(ctx, named), dueq.Filter{})
 }
 
 // Refused reports whether an action failed because of the task itself: the task does not exist, or

@@ -17,10 +17,11 @@ type Attempt struct {
 	Number, MaxAttempts int
 	// CreatedAt is when the task was registered, and Due when this attempt was due.
 	CreatedAt, Due time.Time
-	// Tick is that of the Schedule that registered the task, in its zone, or zero.
+	// Tick is the tick at which a Schedule registered the task, in the schedule's zone. It is zero
+	// for any other task.
 	Tick    time.Time
 	Headers map[string]string
-	// URL is the task's, for a handler given to HandleURLs.
+	// URL is the task's URL, for a handler given to HandleURLs.
 	URL string
 	// IdempotencyKey is the same for every attempt at the same piece of work. It
 	// is new after an Update, a Rerun of a Complete task, or a new registration.
@@ -44,28 +45,28 @@ func (q *Queue) newAttempt(e *worker.Execution) *Attempt {
 	}
 }
 
-// Decode decodes the payload into v, which must be a pointer. Its error is
-// Permanent, since no retry would fare better. Several collected payloads are an error.
+// Decode decodes the payload into v, which must be a pointer. It fails if MergeBy has collected
+// several payloads. Its error is Permanent, since a retry would fail in the same way.
 func (a *Attempt) Decode(v any) error {
 	return Permanent(errs.WrapTask("decode the payload of", a.Ref, a.payloads.Decode(v)))
 }
 
-// DecodeAll decodes the payloads that MergeBy has collected, in order, into the
-// slice that slicePtr points to. Any other task has one. Its error is Permanent.
+// DecodeAll decodes the payloads that MergeBy has collected, in order, into the slice that slicePtr
+// points to. For any other task the slice has one element. Its error is Permanent.
 func (a *Attempt) DecodeAll(slicePtr any) error {
 	return Permanent(errs.WrapTask("decode the payloads of", a.Ref, a.payloads.DecodeAll(slicePtr)))
 }
 
-// PayloadJSON returns the payload as JSON: for a task with a URL, the very bytes
-// that were registered. With MergeBy it is an array, even of one. Its error is Permanent.
+// PayloadJSON returns the payload as JSON. For a task with a URL, these are the exact bytes that
+// were registered. With MergeBy it is always an array. Its error is Permanent.
 func (a *Attempt) PayloadJSON() ([]byte, error) {
 	text, err := a.payloads.JSON()
 	return text, Permanent(errs.WrapTask("decode the payload of", a.Ref, err))
 }
 
-// Checkpoint stores v for later attempts to go on from. It returns ErrLeaseLost
-// if the task has passed to another owner. While Redis is down it waits, until ctx
-// ends or for a minute at most.
+// Checkpoint stores v, so that a later attempt can resume from it. It returns ErrLeaseLost if the
+// task has passed to another owner. While Redis is down it waits, until ctx ends or for a minute at
+// most.
 func (a *Attempt) Checkpoint(ctx context.Context, v any) error {
 	encoded, err := a.encode("checkpoint", v)
 	if err == nil {
@@ -74,7 +75,7 @@ func (a *Attempt) Checkpoint(ctx context.Context, v any) error {
 	return errs.WrapTask("checkpoint", a.Ref, err)
 }
 
-// LastCheckpoint decodes the task's latest checkpoint into v, and says whether there is one.
+// LastCheckpoint decodes the task's latest checkpoint into v, and reports whether there is one.
 func (a *Attempt) LastCheckpoint(v any) (bool, error) {
 	if a.execution == nil {
 		return false, nil
@@ -101,7 +102,7 @@ func (a *Attempt) SetProgress(ctx context.Context, done, total int64) error {
 	return errs.WrapTask("set the progress of", a.Ref, err)
 }
 
-// SetResult sets what is stored with the attempt's outcome as the task's result.
+// SetResult sets the task's result, which is stored when the attempt ends.
 func (a *Attempt) SetResult(v any) error {
 	encoded, err := a.encode("result", v)
 	if err == nil {

@@ -10,13 +10,13 @@ import (
 	"github.com/dueq/dueq/internal/store"
 )
 
-// RerunMany is Rerun for the tasks that match a filter, in order of registration. A task that
-// depends on another of them is Blocked until that has run again, and later ones may pass it.
-// Tasks of different types or partitions that were registered together have no order.
+// RerunMany calls Rerun for the tasks that match a filter, in order of registration. A task that
+// depends on another of them is Blocked until that one has run again, and later tasks may pass it.
+// Tasks that were registered together have no order if they differ in type or partition.
 //
-// Like the other bulk operations, it works in small steps, and acts on a task only if it still
-// matches at that instant. It skips tasks in the wrong state and tasks registered since it began,
-// and returns how many it has changed, also after an error.
+// Like the other bulk operations, it works in small steps, and acts on a task only if the task
+// still matches at that instant. It skips tasks in the wrong state, and tasks that were registered
+// after it began. It returns how many tasks it has changed, also after an error.
 func (q *Queue) RerunMany(ctx context.Context, f Filter, opts RerunOptions) (int, error) {
 	if err := opts.validate(); err != nil {
 		return 0, errs.Wrap("rerun tasks", err)
@@ -26,34 +26,38 @@ func (q *Queue) RerunMany(ctx context.Context, f Filter, opts RerunOptions) (int
 	})
 }
 
-// CancelMany is Cancel for the tasks that match a filter. See RerunMany.
+// CancelMany calls Cancel for the tasks that match a filter. See RerunMany for what all bulk
+// operations have in common.
 //
-// It lets none of them start. So it cancels a task only after those that wait for it, for its lane
-// or for its slot. It releases the dependants that do not match at its end, in the order of the
-// tasks that they depend on. A filter for Waiting tasks also takes the dependants that the call
-// would release, if they match otherwise.
+// Canceling one task never lets another matching task start. To ensure that, it cancels a task only
+// after the tasks that wait for it, for its lane or for its slot. Dependants that do not match are
+// released at the end of the call, in the order of the tasks that they depend on. With a filter for
+// Waiting tasks, it also cancels the dependants that it would otherwise release, if they match the
+// rest of the filter.
 //
-// If ctx ends, it takes up to 2 seconds more to release dependants, unless a Blocked task still matches.
-// Then, and after another error or a crash, the same call does so when it is repeated, or else
-// compensation a minute later.
+// If ctx ends, it spends up to 2 more seconds releasing dependants, unless a Blocked task still
+// matches. In that case, or after another error or a crash, they are released when the same call is
+// repeated, or else by the compensation loop a minute later.
 func (q *Queue) CancelMany(ctx context.Context, f Filter) (int, error) {
 	return q.withFilter(ctx, "cancel tasks", f, bulk.Cancel)
 }
 
-// DeleteMany is Delete for the tasks that match a filter. Like CancelMany, it lets none of them start.
+// DeleteMany calls Delete for the tasks that match a filter. Like CancelMany, it never lets one of
+// them start by removing another.
 func (q *Queue) DeleteMany(ctx context.Context, f Filter) (int, error) {
 	return q.withFilter(ctx, "delete tasks", f, bulk.Delete)
 }
 
-// RunNowMany is RunNow for the tasks that match a filter. Those that are due already keep their
-// places, and are counted too. The others follow them, in order of registration. To put all in
-// that order, use RescheduleMany. See RerunMany.
+// RunNowMany calls RunNow for the tasks that match a filter. Tasks that are due already keep their
+// places, and are counted too. The others follow them, in order of registration. To put all of them
+// in that order, use RescheduleMany. See also RerunMany.
 func (q *Queue) RunNowMany(ctx context.Context, f Filter) (int, error) {
 	return q.withFilter(ctx, "run tasks", f, bulk.RunNow)
 }
 
-// RescheduleMany is Reschedule for the tasks that match a filter, which then start in order of
-// registration. Postponing the tasks of a lane lets none of them start. See RerunMany.
+// RescheduleMany calls Reschedule for the tasks that match a filter, which then start in order of
+// registration. Postponing one task of a lane never lets another matching task start. See also
+// RerunMany.
 func (q *Queue) RescheduleMany(ctx context.Context, f Filter, at time.Time) (int, error) {
 	if err := checkDue(at); err != nil {
 		return 0, errs.Wrap("reschedule tasks", err)
@@ -63,8 +67,9 @@ func (q *Queue) RescheduleMany(ctx context.Context, f Filter, at time.Time) (int
 	})
 }
 
-// MarkCompleteMany is MarkComplete for the tasks that match a filter. Like CancelMany, it lets
-// none of them start. But a filter for Waiting tasks leaves the dependants that it releases, which run.
+// MarkCompleteMany calls MarkComplete for the tasks that match a filter. Like CancelMany, it never
+// lets one of them start by ending another. Unlike CancelMany, with a filter for Waiting tasks it
+// leaves alone the dependants that it releases, so those run.
 func (q *Queue) MarkCompleteMany(ctx context.Context, f Filter) (int, error) {
 	return q.withFilter(ctx, "complete tasks", f, bulk.MarkComplete)
 }

@@ -15,7 +15,7 @@ type Cause string
 const (
 	// CauseScheduled is a task that is not due yet.
 	CauseScheduled Cause = "scheduled"
-	// CauseDue is a task that only lacks a worker with a free slot.
+	// CauseDue is a task that is due, and waits for a worker with a free slot.
 	CauseDue Cause = "due"
 	// CauseRetrying is a task whose last attempt failed.
 	CauseRetrying Cause = "retrying"

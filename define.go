@@ -39,8 +39,8 @@ func (d Definition[P]) Task(id string, payload P) Task {
 	return t
 }
 
-// Ref names the task with an ID. It has the ShardKey of the defaults: where a
-// shape function sets another, use the Receipt's Ref.
+// Ref returns the Ref of the task that has an ID. It uses the ShardKey of the defaults. If a shape
+// function sets another ShardKey, use the Ref in the task's Receipt instead.
 func (d Definition[P]) Ref(id string) Ref {
 	return Ref{Type: d.defaults.Type, ID: id, ShardKey: d.defaults.ShardKey}
 }

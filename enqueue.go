@@ -17,13 +17,13 @@ type Outcome uint8
 
 // The outcomes of a registration.
 const (
-	// Created says that it made a new task.
+	// Created means that the registration has made a new task.
 	Created Outcome = iota + 1
-	// Duplicate says that its Ref was taken, and nothing has changed.
+	// Duplicate means that the Ref was taken, and that nothing has changed.
 	Duplicate
-	// Merged says that it has folded into an earlier task.
+	// Merged means that the registration has been folded into an earlier task.
 	Merged
-	// Updated says that it has replaced an earlier task's payload and settings.
+	// Updated means that it has replaced the payload and settings of an earlier task.
 	Updated
 )
 
@@ -32,7 +32,7 @@ var outcomeNames = []string{"unconfirmed", "created", "duplicate", "merged", "up
 // String returns the outcome in lower case.
 func (o Outcome) String() string { return nameOf(outcomeNames, o) }
 
-// MarshalText returns what String does.
+// MarshalText returns the same text as String.
 func (o Outcome) MarshalText() ([]byte, error) { return []byte(o.String()), nil }
 
 // UnmarshalText reads an outcome in any letter case.
@@ -63,12 +63,12 @@ func (q *Queue) Enqueue(ctx context.Context, t Task) (Receipt, error) {
 	return receiptOf(&r), errs.WrapTask("enqueue", r.Ref, err)
 }
 
-// EnqueueMany registers any number of tasks, those of a type in order, and returns a
-// Receipt for each. Duplicates are reported in the receipts, not as an error. After an error
-// the receipts say what is confirmed.
+// EnqueueMany registers any number of tasks, and returns a Receipt for each. Tasks of the same type
+// are registered in order. Duplicates are reported in the receipts, not as an error. After an
+// error, the receipts say which tasks are confirmed.
 //
-// If any task is invalid, none is registered. A cycle among their dependencies is
-// invalid, and so is one Ref for two Executors or URLs.
+// If any task is invalid, none is registered. A cycle among their dependencies is invalid, and so
+// are two tasks with the same Ref and different Executors or URLs.
 func (q *Queue) EnqueueMany(ctx context.Context, tasks []Task) ([]Receipt, error) {
 	receipts := make([]Receipt, len(tasks))
 	registrations, err := register.BuildAll(q.encoder, q.prepareAll(ctx, tasks))

@@ -15,7 +15,7 @@ import (
 
 // Explanation says why a task has not started.
 type Explanation struct {
-	// Status is the task's own.
+	// Status is the Status of the task that is explained.
 	Status *Status
 	// Roots are the tasks at the ends of its chains of unmet dependencies, each
 	// once. There are none unless it is Blocked.
@@ -29,7 +29,7 @@ type Root struct {
 	Status *Status
 	// Path is the Blocked tasks that lead to it, beginning with the one explained.
 	Path []Ref
-	// Cycle says that the task is on its own Path, and so can never start.
+	// Cycle is set if the task is on its own Path, and so can never start.
 	Cycle bool
 }
 
@@ -98,9 +98,9 @@ func rootsOf(causes []inspect.RootCause) []Root {
 	})
 }
 
-// Dependants yields the tasks that are Blocked on a task, which need not be registered.
-// One that is released or blocked meanwhile may make it miss another, or yield it twice.
-// It ends after an error.
+// Dependants yields the tasks that are Blocked on a task, which need not be registered. If
+// dependants are added or released meanwhile, it may miss a task or yield it twice. The sequence
+// ends after an error.
 func (q *Queue) Dependants(ctx context.Context, ref Ref) iter.Seq2[*Status, error] {
 	return func(yield func(*Status, error) bool) {
 		err := validate.Ref(ref)

@@ -43,8 +43,8 @@ func (w *Worker) HandleURLs(h Handler) {
 	}
 }
 
-// Use wraps every handler in middleware. The first given is the outermost. Each is called
-// once for each handler, also if Handle or Use is called again during Run.
+// Use wraps every handler in middleware, of which the first is the outermost. Each middleware
+// function is called once for each handler, even if Handle or Use is called again during Run.
 func (w *Worker) Use(middleware ...func(Handler) Handler) {
 	if err := w.handlers.Use(middleware); err != nil {
 		panic(errs.Wrap("use", err))
@@ -69,6 +69,5 @@ func RetryAfter(d time.Duration, err error) error {
 	return outcome.RetryAfter(d, err)
 }
 
-// Snooze returns an error with which a handler has its task run again after d.
-// The attempt does not count.
+// Snooze returns an error that makes the task run again after d. The attempt does not count.
 func Snooze(d time.Duration) error { return outcome.Snooze(d) }

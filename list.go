@@ -12,18 +12,18 @@ import (
 
 // Filter selects tasks. An empty field matches all.
 //
-// Type, State and the two times are served by indexes. The other fields are
-// compared with each task that those leave.
+// Type, State and the two times use indexes. The other fields are compared with each task that the
+// indexes select, so they are slower.
 type Filter struct {
 	Type     string
 	State    State
 	Executor string
 	IDPrefix string
-	// ErrorContains is looked for in the error of the last failed attempt.
+	// ErrorContains matches a task if the error of its last failed attempt contains this text.
 	ErrorContains string
 	// EndedAfter and EndedBefore match only tasks that have ended.
 	EndedAfter, EndedBefore time.Time
-	// Cursor is that of a listed Status, after which to go on.
+	// Cursor resumes a listing after the task whose Status had this Cursor.
 	Cursor string
 }
 
@@ -47,10 +47,11 @@ func (f Filter) matches(s *Status) bool {
 	return err == nil && filter.MatchesSummary(summary)
 }
 
-// List yields the tasks that match a filter: by type, then by state, and within
-// those waiting tasks by when they can next start, and ended ones newest first. It reads in small
-// steps, so a task that changes meanwhile may be missed or seen twice. It ends
-// after an error.
+// List yields the tasks that match a filter, ordered by type and then by state. Waiting tasks come
+// in the order in which they can next start, and ended tasks newest first.
+//
+// It reads in small steps, so a task that changes meanwhile may be missed or seen twice. The
+// sequence ends after an error.
 func (q *Queue) List(ctx context.Context, f Filter) iter.Seq2[*Status, error] {
 	return func(yield func(*Status, error) bool) {
 		if err := q.list(ctx, f, func(s *Status) bool { return yield(s, nil) }); err != nil {

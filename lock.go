@@ -8,13 +8,14 @@ import (
 	"github.com/dueq/dueq/internal/validate"
 )
 
-// WithLock runs fn while it holds the named lock, which all replicas of the
-// namespace share. It waits for the lock until ctx ends, renews it while fn runs,
-// and returns fn's error.
+// WithLock runs fn while it holds the named lock, which all replicas of the namespace share. It
+// waits for the lock until ctx ends, renews it while fn runs, and returns fn's error. The lock of a
+// holder that crashes is free within 10 seconds.
 //
-// If the lock is lost, fn's context is canceled with ErrLeaseLost, and the error
-// matches that too, and ErrClosed if the Queue was closed. A call with fn's context, for the same name, runs at once.
-// The lock of a holder that crashes is free within 10 seconds.
+// If the lock is lost, fn's context is canceled with ErrLeaseLost, and the returned error matches
+// that too. If it is lost because the Queue was closed, the error also matches ErrClosed.
+//
+// The lock is reentrant: a call for the same name with fn's context runs at once.
 func (q *Queue) WithLock(ctx context.Context, name string, fn func(context.Context) error) error {
 	return q.withLock(ctx, name, true, fn)
 }

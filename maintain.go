@@ -25,12 +25,13 @@ type Report struct {
 	Fired int
 }
 
-// Compensate makes one full pass of the loop that runs inside every [Worker.Run]:
-// it takes back the tasks whose leases have run out, fires timers and schedules,
-// relays the outbox and trims ended tasks. It also looks at every Blocked task, and
-// releases those that a failover or a restart has cut off from their dependencies.
-// It runs no handler, and waits for [Config.Prepare] until ctx ends. After an error,
-// the Report says what was done.
+// Compensate makes one full pass of the compensation loop, which also runs inside every
+// [Worker.Run]. It recovers the tasks whose leases have run out, fires timers and schedules,
+// delivers the messages between partitions, and trims ended tasks. It also examines every Blocked
+// task, and releases those that a failover or a restart has cut off from their dependencies.
+//
+// It runs no handler, and waits for [Config.Prepare] until ctx ends. After an error, the Report
+// still says what was done.
 func (q *Queue) Compensate(ctx context.Context) (*Report, error) {
 	done, err := q.compensator.RunOnce(ctx)
 	report := Report(done)
@@ -39,7 +40,7 @@ func (q *Queue) Compensate(ctx context.Context) (*Report, error) {
 
 // Problem is a way in which the stored data breaks its invariants.
 type Problem struct {
-	// Ref names the task concerned, if there is one and it can be told.
+	// Ref names the task concerned, if there is one and it is known.
 	Ref
 	// Kind is what is damaged: record, body, part, id, index, route, claim,
 	// timer, count, lane, mode, dependency, cycle, outbox, schedule or key.
@@ -71,7 +72,7 @@ func (q *Queue) Check(ctx context.Context) ([]Problem, error) {
 // run out, and then returns ErrWrongState too. After any error it can be called again.
 //
 // Processes of this release go on without a restart. The first release can no longer open
-// the namespace, and where it has it open, it can neither register nor claim.
+// the namespace. A process of it that has the namespace open can neither register nor claim.
 func (q *Queue) Upgrade(ctx context.Context) error {
 	return errs.Wrap("upgrade", upgrade.Run(ctx, q.store, q.compensator))
 }

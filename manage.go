@@ -12,9 +12,9 @@ import (
 	"github.com/dueq/dueq/internal/validate"
 )
 
-// RunNow makes a waiting task due now. It is the asynchronous twin of
-// [Worker.Execute], and refuses likewise: ErrBusy if the task is running,
-// ErrBlocked, and ErrWrongState if it has ended or is paused.
+// RunNow makes a waiting task due now, for any worker to claim. To run it in this process, use
+// [Worker.Execute]. RunNow returns ErrBusy if the task is running, ErrBlocked if it waits for its
+// dependencies, and ErrWrongState if it has ended or is paused.
 func (q *Queue) RunNow(ctx context.Context, ref Ref) error {
 	return errs.WrapTask("run", ref, q.act(ctx, store.Reschedule(time.Time{}), ref))
 }
@@ -40,9 +40,10 @@ func checkDue(at time.Time) error {
 type RerunOptions struct {
 	// At is when the task is due. The default is now.
 	At time.Time
-	// Over spreads the due times of RerunMany's tasks evenly over a period from At,
-	// in order of registration. If an earlier call, such as an interrupted one, has made older
-	// tasks of a lane due within that period, the lane's tasks get the part of it that follows those.
+	// Over spreads the due times of RerunMany's tasks evenly over this period from At, in order of
+	// registration. An earlier call, such as an interrupted one, may have made older tasks of the
+	// same lane due within the period. The lane's other tasks are then spread over the rest of the
+	// period, so that they keep their order.
 	Over time.Duration
 	// EvenIfComplete allows a Complete task to run again.
 	EvenIfComplete bool
@@ -55,12 +56,12 @@ func (o RerunOptions) validate() error {
 	return validate.Time("At", o.At)
 }
 
-// Rerun makes an ended task wait again, with all its attempts. It keeps its
-// checkpoint and its IdempotencyKey, unless it was Complete: then it starts
-// afresh. A task that has not ended gives ErrWrongState, as does a Complete one
-// without EvenIfComplete, and one that a newer Update has superseded.
+// Rerun makes an ended task Waiting again, with a fresh count of attempts. The task keeps its
+// checkpoint and its IdempotencyKey, unless it was Complete. It is Blocked again on those of its
+// dependencies that exist and are not met.
 //
-// The task is Blocked again on those of its dependencies that exist and are not met.
+// Rerun returns ErrWrongState if the task has not ended, if it is Complete and EvenIfComplete is
+// not set, or if a newer Update has superseded it.
 func (q *Queue) Rerun(ctx context.Context, ref Ref, opts RerunOptions) error {
 	err := opts.validate()
 	if err == nil {
@@ -82,9 +83,9 @@ func (q *Queue) Cancel(ctx context.Context, ref Ref) error {
 	return errs.WrapTask("cancel", ref, q.act(ctx, store.Cancel(), ref))
 }
 
-// MarkComplete ends a task as Complete without running it, also one that has
-// ended otherwise, or that is not registered while another waits for it.
-// It returns ErrBusy if the task is running.
+// MarkComplete ends a task as Complete without running it. It also accepts a task that has ended in
+// another state, and one that is not registered but that another task waits for. It returns ErrBusy
+// if the task is running.
 func (q *Queue) MarkComplete(ctx context.Context, ref Ref) error {
 	return errs.WrapTask("complete", ref, q.act(ctx, store.MarkComplete(), ref))
 }

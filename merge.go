@@ -7,23 +7,25 @@ import (
 	"github.com/dueq/dueq/internal/store"
 )
 
-// Mode says how a registration joins an earlier one that is the same: one with
-// the same Type, ShardKey, Executor, URL, lane and key. It is a comparable value.
-// With the zero value, every registration is a task.
+// Mode says how a registration joins an earlier, matching one. Two registrations match if they have
+// the same Type, ShardKey, Executor, URL, lane and key. With the zero Mode, every registration
+// makes a task of its own. Modes can be compared with ==.
 //
-// With a Mode the ID is generated, and the Receipt names the task that will run.
-// A registration that arrives after its task has started makes a successor.
+// With a Mode the ID is generated, and the Receipt names the task that will run. A registration
+// that arrives after that task has started makes a new task, its successor.
 type Mode struct{ mode register.Mode }
 
-// Merge folds registrations with equal payloads into one task, which has the
-// settings of the first and is due a window after it. Map order and integer
-// width do not matter. A RunAt is part of the key, and can only make the task
-// later; a Delay is invalid.
+// Merge folds registrations with equal payloads into one task. That task has the settings of the
+// first registration, and is due one window after it. The order of maps and the width of integers
+// do not affect equality.
+//
+// Only registrations with the same RunAt merge, and a RunAt can only make the task later. A Delay
+// is invalid.
 func Merge(window time.Duration) Mode { return Mode{register.Mode{Kind: store.Merge, Window: window}} }
 
-// MergeBy is Merge with the caller's key. The task collects the distinct
-// payloads, in order, for [Attempt.DecodeAll]. At 1,000 of them, or at the size
-// limit of a payload, it falls due and the next registration opens a new one.
+// MergeBy is like Merge, but folds registrations that have the same key. The task collects their
+// distinct payloads, in order, for [Attempt.DecodeAll]. Once it has 1,000 payloads, or reaches the
+// size limit of one payload, it becomes due and the next registration makes a new task.
 func MergeBy(key string, window time.Duration) Mode {
 	return Mode{register.Mode{Kind: store.Collect, Key: key, Window: window}}
 }
@@ -37,8 +39,8 @@ func MergeBy(key string, window time.Duration) Mode {
 // Rerun takes only a key's newest task.
 func Update(key string) Mode { return Mode{register.Mode{Kind: store.Update, Key: key}} }
 
-// Within caps the total wait of an Update: its task is due at most d after the
-// first registration that it stands for.
+// Within limits how long Updates can postpone a task. The task is due at most d after the first of
+// the registrations that it has absorbed.
 func (m Mode) Within(d time.Duration) Mode {
 	m.mode.Within = d
 	return m

@@ -15,18 +15,19 @@ import (
 // Event is an attempt whose outcome has been stored.
 type Event struct {
 	Ref
-	// Namespace is the Queue's, so that one Observe can serve several.
+	// Namespace is the Queue's namespace, so that one Observe can serve several Queues.
 	Namespace string
-	// Attempt is its number, counted from 1.
+	// Attempt is the number of the attempt, counted from 1.
 	Attempt int
-	// State is the task's now: Waiting if it will run again.
+	// State is the task's new state, which is Waiting if it will run again.
 	State State
 	// Err is nil after a success. It matches ErrLeaseLost if the task was taken
 	// back from a lost worker.
 	Err error
 	// Counted is false after a snooze or a hand-back at shutdown.
 	Counted bool
-	// Waited is from when the task was due until it started, and Ran from then on.
+	// Waited is the time from when the task was due until the attempt started. Ran is how long the
+	// attempt took.
 	Waited, Ran time.Duration
 }
 
@@ -44,27 +45,27 @@ func (q *Queue) observer() func(outcome.Stored) {
 	}
 }
 
-// WorkerStatus is what a running Worker last said of itself, which it does every few seconds.
+// WorkerStatus is the latest report of a running Worker, which reports every few seconds.
 type WorkerStatus struct {
 	ID       string
 	Host     string
 	PID      int
 	Executor string
-	// URLs says whether it takes tasks with a URL.
+	// URLs is set if it takes tasks with a URL.
 	URLs bool
-	// Types are those that it handles.
+	// Types are the task types that it handles.
 	Types       []string
 	Concurrency int
 	// Running is how many of its slots are filled.
 	Running int
-	// Abandoned is how many of its handlers have ignored their contexts, were abandoned, and still
-	// run. They are not in Running. Each beyond Concurrency takes a slot away.
+	// Abandoned is how many of its handlers were abandoned for ignoring their contexts, and still
+	// run. Running does not count them. Each one beyond Concurrency takes a slot away.
 	Abandoned int `json:",omitzero"`
-	// Stalled says that abandoned handlers have taken all its slots. See [Worker.Stalled].
+	// Stalled is set if abandoned handlers have taken all its slots away. See [Worker.Stalled].
 	Stalled bool `json:",omitzero"`
 	// StartedAt is when its Run began, by its own clock.
 	StartedAt time.Time
-	// SeenAt is when it said so, by Redis's clock.
+	// SeenAt is when it made this report, by Redis's clock.
 	SeenAt time.Time
 }
 
@@ -80,7 +81,8 @@ func (q *Queue) Workers(ctx context.Context) ([]WorkerStatus, error) {
 	}), errs.Wrap("workers", err)
 }
 
-// ServerStatus is what a Redis master says of itself. What it does not tell is zero.
+// ServerStatus is what a Redis master reports about itself. A field that it does not report is
+// zero.
 type ServerStatus struct {
 	// Addr is empty under Sentinel.
 	Addr    string
@@ -89,9 +91,9 @@ type ServerStatus struct {
 	UsedMemory int64
 	// Replicas is how many are connected to it.
 	Replicas int
-	// Settings are those that decide whether it keeps tasks, as CONFIG GET gives them:
-	// maxmemory, maxmemory-policy, appendonly, appendfsync and save. The last two are
-	// absent where CONFIG is not allowed.
+	// Settings are the settings that decide whether the server keeps its tasks, as CONFIG GET gives
+	// them: maxmemory, maxmemory-policy, appendonly, appendfsync and save. The last two are absent
+	// if CONFIG is not allowed.
 	Settings map[string]string
 }
 

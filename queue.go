@@ -39,23 +39,23 @@ type Config struct {
 	// MustExist makes opening fail with ErrNotFound instead of creating the namespace.
 	MustExist bool
 
-	// Partitions is the number of hash slots that a new namespace spreads over, at
-	// most 1,024. The default is 1 on a single server and 16 on a Cluster. It is
-	// stored with the namespace: later, 0 adopts it and another value is refused.
+	// Partitions is the number of hash slots that a new namespace spreads over, at most 1,024. The
+	// default is 1 on a single server and 16 on a Cluster. The number is stored with the namespace.
+	// When that is opened again, 0 adopts the stored number, and a different one is refused.
 	Partitions int
 
-	// WaitReplicas makes a registration return nil, and a message between
-	// partitions count as delivered, only once that many Redis replicas have it.
-	// If they do not within 5 seconds, the error leaves the registration unconfirmed.
+	// WaitReplicas is how many Redis replicas must have a registration before it returns nil, and a
+	// message between partitions before it counts as delivered. If they do not have it within 5
+	// seconds, the call fails and the registration is unconfirmed.
 	WaitReplicas int
 
 	// MaxValueBytes limits each encoded payload, result and checkpoint. The
 	// default is 1 MiB, and the most is 16 MiB.
 	MaxValueBytes int
 
-	// Logger hears of failures that no caller does. The default is slog.Default().
-	// If it panics, the record goes to standard error. While a call of it has taken
-	// over 2 seconds, further records are dropped.
+	// Logger receives the failures that no caller sees. The default is slog.Default(). If its
+	// handler panics, the record goes to standard error. If the handler blocks for over 2 seconds,
+	// further records are dropped until it returns.
 	Logger *slog.Logger
 
 	// Prepare may change each task before it is validated and registered. The
@@ -126,9 +126,9 @@ func Open(ctx context.Context, url string, cfg Config) (*Queue, error) {
 	return q, err
 }
 
-// New is Open for a client that the application owns. Workers and locks use a
-// few connections of their own, made with the client's options, so that they go
-// on when its pool is exhausted. Close ends those.
+// New is like Open, but uses a client that the application owns. Workers and locks also open a few
+// connections of their own, with the client's options, so that they keep working when the client's
+// pool is exhausted. Close closes only those connections.
 func New(ctx context.Context, rdb redis.UniversalClient, cfg Config) (*Queue, error) {
 	if client := reflect.ValueOf(rdb); rdb == nil || client.Kind() == reflect.Pointer && client.IsNil() {
 		return nil, errs.Wrap("open", errs.Invalid("client", "it is nil"))

@@ -33,7 +33,7 @@ var catchUpNames = []string{"", string(schedule.CatchUpLatest), string(schedule.
 // String returns latest, all or none. It is empty for the zero value.
 func (c CatchUp) String() string { return nameOf(catchUpNames, c) }
 
-// MarshalText returns what String does.
+// MarshalText returns the same text as String.
 func (c CatchUp) MarshalText() ([]byte, error) { return []byte(c.String()), nil }
 
 // UnmarshalText reads what String returns, in any letter case.
@@ -51,19 +51,20 @@ type Schedule struct {
 	Cron string
 	// Location is a named zone, as from time.LoadLocation. The default is UTC.
 	Location *time.Location
-	// Tasks are registered at every tick, at most 1,000. Each gets the ID
-	// "<its own ID, or Name>@<tick>", or with a Mode a generated one. A Delay
-	// counts from the tick, or with a Mode from its firing. A RunAt is invalid.
+	// Tasks are registered at every tick. There may be up to 1,000. A task gets the ID "<its
+	// ID>@<tick>", or "<Name>@<tick>" if it has no ID, and its Delay counts from the tick. A task
+	// with a Mode gets a generated ID instead, and its Delay counts from when the tick is fired. A
+	// RunAt is invalid.
 	//
-	// A Dependency that names one of them, by its Type, ShardKey and own ID, means
-	// that task in the same tick, or with PreviousTick in the tick that fired before.
+	// A Dependency can name one of these tasks, by the Type, ShardKey and ID that it has here. It
+	// then means that task in the same tick or, with PreviousTick, in the tick that fired before.
 	Tasks   []Task
 	CatchUp CatchUp
 }
 
-// Ref names the schedule's first task of a type at a tick. It passes over those
-// with a Mode, whose IDs are generated. A tick that fired while the schedule had
-// another Location keeps the IDs of that one.
+// Ref returns the Ref that the schedule's first task of a type has at a tick. It skips tasks with a
+// Mode, whose IDs are generated. If the tick fired while the schedule had another Location, its
+// tasks' IDs are in that Location instead.
 func (s Schedule) Ref(taskType string, tick time.Time) Ref {
 	ref := store.Ref{Type: taskType}
 	if i := slices.IndexFunc(s.Tasks, func(t Task) bool { return t.Type == taskType && t.Mode == Mode{} }); i >= 0 {
@@ -100,10 +101,9 @@ func CronID(expr string, t time.Time) (string, error) {
 	return tick.Format(time.RFC3339), nil
 }
 
-// SetSchedule stores a schedule, or replaces that of the same Name. Every replica
-// may call it at start-up: no tick fires twice, and a paused schedule stays paused.
-// A new schedule's first tick is the next one. So is that of a schedule which is
-// [ScheduleStatus.AheadOfClock].
+// SetSchedule stores a schedule, or replaces the one with the same Name. Every replica may call it
+// at start-up: no tick fires twice, and a paused schedule stays paused. A new schedule begins with
+// its next tick, and so does one that is [ScheduleStatus.AheadOfClock].
 func (q *Queue) SetSchedule(ctx context.Context, s Schedule) error {
 	return errs.WrapSchedule("set", s.Name, q.schedules.Set(ctx, s.toEngine()))
 }
@@ -128,39 +128,41 @@ func (q *Queue) PauseSchedule(ctx context.Context, name string) error {
 	return errs.WrapSchedule("pause", name, q.schedules.Pause(ctx, name))
 }
 
-// ResumeSchedule goes on with the next tick. Those that passed during the pause do
-// not fire, unless by FireSchedule. It also mends a schedule that is
-// [ScheduleStatus.AheadOfClock], paused or not.
+// ResumeSchedule makes a paused schedule go on with its next tick. The ticks that passed during the
+// pause do not fire, except by FireSchedule. It also rewinds a schedule that is
+// [ScheduleStatus.AheadOfClock], whether that is paused or not.
 func (q *Queue) ResumeSchedule(ctx context.Context, name string) error {
 	return errs.WrapSchedule("resume", name, q.schedules.Resume(ctx, name))
 }
 
-// FireSchedule registers the tasks of a past tick of a schedule now, to fill a gap.
-// Those that exist are duplicates, and stay as they are, also if they were registered
-// while the schedule had another Location.
+// FireSchedule registers the tasks of a past tick now, to fill a gap. Tasks that exist already are
+// duplicates and stay as they are, even if they were registered while the schedule had another
+// Location.
 //
-// If no later tick has fired, this one becomes the last, and so the next one's dependencies
-// on the previous tick mean it. Its own mean the tick before by the cron expression, and are
-// met if that has no such task; so fill gaps in order. Only a task that the schedule keeps
-// for its next tick is waited for in any case.
+// Fill gaps from the oldest to the newest. For this tick, PreviousTick means the tick before it in
+// the cron expression. Such a dependency is met if that tick has no such task, unless the schedule
+// is keeping the task for its next tick. If no later tick has fired, this one becomes the last, and
+// the next tick's PreviousTick dependencies refer to it.
 //
-// An overdue tick, from [ScheduleStatus.Next] on, fires in its turn and not again: the overdue
-// ticks before it first fire or are skipped, as CatchUp says, it follows the last that has
-// fired, and the schedule goes on after it. For any other tick, Next does not change.
+// A tick from [ScheduleStatus.Next] on is overdue, and fires as it would have in its turn. First
+// the overdue ticks before it fire or are skipped, as CatchUp says. It then follows the last tick
+// that has fired, and the schedule goes on after it, without firing it again. For any other tick,
+// Next does not change.
 func (q *Queue) FireSchedule(ctx context.Context, name string, at time.Time) error {
 	return errs.WrapSchedule("fire", name, q.schedules.Backfill(ctx, name, at))
 }
 
-// ScheduleStatus is a stored schedule. Its tasks' payloads are decoded as into an any.
+// ScheduleStatus is a stored schedule. Its tasks' payloads have the types that decoding into an
+// empty interface gives, such as map[string]any.
 type ScheduleStatus struct {
 	Schedule
 	Paused bool
 	// Last is the latest tick that has fired, and Next the first that
 	// has not. Each is zero if there is none.
 	Last, Next time.Time
-	// AheadOfClock says that it has fired or skipped a tick that is still over a minute
-	// away, because Redis's clock has gone back. It fires nothing until Next, unless
-	// SetSchedule or ResumeSchedule mends it.
+	// AheadOfClock is set if the schedule has fired or skipped a tick that is still over a minute
+	// away, because Redis's clock has gone back. It then fires nothing until Next, unless
+	// SetSchedule or ResumeSchedule rewinds it.
 	AheadOfClock bool `json:",omitzero"`
 	// Err says why this process cannot fire it: it is damaged, or its zone is unknown here.
 	Err error

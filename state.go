@@ -15,7 +15,7 @@ type State uint8
 
 // The states of a task.
 const (
-	// Waiting is a task that will run: when it is due, and a worker has a slot.
+	// Waiting is a task that will run once it is due and a worker has a slot for it.
 	Waiting State = iota + 1
 	// Blocked is a task that waits for its dependencies.
 	Blocked
@@ -39,13 +39,13 @@ var (
 
 func stateOf(stored store.State) State { return State(stored.Number()) }
 
-// Ended says whether a task in this state is over.
+// Ended reports whether the state is Complete, Failed, Canceled or Ignored.
 func (s State) Ended() bool { return s >= Complete && s <= Ignored }
 
 // String returns the state in lower case.
 func (s State) String() string { return nameOf(stateNames, s) }
 
-// MarshalText returns what String does.
+// MarshalText returns the same text as String.
 func (s State) MarshalText() ([]byte, error) { return []byte(s.String()), nil }
 
 // UnmarshalText reads a state in any letter case.

@@ -15,7 +15,8 @@ type Stats struct {
 	Counts
 	// Types has every type that has tasks, in the order of their names.
 	Types []TypeStats
-	// Paused has the scopes that are paused, also if only in part after a Pause or a Resume that failed.
+	// Paused has the scopes that are paused. That includes a scope which a failed Pause or Resume
+	// has left paused in only some partitions.
 	Paused []Scope
 }
 
@@ -31,14 +32,14 @@ func (s *Stats) Type(name string) TypeStats {
 type TypeStats struct {
 	Type string
 	Counts
-	// Paused says whether a pause covers the whole type.
+	// Paused is set if a pause covers the whole type.
 	Paused bool
 }
 
 // Counts has the number of tasks in each state.
 type Counts struct {
 	Waiting, Blocked, Running, Complete, Failed, Canceled, Ignored int
-	// Due is how many of the Waiting could start now.
+	// Due is how many of the Waiting tasks could start now.
 	Due int
 	// OldestDue is for how long the oldest of those has been due.
 	OldestDue time.Duration
@@ -91,21 +92,21 @@ func (t *Tally) add(other store.Tally) {
 
 // Activity is how attempts have ended lately, on all replicas together.
 type Activity struct {
-	// Start is when the first Tally of each list begins, by Redis's clock, and Step how
-	// long each lasts. The last is still under way.
+	// Start is when the first Tally of each list begins, by Redis's clock. Each Tally covers one
+	// Step, and the last is still being counted.
 	Start time.Time
 	Step  time.Duration
-	// Total is that of all types.
+	// Total has the tallies of all types together.
 	Total []Tally
 	// Types has a list as long as Total for each type that has been active.
 	Types map[string][]Tally
 }
 
-// Activity returns that of a span of time up to now: in steps of 10 seconds for up to
-// 10 minutes, of a minute for up to 2 hours, and of an hour for up to 7 days.
+// Activity returns the activity of the period of time that ends now. The steps are 10 seconds for a
+// span of up to 10 minutes, a minute for up to 2 hours, and an hour for up to 7 days.
 //
-// It is for charts, not for accounts. A process reports its attempts once a second and
-// when it closes its Queue, so a crash or an outage loses some.
+// It is meant for charts, and is not exact. A process reports its attempts once a second and when
+// it closes its Queue, so a crash or an outage loses some.
 func (q *Queue) Activity(ctx context.Context, span time.Duration) (*Activity, error) {
 	if span <= 0 || span > store.LongestActivity {
 		return nil, errs.Wrap("activity", errs.Invalid("span", "%v is not above 0 and at most %v", span, store.LongestActivity))

@@ -21,18 +21,19 @@ type Status struct {
 	Task  Task
 	State State
 	Cause Cause
-	// Reason says in words what Cause does, with the last error if there is one.
-	// For a task that others hold back, it names one of those.
+	// Reason explains Cause in words, and includes the last error if there is one. If other tasks
+	// hold this one back, it names one of them.
 	Reason string
-	// Attempts counts those that have started, but for snoozes and hand-backs.
+	// Attempts counts the attempts that have started, except for snoozes and hand-backs.
 	Attempts int
 
 	CreatedAt time.Time
-	// Due is when its next attempt may start, or its latest could.
+	// Due is when its next attempt may start. For a task that is running or has ended, it is when
+	// the latest attempt was due.
 	Due time.Time
-	// Tick is that of the Schedule that registered it, or zero.
+	// Tick is the tick at which a Schedule registered it, or zero.
 	Tick time.Time
-	// StartedAt is when its latest attempt did. It is zero before the first.
+	// StartedAt is when its latest attempt started. It is zero before the first.
 	StartedAt time.Time
 	// EndedAt is zero until it has ended.
 	EndedAt time.Time
@@ -65,12 +66,12 @@ func (s *Status) DecodePayload(v any) error {
 	return errs.WrapTask("decode the payload of", s.Ref, s.payloads.Decode(v))
 }
 
-// DecodeAll is [Attempt.DecodeAll].
+// DecodeAll is like [Attempt.DecodeAll].
 func (s *Status) DecodeAll(slicePtr any) error {
 	return errs.WrapTask("decode the payloads of", s.Ref, s.payloads.DecodeAll(slicePtr))
 }
 
-// PayloadJSON is [Attempt.PayloadJSON].
+// PayloadJSON is like [Attempt.PayloadJSON].
 func (s *Status) PayloadJSON() ([]byte, error) {
 	text, err := s.payloads.JSON()
 	return text, errs.WrapTask("decode the payload of", s.Ref, err)

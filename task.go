@@ -55,11 +55,12 @@ type Task struct {
 	// Priority is from -2 to 2. Higher goes first.
 	Priority int
 
-	// Retention is how long the record is kept after the task's end, and so how
-	// long its Ref is refused as a duplicate; see also Forever and Discard. The
-	// default is 7 days, but of a type's tasks with generated IDs only the newest
-	// 10,000 in each partition, and those that another task depends on, outlive
-	// their first minute.
+	// Retention is how long the task's record is kept after it has ended. For that long, its Ref is
+	// refused as a duplicate. See also Forever and Discard.
+	//
+	// The default is 7 days. With the default, tasks that have generated IDs are also limited in
+	// number: each partition keeps the newest 10,000 of a type, and may drop older ones a minute
+	// after their end. That limit spares a task that another depends on.
 	Retention time.Duration
 	// FailedRetention takes the place of Retention if the task ends as Failed. The
 	// default is 30 days, or Retention if that is longer.
@@ -67,12 +68,13 @@ type Task struct {
 
 	// Mode lets the registration merge into an earlier one, or update it.
 	Mode Mode
-	// Policy says what the task does when others of its lane are running.
+	// Policy says what the task does when other tasks of its lane are running.
 	Policy policy.Execution
 	// Executor sends the task only to workers with the same Executor.
 	Executor string
-	// IgnoreAfter ends the task as Ignored if it has not first started this long
-	// after its due time, its release by its dependencies, or a Rerun.
+	// IgnoreAfter ends the task as Ignored if its first attempt has not started within this time.
+	// The time counts from when the task became due, was released by its dependencies, or was
+	// rerun.
 	IgnoreAfter time.Duration
 	// URL sends the task to any worker with HandleURLs, whatever its Type and
 	// Executor. Its payload is then encoded as JSON, and its Headers must be valid in HTTP.
@@ -81,17 +83,17 @@ type Task struct {
 	DependsOn []Dependency
 }
 
-// Dependency names a task that must be Complete before another starts. It may be
-// registered later, and one whose record has gone counts as not registered.
+// Dependency names a task that must be Complete before another, the dependant, starts. The named
+// task may be registered later. Once its record is dropped, it counts as not registered.
 //
-// Until then the dependant is Blocked, and spends no attempt. If the dependency
-// fails, is canceled or is deleted, the dependant stays Blocked until it is
-// completed after all: by Rerun, a new registration or MarkComplete.
+// While it waits, the dependant is Blocked and uses no attempt. If the named task fails, is
+// canceled or is deleted, the dependant stays Blocked until that task is completed after all: by
+// Rerun, a new registration or MarkComplete.
 type Dependency struct {
 	Type, ID, ShardKey string
-	// IfExists makes it met if there is no such task, as on a chain's first day.
+	// IfExists counts the dependency as met if there is no such task, as on a chain's first day.
 	IfExists bool
-	// AnyOutcome makes it met by any end, not only Complete.
+	// AnyOutcome counts the dependency as met once the task has ended in any state.
 	AnyOutcome bool
 	// PreviousTick, in a Schedule, names one of its tasks in the tick before.
 	PreviousTick bool

@@ -19,7 +19,8 @@ const (
 
 // WorkerConfig configures a Worker. The zero value is ready to use.
 type WorkerConfig struct {
-	// Executor makes the worker take only tasks with the same Executor. Empty matches empty.
+	// Executor makes the worker take only tasks with the same Executor. A worker without one takes
+	// only tasks without one.
 	Executor string
 
 	// Concurrency is the number of slots: how many handlers Run calls at a time.
@@ -92,21 +93,23 @@ func (w *Worker) Queue() *Queue { return w.queue }
 // their leases end. It may be called again afterwards.
 func (w *Worker) Run(ctx context.Context) error { return errs.Wrap("run", w.engine.Run(ctx)) }
 
-// Stalled reports whether Run has stopped claiming, because twice Concurrency of its handlers were
-// abandoned and still run. It claims again if one returns; otherwise the process needs a restart.
-// Stalled does not call Redis, so a liveness probe can use it.
+// Stalled reports whether Run has stopped claiming because too many abandoned handlers are still
+// running: twice as many as Concurrency. Run claims again if one of them returns; otherwise the
+// process needs a restart. Stalled does not call Redis, so a liveness probe can use it.
 func (w *Worker) Stalled() bool { return w.engine.Stalled() }
 
-// Execute claims one task now, whatever its due time, and runs it in the caller's
-// goroutine, under the same lease and rules as Run. It needs no Run and takes no slot.
+// Execute claims one task now, whatever its due time, and runs it in the caller's goroutine, under
+// the same lease and rules as Run. It needs no Run and takes no slot.
 //
-// It returns the Status that the attempt left, with the handler's error. If ctx
-// ends and the handler then fails, the task is handed back as at a shutdown.
+// It returns the task's Status after the attempt, and the handler's error. If ctx ends and the
+// handler then fails, the task is handed back, as at a shutdown.
 //
-// It spends no attempt, and returns no Status, when it refuses: ErrNotFound,
-// ErrBusy if the task is running or its Policy or predecessor holds it back,
-// ErrBlocked, ErrWrongState if it has ended or is paused, and ErrInvalid if it is not one
-// that the worker handles.
+// If the task cannot start, Execute uses no attempt and returns no Status. The error is then:
+//   - ErrNotFound if there is no such task;
+//   - ErrBusy if it is running, or its Policy or its predecessor holds it back;
+//   - ErrBlocked if it waits for its dependencies;
+//   - ErrWrongState if it has ended or is paused;
+//   - ErrInvalid if the worker does not handle it.
 func (w *Worker) Execute(ctx context.Context, ref Ref) (*Status, error) {
 	if err := validate.Ref(ref); err != nil {
 		return nil, errs.WrapTask("execute", ref, err)
@@ -118,10 +121,10 @@ func (w *Worker) Execute(ctx context.Context, ref Ref) (*Status, error) {
 	return statusAfter(result), result.Err
 }
 
-// ExecuteNext is Execute for the due task that Run would give its next free slot. If
-// there is none, it returns ErrNotFound and no Status.
+// ExecuteNext is like Execute, for the due task that Run would start next. If there is none, it
+// returns ErrNotFound and no Status.
 //
-// It fires no tick and takes back no lost task. Where no worker is in Run, call
+// It does not fire ticks or recover the tasks of lost workers. If no worker is in Run, call
 // [Queue.Compensate] for that.
 func (w *Worker) ExecuteNext(ctx context.Context) (*Status, error) {
 	result, err := w.engine.ExecuteNext(ctx)

@@ -9,6 +9,7 @@ linters:
   enable:
     - bodyclose
     - copyloopvar
+    - depguard
     - errorlint
     - gocritic
     - intrange
@@ -19,6 +20,52 @@ linters:
     - unparam
     - usestdlibvars
   settings:
+    # Imports run one way: optional packages, dueq, the engine, store, lua.
+    # A name that ends in $ is one package. Any other is a prefix.
+    depguard:
+      rules:
+        api:
+          files: ["${base-path}/*.go", "!$test"]
+          deny:
+            - pkg: github.com/dueq/dueq/lua
+              desc: only internal/store calls scripts
+            - pkg: github.com/dueq/dueq/embedded
+              desc: import dueq must not link miniredis
+        engine:
+          files:
+            - "**/internal/{bridge,bulk,check,compensate,content,inspect,lock,outcome,register,schedule,upgrade,worker}/*.go"
+            - "!$test"
+          list-mode: strict
+          allow:
+            - $gostd
+            - github.com/dueq/dueq/internal/
+            - github.com/dueq/dueq/policy$
+        store:
+          files: ["**/internal/store/*.go", "!$test"]
+          list-mode: lax
+          deny:
+            - pkg: github.com/dueq/dueq
+              desc: the store lies below the engine
+          allow:
+            - github.com/dueq/dueq/internal/async$
+            - github.com/dueq/dueq/internal/connect$
+            - github.com/dueq/dueq/internal/errs$
+            - github.com/dueq/dueq/internal/lane$
+            - github.com/dueq/dueq/lua$
+        basics:
+          files:
+            - "**/internal/{async,callback,codec,connect,convert,cron,errs,lane,notation,validate}/*.go"
+            - "**/{lua,policy}/*.go"
+            - "!$test"
+          list-mode: lax
+          deny:
+            - pkg: github.com/dueq/dueq
+              desc: these packages know neither the store nor the engine
+          allow:
+            - github.com/dueq/dueq/internal/async$
+            - github.com/dueq/dueq/internal/errs$
+            - github.com/dueq/dueq/internal/lane$
+            - github.com/dueq/dueq/internal/notation$
     nolintlint:
       require-explanation: true
       require-specific: true

@@ -62,7 +62,7 @@ func causeOf(t *store.Task) Cause {
 		return Cause(t.Cause)
 	case t.Paused:
 		return CausePaused
-	case t.Behind:
+	case t.PredecessorRunning:
 		return CausePredecessor
 	case !t.Due.After(t.ReadAt) && (t.State == store.Held || t.At.After(t.ReadAt)):
 		return CauseLane
@@ -128,9 +128,9 @@ func blockerText(b store.Blocker) string {
 		return fmt.Sprintf("%s and %d more hold the lane", name, b.Count-1)
 	case b.Role == store.RunningHolder:
 		return name + " holds the lane, and is running"
-	case b.Role == store.RestingHolder:
+	case b.Role == store.RetryingHolder:
 		return name + " holds the lane, and waits for its next attempt"
-	case b.Role == store.FirstInLine:
+	case b.Role == store.FirstInQueue:
 		return name + " is first in line"
 	case b.Role == store.Predecessor:
 		return name + " is running"

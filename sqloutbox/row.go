@@ -158,7 +158,7 @@ func (row *storedRow) registration(encoder content.Encoder, token string) (r sto
 		r.UpdateOrder = rowUpdateOrder
 	}
 	if row.Pinned {
-		r.Pin = store.PinSpan
+		r.Pin = store.PinTTL
 	}
 	for _, i := range row.Expected {
 		if i < 0 || i >= len(r.DependsOn) {

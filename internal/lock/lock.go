@@ -109,6 +109,6 @@ func release(s *store.Store, lock *store.Lock) {
 		return release(ctx)
 	}
 	if !try(lock.Release) {
-		try(lock.ReleaseAsTaken)
+		try(lock.ReleaseViaOriginalClient)
 	}
 }

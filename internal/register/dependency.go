@@ -76,8 +76,8 @@ func Link(registrations []store.Registration) (links Links) {
 				continue
 			}
 			r.DependsOn[j].Expected, isDependant = true, true
-			if target.Pin == 0 && target.Settings.MayGoWithin(store.PinSpan) {
-				target.Pin, links.Pinned = store.PinSpan, append(links.Pinned, target.Ref)
+			if target.Pin == 0 && target.Settings.MayBeTrimmedWithin(store.PinTTL) {
+				target.Pin, links.Pinned = store.PinTTL, append(links.Pinned, target.Ref)
 			}
 		}
 		if isDependant {

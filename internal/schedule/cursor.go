@@ -55,7 +55,7 @@ func (cur *cursor) isAhead(s *compiledSchedule, now time.Time) bool {
 // get an ordinary pin instead, which Unpin takes off once its dependencies are stored.
 func (m *Manager) advance(cur *cursor, change *store.ScheduleChange, at time.Time, f *Firing) {
 	for _, ref := range cur.Kept {
-		change.Messages = append(change.Messages, m.store.PinMessage(ref, store.PinSpan))
+		change.Messages = append(change.Messages, m.store.PinMessage(ref, store.PinTTL))
 	}
 	f.pinned = append(f.pinned, cur.Kept...)
 	cur.Last, cur.Kept = at, f.kept

@@ -28,11 +28,13 @@
 //	mailbox.go     relaying messages between partitions
 //	pubsub.go      notices, which shorten the wait between polls
 //	lock.go        locks
+//	ttl.go         how long a lock or a lease can be relied on
 //
 // Stored formats:
 //
 //	keys.go        key names, and the choice of a task's partition
 //	task.go        a task as a script returns it, with its attachments
+//	refs.go        small functions on Refs and tasks
 //	record.go      a task's mutable state
 //	settings.go    the settings that scripts act on
 //	history.go     a task's failed attempts

@@ -67,9 +67,9 @@ func (l *Lock) Refresh(ctx context.Context) error {
 // Release frees the lock, and reports whether Redis has answered. If not, the lock expires by itself.
 func (l *Lock) Release(ctx context.Context) bool { return l.release(ctx, l.held) }
 
-// ReleaseAsTaken is Release through the client that obtained the lock. After a failover, that client
+// ReleaseViaOriginalClient is Release through the client that obtained the lock. After a failover, that client
 // may know the new master before the reserved client does.
-func (l *Lock) ReleaseAsTaken(ctx context.Context) bool { return l.release(ctx, l.taken) }
+func (l *Lock) ReleaseViaOriginalClient(ctx context.Context) bool { return l.release(ctx, l.taken) }
 
 func (l *Lock) release(ctx context.Context, via *redislock.Lock) bool {
 	_, err := Call(ctx, l.store, func() (struct{}, error) { return struct{}{}, via.Release(ctx) }, nil)

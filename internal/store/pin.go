@@ -5,9 +5,9 @@ import (
 	"time"
 )
 
-// PinSpan is how long a pin lasts if it is never removed. A pin keeps a target's record, whatever its
+// PinTTL is how long a pin lasts if it is never removed. A pin keeps a target's record, whatever its
 // retention, until its dependants have asked for it.
-const PinSpan = time.Hour
+const PinTTL = time.Hour
 
 // PinMessage returns a message that pins a task for ttl, counted from the message's arrival. A ttl of
 // zero removes the pin.

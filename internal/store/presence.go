@@ -11,8 +11,8 @@ import (
 
 // Presence is a worker's latest report about itself.
 type Presence struct {
-	ReadAt time.Time // when Redis received the report
-	Text   string
+	ReportedAt time.Time // when Redis received the report
+	Text       string
 }
 
 // Workers returns the presences that have not expired.
@@ -45,8 +45,8 @@ func (s *Store) Workers(ctx context.Context) ([]Presence, error) {
 	}, nil)
 }
 
-// Leave removes a worker from Workers before its presence expires.
-func (s *Store) Leave(ctx context.Context, worker string) error {
+// RemovePresence removes a worker from Workers before its presence expires.
+func (s *Store) RemovePresence(ctx context.Context, worker string) error {
 	prefix := s.partitions[0].prefix
 	_, err := Call(ctx, s, func() ([]redis.Cmder, error) {
 		return s.reserved.Pipelined(ctx, func(pipe redis.Pipeliner) error {

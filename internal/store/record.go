@@ -37,18 +37,18 @@ func (s State) Ended() bool { return s == Complete || s == Failed || s == Cancel
 // share one Record value, so it must not be modified.
 type Record struct {
 	Settings
-	State      State
-	Attempts   int
-	Due        time.Time
-	At         time.Time // when it ended, if it has
-	Started    time.Time // when its latest attempt began; zero before the first
-	Generation int64     // how often it has been updated, or rerun from Complete
-	Cause      string    // why it is in its state
-	Token      string    // the claim that owns it, or which wait of a Blocked task this is
-	Behind     bool      // its predecessor is still running
-	Awaited    bool      // other tasks depend on it, or once did
-	Rerun      bool      // it is Blocked as the result of a rerun
-	Readmitted bool      // it has been rerun, released by its dependencies, or updated under IgnoreAfter
+	State              State
+	Attempts           int
+	Due                time.Time
+	At                 time.Time // when it ended, if it has
+	Started            time.Time // when its latest attempt began; zero before the first
+	Generation         int64     // how often it has been updated, or rerun from Complete
+	Cause              string    // why it is in its state
+	Token              string    // the claim that owns it, or which wait of a Blocked task this is
+	PredecessorRunning bool      // its predecessor is still running
+	Awaited            bool      // other tasks depend on it, or once did
+	Rerun              bool      // it is Blocked as the result of a rerun
+	Readmitted         bool      // it has been rerun, released by its dependencies, or updated under IgnoreAfter
 
 	text string // the record as stored
 }
@@ -78,7 +78,7 @@ func parseRecord(text string) *Record {
 	r.Rerun = r.State == Blocked && r.Readmitted
 	r.Generation, r.Cause = number(), field()
 	flags := field()
-	r.Behind, r.Awaited = strings.Contains(flags, "<"), strings.Contains(flags, "+")
+	r.PredecessorRunning, r.Awaited = strings.Contains(flags, "<"), strings.Contains(flags, "+")
 	r.Token = field()
 	return r
 }

@@ -10,15 +10,15 @@ import (
 
 var registerScript = guarded("register")
 
-// Registered is the result of a registration. Zero means that Redis has not confirmed it.
-type Registered byte
+// RegisterResult is the result of a registration. Zero means that Redis has not confirmed it.
+type RegisterResult byte
 
 // The results, as lua/register.lua returns them.
 const (
-	Created   Registered = 'c'
-	Duplicate Registered = 'd'
-	Merged    Registered = 'm'
-	Updated   Registered = 'u'
+	Created   RegisterResult = 'c'
+	Duplicate RegisterResult = 'd'
+	Merged    RegisterResult = 'm'
+	Updated   RegisterResult = 'u'
 )
 
 // Registration is a task to store, and afterwards the result of storing it.
@@ -41,7 +41,7 @@ type Registration struct {
 
 	// Outcome is set once Redis has answered. For Merged and Updated, Ref.ID then changes to the ID of
 	// the task that the registration has joined.
-	Outcome Registered
+	Outcome RegisterResult
 }
 
 // CollectedPayload describes the payload at the end of a registration's content, for MergeBy to collect.
@@ -109,7 +109,7 @@ func (s *Store) register(ctx context.Context, c call, batch []*Registration) ([]
 		return nil, err
 	}
 	words := reply.words()
-	for i, outcome := range []Registered(words.text()) {
+	for i, outcome := range []RegisterResult(words.text()) {
 		if batch[i].Outcome = outcome; outcome == Merged || outcome == Updated {
 			batch[i].Ref.ID = words.text()
 		}

@@ -62,9 +62,9 @@ func (s *Settings) SetMode(kind ModeKind, key, digest string) {
 	s.Mode, s.modeKey = kind, string(kind)+Ref{Type: s.Type, ID: key}.key()[:bucketWidth]+digest
 }
 
-// MayGoWithin reports whether a task's record can be trimmed less than period after the task has
+// MayBeTrimmedWithin reports whether a task's record can be trimmed less than period after the task has
 // ended. The period must not exceed the default retention.
-func (s *Settings) MayGoWithin(period time.Duration) bool {
+func (s *Settings) MayBeTrimmedWithin(period time.Duration) bool {
 	return s.Generated || cmp.Or(s.Retention, period) < period || cmp.Or(s.FailedRetention, period) < period
 }
 

@@ -52,10 +52,10 @@ type Role string
 
 // The roles, as in lua/lib/blockers.lua.
 const (
-	RunningHolder Role = "running"
-	RestingHolder Role = "resting" // it keeps the lane until its next attempt
-	FirstInLine   Role = "first"
-	Predecessor   Role = "predecessor"
+	RunningHolder  Role = "running"
+	RetryingHolder Role = "resting" // it keeps the lane until its next attempt
+	FirstInQueue   Role = "first"
+	Predecessor    Role = "predecessor"
 )
 
 // Attachment returns one of the task's attachments, or "" if the task lacks it or it was not read.

@@ -39,7 +39,7 @@ func Presences(ctx context.Context, s *store.Store) ([]Presence, error) {
 	for _, entry := range stored {
 		var p Presence
 		if json.Unmarshal([]byte(entry.Text), &p) == nil {
-			p.SeenAt = entry.ReadAt
+			p.SeenAt = entry.ReportedAt
 			presences = append(presences, p)
 		}
 	}

@@ -122,7 +122,7 @@ func (r *runner) leave(ctx context.Context) error {
 	s := r.services.Store
 	ctx, cancel := context.WithTimeout(ctx, finalCallTimeout)
 	defer cancel()
-	_ = s.Leave(ctx, r.id) // If this fails, the presence expires.
+	_ = s.RemovePresence(ctx, r.id) // If this fails, the presence expires.
 
 	for _, l := range r.leases.heldFor(r) {
 		r.leases.drop(l)

@@ -186,7 +186,9 @@ func TestABadScheduleIsRefusedByFieldAndNothingIsStored(t *testing.T) {
 		before := r.keyNames()
 		refused := func(s dueq.Schedule, want error, words ...string) {
 			r.t.Helper()
-			r.refuses(r.SetSchedule(r.ctx, s), want, words...)
+			err := r.SetSchedule(r.ctx, s)
+			r.refuses(err, want, words...)
+			expect.Equal(r.t, "the error of ValidateSchedule", fmt.Sprint(dueq.ValidateSchedule(s, dueq.Config{})), fmt.Sprint(err))
 		}
 		report := hourlyReport().Tasks
 		refused(dueq.Schedule{Cron: "@daily", Tasks: report}, dueq.ErrInvalid, "Name")

@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/dueq/dueq"
+	"github.com/dueq/dueq/internal/async"
 	"github.com/dueq/dueq/internal/operate"
 )
 
@@ -75,7 +76,7 @@ func (c *cli) confirm(ctx context.Context, given confirmFlags, plan string) erro
 		return advise(exit(exitUsage, "%s There is no terminal to ask on, so nothing was changed.", plan), "Add --yes to go ahead.")
 	}
 	fmt.Fprintf(c.stderr, "%s Go ahead? [y/N] ", escape(plan))
-	answer, err := interruptibly(ctx, func() (string, error) { return bufio.NewReader(c.stdin).ReadString('\n') })
+	answer, err := async.Detach(ctx, func() (string, error) { return bufio.NewReader(c.stdin).ReadString('\n') }, nil)
 	if err != nil {
 		c.note("")
 	}

@@ -149,22 +149,3 @@ func version() string {
 	}
 	return "(devel)"
 }
-
-// interruptibly returns the result of read, or the error of ctx if ctx ends first. A read of stdin
-// cannot be canceled, so its goroutine is then left behind.
-func interruptibly[T any](ctx context.Context, read func() (T, error)) (T, error) {
-	var value T
-	done := make(chan error, 1)
-	go func() {
-		var err error
-		value, err = read()
-		done <- err
-	}()
-	select {
-	case err := <-done:
-		return value, err
-	case <-ctx.Done():
-		var none T
-		return none, ctx.Err()
-	}
-}

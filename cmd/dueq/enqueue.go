@@ -63,11 +63,11 @@ func argsAsFlags(flags ...string) cobra.PositionalArgs {
 
 func (c *cli) enqueue(ctx context.Context, source *taskSource) error {
 	b, err := c.readBatch(ctx, source)
-	if err == nil {
-		err = b.refusal(dueq.Validate(b.tasks, dueq.Config{}))
-	}
 	if err != nil {
 		return err
+	}
+	if _, err := dueq.Validate(b.tasks, dueq.Config{}); err != nil {
+		return b.locate(err)
 	}
 	if len(b.tasks) == 0 {
 		c.note("There is no task in %s.", b.file)

@@ -3,16 +3,17 @@ package main
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"os"
-	"regexp"
-	"strconv"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
 	"github.com/dueq/dueq"
+	"github.com/dueq/dueq/internal/async"
+	"github.com/dueq/dueq/internal/errs"
 	"github.com/dueq/dueq/internal/operate"
 )
 
@@ -33,7 +34,8 @@ func (c *cli) readBatch(ctx context.Context, source *taskSource) (*batch, error)
 	if source.file == "-" {
 		b.file, read = "stdin", func() ([]byte, error) { return asUTF8(c.stdin) }
 	}
-	data, err := interruptibly(ctx, read)
+	// A read of stdin cannot be canceled, so an interrupt leaves it behind.
+	data, err := async.Detach(ctx, read, nil)
 	if err != nil {
 		return nil, exit(exitUsage, "%w", err)
 	}
@@ -64,28 +66,15 @@ func (b *batch) inFile(err error) error {
 	return advise(exit(exitUsage, "%s, %w", b.file, err), "Nothing was stored.")
 }
 
-// taskIndex is how the library's errors say which task is at fault. A line number takes its place.
-var taskIndex = regexp.MustCompile(`^(?:enqueue tasks\[\d+\], |enqueue: |set schedule "(?:[^"\\]|\\.)*": in Tasks\[(\d+)\]: )`)
-
-// refusal turns the library's refusal of the i-th task into the operator's terms.
-func (b *batch) refusal(i int, err error) error {
-	if err == nil || i < 0 {
+// locate rewrites the library's error about one of the batch's tasks, so that it names
+// the task's line in place of its index. It returns any other error unchanged.
+func (b *batch) locate(err error) error {
+	element, ok := errors.AsType[*errs.ElementError](err)
+	switch {
+	case !ok:
 		return err
+	case b.file == "":
+		return exit(exitUsage, "%w", element.Err)
 	}
-	text := taskIndex.ReplaceAllString(operate.Message(err), "")
-	if b.file == "" {
-		return exit(exitUsage, "%s", text)
-	}
-	return b.inFile(fmt.Errorf("line %d: %s", b.lines[i], text))
-}
-
-// scheduleRefusal is refusal for an error of SetSchedule.
-func (b *batch) scheduleRefusal(err error) error {
-	if err != nil {
-		if match := taskIndex.FindStringSubmatch(operate.Message(err)); match != nil {
-			i, _ := strconv.Atoi(match[1])
-			return b.refusal(i, err)
-		}
-	}
-	return err
+	return b.inFile(fmt.Errorf("line %d: %w", b.lines[element.Index], element.Err))
 }

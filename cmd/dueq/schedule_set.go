@@ -2,13 +2,11 @@ package main
 
 import (
 	"context"
-	"log/slog"
 	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/dueq/dueq"
-	"github.com/dueq/dueq/embedded"
 	"github.com/dueq/dueq/internal/operate"
 )
 
@@ -54,9 +52,10 @@ func (c *cli) setSchedule(ctx context.Context, s dueq.Schedule, source *taskSour
 		return err
 	}
 	s.Tasks = b.tasks
-	q, err := c.openOrCreate(ctx, func() error { return rehearse(ctx, s) })
+	// An invalid schedule must not leave a new namespace behind.
+	q, err := c.openOrCreate(ctx, func() error { return dueq.ValidateSchedule(s, dueq.Config{}) })
 	if err != nil {
-		return b.scheduleRefusal(err)
+		return b.locate(err)
 	}
 	// This Queue has a logger, which would repeat the warnings that reportSet prints.
 	if err := q.Close(); err != nil {
@@ -64,7 +63,7 @@ func (c *cli) setSchedule(ctx context.Context, s dueq.Schedule, source *taskSour
 	}
 	return c.withQueue(ctx, func(q *dueq.Queue) error {
 		if err := q.SetSchedule(ctx, s); err != nil {
-			return b.scheduleRefusal(err)
+			return b.locate(err)
 		}
 		return c.reportSet(ctx, q, s.Name)
 	})
@@ -82,20 +81,4 @@ func (c *cli) reportSet(ctx context.Context, q *dueq.Queue, name string) error {
 		c.note("Its next ticks: %s.", strings.Join(operate.ComingTicks(s), ", "))
 	}
 	return c.report(form, "schedule %q was set, with %s; next tick: %s", name, operate.Counted(len(s.Tasks), "task"), nextTick(s))
-}
-
-// rehearse sets a schedule on a server of its own, so that a bad one leaves no new namespace
-// behind. Only SetSchedule knows all the rules.
-func rehearse(ctx context.Context, s dueq.Schedule) error {
-	server, err := embedded.Start()
-	if err != nil {
-		return err
-	}
-	defer server.Close()
-	q, err := dueq.Open(ctx, server.URL(), dueq.Config{Logger: slog.New(slog.DiscardHandler)})
-	if err != nil {
-		return err
-	}
-	defer q.Close()
-	return q.SetSchedule(ctx, s)
 }

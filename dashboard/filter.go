@@ -50,19 +50,6 @@ func listAddress(f dueq.Filter) address {
 // countable reports whether Stats can give the number of tasks that match a filter.
 func countable(f dueq.Filter) bool { return f == dueq.Filter{Type: f.Type, State: f.State} }
 
-// matches is the test that List makes.
-func matches(f dueq.Filter, s *dueq.Status) bool {
-	lastError := ""
-	if n := len(s.Failures); n > 0 {
-		lastError = s.Failures[n-1].Error
-	}
-	return cmp.Or(f.Type, s.Type) == s.Type && cmp.Or(f.State, s.State) == s.State &&
-		cmp.Or(f.Executor, s.Task.Executor) == s.Task.Executor &&
-		strings.HasPrefix(s.ID, f.IDPrefix) && strings.Contains(lastError, f.ErrorContains) &&
-		(f.EndedAfter.IsZero() || s.EndedAt.After(f.EndedAfter)) &&
-		(f.EndedBefore.IsZero() || s.State.Ended() && s.EndedAt.Before(f.EndedBefore))
-}
-
 // A stateCount is a number of tasks in a state, with the address of their list.
 type stateCount struct {
 	State dueq.State

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/dueq/dueq"
+	"github.com/dueq/dueq/internal/bridge"
 )
 
 // A reader reads tasks for a page until its budget runs out. The budget keeps a page's cost from
@@ -59,6 +60,11 @@ func (rd *reader) charge(s *dueq.Status) {
 	rd.bytes.Add(-int64(len(payload) + len(result) + dependencyBytes*len(s.Task.DependsOn)))
 }
 
+// matches reports whether List would yield a task for a filter.
+func (rd *reader) matches(f dueq.Filter, s *dueq.Status) bool {
+	return bridge.Open(rd.queue).Matches(f, s)
+}
+
 // scan passes each task that matches a filter to visit, until visit returns false. If the budget
 // runs out first, scan returns the cursor from which to continue.
 func (rd *reader) scan(ctx context.Context, f dueq.Filter, visit func(*dueq.Status) bool) (cursor string, err error) {
@@ -72,7 +78,7 @@ func (rd *reader) scan(ctx context.Context, f dueq.Filter, visit func(*dueq.Stat
 		if cursor != "" {
 			return cursor, nil
 		}
-		if matches(f, s) && !visit(s) {
+		if rd.matches(f, s) && !visit(s) {
 			break
 		}
 		rd.charge(s)

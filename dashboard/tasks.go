@@ -156,7 +156,7 @@ func (p *tasksPage) findExact(ctx context.Context, rd *reader) (rows []taskRow, 
 	}
 	found, err := rd.get(ctx, refs)
 	for _, s := range found {
-		if s.Status != nil && matches(p.Filter, s.Status) && len(rows) < tasksPerPage {
+		if s.Status != nil && rd.matches(p.Filter, s.Status) && len(rows) < tasksPerPage {
 			row := rowOf(s.Status)
 			row.Exact = true
 			rows = append(rows, row)

@@ -5,7 +5,7 @@ import "strconv"
 // Dialect is a kind of database.
 type Dialect uint8
 
-// The dialects. MySQL includes MariaDB.
+// The supported dialects. MySQL includes MariaDB.
 const (
 	Postgres Dialect = iota + 1
 	MySQL
@@ -20,26 +20,27 @@ func (d Dialect) String() string {
 	return "Dialect(" + strconv.Itoa(int(d)) + ")"
 }
 
-// A dialect is the SQL that differs between databases. Statements name its parts in braces.
+// A dialect holds the SQL that differs between databases. A statement's template refers to these
+// parts by names in braces, such as {now}.
 type dialect struct {
 	name  string
 	quote string
-	// numbered says that placeholders are $1, $2 and so on.
+	// numbered is set if placeholders are written $1, $2 and so on.
 	numbered bool
 
-	// now is the time in Unix milliseconds, as of the statement and not of its transaction.
-	// It fails on the other databases, and so tells a wrong Dialect.
+	// now is an expression for the time of the statement, not of its transaction, in Unix
+	// milliseconds. It fails on the other databases, which is how a wrong Dialect is detected.
 	now string
-	// countTables counts the tables that have the name in its argument.
+	// countTables is a query that counts the tables with a given name.
 	countTables string
-	// insertNew and ifNew surround an INSERT that passes over a row whose key exists.
+	// insertNew and ifNew begin and end an INSERT that skips a row whose key exists.
 	insertNew, ifNew string
-	// deleteFrom begins a DELETE by primary key, from the table in place of %[1]s.
+	// deleteFrom begins a DELETE by primary key. %[1]s stands for the table.
 	deleteFrom string
-	// deletesByRange says that many rows are deleted with matchingRange.
+	// deletesByRange is set if large batches are deleted with matchRowsByRange.
 	deletesByRange bool
 
-	// The types of columns. Text compares byte by byte.
+	// These are the column types. text compares byte by byte.
 	serial, text, blob string
 	tableOptions       string
 }
@@ -58,9 +59,9 @@ var dialects = map[Dialect]*dialect{
 		now:         "TIMESTAMPDIFF(MICROSECOND, '1970-01-01', UTC_TIMESTAMP(3)) DIV 1000",
 		countTables: "SELECT count(*) FROM information_schema.tables WHERE table_schema = DATABASE() AND table_name = ?",
 		insertNew:   "INSERT IGNORE",
-		// A scan, which MySQL prefers for a small table, would wait for the rows of open transactions.
+		// For a small table MySQL prefers a full scan, which would wait for the rows of open transactions.
 		deleteFrom: "DELETE %[1]s FROM %[1]s FORCE INDEX (PRIMARY)",
-		// Every collation that all versions have ignores trailing spaces, so text is kept as bytes.
+		// Text is stored as bytes, because every collation that all versions share ignores trailing spaces.
 		serial: "bigint AUTO_INCREMENT PRIMARY KEY", text: "varbinary(512)", blob: "longblob",
 		tableOptions: " ENGINE=InnoDB DEFAULT CHARSET=utf8mb4",
 	},

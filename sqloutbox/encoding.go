@@ -14,8 +14,9 @@ import (
 )
 
 const (
-	// rowUpdateOrder is the UpdateOrder of every row, so that no row's Update counts as overtaken.
-	// Rows reach Redis in their order, but relays that overlap may decode them in another.
+	// rowUpdateOrder is the UpdateOrder of every row, so that no row's Update is dropped as
+	// outdated. Rows reach Redis in order, but concurrent relays may decode them in a different
+	// order.
 	rowUpdateOrder = "sql-outbox0"
 	// maxRowBytes is more than the limits on a task's payload, headers and dependencies allow.
 	maxRowBytes = 2 * content.LargestLimit
@@ -23,7 +24,8 @@ const (
 
 // A storedRow is the task column of a row, in msgpack. It and its parts are a stored format.
 type storedRow struct {
-	// Format is that of the version which wrote it. An older relay could lose a newer version's fields.
+	// Format is the store's format in the release that wrote the row. A relay refuses any other
+	// format, because an older relay could lose a newer release's fields.
 	Format int        `msgpack:"format"`
 	Task   storedTask `msgpack:"task"`
 	// GeneratedID is the ID of a task that has neither an ID of its own nor a Mode.
@@ -118,8 +120,8 @@ func encodeRow(t *register.Task, r *store.Registration, callSize int) (encodedTa
 	return encodedTask{ref, data}, err
 }
 
-// decodeRow reads and validates what encodeRows has made, in any process. token is that of the row.
-// It fails only with ErrInvalid or ErrTooLarge.
+// decodeRow decodes and validates a task that encodeRows has encoded, perhaps in another process.
+// token is the row's token. Every error matches ErrInvalid or ErrTooLarge.
 func decodeRow(encoder content.Encoder, data []byte, token string) (decodedTask, error) {
 	var row storedRow
 	if err := codec.Decode(data, &row); err != nil {
@@ -144,7 +146,8 @@ func (row *storedRow) registration(encoder content.Encoder, token string) (r sto
 		return r, errs.Invalid("settings", "%w", err)
 	}
 	var from register.Origin
-	// A row with a Mode that is registered a second time may join other rows than before, and is then other work.
+	// A task's IdempotencyKey comes from its row's token, unless it has a Mode. If such a row is
+	// registered a second time, it may merge with different rows, and is then different work.
 	if !t.HasMode() {
 		from.KeyStem = token
 	}

@@ -11,8 +11,8 @@ import (
 	"github.com/dueq/dueq/internal/store"
 )
 
-// callIDLength is how many random characters begin a row's token. The rows of one
-// call share them, and differ in the index that follows.
+// callIDLength is the length of the random ID that begins a row's token. The rows of one Enqueue
+// call share that ID, and differ in the index that follows it.
 const callIDLength = 22
 
 // callOf returns the ID of the Enqueue that wrote a row.
@@ -22,12 +22,12 @@ func callOf(row store.RowID) string { return row.Token[:min(len(row.Token), call
 // and validates them as [dueq.Queue.EnqueueMany] does, and returns their Refs. It does not need
 // Redis. After an error, none of the tasks is in tx.
 //
-// A generated ID is fixed at once, but with a Mode the Ref has no ID. A Delay counts from this
-// call, by the database's clock. A task whose Ref exists when it is relayed is a duplicate, and
-// changes nothing.
+// A generated ID is chosen at once and returned in the Ref, except that the Ref of a task with a
+// Mode has no ID. A Delay counts from this call, by the database's clock. If a task's Ref already
+// exists when its row is relayed, the task is a duplicate and changes nothing.
 //
-// It returns ErrInvalid for a tx that is no transaction, and ErrWrongState in a namespace that
-// needs [dueq.Queue.Upgrade].
+// Enqueue returns [dueq.ErrInvalid] if tx is not a transaction, and [dueq.ErrWrongState] if the
+// namespace needs [dueq.Queue.Upgrade].
 func (o *Outbox) Enqueue(ctx context.Context, tx Tx, tasks ...dueq.Task) ([]dueq.Ref, error) {
 	const what = "enqueue in a transaction"
 	if err := checkTx(tx); err != nil {
@@ -41,7 +41,7 @@ func (o *Outbox) Enqueue(ctx context.Context, tx Tx, tasks ...dueq.Task) ([]dueq
 		return nil, errs.Wrap(what, err)
 	}
 	if err := o.tables.insert(ctx, tx, encoded); err != nil {
-		return nil, errs.Wrap(what, o.tables.explain(ctx, err))
+		return nil, errs.Wrap(what, o.tables.diagnose(ctx, err))
 	}
 	refs := make([]dueq.Ref, len(encoded))
 	for i, task := range encoded {
@@ -57,7 +57,8 @@ func (t *tables) insert(ctx context.Context, tx Tx, tasks []encodedTask) error {
 	if store.BatchLength(tasks, encodedSize) == len(tasks) {
 		return t.insertBatches(ctx, tx, tasks)
 	}
-	// On MySQL and SQLite a transaction outlives a failed statement, and could commit the earlier ones.
+	// Several statements need a savepoint. On MySQL and SQLite a transaction survives a failed
+	// statement, and could still commit the rows of the earlier ones.
 	if _, err := tx.ExecContext(ctx, "SAVEPOINT dueq_enqueue"); err != nil {
 		return err
 	}

@@ -1,12 +1,12 @@
 // Package sqloutbox registers tasks in the application's SQL transactions: a task is
 // registered if and only if the transaction commits.
 //
-// [Outbox.Enqueue] writes each task as a row of an outbox table. A relay then registers the
-// rows' tasks in Redis and deletes the rows, with one effect for each row whoever crashes
-// when. [Outbox.Run] relays in the background, and [Outbox.Flush] at once. In a handler,
+// [Outbox.Enqueue] writes each task as a row of an outbox table. A relay then registers the rows'
+// tasks in Redis and deletes the rows. Each row takes effect once, even if a process crashes at any
+// point. [Outbox.Run] relays in the background, and [Outbox.Flush] relays at once. In a handler,
 // [Outbox.Once] makes SQL work happen exactly once.
 //
-// The package links no driver. docs/transactions.md has the whole pattern.
+// The package imports no SQL driver. docs/transactions.md describes the whole pattern.
 package sqloutbox
 
 import (
@@ -33,9 +33,9 @@ type Config struct {
 	// Dialect is the kind of database.
 	Dialect Dialect
 
-	// Table names the table of tasks, with up to 56 ASCII letters, digits and underscores, and no
-	// digit first. Two more tables have the same name with _keys and _source added. The default
-	// is "dueq_outbox". Several namespaces may share the tables.
+	// Table is the name of the table of tasks: up to 56 ASCII letters, digits and underscores, not
+	// starting with a digit. Two more tables have the same name with _keys and _source appended.
+	// The default is "dueq_outbox". Several namespaces may share the tables.
 	Table string
 
 	// KeyRetention is how long Once remembers a key, or [dueq.Forever]. The default is 60 days.
@@ -57,8 +57,9 @@ func (c *Config) validate() error {
 // engine is what this package uses of a Queue beyond its API.
 type engine = bridge.Queue[dueq.Task, dueq.Filter, dueq.Status]
 
-// Outbox is the SQL outbox of one namespace in one database. It is safe for concurrent use.
-// Make one for the process, since its concurrent calls of Flush share their work.
+// Outbox is the SQL outbox of one namespace in one database. It is safe for concurrent use. Create
+// one and share it within the process, because concurrent calls of its Flush share their work. It
+// needs no closing: the application owns the Queue and the database.
 type Outbox struct {
 	queue        *dueq.Queue
 	engine       *engine
@@ -69,7 +70,7 @@ type Outbox struct {
 
 // New returns the outbox of q's namespace. It calls neither the database nor Redis.
 //
-// db must lead to the database that the transactions are made on, and not to a replica of it.
+// db must connect to the database on which the transactions run, and not to a read replica.
 func New(q *dueq.Queue, db *sql.DB, cfg Config) (*Outbox, error) {
 	cfg.Table = cmp.Or(cfg.Table, defaultTable)
 	cfg.KeyRetention = cmp.Or(cfg.KeyRetention, defaultKeyRetention)
@@ -87,5 +88,5 @@ func New(q *dueq.Queue, db *sql.DB, cfg Config) (*Outbox, error) {
 	return &Outbox{queue: q, engine: engine, tables: tables, relay: newRelay(engine, tables), keyRetention: cfg.KeyRetention}, nil
 }
 
-// Queue returns the Queue that the Outbox was made for.
+// Queue returns the Queue that was passed to [New].
 func (o *Outbox) Queue() *dueq.Queue { return o.queue }

@@ -15,24 +15,27 @@ import (
 // passResult is what a pass has done.
 type passResult struct {
 	relayed int
-	// unfinished has the partitions that may still have rows: those that failed, or were left out.
+	// unfinished has the partitions that may still have rows, because they failed or were left out.
 	unfinished partitionSet
 	// redisErr is the error of the first partition that failed.
 	redisErr error
-	// refusal is the error of the first row that it has parked.
+	// refusal is the error of the first row that the pass parked.
 	refusal error
-	// err says why it has stopped early.
+	// err is set if the pass stopped early.
 	err error
 }
 
-// A pass relays the rows that were committed when it began, batch by batch: it reads them,
-// registers their tasks, deletes them, and retires their tokens. One goroutine owns it.
+// A pass relays the rows that were committed when it began, batch by batch: it reads the rows,
+// registers their tasks, deletes the rows, and retires their tokens.
+//
+// One goroutine owns the pass. While register calls the partitions concurrently, a mutex of its own
+// guards active and result.
 type pass struct {
 	relay *relay
 	store *store.Store
 	// timeout limits the calls to one partition for one batch.
 	timeout time.Duration
-	// active has the partitions that it works on, and loses those that fail.
+	// active has the partitions that the pass works on. A partition that fails is removed.
 	active partitionSet
 	pins   pins
 	result passResult
@@ -43,17 +46,17 @@ func runPass(ctx context.Context, r *relay, partitions partitionSet, timeout tim
 	err := p.run(ctx)
 	p.result.err = cmp.Or(ctx.Err(), context.Cause(p.store.Lifetime()))
 	if p.result.err == nil {
-		p.result.err = r.tables.explain(ctx, err)
+		p.result.err = r.tables.diagnose(ctx, err)
 	}
 	p.result.unfinished = p.active.complement()
 	return p.result
 }
 
-// run relays one batch, which is usually all. If more rows wait, it notes the last of them, so that
-// it ends even while new ones keep coming, and goes through the table up to there.
+// run relays one batch, which is usually all there is. If more rows wait, it notes the highest row
+// number and relays up to there, so that the pass ends even while new rows keep coming.
 //
-// It then starts from the lowest row again, because numbers are not in the order of commits. A
-// lower row that has committed since the first batch may have to precede one that is noted now.
+// That second stage starts from the lowest row again, because rows are not numbered in the order of
+// their commits. A lower row that committed after the first batch may have to precede a higher one.
 func (p *pass) run(ctx context.Context) error {
 	b, err := p.relayFirstBatch(ctx, nil)
 	if err != nil || !b.full {
@@ -66,18 +69,19 @@ func (p *pass) run(ctx context.Context) error {
 	return p.relayUpTo(ctx, last)
 }
 
-// relayUpTo goes through the table in narrow windows. Postgres's statistics often still take the
-// table for empty, and it would then sort all that is left of the backlog for each batch.
+// relayUpTo goes through the table in narrow windows. Postgres's statistics often still say that
+// the table is empty, and without a window it would sort the whole remaining backlog for each
+// batch.
 func (p *pass) relayUpTo(ctx context.Context, last int64) error {
-	const narrowest = 2 * batchRows
-	w, width := window{after: math.MinInt64, upTo: last}, int64(narrowest)
+	const minWidth = 2 * batchRows
+	w, width := window{after: math.MinInt64, upTo: last}, int64(minWidth)
 	for {
 		b, err := p.relayFirstBatch(ctx, &w)
 		if err != nil || !b.full && w.upTo == last {
 			return err
 		}
 		if b.full {
-			w.after, width = b.last, narrowest
+			w.after, width = b.last, minWidth
 		} else {
 			w.after, width = w.upTo, 2*width
 		}
@@ -85,8 +89,8 @@ func (p *pass) relayUpTo(ctx context.Context, last int64) error {
 	}
 }
 
-// relayFirstBatch relays the first rows of a window, or of the table if w is nil. It reads them again
-// for as long as an epoch proves stale.
+// relayFirstBatch relays the first rows of a window, or of the table if w is nil. Whenever an epoch
+// turns out to be stale, it reads the rows again.
 func (p *pass) relayFirstBatch(ctx context.Context, w *window) (batch, error) {
 	for !p.active.empty() {
 		epochs := p.relay.knownEpochs()
@@ -101,7 +105,8 @@ func (p *pass) relayFirstBatch(ctx context.Context, w *window) (batch, error) {
 	return batch{}, nil
 }
 
-// relayBatch reports whether an epoch was stale, so that some rows must be read again.
+// relayBatch registers a batch's tasks and deletes their rows. It reports whether an epoch was
+// stale, in which case some rows must be read again.
 func (p *pass) relayBatch(ctx context.Context, b *batch, epochs []string) (stale bool, err error) {
 	tasks, err := p.decode(ctx, b)
 	if err != nil {
@@ -109,7 +114,7 @@ func (p *pass) relayBatch(ctx context.Context, b *batch, epochs []string) (stale
 	}
 	var confirmed []*store.Registration
 	for rest := tasks; len(rest) > 0 && !stale; {
-		n := p.independent(rest)
+		n := p.independentPrefix(rest)
 		var more []*store.Registration
 		more, stale = p.register(ctx, b, rest[:n], epochs)
 		confirmed, rest = append(confirmed, more...), rest[n:]
@@ -122,7 +127,7 @@ func (p *pass) relayBatch(ctx context.Context, b *batch, epochs []string) (stale
 		return false, err
 	}
 	p.result.relayed += len(confirmed)
-	p.tidy(ctx, b.source, confirmed)
+	p.afterDelete(ctx, b.source, confirmed)
 	return stale, nil
 }
 
@@ -145,16 +150,17 @@ func (p *pass) decode(ctx context.Context, b *batch) (valid []*store.Registratio
 			continue
 		}
 		task.Row, task.DelayStart = r.RowID, delayStart(&task.Registration, r.created, b.readAt)
-		p.pins.expect(callOf(r.RowID), task.callSize)
+		p.pins.track(callOf(r.RowID), task.callSize)
 		valid = append(valid, &task.Registration)
 	}
 	return valid, nil
 }
 
-// delayStart lets a task's Delay, and its IgnoreAfter, count from its Enqueue.
+// delayStart makes a task's Delay and IgnoreAfter count from its Enqueue, and not from the relay.
 //
-// IgnoreAfter counts from the due time, so that is backdated. In a lane this could put the task
-// ahead of an earlier one. There it is backdated only if it has expired, and will never start.
+// IgnoreAfter counts from the due time, so the due time is backdated. In a lane, that could put the
+// task ahead of an earlier one, so a task in a lane is backdated only if it has expired and will
+// never start.
 func delayStart(r *store.Registration, created, now int64) store.DelayStart {
 	overdue := time.Duration(now-created)*time.Millisecond - r.Delay
 	limit := r.Settings.IgnoreAfter
@@ -175,10 +181,10 @@ func (p *pass) park(ctx context.Context, id store.RowID, refusal error) error {
 	return nil
 }
 
-// independent returns how many of the first tasks can go to their partitions at the same time.
-// A dependency with IfExists is met if it arrives before its target, so it waits for an earlier
-// row that has that target.
-func (p *pass) independent(tasks []*store.Registration) int {
+// independentPrefix returns how many of the first tasks can be sent to their partitions
+// concurrently. A dependency with IfExists counts as met if it arrives before its target, so its
+// task must wait for an earlier row that holds the target.
+func (p *pass) independentPrefix(tasks []*store.Registration) int {
 	earlier := map[store.Ref]bool{}
 	for i, r := range tasks {
 		for _, d := range r.DependsOn {
@@ -213,8 +219,9 @@ func (p *pass) register(ctx context.Context, b *batch, tasks []*store.Registrati
 	return confirmed, stale
 }
 
-// tidy does what may fail once the rows are deleted: Run retires the tokens that are left, and pins run out.
-func (p *pass) tidy(ctx context.Context, source string, deleted []*store.Registration) {
+// afterDelete retires the tokens of deleted rows, and removes their pins. It ignores errors,
+// because Run retires leftover tokens, and pins expire.
+func (p *pass) afterDelete(ctx context.Context, source string, deleted []*store.Registration) {
 	p.eachPartition(ctx, deleted, func(ctx context.Context, partition int, tasks []*store.Registration) {
 		_ = p.store.RetireTokens(ctx, source, partition, rowsOf(tasks))
 	})
@@ -223,7 +230,7 @@ func (p *pass) tidy(ctx context.Context, source string, deleted []*store.Registr
 	_ = p.pins.release(ctx, p.store, deleted)
 }
 
-// eachPartition calls fn for the tasks of each active partition, side by side and within the timeout.
+// eachPartition calls fn concurrently for the tasks of each active partition, within the pass's timeout.
 func (p *pass) eachPartition(ctx context.Context, tasks []*store.Registration, fn func(context.Context, int, []*store.Registration)) {
 	byPartition := map[int][]*store.Registration{}
 	for _, r := range tasks {

@@ -7,11 +7,12 @@ import (
 	"github.com/dueq/dueq/internal/store"
 )
 
-// pins tracks the calls of Enqueue that have pinned a task, by the calls' IDs.
+// pins tracks the Enqueue calls that have pinned a task, by call ID. One pass owns it.
 //
-// A call pins a task that another of its tasks depends on, if the first could end and lose its
-// record before the second is registered. The pin comes off once one pass has registered all of
-// the call's tasks. If several passes share them, it runs out after an hour instead.
+// A call pins a task if another task of the call depends on it, and it could end and lose its
+// record before that dependant is registered. The pin is removed once a single pass has registered
+// all of the call's tasks. If the tasks are split over several passes, the pin expires after an
+// hour instead.
 type pins map[string]*pinningCall
 
 type pinningCall struct {
@@ -21,14 +22,14 @@ type pinningCall struct {
 	dependants []int
 }
 
-// expect notes a call with size tasks. A size of 0 says that it has pinned none.
-func (p pins) expect(call string, size int) {
+// track starts to track a call with size tasks. A size of 0 means that the call has pinned nothing.
+func (p pins) track(call string, size int) {
 	if size > 0 && p[call] == nil {
 		p[call] = &pinningCall{unregistered: size}
 	}
 }
 
-// release notes that tasks are registered, and takes off the pins of the calls that they complete.
+// release counts tasks as registered, and removes the pins of each call that has no task left.
 func (p pins) release(ctx context.Context, s *store.Store, registered []*store.Registration) error {
 	var done pinningCall
 	for i := 0; i < len(registered) && len(p) > 0; i++ {

@@ -13,15 +13,15 @@ import (
 	"github.com/dueq/dueq/internal/errs"
 )
 
-// promptTimeout is how long a partition may keep the other partitions' rows waiting.
-const promptTimeout = 500 * time.Millisecond
+// quickTimeout is how long one partition may keep the other partitions' rows waiting.
+const quickTimeout = 500 * time.Millisecond
 
-// Flush returns once the tasks that were committed before the call are in Redis. It works in
-// any replica, with or without Run, and concurrent calls share their work.
+// Flush returns once the tasks that were committed before the call are in Redis. It works in any
+// replica, with or without [Outbox.Run], and concurrent calls share their work.
 //
-// The exception is a row that is refused as invalid or too large. It is parked: it stays in the
-// table with its error. Only the Flush that parks it returns that error, after it has relayed the
-// other rows. After any other error the rows that are left stay, for Run or a later Flush.
+// The exception is a row that is refused as invalid or too large. Such a row is parked: it stays in
+// the table with its error. Only the Flush that parks the row returns that error, after it has
+// relayed the other rows. After any other error, the remaining rows wait for Run or a later Flush.
 func (o *Outbox) Flush(ctx context.Context) error {
 	err := o.engine.Store.RequireUpgrade(ctx)
 	if err == nil {
@@ -51,49 +51,53 @@ func (s partitionSet) complement() partitionSet {
 	return others
 }
 
-// A relay carries rows to Redis, in passes. Any number of relays can work on one table at once,
-// which lua/lib/tokens.lua makes safe. Flush and Run share their Outbox's relay.
+// A relay moves rows to Redis, in passes. Any number of relays can work on one table at once, which
+// lua/lib/tokens.lua makes safe.
 //
-// A prompt pass gives each call little time. A partition that fails it is lagging, and is left
-// to patient passes until one of those succeeds. So a shard that is down holds up no other.
+// There are two kinds of pass. A quick pass allows each partition quickTimeout. A partition that
+// fails a quick pass is lagging, and is left to catch-up passes, which wait longer, until one of
+// them succeeds. So a shard that is down delays no other shard.
+//
+// An Outbox owns the relay, and its calls of Flush and Run use it concurrently. mu guards epochs
+// and lagging.
 type relay struct {
 	engine *engine
 	tables *tables
 
-	prompt, patient *sharedPasses
+	quick, catchUp *sharedPasses
 
-	mu      sync.Mutex // guards what follows
-	epochs  []string   // of each partition, as last heard
+	mu      sync.Mutex
+	epochs  []string // the last known epoch of each partition
 	lagging partitionSet
 }
 
 func newRelay(engine *engine, tables *tables) *relay {
 	count := engine.Store.Partitions()
 	return &relay{
-		engine: engine, tables: tables, prompt: newSharedPasses(), patient: newSharedPasses(),
+		engine: engine, tables: tables, quick: newSharedPasses(), catchUp: newSharedPasses(),
 		epochs: make([]string, count), lagging: make(partitionSet, count),
 	}
 }
 
 func (r *relay) flush(ctx context.Context) error {
-	first := r.passPromptly(ctx)
+	first := r.quickPass(ctx)
 	if first.err != nil || first.unfinished.empty() {
 		return errors.Join(first.err, first.refusal)
 	}
-	second := r.passPatiently(ctx, first.unfinished)
+	second := r.catchUpPass(ctx, first.unfinished)
 	return errors.Join(cmp.Or(second.err, second.redisErr), cmp.Or(first.refusal, second.refusal))
 }
 
-// passPromptly relays the rows of the partitions that are not lagging.
-func (r *relay) passPromptly(ctx context.Context) passResult {
-	return r.prompt.share(ctx, nil, func() passResult {
-		return r.pass(ctx, r.laggingPartitions().complement(), promptTimeout)
+// quickPass relays the rows of the partitions that are not lagging.
+func (r *relay) quickPass(ctx context.Context) passResult {
+	return r.quick.share(ctx, nil, func() passResult {
+		return r.pass(ctx, r.laggingPartitions().complement(), quickTimeout)
 	})
 }
 
-// passPatiently relays the rows of some partitions, and waits for Redis as long as Enqueue would.
-func (r *relay) passPatiently(ctx context.Context, partitions partitionSet) passResult {
-	return r.patient.share(ctx, partitions, func() passResult { return r.pass(ctx, partitions, dueq.Forever) })
+// catchUpPass relays the rows of the given partitions, and waits for Redis as long as Queue.Enqueue would.
+func (r *relay) catchUpPass(ctx context.Context, partitions partitionSet) passResult {
+	return r.catchUp.share(ctx, partitions, func() passResult { return r.pass(ctx, partitions, dueq.Forever) })
 }
 
 func (r *relay) pass(ctx context.Context, partitions partitionSet, timeout time.Duration) passResult {
@@ -127,10 +131,12 @@ func (r *relay) setEpoch(partition int, epoch string) {
 	r.epochs[partition] = epoch
 }
 
-// sharedPasses runs one pass at a time, and lets the callers who have waited for it share the next.
+// sharedPasses runs one pass at a time, and lets the callers that have waited for one pass share
+// the result of the next. A relay owns it.
 type sharedPasses struct {
-	begun atomic.Uint64
-	// turn has a value while a caller runs a pass or reads the last, and so guards what follows.
+	started atomic.Uint64
+	// turn is a lock whose wait can be canceled. It guards the fields below, and a caller holds it
+	// while running a pass or reading the last result.
 	turn chan struct{}
 
 	lastNumber     uint64
@@ -140,19 +146,20 @@ type sharedPasses struct {
 
 func newSharedPasses() *sharedPasses { return &sharedPasses{turn: make(chan struct{}, 1)} }
 
-// share returns the result of a pass that began after the call, and was asked for the same partitions.
+// share returns the result of a pass that started after the call, for the same partitions. It runs
+// pass itself unless another caller has already run such a pass.
 func (s *sharedPasses) share(ctx context.Context, partitions partitionSet, pass func() passResult) passResult {
-	begunBefore := s.begun.Load()
+	startedBefore := s.started.Load()
 	select {
 	case s.turn <- struct{}{}:
 		defer func() { <-s.turn }()
 	case <-ctx.Done():
 		return passResult{err: ctx.Err()}
 	}
-	if s.lastNumber > begunBefore && slices.Equal(s.lastPartitions, partitions) {
+	if s.lastNumber > startedBefore && slices.Equal(s.lastPartitions, partitions) {
 		return s.lastResult
 	}
-	number := s.begun.Add(1)
+	number := s.started.Add(1)
 	result := pass()
 	// A pass whose context has ended is incomplete, so the next caller runs its own.
 	if ctx.Err() == nil {

@@ -11,19 +11,21 @@ import (
 	"github.com/dueq/dueq/internal/store"
 )
 
-// A relay holds about this many rows or bytes at a time. The task of a larger row is read
-// by a query of its own, so that no result is larger than batchBytes.
+// A batch has at most batchRows rows, and about batchBytes of tasks. A task over largeRowBytes is
+// read by a separate query, so that the batch's own query returns no more than batchBytes.
 const (
 	batchRows     = 512
 	batchBytes    = 8 << 20
 	largeRowBytes = batchBytes / batchRows
 )
 
-// manyRows is more than a batch has while the relay keeps up, and the table is small.
-const manyRows = batchRows / 2
+// rangeDeleteRows is the number of rows above which Postgres deletes by range. Batches are smaller
+// than this while the relay keeps up and the table is small.
+const rangeDeleteRows = batchRows / 2
 
 var limitBatch = "LIMIT " + strconv.Itoa(batchRows)
 
+// A row is one task in the outbox table.
 type row struct {
 	store.RowID
 	created int64 // in Unix milliseconds, by the database's clock
@@ -31,21 +33,22 @@ type row struct {
 	task    []byte
 }
 
-// A batch is rows that were read together, in the order of their numbers.
+// A batch holds rows that were read together, in the order of their numbers.
 type batch struct {
 	rows []row
-	// full says that more rows may follow, after the one numbered last.
+	// full is set if more rows may follow. last is the number after which to continue.
 	full bool
 	last int64
-	// source names these tables in Redis.
+	// source is the name by which Redis knows these tables.
 	source string
-	readAt int64 // by the same clock
+	readAt int64 // in Unix milliseconds, by the database's clock
 }
 
-// A window is the rows whose numbers are above after, and at most upTo.
+// A window is a range of row numbers: above after, and at most upTo.
 type window struct{ after, upTo int64 }
 
-// read returns the first rows that are for some partitions and are not parked, within w unless it is nil.
+// read returns the first batch of unparked rows for the given partitions. If w is not nil, it reads
+// only within w.
 func (t *tables) read(ctx context.Context, w *window, partitions partitionSet) (b batch, err error) {
 	filter, args := partitionFilter(partitions), []any{t.namespace}
 	if w != nil {
@@ -71,7 +74,8 @@ func (t *tables) read(ctx context.Context, w *window, partitions partitionSet) (
 	return b, t.readLargeTasks(ctx, &b)
 }
 
-// partitionFilter is store.PartitionOf in SQL, where a placement is signed.
+// partitionFilter returns a condition that selects the rows of some partitions. It computes
+// store.PartitionOf in SQL, correcting for the placement being stored as a signed number.
 func partitionFilter(partitions partitionSet) string {
 	var numbers []string
 	for p := range partitions.members {
@@ -86,7 +90,8 @@ func partitionFilter(partitions partitionSet) string {
 		count, wrap, strings.Join(numbers, ", "))
 }
 
-// readLargeTasks completes a batch, and cuts it short if it grows too large.
+// readLargeTasks reads the tasks that the batch's query left out. It truncates the batch once that
+// reaches batchBytes.
 func (t *tables) readLargeTasks(ctx context.Context, b *batch) error {
 	found := b.rows
 	b.rows, b.full = found[:0], len(found) == batchRows
@@ -98,7 +103,7 @@ func (t *tables) readLargeTasks(ctx context.Context, b *batch) error {
 		}
 		b.last, bytes = r.Number, bytes+r.size
 		if r.size > largeRowBytes {
-			if err := t.query(ctx, into(&r.task), "SELECT task FROM {rows} WHERE id = ? AND token = ?", r.Number, r.Token); err != nil {
+			if err := t.query(ctx, scanInto(&r.task), "SELECT task FROM {rows} WHERE id = ? AND token = ?", r.Number, r.Token); err != nil {
 				return err
 			}
 			if r.task == nil {
@@ -112,25 +117,25 @@ func (t *tables) readLargeTasks(ctx context.Context, b *batch) error {
 
 // lastNumber returns the highest number among the namespace's rows, or 0 if it has none.
 func (t *tables) lastNumber(ctx context.Context) (number int64, err error) {
-	err = t.query(ctx, into(&number), "SELECT id FROM {rows} WHERE namespace = ? ORDER BY id DESC LIMIT 1", t.namespace)
+	err = t.query(ctx, scanInto(&number), "SELECT id FROM {rows} WHERE namespace = ? ORDER BY id DESC LIMIT 1", t.namespace)
 	return number, err
 }
 
-// matching returns the condition that finds some rows, and its arguments.
-func matching(ids []store.RowID) (condition string, args []any) {
+// matchRows returns a condition that selects the given rows, and its arguments.
+func matchRows(ids []store.RowID) (condition string, args []any) {
 	numbers, tokens := make([]int64, len(ids)), make([]string, len(ids))
 	for i, id := range ids {
 		numbers[i], tokens[i] = id.Number, id.Token
 	}
-	placeholders, numberArgs := list(numbers)
-	_, tokenArgs := list(tokens)
+	placeholders, numberArgs := inList(numbers)
+	_, tokenArgs := inList(tokens)
 	return "id IN " + placeholders + " AND token IN " + placeholders, append(numberArgs, tokenArgs...)
 }
 
-// matchingRange is matching for many rows on Postgres. That keeps a statement's plan as the table
-// grows, and for a long list of numbers it would have planned to scan the table. IS TRUE makes it
-// look the tokens up in a hash table, instead of planning a join.
-func matchingRange(ids []store.RowID) (condition string, args []any) {
+// matchRowsByRange is matchRows for many rows on Postgres. Postgres keeps a statement's plan as the
+// table grows, and for a long list of numbers that plan would be a full scan. IS TRUE makes
+// Postgres look up the tokens in a hash table, instead of planning a join.
+func matchRowsByRange(ids []store.RowID) (condition string, args []any) {
 	lowest, highest, tokens := ids[0].Number, ids[0].Number, make([]string, len(ids))
 	for i, id := range ids {
 		lowest, highest, tokens[i] = min(lowest, id.Number), max(highest, id.Number), id.Token
@@ -139,17 +144,17 @@ func matchingRange(ids []store.RowID) (condition string, args []any) {
 }
 
 func (t *tables) delete(ctx context.Context, ids []store.RowID) error {
-	condition, args := matching(ids)
-	if t.dialect.deletesByRange && len(ids) > manyRows {
-		condition, args = matchingRange(ids)
+	condition, args := matchRows(ids)
+	if t.dialect.deletesByRange && len(ids) > rangeDeleteRows {
+		condition, args = matchRowsByRange(ids)
 	}
 	return t.exec(ctx, "{delete rows} WHERE "+condition, args...)
 }
 
-// present returns which of some rows are still in the table.
+// present returns the set of the given rows that are still in the table.
 func (t *tables) present(ctx context.Context, ids []store.RowID) (map[store.RowID]bool, error) {
 	found := map[store.RowID]bool{}
-	condition, args := matching(ids)
+	condition, args := matchRows(ids)
 	err := t.query(ctx, func(rows *sql.Rows) error {
 		var id store.RowID
 		err := rows.Scan(&id.Number, &id.Token)
@@ -159,7 +164,7 @@ func (t *tables) present(ctx context.Context, ids []store.RowID) (map[store.RowI
 	return found, err
 }
 
-// park keeps relays from reading a row again.
+// park stores a row's error, which keeps relays from reading the row again.
 func (t *tables) park(ctx context.Context, id store.RowID, refusal error) error {
 	// The error can quote damaged bytes, which a column of text would refuse.
 	text := strings.ToValidUTF8(strings.ReplaceAll(fmt.Sprintf("%.1000s", refusal), "\x00", "?"), "?")
@@ -168,16 +173,16 @@ func (t *tables) park(ctx context.Context, id store.RowID, refusal error) error 
 
 const selectSource = "SELECT name FROM {source} WHERE id = 1"
 
-// source returns the random name by which Redis tells these tables from those of other
-// databases that feed the namespace. The first relay chooses it, so that the tables can
-// come from a migration or a template.
+// source returns the random name by which Redis distinguishes these tables from those of other
+// databases that feed the namespace. The first relay chooses the name, not the schema, so that the
+// tables can come from a migration or a template.
 func (t *tables) source(ctx context.Context) (name string, err error) {
-	if err = t.query(ctx, into(&name), selectSource); name != "" || err != nil {
+	if err = t.query(ctx, scanInto(&name), selectSource); name != "" || err != nil {
 		return name, err
 	}
 	if err = t.exec(ctx, "{insert new} INTO {source} (id, name) VALUES (1, ?) {if new}", store.RandomID(13)); err != nil {
 		return "", err
 	}
-	err = t.query(ctx, into(&name), selectSource)
+	err = t.query(ctx, scanInto(&name), selectSource)
 	return name, err
 }

@@ -11,8 +11,8 @@ import (
 	"github.com/dueq/dueq/internal/errs"
 )
 
-// The indexes are written as constraints, since Postgres's CREATE INDEX IF NOT EXISTS locks
-// the table even where the index exists.
+// createStatements create the tables. The indexes are written as constraints, because Postgres's
+// CREATE INDEX IF NOT EXISTS locks the table even if the index exists.
 var createStatements = []string{
 	`CREATE TABLE IF NOT EXISTS {rows} (
     id {serial},
@@ -39,13 +39,13 @@ var createStatements = []string{
 ){options}`,
 }
 
-// Schema returns the statements that create the tables, for the application's own migrations.
-// Each ends with a semicolon, and they have no other.
+// Schema returns the statements that create the tables, for the application's own migrations. Each
+// statement ends with a semicolon and contains no other, so the text can be split at semicolons.
 func (o *Outbox) Schema() string {
 	return o.tables.statement(strings.Join(createStatements, ";\n\n") + ";\n")
 }
 
-// CreateTables creates the tables that do not exist. Every replica may call it at once.
+// CreateTables creates the tables that do not exist yet. All replicas may call it at the same time.
 func (o *Outbox) CreateTables(ctx context.Context) error {
 	return errs.Wrap("create the outbox's tables", o.tables.create(ctx))
 }
@@ -55,7 +55,7 @@ func (t *tables) create(ctx context.Context) error {
 		return err
 	}
 	for i, name := range t.names {
-		// Looking first serves a user who may use the tables but not create any.
+		// Check first, for a database user who may use the tables but not create any.
 		exists, err := t.exists(ctx, name)
 		if err == nil && !exists {
 			err = t.exec(ctx, createStatements[i])
@@ -63,7 +63,7 @@ func (t *tables) create(ctx context.Context) error {
 		if err == nil {
 			continue
 		}
-		// On Postgres, all but one of those who create a table at once fail.
+		// On Postgres, when several processes create a table at once, all but one fail.
 		if exists, _ := t.exists(ctx, name); !exists {
 			return fmt.Errorf("%s: %w", name, err)
 		}
@@ -73,11 +73,11 @@ func (t *tables) create(ctx context.Context) error {
 
 func (t *tables) exists(ctx context.Context, name string) (bool, error) {
 	var count int
-	err := t.query(ctx, into(&count), t.dialect.countTables, name)
+	err := t.query(ctx, scanInto(&count), t.dialect.countTables, name)
 	return count > 0, err
 }
 
-// verifyDialect returns ErrInvalid if one connection answers a plain query, but not the dialect's.
+// verifyDialect returns ErrInvalid if a connection fails the dialect's own query, but answers a plain one.
 func (t *tables) verifyDialect(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, statementTimeout)
 	defer cancel()
@@ -87,11 +87,11 @@ func (t *tables) verifyDialect(ctx context.Context) error {
 	}
 	defer conn.Close()
 	var number int64
-	refusal := conn.QueryRowContext(ctx, "SELECT "+t.dialect.now).Scan(&number)
-	if refusal == nil || conn.QueryRowContext(ctx, "SELECT 1").Scan(&number) != nil {
-		return refusal
+	dialectErr := conn.QueryRowContext(ctx, "SELECT "+t.dialect.now).Scan(&number)
+	if dialectErr == nil || conn.QueryRowContext(ctx, "SELECT 1").Scan(&number) != nil {
+		return dialectErr
 	}
-	return errs.Invalid("Dialect", "the database is not %s: %w", t.dialect.name, refusal)
+	return errs.Invalid("Dialect", "the database is not %s: %w", t.dialect.name, dialectErr)
 }
 
 // verify returns ErrInvalid if the dialect is wrong or a table is missing.
@@ -114,16 +114,17 @@ func (t *tables) verify(ctx context.Context) error {
 	return nil
 }
 
-// explain returns the mistake in the set-up that has made a statement fail, or else err.
-func (t *tables) explain(ctx context.Context, err error) error {
+// diagnose explains why a statement failed. It returns the mistake in the set-up if it finds one,
+// and otherwise err with the table's name.
+func (t *tables) diagnose(ctx context.Context, err error) error {
 	if err == nil {
 		return nil
 	}
-	// The caller's transaction may hold the pool's last connection.
+	// Do not wait long: the caller's transaction may hold the pool's last connection.
 	ctx, cancel := context.WithTimeout(ctx, time.Second)
 	defer cancel()
-	if mistake := t.verify(ctx); errors.Is(mistake, dueq.ErrInvalid) {
-		return mistake
+	if setupErr := t.verify(ctx); errors.Is(setupErr, dueq.ErrInvalid) {
+		return setupErr
 	}
 	return fmt.Errorf("in the %s table %s: %w", t.dialect.name, t.names[0], err)
 }

@@ -11,11 +11,12 @@ import (
 	"time"
 )
 
-// statementTimeout ends a relay's statement on a connection that has gone silent, so that
-// another replica can take over.
+// statementTimeout limits each of a relay's statements, so that another replica can take over when
+// a connection stops responding.
 const statementTimeout = 10 * time.Second
 
-// tables runs statements on the tables of one namespace's outbox.
+// tables runs the statements of one namespace's outbox. An Outbox owns it. It is safe for
+// concurrent use, because only verified changes, and that field is atomic.
 type tables struct {
 	db        *sql.DB
 	dialect   *dialect
@@ -23,7 +24,7 @@ type tables struct {
 	// names has the tables' names, in the order of createStatements.
 	names []string
 	parts *strings.Replacer
-	// verified is set once the dialect and the tables have been found in order.
+	// verified is set once verify has found the right dialect and all the tables.
 	verified atomic.Bool
 }
 
@@ -79,14 +80,15 @@ func (t *tables) query(ctx context.Context, scan func(*sql.Rows) error, template
 	return rows.Err()
 }
 
-// into returns a scan for query that reads a row into dest.
-func into(dest ...any) func(*sql.Rows) error {
+// scanInto returns a scan function for query that reads a row into dest.
+func scanInto(dest ...any) func(*sql.Rows) error {
 	return func(rows *sql.Rows) error { return rows.Scan(dest...) }
 }
 
-// list returns "(?, ?)" and the like for one value or more, and the arguments. It repeats the
-// last value up to a power of two, so that a driver's cache sees few different statements.
-func list[T any](values []T) (placeholders string, args []any) {
+// inList returns the placeholders of an IN list, such as "(?, ?)", and their arguments. values must
+// not be empty. The last value is repeated until the length is a power of two, so that a driver's
+// statement cache sees few different statements.
+func inList[T any](values []T) (placeholders string, args []any) {
 	args = make([]any, 1<<bits.Len(uint(len(values)-1)))
 	for i := range args {
 		args[i] = values[min(i, len(values)-1)]

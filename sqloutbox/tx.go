@@ -9,14 +9,15 @@ import (
 	"github.com/dueq/dueq/internal/errs"
 )
 
-// Tx is an open transaction: a *sql.Tx, what sqlx, ent or GORM (tx.Statement.ConnPool) has, or
-// a [TxFunc]. Any but a TxFunc must also have a method Commit, which tells it from a pool.
+// Tx is an open transaction: a *sql.Tx, a transaction of sqlx, ent or GORM (tx.Statement.ConnPool),
+// or a [TxFunc]. Except for a TxFunc, it must also have a Commit method, which distinguishes it
+// from a connection pool.
 type Tx interface {
 	ExecContext(ctx context.Context, query string, args ...any) (sql.Result, error)
 }
 
-// TxFunc makes a Tx of anything else, such as a pgx.Tx. It must run the statement in the
-// transaction, and return how many rows that has changed.
+// TxFunc adapts any other transaction, such as a pgx.Tx, to [Tx]. The function must run the
+// statement in the transaction, and return the number of rows affected.
 type TxFunc func(ctx context.Context, query string, args ...any) (rows int64, err error)
 
 // ExecContext calls f.

@@ -43,8 +43,8 @@ func (e Encoder) Value(field string, v any) ([]byte, error) {
 	return e.singleForm(encoded), err
 }
 
-// ContentOptions describe the task whose content is being encoded.
-type ContentOptions struct {
+// Options describe the task whose content is being encoded.
+type Options struct {
 	// Envelope is nil if all of its fields have their defaults.
 	Envelope *Envelope
 	// AsJSON is set for a task with a URL.
@@ -54,7 +54,7 @@ type ContentOptions struct {
 }
 
 // Content returns a task's content. It also returns the encoded payload as this release will read it.
-func (e Encoder) Content(v any, opts ContentOptions) (content, payload []byte, err error) {
+func (e Encoder) Content(v any, opts Options) (content, payload []byte, err error) {
 	head, err := encodeEnvelope(opts.Envelope)
 	if err == nil {
 		content, err = e.AppendPayload(head, v, opts.AsJSON)

@@ -32,7 +32,7 @@ func Build(encoder content.Encoder, t *Task, from Origin) (r store.Registration,
 	r.Settings, r.DependsOn = t.settings(from), convert.Slice(t.DependsOn, Dependency.forStore)
 
 	var payload []byte
-	r.Content, payload, err = encoder.Content(t.Payload, content.ContentOptions{
+	r.Content, payload, err = encoder.Content(t.Payload, content.Options{
 		Envelope: t.envelope(from), AsJSON: t.URL != "", Collected: t.Mode.Kind == store.Collect,
 	})
 	if err == nil {

@@ -62,8 +62,9 @@ func (s *simulation) finishFirst(n int, ran time.Duration) {
 	s.running = s.running[n:]
 }
 
-// rejectCall makes a call that Redis answers with an error other than an outage.
-func (s *simulation) rejectCall(partition int, badData bool) (givenUp bool) {
+// rejectCall makes a call to partition 0 that Redis answers with an error other than an outage.
+func (s *simulation) rejectCall(badData bool) (givenUp bool) {
+	const partition = 0
 	sent := len(s.poll(partition).outcomes)
 	s.callFailed(partition, s.now)
 	return s.callRejected(partition, sent, rejection{at: s.now, badData: badData, lease: simulatedLease}) != nil
@@ -159,13 +160,13 @@ func TestPlan(t *testing.T) {
 		"a rejected outcome is resent alone": {4, func(s *simulation) {
 			s.claim(0, 3, 0)
 			s.finishFirst(3, slow)
-			s.rejectCall(0, false)
+			s.rejectCall(false)
 		}, "store 1, hand back 0, claim 0"},
 		"other calls go on between the resends": {4, func(s *simulation) {
 			s.claim(0, 3, 0)
 			s.finishFirst(2, slow)
-			s.rejectCall(0, false)
-			s.rejectCall(0, false)
+			s.rejectCall(false)
+			s.rejectCall(false)
 			s.finishFirst(1, slow)
 		}, "store 1, hand back 0, claim 4"},
 	} {
@@ -211,9 +212,9 @@ func TestARejectedOutcomeIsGivenUp(t *testing.T) {
 			s := newSimulation(1, load{1, 1})
 			s.claim(0, 1, 0)
 			s.finishFirst(1, 0)
-			s.rejectCall(0, c.badData)
+			s.rejectCall(c.badData)
 			resends := 1
-			for ; !s.rejectCall(0, c.badData) && resends < 1000; resends++ {
+			for ; !s.rejectCall(c.badData) && resends < 1000; resends++ {
 				s.now = s.now.Add(store.PollInterval)
 			}
 			expect.Equal(t, "the number of resends", resends, c.resends)

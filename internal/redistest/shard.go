@@ -6,6 +6,8 @@ import (
 	"strconv"
 	"testing"
 	"time"
+
+	"github.com/redis/go-redis/v9"
 )
 
 const (
@@ -68,9 +70,15 @@ func (s Shard) AwaitPromotion(t testing.TB) (promoted *Server) {
 	return promoted
 }
 
+// admin returns a client that waits as long as await does, which the caller must close. On a busy
+// machine, a replica that is loading its master's data can be silent beyond go-redis's own timeout.
+func (s *Server) admin() *redis.Client {
+	return redis.NewClient(&redis.Options{Addr: s.addr, Password: s.password, ReadTimeout: settleTimeout})
+}
+
 func (s *Server) replication(t testing.TB, field string) string {
 	t.Helper()
-	rdb := s.Client(t)
+	rdb := s.admin()
 	defer rdb.Close()
 	info := rdb.InfoMap(context.Background(), "replication")
 	must(t, info.Err())
@@ -87,7 +95,7 @@ func (s *Server) offset(t testing.TB) int {
 // do runs a command that must succeed.
 func (s *Server) do(t testing.TB, command ...any) any {
 	t.Helper()
-	rdb := s.Client(t)
+	rdb := s.admin()
 	defer rdb.Close()
 	reply, err := rdb.Do(context.Background(), command...).Result()
 	if err != nil {

@@ -10,7 +10,7 @@ import (
 	"github.com/dueq/dueq/internal/store"
 )
 
-// RerunMany calls Rerun for the tasks that match a filter, in order of registration. A task that
+// RerunMany is like Rerun, for every task that matches a filter, in order of registration. A task that
 // depends on another of them is Blocked until that one has run again, and later tasks may pass it.
 // Tasks that were registered together have no order if they differ in type or partition.
 //
@@ -26,7 +26,7 @@ func (q *Queue) RerunMany(ctx context.Context, f Filter, opts RerunOptions) (int
 	})
 }
 
-// CancelMany calls Cancel for the tasks that match a filter. See RerunMany for what all bulk
+// CancelMany is like Cancel, for every task that matches a filter. See RerunMany for what all bulk
 // operations have in common.
 //
 // Canceling one task never lets another matching task start. To ensure that, it cancels a task only
@@ -42,20 +42,20 @@ func (q *Queue) CancelMany(ctx context.Context, f Filter) (int, error) {
 	return q.withFilter(ctx, "cancel tasks", f, bulk.Cancel)
 }
 
-// DeleteMany calls Delete for the tasks that match a filter. Like CancelMany, it never lets one of
+// DeleteMany is like Delete, for every task that matches a filter. Like CancelMany, it never lets one of
 // them start by removing another.
 func (q *Queue) DeleteMany(ctx context.Context, f Filter) (int, error) {
 	return q.withFilter(ctx, "delete tasks", f, bulk.Delete)
 }
 
-// RunNowMany calls RunNow for the tasks that match a filter. Tasks that are due already keep their
+// RunNowMany is like RunNow, for every task that matches a filter. Tasks that are due already keep their
 // places, and are counted too. The others follow them, in order of registration. To put all of them
 // in that order, use RescheduleMany. See also RerunMany.
 func (q *Queue) RunNowMany(ctx context.Context, f Filter) (int, error) {
 	return q.withFilter(ctx, "run tasks", f, bulk.RunNow)
 }
 
-// RescheduleMany calls Reschedule for the tasks that match a filter, which then start in order of
+// RescheduleMany is like Reschedule, for every task that matches a filter, which then start in order of
 // registration. Postponing one task of a lane never lets another matching task start. See also
 // RerunMany.
 func (q *Queue) RescheduleMany(ctx context.Context, f Filter, at time.Time) (int, error) {
@@ -67,7 +67,7 @@ func (q *Queue) RescheduleMany(ctx context.Context, f Filter, at time.Time) (int
 	})
 }
 
-// MarkCompleteMany calls MarkComplete for the tasks that match a filter. Like CancelMany, it never
+// MarkCompleteMany is like MarkComplete, for every task that matches a filter. Like CancelMany, it never
 // lets one of them start by ending another. Unlike CancelMany, with a filter for Waiting tasks it
 // leaves alone the dependants that it releases, so those run.
 func (q *Queue) MarkCompleteMany(ctx context.Context, f Filter) (int, error) {

@@ -5,7 +5,6 @@ import (
 	"errors"
 
 	"github.com/dueq/dueq/internal/content"
-	"github.com/dueq/dueq/internal/convert"
 	"github.com/dueq/dueq/internal/errs"
 	"github.com/dueq/dueq/internal/register"
 	"github.com/dueq/dueq/internal/store"
@@ -71,7 +70,7 @@ func (q *Queue) Enqueue(ctx context.Context, t Task) (Receipt, error) {
 // are two tasks with the same Ref and different Executors or URLs.
 func (q *Queue) EnqueueMany(ctx context.Context, tasks []Task) ([]Receipt, error) {
 	receipts := make([]Receipt, len(tasks))
-	registrations, err := register.BuildAll(q.encoder, q.prepareAll(ctx, tasks))
+	registrations, err := register.BuildAll(q.encoder, len(tasks), func(i int) register.Task { return q.prepare(ctx, &tasks[i]) })
 	if err != nil {
 		return receipts, err
 	}
@@ -94,7 +93,7 @@ func Validate(tasks []Task, cfg Config) (index int, err error) {
 	if err != nil {
 		return -1, err
 	}
-	_, err = register.BuildAll(encoder, toEngineTasks(tasks))
+	_, err = register.BuildAll(encoder, len(tasks), func(i int) register.Task { return tasks[i].toEngine() })
 	if element, ok := errors.AsType[*errs.ElementError](err); ok {
 		return element.Index, err
 	}
@@ -103,7 +102,7 @@ func Validate(tasks []Task, cfg Config) (index int, err error) {
 
 // prepare calls Config.Prepare on a copy of a task, and returns the result in the engine's form.
 func (q *Queue) prepare(ctx context.Context, t *Task) register.Task {
-	// Prepare may assert the type of the payload, which a task that will be refused has lost.
+	// Skip Prepare for a refused payload, since a type assertion on it would panic.
 	if _, refused := t.Payload.(content.Refused); refused || q.cfg.Prepare == nil {
 		return t.toEngine()
 	}
@@ -113,10 +112,6 @@ func (q *Queue) prepare(ctx context.Context, t *Task) register.Task {
 	}
 	q.cfg.Prepare(ctx, &prepared)
 	return prepared.toEngine()
-}
-
-func (q *Queue) prepareAll(ctx context.Context, tasks []Task) []register.Task {
-	return convert.Slice(tasks, func(t Task) register.Task { return q.prepare(ctx, &t) })
 }
 
 func receiptOf(r *store.Registration) Receipt {

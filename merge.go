@@ -39,8 +39,8 @@ func MergeBy(key string, window time.Duration) Mode {
 // Rerun takes only a key's newest task.
 func Update(key string) Mode { return Mode{register.Mode{Kind: store.Update, Key: key}} }
 
-// Within limits how long Updates can postpone a task. The task is due at most d after the first of
-// the registrations that it has absorbed.
+// Within limits how long Updates can postpone a task. The task is due at most d after the first
+// registration whose data it has not yet delivered.
 func (m Mode) Within(d time.Duration) Mode {
 	m.mode.Within = d
 	return m

@@ -158,7 +158,7 @@ func open(ctx context.Context, rdb redis.UniversalClient, cfg Config, owned io.C
 	q.compensator = compensate.New(s, log, q.recorder, q.schedules)
 	q.waiters = inspect.NewWaiters(s)
 	q.sealedBridge = bridge.Seal(&bridge.Queue[Task, Filter, Status]{
-		Store: s, Log: log, Encoder: q.encoder, Prepare: q.prepareAll, Matches: Filter.matches,
+		Store: s, Log: log, Encoder: q.encoder, Prepare: q.prepare, Matches: Filter.matches,
 	})
 	q.close = sync.OnceValue(func() error {
 		q.recorder.Flush()

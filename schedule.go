@@ -75,7 +75,8 @@ func (s Schedule) Ref(taskType string, tick time.Time) Ref {
 
 func (s Schedule) toEngine() schedule.Schedule {
 	return schedule.Schedule{
-		Name: s.Name, Cron: s.Cron, Location: s.Location, Tasks: toEngineTasks(s.Tasks), CatchUp: schedule.CatchUp(s.CatchUp.String()),
+		Name: s.Name, Cron: s.Cron, Location: s.Location, CatchUp: schedule.CatchUp(s.CatchUp.String()),
+		Tasks: convert.Slice(s.Tasks, func(t Task) register.Task { return t.toEngine() }),
 	}
 }
 

@@ -126,10 +126,6 @@ func (t *Task) toEngine() register.Task {
 	}
 }
 
-func toEngineTasks(tasks []Task) []register.Task {
-	return convert.Slice(tasks, func(t Task) register.Task { return t.toEngine() })
-}
-
 // taskOf is the reverse of toEngine.
 func taskOf(t register.Task) Task {
 	return Task{

@@ -8,6 +8,7 @@ import (
 
 	"github.com/dueq/dueq"
 	"github.com/dueq/dueq/internal/errs"
+	"github.com/dueq/dueq/internal/register"
 	"github.com/dueq/dueq/internal/store"
 )
 
@@ -33,7 +34,7 @@ func (o *Outbox) Enqueue(ctx context.Context, tx Tx, tasks ...dueq.Task) ([]dueq
 	if err := checkTx(tx); err != nil {
 		return nil, errs.Wrap(what, err)
 	}
-	encoded, err := encodeRows(o.engine.Encoder, o.engine.Prepare(ctx, tasks))
+	encoded, err := encodeRows(o.engine.Encoder, len(tasks), func(i int) register.Task { return o.engine.Prepare(ctx, &tasks[i]) })
 	if err != nil {
 		return nil, err
 	}

@@ -83,8 +83,12 @@ type decodedTask struct {
 }
 
 // encodeRows validates the tasks of one call as EnqueueMany does, and encodes each for its row.
-func encodeRows(encoder content.Encoder, tasks []register.Task) ([]encodedTask, error) {
-	registrations, err := register.BuildAll(encoder, tasks)
+func encodeRows(encoder content.Encoder, count int, prepare func(i int) register.Task) ([]encodedTask, error) {
+	tasks := make([]register.Task, count)
+	registrations, err := register.BuildAll(encoder, count, func(i int) register.Task {
+		tasks[i] = prepare(i)
+		return tasks[i]
+	})
 	if err != nil {
 		return nil, err
 	}

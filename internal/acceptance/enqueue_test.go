@@ -418,3 +418,18 @@ func TestPrepareChangesACopyBeforeValidation(t *testing.T) {
 		r.refuses(errOf(r.Enqueue(ctx, dueq.Task{Type: "urgent"})), dueq.ErrInvalid, "Priority")
 	})
 }
+
+func TestEnqueueManyStoresEachPayloadAsItsOwnPrepareLeftIt(t *testing.T) {
+	eachWith(t, dueq.Config{Prepare: func(_ context.Context, task *dueq.Task) {
+		task.Payload.(map[string]string)["id"] = task.ID
+	}}, func(r *rig) {
+		shared := map[string]string{}
+		receipts, err := r.EnqueueMany(r.ctx, []dueq.Task{{Type: "job", ID: "1", Payload: shared}, {Type: "job", ID: "2", Payload: shared}})
+		r.ok(err)
+		for _, receipt := range receipts {
+			var stored map[string]string
+			r.ok(r.get(receipt.Ref).DecodePayload(&stored))
+			expect.Equal(r.t, "the ID in the payload", stored["id"], receipt.ID)
+		}
+	})
+}

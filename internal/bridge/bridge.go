@@ -12,13 +12,13 @@ import (
 	"github.com/dueq/dueq/internal/store"
 )
 
-// Queue has those parts.
+// Queue holds the internals of a dueq.Queue.
 type Queue[Task, Filter, Status any] struct {
 	Store   *store.Store
 	Log     *slog.Logger
 	Encoder content.Encoder
-	// Prepare calls Config.Prepare on a copy of each task, and returns them in the engine's form.
-	Prepare func(context.Context, []Task) []register.Task
+	// Prepare calls Config.Prepare on a copy of a task, and returns the result in the engine's form.
+	Prepare func(context.Context, *Task) register.Task
 	// Matches reports whether List would yield a task for a filter, leaving its Cursor aside.
 	Matches func(Filter, *Status) bool
 }

@@ -23,8 +23,8 @@ type operation struct {
 	attachments store.Attachment
 	// endsTasks is set if the action ends or deletes tasks, and so releases their dependants.
 	endsTasks bool
-	// eager acts during the listing on each task that holds no other back.
-	// Otherwise workers would start such tasks while a long listing goes on.
+	// eager acts on a task as soon as it is listed, unless another task waits for it. Otherwise
+	// workers would start such tasks while a long listing goes on.
 	eager bool
 	// due is the due time that the action gives to all tasks, if it gives one.
 	due time.Time

@@ -22,9 +22,11 @@ func (op *operation) openBatch(ctx context.Context) (err error) {
 	if err := f.Validate(); err != nil {
 		return err
 	}
-	f.EndedAfter, f.EndedBefore = f.EndedAfter.UTC(), f.EndedBefore.UTC()
 	refs, _ := namedTasks(ctx)
-	op.batch, err = op.store.OpenBatch(ctx, fmt.Sprintf("%s %v %#v %#v", op.name, op.states, f, refs))
+	// The fields are spelled out, so that a change to their types cannot change a stored name.
+	name := fmt.Sprintf("%s %q %q %q %q %q %q %d %d %q %q", op.name, op.states, f.Type, f.State, f.Executor, f.IDPrefix,
+		f.ErrorContains, f.EndedAfter.UnixMilli(), f.EndedBefore.UnixMilli(), f.Cursor, refs)
+	op.batch, err = op.store.OpenBatch(ctx, name)
 	return err
 }
 

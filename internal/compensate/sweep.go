@@ -7,7 +7,8 @@ import (
 	"github.com/dueq/dueq/internal/store"
 )
 
-// A sweeper is what differs between the two callers of sweep, RunLoop and RunOnce. One goroutine owns it.
+// A sweeper holds the options and the report of one caller of sweep, RunLoop or RunOnce. One
+// goroutine owns it.
 type sweeper struct {
 	report Report
 	// waitForPrepare waits for a slow Config.Prepare, instead of leaving the tick to fire in the

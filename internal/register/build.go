@@ -44,20 +44,22 @@ func Build(encoder content.Encoder, t *Task, from Origin) (r store.Registration,
 	return r, err
 }
 
-// BuildAll is Build for the tasks of one call, which it also checks against each other.
-// Its error is an *errs.ElementError with the whole message.
-func BuildAll(encoder content.Encoder, tasks []Task) (all []store.Registration, err error) {
-	all = make([]store.Registration, len(tasks))
-	firstByRef := map[store.Ref]*Task{}
-	for i := range tasks {
-		t := &tasks[i]
-		all[i], err = Build(encoder, t, Origin{})
-		switch first := firstByRef[t.Ref]; {
+// BuildAll is Build for the count tasks of one call, which it also checks against each other. It encodes
+// each task before it gets the next, since Config.Prepare may change a payload that they share.
+//
+// Its error is an *errs.ElementError whose message is complete, so do not wrap it.
+func BuildAll(encoder content.Encoder, count int, task func(i int) Task) (all []store.Registration, err error) {
+	all = make([]store.Registration, count)
+	firstByRef := map[store.Ref]destination{}
+	for i := range count {
+		t := task(i)
+		all[i], err = Build(encoder, &t, Origin{})
+		switch first, found := firstByRef[t.Ref]; {
 		case err != nil || t.Ref.ID == "":
-		case first == nil:
-			firstByRef[t.Ref] = t
+		case !found:
+			firstByRef[t.Ref] = destination{t.Executor, t.URL}
 		default:
-			err = checkSameDestination(first, t)
+			err = first.checkSame(&t)
 		}
 		if err != nil {
 			err = fmt.Errorf("%s: %w", errs.Label(t.Ref), err)
@@ -70,13 +72,16 @@ func BuildAll(encoder content.Encoder, tasks []Task) (all []store.Registration, 
 	return all, nil
 }
 
-// checkSameDestination refuses two tasks with one Ref that are meant for different executors
-// or URLs. The second would be a duplicate, so its destination would silently get nothing.
-func checkSameDestination(first, second *Task) error {
+// A destination is who is to run a task.
+type destination struct{ executor, url string }
+
+// checkSame refuses a second task with the same Ref that is meant for another destination.
+// That task would be a duplicate, so its destination would silently get nothing.
+func (d destination) checkSame(second *Task) error {
 	switch {
-	case first.Executor != second.Executor:
+	case d.executor != second.Executor:
 		return errs.Invalid("Executor", "an earlier task has the same ID and another Executor")
-	case first.URL != second.URL:
+	case d.url != second.URL:
 		return errs.Invalid("URL", "an earlier task has the same ID and another URL")
 	}
 	return nil

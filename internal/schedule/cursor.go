@@ -51,8 +51,8 @@ func (cur *cursor) isAhead(s *compiledSchedule, now time.Time) bool {
 	return cur.lastIsAhead(now) || !cur.Paused && !coming.IsZero() && (cur.Next.IsZero() || cur.Next.After(coming))
 }
 
-// advance makes a tick the schedule's last. The tasks that were kept for that tick
-// get an ordinary pin instead, which Unpin takes off once its dependencies are stored.
+// advance makes a tick the schedule's last. The tasks that were kept for that tick get a pin that
+// expires instead, which Unpin takes off once the tick's dependencies are stored.
 func (m *Manager) advance(cur *cursor, change *store.ScheduleChange, at time.Time, f *Firing) {
 	for _, ref := range cur.Kept {
 		change.Messages = append(change.Messages, m.store.PinMessage(ref, store.PinTTL))

@@ -28,7 +28,8 @@ type tick struct {
 	found, foundPrevious foundTick
 	// backfill makes the tasks due from now, instead of from the tick.
 	backfill bool
-	// superseded is set if this tick or a later one has fired already. The cursor then keeps what it has.
+	// superseded is set if this tick or a later one has fired already. Firing it then leaves the
+	// cursor unchanged.
 	superseded bool
 }
 
@@ -68,7 +69,7 @@ func (c *compiledSchedule) buildTick(encoder content.Encoder, tk tick, prepare f
 	slices.SortFunc(f.kept, store.CompareRefs)
 	f.kept = slices.Compact(f.kept)
 	if tk.superseded {
-		// If this tick gave a kept task an ordinary pin, Unpin would release that task too early.
+		// If this tick gave a kept task a pin that expires, Unpin would release that task too early.
 		f.kept = tk.kept
 	}
 	for i := range f.registrations {
@@ -81,8 +82,8 @@ func (c *compiledSchedule) buildTick(encoder content.Encoder, tk tick, prepare f
 	return f, err
 }
 
-// taskAt returns one of the schedule's tasks as a tick registers it. keep are
-// the tasks of this tick that the same task will depend on at the next.
+// taskAt returns one of the schedule's tasks as a tick registers it. keep are this tick's tasks
+// that t depends on at the next tick.
 func (c *compiledSchedule) taskAt(t register.Task, tk tick) (_ register.Task, keep []store.Ref, err error) {
 	if !t.HasMode() {
 		t.Ref = c.resolve(t.Ref, tk.at, tk.found)

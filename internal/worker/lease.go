@@ -39,7 +39,7 @@ type sharedTimeout struct {
 	stop    context.CancelFunc
 }
 
-// withTimeout returns a context that ends with ErrTimeout, that long after the claim.
+// withTimeout returns a context that ends with ErrTimeout once timeout has passed.
 func (l *lease) withTimeout(timeout time.Duration) context.Context {
 	if timeout == 0 || timeout == store.Forever {
 		return l.parent

@@ -119,7 +119,7 @@ func (p *poller) onAnswer(answer *store.ExchangeResult, requested time.Time, han
 	}
 	allStarted := dispatch(executions, handlers)
 	p.recordStored(answer.States)
-	// By then fast handlers have returned, and their outcomes share the next call.
+	// Wait until every handler has started, so that the outcomes of fast ones join the next call.
 	<-allStarted
 }
 
@@ -133,7 +133,7 @@ func (p *poller) recordStored(states []store.State) {
 	clear(p.stored) // The buffer must not keep their payloads in memory.
 }
 
-// onError handles a failed call that carried a number of outcomes.
+// onError handles a failed call. outcomes is how many it carried.
 func (p *poller) onError(ctx context.Context, outcomes int, err error) {
 	p.state.update(func(pl *planner) { pl.callFailed(p.partition, time.Now()) })
 	p.logFailure(err)

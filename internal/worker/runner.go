@@ -15,14 +15,14 @@ import (
 const (
 	// finalCallTimeout is how long a stopping runner waits for a call that carries no outcome and no claim.
 	finalCallTimeout = time.Second
-	// minOutcomeTimeout is the least that it waits for a call that does.
+	// minOutcomeTimeout is the shortest wait for a call that carries outcomes or a claim.
 	minOutcomeTimeout = 3 * time.Second
 )
 
 // A runner is one call of Run. It starts a poller and a compensation loop for each partition, routes
 // notices and outcomes to them, and shuts them down.
 //
-// Run's goroutine owns it. Its fields do not change after newRunner, and state guards all that does.
+// Run's goroutine owns it. Its fields never change, and everything that does is in state.
 type runner struct {
 	id       string
 	cfg      Config

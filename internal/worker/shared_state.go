@@ -6,8 +6,9 @@ import (
 	"github.com/dueq/dueq/internal/async"
 )
 
-// sharedState makes a runner's planner safe for concurrent use by its pollers and handlers.
-// It holds the runner's only mutex, and turns the planner's decisions into signals.
+// sharedState makes a runner's planner safe for concurrent use by its pollers and handlers, and
+// turns the planner's decisions into signals. It holds the runner's only mutex, which is taken
+// before that of the leaseManager.
 type sharedState struct {
 	// wake has a signal for each partition's poller.
 	wake []async.Signal

@@ -12,6 +12,15 @@ import (
 	"github.com/dueq/dueq/internal/async"
 )
 
+// loadSlotMap has the reserved client of a Cluster learn its nodes now. At its first use it would ask a
+// node from its options, and if that one had gone silent, the calls to every shard would wait for it.
+func (s *Store) loadSlotMap(ctx context.Context) {
+	if cluster, ok := s.reserved.(*redis.ClusterClient); ok {
+		// After an error the first use tries again.
+		_, _ = async.Detach(ctx, func() (*redis.Client, error) { return cluster.MasterForKey(ctx, s.prefix) }, nil)
+	}
+}
+
 // refreshSlotMap makes Cluster clients reload the map from slots to nodes, if err suggests that the
 // map has changed. go-redis reloads it after a refused connection or a redirect. But it keeps calling
 // a silent master for a minute, and learns nothing from a command that was sent directly to a node.

@@ -105,6 +105,7 @@ func Open(ctx context.Context, rdb redis.UniversalClient, cfg Config) (*Store, e
 		_ = s.Close()
 		return nil, err
 	}
+	s.loadSlotMap(ctx)
 	s.meta.Store(stored)
 	for _, prefix := range partitionPrefixes(s.prefix, stored.partitions) {
 		s.partitions = append(s.partitions, &partition{prefix: prefix})

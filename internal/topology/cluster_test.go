@@ -183,7 +183,8 @@ func TestLocksFindAClustersNewMaster(t *testing.T) {
 func TestDeadShardStallsOnlyItsOwnPartitions(t *testing.T) {
 	t.Parallel()
 	c := redistest.NewCluster(t)
-	r := open(t, c.URL(), dueq.Config{})
+	// The URL names only the node that will die, so nothing may need it to find the others by then.
+	r := open(t, "redis+cluster://"+c.Shards[0].Master.Addr(), dueq.Config{})
 	jobs := r.byShard(c, 40, dueq.Task{Type: "job"})
 	stale := r.byShard(c, 40, dueq.Task{Type: "stale", Delay: time.Hour, Retention: time.Millisecond})
 	_, err := r.CancelMany(r.ctx, dueq.Filter{Type: "stale", State: dueq.Waiting})

@@ -40,7 +40,7 @@ func MergeBy(key string, window time.Duration) Mode {
 func Update(key string) Mode { return Mode{register.Mode{Kind: store.Update, Key: key}} }
 
 // Within limits how long Updates can postpone a task. The task is due at most d after the first
-// registration whose data it has not yet delivered.
+// registration that no run has seen yet.
 func (m Mode) Within(d time.Duration) Mode {
 	m.mode.Within = d
 	return m

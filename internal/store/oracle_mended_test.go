@@ -1,0 +1,83 @@
+package store
+
+import (
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/dueq/dueq/internal/expect"
+)
+
+// This file has every way in which today's scripts may differ from the released ones. Each was mended
+// on purpose, and the oracle test either avoids it or normalizes it.
+
+func oracleCommit(t *testing.T) string {
+	text, err := os.ReadFile("../compat/RELEASE")
+	expect.Equal(t, "the error of reading RELEASE", err, nil)
+	return strings.TrimSpace(string(text))
+}
+
+// adaptToRelease runs a released script for a call that has today's arguments and expects today's answer.
+func adaptToRelease(script string, args []any, run func([]any) (any, error)) (any, error) {
+	// The release has no stamp, which is the last argument. It ignores the one in the counters.
+	args = args[:len(args)-1]
+
+	// The release has no stages of bulk operations, so the test uses none. An action's arguments for
+	// them follow the guard's two and the action's own, and its answer begins with whether it has jobs.
+	own, isAction := map[string]int{"cancel": 0, "complete": 0, "delete": 0, "reschedule": 1, "rerun": 2}[script]
+	if !isAction {
+		return run(args)
+	}
+	head, targets := args[:2+own], args[2+own+3:]
+	if script == "rerun" {
+		// In place of a plan for each task, the release takes one due time, a step and a batch. So the
+		// test gives all the tasks of a call the same plan.
+		plan, _, _ := strings.Cut(fmt.Sprint(head[3]), " ")
+		head = slices.Concat(head[:3], []any{plan[1:], 0, ""})
+	}
+	answer, err := run(slices.Concat(head, targets))
+	return strings.Replace(fmt.Sprint(answer), ";", ";0 ", 1), err
+}
+
+// drawFailedRetention sets none, since the release does not have that setting.
+func (*comparison) drawFailedRetention(*Settings) {}
+
+// drawError returns an error for a task's history. Today's history refers to a later failure that has
+// the same error, if the reference is shorter. So only a short error is ever repeated.
+func (c *comparison) drawError() string {
+	return oneOf(c, "short", fmt.Sprint("an error that is longer than a reference, number ", c.next()))
+}
+
+// mayBeAwaited keeps dependencies away from tasks with generated IDs. Today such a target is exempt
+// from the cap on ended tasks, which changes its settings and its index.
+func mayBeAwaited(t *Task) bool { return strings.HasPrefix(t.Ref.ID, chosenIDPrefix) }
+
+// normalizeRecord drops the flag of an awaited task. For the sake of the cap, today's scripts also give
+// it to a target that has already ended.
+func normalizeRecord(record string) string {
+	fields, settings, _ := strings.Cut(record, "\n")
+	return strings.Replace(fields, "+", "", 1) + "\n" + settings
+}
+
+// normalizeSweep drops the count of trimmed tasks if a pin was due to run out. The release does not count
+// a task that goes with its pin.
+func normalizeSweep(result *SweepResult, pinWasDue bool) {
+	if pinWasDue {
+		result.Trimmed = 0
+	}
+}
+
+// normalizeKeys applies normalizeRecord, and keeps only the call's number of a guard. The guard's answer
+// has the differences above, and is compared whenever a call is resent.
+func normalizeKeys(keys snapshot) {
+	for at, value := range keys {
+		switch {
+		case strings.HasPrefix(at.key, "records:"):
+			keys[at] = normalizeRecord(value)
+		case strings.HasPrefix(at.key, "guard:"):
+			keys[at], _, _ = strings.Cut(value, " ")
+		}
+	}
+}

@@ -147,7 +147,7 @@ func TestAnInterruptedBulkActionCountsExactlyAndCanGoOn(t *testing.T) {
 	defer interrupt()
 	var scripts atomic.Int32
 	proxy.Watch(func(args []string) {
-		if args[0] == "evalsha" && scripts.Add(1) == 15 {
+		if redistest.BeginsCall(args) && scripts.Add(1) == 15 {
 			interrupt()
 		}
 	})

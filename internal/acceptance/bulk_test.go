@@ -163,7 +163,7 @@ func TestBulkFormsCheckTheFilterAgainAsTheyAct(t *testing.T) {
 			var calls atomic.Int32
 			changed := make(chan error, 1)
 			proxy.Watch(func(args []string) {
-				if args[0] == "evalsha" && calls.Add(1) == round {
+				if redistest.BeginsCall(args) && calls.Add(1) == round {
 					err := errors.Join(r.Rerun(r.ctx, refs[0], dueq.RerunOptions{}), r.Rerun(r.ctx, refs[1], dueq.RerunOptions{}))
 					_, _ = w.Execute(r.ctx, refs[1])
 					changed <- err
@@ -281,7 +281,7 @@ func TestCancelManyMissesNoTaskThatStartsMeanwhile(t *testing.T) {
 			replica := r.replica(proxy.URL(), dueq.Config{})
 			var calls atomic.Int32
 			proxy.Watch(func(args []string) {
-				if args[0] != "evalsha" || calls.Add(1) != round {
+				if !redistest.BeginsCall(args) || calls.Add(1) != round {
 					return
 				}
 				if s, err := r.Get(r.ctx, ref); err == nil && s.State == dueq.Waiting {

@@ -26,7 +26,7 @@ func (r *rig) enqueueDependants(n int) {
 
 func callsMailbox() func(args []string) bool {
 	relays, delivers := redistest.CallsScript("relay"), redistest.CallsScript("deliver")
-	return func(args []string) bool { return args[0] == "evalsha" && (relays(args) || delivers(args)) }
+	return func(args []string) bool { return redistest.BeginsCall(args) && (relays(args) || delivers(args)) }
 }
 
 // A transcript records the mailbox's script calls as they pass a proxy. The proxy's goroutines add to

@@ -373,10 +373,10 @@ func TestATargetThatIsADuplicateDoesNotVanishEither(t *testing.T) {
 			target, dependant := discarded(needing(withID(pair[0], i))), withID(pair[1], i)
 			ref := r.enqueue(target)
 			remote, proxy := r.behindProxy(dueq.Config{})
+			r.loadScript("register")
 			calls, isRegister := 0, redistest.CallsScript("register")
 			proxy.Watch(func(args []string) {
-				// Only EVALSHA counts, since a call may be repeated as EVAL to load the script.
-				if args[0] != "evalsha" || !isRegister(args) {
+				if !isRegister(args) {
 					return
 				}
 				if calls++; calls == 2 {

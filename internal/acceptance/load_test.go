@@ -120,9 +120,12 @@ func TestTwentyThousandTasksInOneCallDueAndExpired(t *testing.T) {
 	// A failed script is logged and retried, so only Redis's statistics show the failure.
 	info, err := raw.rdb.InfoMap(r.ctx, "commandstats", "errorstats").Result()
 	r.ok(err)
-	_, failures, _ := strings.Cut(info["Commandstats"]["cmdstat_evalsha"], "failed_calls=")
-	failures, _, _ = strings.Cut(failures, ",")
-	expect.Equal(t, "failed scripts, against those that had to be loaded", "count="+failures, info["Errorstats"]["errorstat_NOSCRIPT"])
+	commands, errorCounts := info["Commandstats"], info["Errorstats"]
+	expect.Equal(t, "failed scripts, against those that had to be loaded",
+		statistic(commands["cmdstat_evalsha"], "failed_calls"), statistic(errorCounts["errorstat_NOSCRIPT"], "count"))
+	expect.Equal(t, "failed functions, against those that met a new server or had to be loaded",
+		statistic(commands["cmdstat_fcall"], "failed_calls"),
+		statistic(errorCounts["errorstat_RESTARTED"], "count")+statistic(commands["cmdstat_function|load"], "calls"))
 }
 
 func TestLargeTasksTravelInSmallCalls(t *testing.T) {
@@ -227,7 +230,7 @@ func watchIdleWorker(t *testing.T, typeCount int) <-chan idleCost {
 	rdb, isExchange := r.rawData().rdb, redistest.CallsScript("exchange")
 	costs := make(chan idleCost, 1024)
 	proxy.Watch(func(args []string) {
-		if isExchange(args) && args[0] == "evalsha" {
+		if isExchange(args) && redistest.BeginsCall(args) {
 			commands, _ := strconv.Atoi(rdb.InfoMap(r.ctx, "stats").Item("Stats", "total_commands_processed"))
 			costs <- idleCost{commands, len(strings.Join(args, "")), time.Now()}
 		}

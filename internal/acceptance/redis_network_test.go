@@ -10,16 +10,22 @@ import (
 
 	"go.uber.org/goleak"
 
+	"github.com/redis/go-redis/v9"
+
 	"github.com/dueq/dueq"
 	"github.com/dueq/dueq/internal/expect"
 	"github.com/dueq/dueq/internal/redistest"
+	"github.com/dueq/dueq/lua"
 )
 
-// loadScript loads a script on each master, so that its first call is not answered with NOSCRIPT and resent.
+// loadScript loads a script on each master, and its function if it has one, so that its first call is not resent.
 func (r *rig) loadScript(name string) {
 	r.t.Helper()
 	for _, master := range r.server.Masters() {
 		r.ok(master.Client(r.t).ScriptLoad(r.ctx, redistest.ScriptSource(name)).Err())
+		if master.HasFunctions() && lua.Function(name) != "" {
+			r.ok(master.Client(r.t).FunctionLoadReplace(r.ctx, lua.Library()).Err())
+		}
 	}
 }
 
@@ -336,9 +342,20 @@ func TestScriptFlushDuringBulkRegistration(t *testing.T) {
 	each(t, func(r *rig) {
 		remote, proxy := r.behindProxy(dueq.Config{})
 		rdb, isRegister := r.rawData().rdb, redistest.CallsScript("register")
+		var masters []*redis.Client
+		if r.server.HasFunctions() {
+			for _, master := range r.server.Masters() {
+				masters = append(masters, master.Client(r.t))
+			}
+		}
 		var flushes atomic.Int64
 		proxy.WatchReplies(func(args, _ []string) {
 			if isRegister(args) && rdb.ScriptFlush(r.ctx).Err() == nil {
+				for _, master := range masters {
+					if err := master.FunctionFlush(r.ctx).Err(); err != nil {
+						r.t.Error(err)
+					}
+				}
 				flushes.Add(1)
 			}
 		})

@@ -133,15 +133,20 @@ func eachRefusal(t *testing.T, test func(r, remote *rig, proxy *redistest.Proxy,
 
 // refusals returns a function that waits until Redis has refused n of the calls that match.
 func (r *rig) refusals(proxy *redistest.Proxy, matches func([]string) bool, words string) func(n int) {
-	var count atomic.Int32
+	// A call that is refused as a function may be repeated as a script, and must not count twice.
+	var functions, scripts atomic.Int32
 	proxy.WatchReplies(func(args, reply []string) {
 		if matches(args) && len(reply) == 1 && (strings.Contains(reply[0], words) || strings.Contains(reply[0], "can't run this command")) {
-			count.Add(1)
+			if args[0] == "fcall" {
+				functions.Add(1)
+			} else {
+				scripts.Add(1)
+			}
 		}
 	})
 	return func(n int) {
 		r.t.Helper()
-		r.until("Redis has refused the call", func() bool { return int(count.Load()) >= n })
+		r.until("Redis has refused the call", func() bool { return int(max(functions.Load(), scripts.Load())) >= n })
 	}
 }
 

@@ -148,7 +148,7 @@ func TestIdleSchedulesAreListedInOrderAndCauseNoCalls(t *testing.T) {
 		var polls, others atomic.Int32
 		isPoll, isSweep, isRead := redistest.CallsScript("exchange"), redistest.CallsScript("sweep"), redistest.CallsScript("schedules")
 		proxy.Watch(func(args []string) {
-			if isPoll(args) && args[0] == "evalsha" && strings.Contains(args[3], "{0.") {
+			if isPoll(args) && redistest.BeginsCall(args) && strings.Contains(args[3], "{0.") {
 				polls.Add(1)
 			} else if isSweep(args) || isRead(args) {
 				others.Add(1)

@@ -156,7 +156,12 @@ func (s *suite) partitionsOf(shard *redistest.Shard) []int {
 func (s *suite) anyShard() *redistest.Shard { return s.shardOf(s.random.IntN(s.partitions)) }
 
 func (s *suite) flushScripts() {
-	must(s.t, s.admin(s.anyShard().Master).ScriptFlush(s.t.Context()).Err())
+	master := s.admin(s.anyShard().Master)
+	must(s.t, master.ScriptFlush(s.t.Context()).Err())
+	// FUNCTION FLUSH is a write, which another fault may make the server refuse.
+	if err := master.FunctionFlush(s.t.Context()).Err(); !redis.IsReadOnlyError(err) && !redis.HasErrorPrefix(err, "NOREPLICAS") {
+		must(s.t, err)
+	}
 }
 
 func (s *suite) fillMemory() {

@@ -77,7 +77,7 @@ func (l *link) passReply(f *frame) bool {
 	if !solicited {
 		return !isMessage(*f) || !l.proxy.dropsMessages()
 	}
-	if f.isNoScript() {
+	if f.asksForRepeat() || l.proxy.hides(req.args) {
 		return true
 	}
 	l.proxy.notifyReplyWatchers(req.args, f.words)

@@ -1,6 +1,7 @@
 package redistest
 
 import (
+	"slices"
 	"sync"
 
 	"github.com/redis/go-redis/v9"
@@ -34,16 +35,31 @@ func scriptNamed(name string) script {
 // ScriptSource returns the text that the store sends for lua/<name>.lua.
 func ScriptSource(name string) string { return scriptNamed(name).source }
 
-// CallsScript returns a matcher for the commands that run lua/<name>.lua. The first call on a
-// server matches twice: as an EVALSHA that is answered with NOSCRIPT, and then as an EVAL.
+// CallsScript returns a matcher for the commands that run lua/<name>.lua, as a script or as a function.
+// The first call on a server matches more than once, since it is repeated when Redis lacks the code.
 func CallsScript(name string) func(args []string) bool {
 	s := scriptNamed(name)
-	return func(args []string) bool { return IsEval(args) && (args[1] == s.sha || args[1] == s.source) }
+	names := []string{s.sha, s.source}
+	if function := lua.Function(name); function != "" {
+		names = append(names, function)
+	}
+	if name == "exchange" {
+		names = append(names, lua.RestartFunction())
+	}
+	return func(args []string) bool { return IsEval(args) && slices.Contains(names, args[1]) }
 }
 
-// IsEval reports whether a command runs any script, the outage probe included.
+// IsEval reports whether a command runs any script or function, the outage probe included.
 // It suits a test that imitates a server which runs no scripts at all.
-func IsEval(args []string) bool { return args[0] == "eval" || args[0] == "evalsha" }
+func IsEval(args []string) bool {
+	return args[0] == "eval" || args[0] == "evalsha" || args[0] == "fcall"
+}
+
+// BeginsCall reports whether a command is the one with which a call of a script begins, and not the
+// one that repeats it after NOSCRIPT or a restart. A call begins twice on a server that lacks the library.
+func BeginsCall(args []string) bool {
+	return args[0] == "evalsha" || args[0] == "fcall" && args[1] != lua.RestartFunction()
+}
 
 // IsProbe reports whether a command is the store's outage probe.
 func IsProbe(args []string) bool { return args[0] == "eval" && args[1] == probeSource }

@@ -97,7 +97,8 @@ func (s *Server) empty(t testing.TB) {
 	rdb := s.Client(t)
 	defer rdb.Close()
 	for _, command := range [][]any{
-		{"client", "kill", "type", "normal"}, {"flushall"}, {"script", "flush"}, {"slowlog", "reset"}, {"config", "resetstat"},
+		{"client", "kill", "type", "normal"}, {"flushall"}, {"script", "flush"}, {"function", "flush"},
+		{"slowlog", "reset"}, {"config", "resetstat"},
 	} {
 		must(t, rdb.Do(context.Background(), command...).Err())
 	}

@@ -16,9 +16,11 @@ import (
 //
 // Callbacks get a command as the client sent it; go-redis sends names in lower case. They run
 // concurrently for different connections, and the command waits for them. To pick out a call of dueq,
-// use a matcher such as [CallsScript].
+// use a matcher such as [CallsScript]. If the server has no Functions, callbacks do not see the FCALL
+// by which dueq finds that out.
 type Proxy struct {
 	endpoint
+	functions  bool // whether the server has Functions
 	goroutines sync.WaitGroup
 
 	mu            sync.Mutex
@@ -48,7 +50,7 @@ type trap struct {
 // NewProxy starts a proxy to s on a free loopback port, stopped when the test ends.
 func NewProxy(t testing.TB, s *Server) *Proxy {
 	t.Helper()
-	p := &Proxy{links: make(map[*link]bool)}
+	p := &Proxy{functions: s.HasFunctions(), links: make(map[*link]bool)}
 	t.Cleanup(func() {
 		p.Cut()
 		p.goroutines.Wait()
@@ -88,8 +90,8 @@ func (p *Proxy) accept(listener net.Listener, dial func() (net.Conn, error)) {
 }
 
 // DropReply lets the next matching command run, throws its reply away and
-// closes its connection. The channel is closed once that has happened. A
-// NOSCRIPT error is passed on and does not count, since nothing ran.
+// closes its connection. The channel is closed once that has happened. An error
+// that only asks for the call again, such as NOSCRIPT, is passed on and does not count.
 func (p *Proxy) DropReply(match func(args []string) bool) <-chan struct{} {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -112,7 +114,7 @@ func (p *Proxy) replacement(args []string) []byte {
 	p.mu.Lock()
 	answer := p.answer
 	p.mu.Unlock()
-	if answer == nil {
+	if answer == nil || p.hides(args) {
 		return nil
 	}
 	switch text, isError := strings.CutPrefix(answer(args), "-"); {
@@ -222,8 +224,14 @@ func (p *Proxy) dropsMessages() bool {
 	return p.dropMessages
 }
 
+// hides reports whether a command is kept from the callbacks.
+func (p *Proxy) hides(args []string) bool { return !p.functions && len(args) > 0 && args[0] == "fcall" }
+
 // inspect passes a command to the watchers, and returns the traps that match the command.
 func (p *Proxy) inspect(args []string) []*trap {
+	if p.hides(args) {
+		return nil
+	}
 	p.mu.Lock()
 	watchers, traps := p.watchers, slices.Clone(p.traps)
 	p.mu.Unlock()

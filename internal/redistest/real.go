@@ -20,7 +20,8 @@ const loopback = testproc.Loopback
 // the port and the log alone.
 //
 // The program is $DUEQ_TEST_SERVER, or else redis-server on PATH. If it is
-// missing the test is skipped, or fails when $CI is set.
+// missing the test is skipped, or fails when $CI is set. If $DUEQ_TEST_EVAL
+// is set, the server has no command FCALL.
 func Real(t testing.TB, args ...string) *Server {
 	t.Helper()
 	server := start(t, "Ready to accept connections", func(listen []string) []string {
@@ -62,6 +63,9 @@ func start(t testing.TB, ready string, args func(listen []string) []string) *Ser
 
 // launch makes one attempt to start the program.
 func launch(program string, args []string, ready string) (*Server, error) {
+	if evalOnly() && !slices.Contains(args, "--sentinel") {
+		args = slices.Concat(args, []string{"--rename-command", "fcall", ""})
+	}
 	process, err := testproc.Start(exec.Command(program, args...), ready, syscall.SIGKILL)
 	if err != nil {
 		return nil, err

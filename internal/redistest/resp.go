@@ -5,7 +5,11 @@ import (
 	"bytes"
 	"fmt"
 	"io"
+	"slices"
 	"strconv"
+	"strings"
+
+	"github.com/dueq/dueq/lua"
 )
 
 // frame is one request or reply in RESP2 or RESP3.
@@ -76,6 +80,11 @@ func (f frame) name() string {
 	return f.words[0]
 }
 
-func (f frame) isPush() bool     { return f.raw[0] == '>' }
-func (f frame) isArray() bool    { return f.raw[0] == '*' }
-func (f frame) isNoScript() bool { return bytes.HasPrefix(f.raw, []byte("-NOSCRIPT")) }
+func (f frame) isPush() bool  { return f.raw[0] == '>' }
+func (f frame) isArray() bool { return f.raw[0] == '*' }
+
+// asksForRepeat matches the errors after which the store sends a call again at once, since nothing ran.
+func (f frame) asksForRepeat() bool {
+	return f.raw[0] == '-' && slices.ContainsFunc([]string{"NOSCRIPT", "ERR Function not found", lua.RestartError},
+		func(prefix string) bool { return strings.HasPrefix(f.name(), prefix) })
+}

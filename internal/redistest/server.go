@@ -44,6 +44,10 @@ func Mini(t testing.TB) *Server {
 // Real reports whether the server is a process rather than miniredis.
 func (s *Server) Real() bool { return s.mini == nil }
 
+// HasFunctions reports whether the server runs Redis Functions. miniredis does not, and nor does any
+// server if $DUEQ_TEST_EVAL is set.
+func (s *Server) HasFunctions() bool { return s.Real() && !evalOnly() }
+
 // Advance moves the clock of miniredis forward. It panics on a real server.
 func (s *Server) Advance(d time.Duration) {
 	if s.Real() {

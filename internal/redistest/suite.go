@@ -79,4 +79,14 @@ func Target(t testing.TB, settings ...string) *Server {
 	}
 }
 
+// NeedFunctions skips the test in a pass whose servers have no Functions.
+func NeedFunctions(t testing.TB) {
+	t.Helper()
+	if evalOnly() {
+		t.Skip("needs FCALL, which DUEQ_TEST_EVAL removes")
+	}
+}
+
+func evalOnly() bool { return os.Getenv("DUEQ_TEST_EVAL") != "" }
+
 func onCluster() bool { return os.Getenv("DUEQ_TEST_CLUSTER") != "" }

@@ -236,6 +236,6 @@ func (s *Store) auditTurn(ctx context.Context, rest time.Duration, force bool) (
 	return time.Duration(reply.number()) * time.Millisecond, nil
 }
 
-// Restarts returns a channel that receives a value when an exchange finds that Redis lacks its script,
-// as happens after a restart or a failover.
+// Restarts returns a channel that receives a value when an exchange is the first that a server process
+// runs, as happens after a restart or a failover.
 func (s *Store) Restarts() <-chan struct{} { return s.restarts }

@@ -35,6 +35,14 @@ func (s *Store) refreshSlotMap(ctx context.Context, err error) {
 	}
 }
 
+// masterOf returns a client that sends every command to the master of key.
+func masterOf(ctx context.Context, client redis.UniversalClient, key string) (redis.UniversalClient, error) {
+	if cluster, ok := client.(*redis.ClusterClient); ok {
+		return cluster.MasterForKey(ctx, key)
+	}
+	return client, nil
+}
+
 // shards groups the partitions by the master that serves them, as far as the client knows. The
 // partitions of one shard fail together.
 func (s *Store) shards(ctx context.Context) [][]int {

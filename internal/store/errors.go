@@ -10,6 +10,12 @@ import (
 	"github.com/redis/go-redis/v9"
 )
 
+// The answers of a server that lacks a function, and of one that lacks a command, without the code ERR.
+const (
+	functionMissing = "Function not found"
+	unknownCommand  = "unknown command"
+)
+
 // These lists hold prefixes of error messages, without the code ERR. docs/architecture.md has a table
 // of them, which also covers the errors that are in no list.
 var (
@@ -28,7 +34,7 @@ var (
 	// badData are the errors of a script that has met a value which it cannot use, and of an
 	// argument that is larger than the server allows.
 	badData = []string{
-		"WRONGTYPE", "user_script:", "value is not", "hash value is not", "increment or decrement would overflow",
+		"WRONGTYPE", "user_script:", "user_function:", "value is not", "hash value is not", "increment or decrement would overflow",
 		"string exceeds maximum", "Protocol error",
 		// miniredis begins every script error with this text.
 		"Error compiling script",

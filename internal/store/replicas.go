@@ -23,10 +23,8 @@ var errNotReplicated = errors.New("the write is not confirmed by WaitReplicas")
 // the writes of its own connection, so the two commands share a pipeline. For the same reason, a
 // guarded script writes even when it only repeats its answer.
 func (s *Store) doDurably(ctx context.Context, client redis.UniversalClient, key string, command []any) (value any, err error) {
-	if cluster, ok := client.(*redis.ClusterClient); ok {
-		if client, err = cluster.MasterForKey(ctx, key); err != nil {
-			return nil, err
-		}
+	if client, err = masterOf(ctx, client, key); err != nil {
+		return nil, err
 	}
 	pipe := client.Pipeline()
 	script, wait := pipe.Do(ctx, command...), pipe.Do(ctx, "wait", s.waitReplicas, replicaWait.Milliseconds())

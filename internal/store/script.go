@@ -16,6 +16,7 @@ const (
 
 // A script is one of the entry scripts in the lua directory.
 type script struct {
+	name string
 	// code returns the script's source and its SHA-1. The source is assembled at first use,
 	// which keeps that work out of every program's start.
 	code    func() (source, sha string)
@@ -24,7 +25,7 @@ type script struct {
 
 // idempotent declares a script that is harmless to run twice.
 func idempotent(name string) *script {
-	return &script{code: sync.OnceValues(func() (string, string) {
+	return &script{name: name, code: sync.OnceValues(func() (string, string) {
 		source := lua.Source(name)
 		return source, redis.NewScript(source).Hash()
 	})}

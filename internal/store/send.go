@@ -2,7 +2,6 @@ package store
 
 import (
 	"context"
-	"slices"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -47,6 +46,8 @@ type call struct {
 	onRetry func(error)
 
 	began time.Time // set by send
+	// keyless is set by loadLibrary, whose command has no key to lead it to the partition's master.
+	keyless bool
 }
 
 // send runs a script and waits for its reply. Every script of the lua directory goes through here.
@@ -54,8 +55,8 @@ type call struct {
 // its first answer.
 //
 // Each step on the way down adds one thing: run relays the messages that the script leaves,
-// sendWithRetries resends, evalStamped checks the namespace's stamp, eval loads the script,
-// and roundTrip talks to Redis.
+// sendWithRetries resends, evalStamped checks the namespace's stamp, eval chooses between
+// FCALL and EVALSHA and loads what Redis lacks, and roundTrip talks to Redis.
 func (s *Store) send(ctx context.Context, c call) (*reply, error) {
 	if err := s.Err(); err != nil {
 		return nil, err
@@ -95,8 +96,8 @@ func (s *Store) run(ctx context.Context, c call) (*reply, error) {
 // resendPolicy gives up.
 func (s *Store) sendWithRetries(ctx context.Context, c call) (*reply, error) {
 	p := s.partitions[c.partition]
-	_, sha := c.script.code()
-	command := append(make([]any, 0, 8+len(c.args)), "evalsha", sha, 2, p.prefix, p.prefix+"counters")
+	// eval fills in the command's name and the script's.
+	command := append(make([]any, 0, 8+len(c.args)), nil, nil, 2, p.prefix, p.prefix+"counters")
 	if c.script.guarded {
 		from := p.senders.take()
 		defer p.senders.put(from)
@@ -130,47 +131,61 @@ func (s *Store) sendWithRetries(ctx context.Context, c call) (*reply, error) {
 	}
 }
 
-// eval sends an EVALSHA command, and repeats it as an EVAL if Redis does not have the script.
-func (s *Store) eval(ctx context.Context, c call, command []any) (any, error) {
-	roundTrip := s.roundTrip
-	if c.wait == waitInline {
-		roundTrip = s.roundTripInline
-	}
-	value, err := roundTrip(ctx, c, command)
+// evalScript sends a command as an EVALSHA, and repeats it as an EVAL if Redis does not have the script.
+func (s *Store) evalScript(ctx context.Context, c call, command []any) (any, error) {
+	source, sha := c.script.code()
+	command[0], command[1] = "evalsha", sha
+	value, err := s.roundTrip(ctx, c, command)
 	if redis.HasErrorPrefix(err, "NOSCRIPT") {
 		if c.script == exchangeScript {
-			select {
-			case s.restarts <- struct{}{}:
-			default:
-			}
+			s.noteRestart()
 		}
-		command = slices.Clone(command)
-		command[0] = "eval"
-		command[1], _ = c.script.code()
-		value, err = roundTrip(ctx, c, command)
+		command[0], command[1] = "eval", source
+		value, err = s.roundTrip(ctx, c, command)
 	}
-	s.refreshSlotMap(ctx, err)
 	return value, err
 }
 
-// roundTripInline is roundTrip for a call in the mode waitInline.
-func (s *Store) roundTripInline(ctx context.Context, c call, command []any) (any, error) {
+// noteRestart makes [Store.Restarts] receive a value.
+func (s *Store) noteRestart() {
+	select {
+	case s.restarts <- struct{}{}:
+	default:
+	}
+}
+
+// roundTrip sends a command and waits for its reply, as the call's waitMode says.
+func (s *Store) roundTrip(ctx context.Context, c call, command []any) (any, error) {
+	if c.wait == waitInline {
+		return s.processInline(ctx, c, command)
+	}
+	return s.process(ctx, c, command)
+}
+
+// processInline is process for a call in the mode waitInline.
+func (s *Store) processInline(ctx context.Context, c call, command []any) (any, error) {
 	deadline := c.began.Add(outageTimeout)
 	limited, cancel := context.WithDeadline(ctx, deadline)
 	defer cancel()
-	if value, err := s.roundTrip(limited, c, command); !IsOutage(err) || time.Now().Before(deadline) {
+	if value, err := s.process(limited, c, command); !IsOutage(err) || time.Now().Before(deadline) {
 		return value, err
 	}
 	// Redis may be only slow, so the call goes on, detached, for as long as ctx allows.
-	return async.Detach(ctx, func() (any, error) { return s.roundTrip(ctx, c, command) }, nil)
+	return async.Detach(ctx, func() (any, error) { return s.process(ctx, c, command) }, nil)
 }
 
-// roundTrip hands a command to the client, and records the result in the server's health.
-func (s *Store) roundTrip(ctx context.Context, c call, command []any) (value any, err error) {
+// process hands a command to the client, and records the result in the server's health.
+func (s *Store) process(ctx context.Context, c call, command []any) (value any, err error) {
 	defer func() { s.serverOf(c.partition)[0].health.record(err) }()
 	client := s.shared
 	if c.reserved {
 		client = s.reserved
+	}
+	if c.keyless {
+		if client, err = masterOf(ctx, client, s.partitions[c.partition].prefix); err != nil {
+			return nil, err
+		}
+		return client.Do(ctx, command...).Result()
 	}
 	if c.durable && s.waitReplicas > 0 {
 		return s.doDurably(ctx, client, s.partitions[c.partition].prefix, command)

@@ -79,10 +79,11 @@ type Store struct {
 // A partition holds this process's state for one partition of the namespace. The Store owns it. prefix
 // is constant, and each other field has its own synchronization.
 type partition struct {
-	prefix  string // of every key in the partition
-	senders senderPool
-	batcher batcher
-	health  health
+	prefix   string // of every key in the partition
+	senders  senderPool
+	batcher  batcher
+	health   health
+	fallback fallback
 	// stamped is true if the last script to check the partition's stamp found it in place.
 	stamped atomic.Bool
 }

@@ -1,0 +1,82 @@
+package lua
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+)
+
+// RestartError begins the error with which the function of the exchange answers, without running,
+// until [RestartFunction] has been called in that server process. A library survives a restart and
+// reaches the replicas, so its absence cannot tell a worker of those events as a script's does.
+const RestartError = "RESTARTED"
+
+// hotScripts are called so often that it pays to define their code once, in a library of Redis
+// Functions, and not at every call as EVAL does.
+var hotScripts = []string{"register", "exchange"}
+
+// registrations ends the library, whose name replaces LIBRARY. Redis offers few globals while it loads
+// a library, so a script is required only when it is called. The functions have no flags: allow-oom
+// would let a registration through at maxmemory.
+const registrations = `
+local restarted = true
+redis.register_function('LIBRARY_register', function(keys, args)
+  return require('register')(keys, args)
+end)
+redis.register_function('LIBRARY_exchange', function(keys, args)
+  if restarted then
+    return redis.error_reply('` + RestartError + ` no worker has called this server yet')
+  end
+  return require('exchange')(keys, args)
+end)
+redis.register_function('LIBRARY_exchange_after_restart', function(keys, args)
+  restarted = false
+  return require('exchange')(keys, args)
+end)
+`
+
+// A functionLibrary is the hot scripts as Redis Functions. Names are global to a server, so all have
+// the hash of the code in them, and releases can run side by side.
+type functionLibrary struct {
+	code      string
+	functions []string // in the order of hotScripts
+}
+
+var hotLibrary = sync.OnceValue(func() functionLibrary {
+	body := wrapSources(hotScripts...)
+	hash := sha256.Sum256([]byte(body + registrations))
+	name := fmt.Sprintf("dueq_%x", hash[:8])
+	built := functionLibrary{code: "#!lua name=" + name + "\n" + body + strings.ReplaceAll(registrations, "LIBRARY", name)}
+	for _, script := range hotScripts {
+		built.functions = append(built.functions, name+"_"+script)
+	}
+	return built
+})
+
+// Library returns the code to give to FUNCTION LOAD.
+func Library() string { return hotLibrary().code }
+
+// Function returns the name of the function in [Library] that runs a script, or "" if there is none.
+func Function(script string) string {
+	i := slices.Index(hotScripts, script)
+	if i < 0 {
+		return ""
+	}
+	return hotLibrary().functions[i]
+}
+
+// RestartFunction returns the name of the function that ends [RestartError] and then runs the exchange.
+// It is a function of its own so that the error lasts until a caller has really received it.
+func RestartFunction() string { return Function("exchange") + "_after_restart" }
+
+// wrapSources returns code that defines require, which returns each script as a function.
+func wrapSources(names ...string) string {
+	var text strings.Builder
+	text.WriteString("local scripts = {}\nlocal function require(name) return scripts[name] end\n")
+	for _, name := range names {
+		text.WriteString("scripts." + name + " = function(KEYS, ARGV)\n" + Source(name) + "end\n")
+	}
+	return text.String()
+}

@@ -24,6 +24,7 @@ func compareCommand(ctx context.Context, args []string) error {
 	jsonPath := flags.String("json", "", "write the results to this `file` as JSON")
 	svgPath := flags.String("svg", "", "draw a chart in this `file`")
 	fromPath := flags.String("from", "", "run nothing, and take the results from this JSON `file`")
+	summary := flags.Bool("summary", false, "print the README's short table instead of the full one")
 	if err := parseComparison(flags, args, &o); err != nil {
 		return err
 	}
@@ -40,7 +41,11 @@ func compareCommand(ctx context.Context, args []string) error {
 	if report == nil {
 		return err
 	}
-	report.WriteMarkdown(os.Stdout)
+	if *summary {
+		report.WriteSummary(os.Stdout)
+	} else {
+		report.WriteMarkdown(os.Stdout)
+	}
 	return errors.Join(err, save(*jsonPath, report.WriteJSON), save(*svgPath, report.WriteSVG))
 }
 

@@ -1,12 +1,12 @@
 // The agent for BullMQ. internal/agent/protocol.go describes its requests and replies.
 import { createInterface } from 'node:readline';
-import { Queue, Worker } from 'bullmq';
+import { FlowProducer, Queue, Worker } from 'bullmq';
 import { now } from './clock.js';
 import { Producer } from './producer.js';
 import { Tally } from './tally.js';
 
 const queueName = 'bench';
-let spec, connection, queue, producer, tally, workers;
+let spec, connection, queue, flows, producer, tally, workers;
 
 async function counts() {
   const { completed, failed, ...others } = await queue.getJobCounts();
@@ -20,13 +20,15 @@ const steps = {
     connection = { host: hostname, port: Number(port), enableAutoPipelining: spec.pipeline };
     // Nothing listens to events, so their stream is kept short.
     queue = new Queue(queueName, { connection, streams: { events: { maxLen: 100 } } });
+    flows = spec.features?.includes('pairs') ? new FlowProducer({ connection }) : undefined;
     producer = new Producer(spec);
     tally = new Tally(spec);
     workers = [];
     await queue.waitUntilReady();
+    await flows?.waitUntilReady();
   },
 
-  enqueue: () => producer.run(queue),
+  enqueue: () => producer.run(queue, flows),
 
   async work() {
     const instances = spec.instances || 1;
@@ -53,6 +55,7 @@ const steps = {
     await Promise.all(workers.map((worker) => worker.close()));
     const reply = { counts: await counts() };
     await queue.close();
+    await flows?.close();
     tally.check();
     return reply;
   },

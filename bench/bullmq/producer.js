@@ -1,8 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { now } from './clock.js';
-
-const millisecond = 1e6; // A spec's durations are in nanoseconds.
+import { millisecond, now } from './clock.js';
+import { Workload } from './workload.js';
 
 // A Producer registers the tasks of a spec.
 export class Producer {
@@ -10,26 +9,33 @@ export class Producer {
 
   constructor(spec) {
     this.spec = spec;
+    this.workload = new Workload(spec);
     // Generated beforehand, so that the library is not charged for that time.
     if (spec.chosenIDs) this.ids = Array.from({ length: spec.tasks }, () => randomUUID());
     if (spec.timed) this.times = new Array(spec.tasks);
   }
 
-  async run(queue) {
+  async run(queue, flows) {
     this.began = now();
-    const caller = () => (this.spec.batch ? this.#inBatches(queue) : this.#oneByOne(queue));
+    const caller = () => (this.spec.batch ? this.#inBatches(queue) : this.#oneByOne(queue, flows));
     await Promise.all(Array.from({ length: this.spec.callers }, caller));
     return { began: this.began, ended: now(), times: this.times };
   }
 
-  async #oneByOne(queue) {
+  async #oneByOne(queue, flows) {
     const { tasks, gap, delay } = this.spec;
     while (this.#next < tasks) {
       const number = this.#next++;
       const wait = gap && !delay ? this.#scheduledAt(number) - now() / 1000 : 0;
       if (wait > 0) await sleep(wait);
-      const { name, data, opts } = this.#job(number);
-      await queue.add(name, data, opts);
+      const job = this.#job(number);
+      if (this.#next < tasks && this.workload.isDependant(this.#next)) {
+        // A flow registers both tasks of a pair. The parent is the one that waits.
+        const queueName = queue.name;
+        await flows.add({ ...this.#job(this.#next++), queueName, children: [{ ...job, queueName }] });
+      } else {
+        await queue.add(job.name, job.data, job.opts);
+      }
     }
   }
 
@@ -50,6 +56,9 @@ export class Producer {
     const { payloadBytes, delay } = this.spec;
     const opts = {};
     if (this.ids) opts.jobId = this.ids[number];
+    const feature = this.workload.feature(number);
+    if (feature === 'retry') opts.attempts = 2;
+    if (feature === 'update') opts.deduplication = { id: `key${number}`, replace: true, keepLastIfActive: true };
     const due = delay ? Math.floor(this.#scheduledAt(number) + delay / millisecond) : 0;
     if (due) {
       opts.timestamp = Date.now();
@@ -57,6 +66,6 @@ export class Producer {
     }
     if (this.times) this.times[number] = Math.max(now(), due * 1000);
     // The data is stored as JSON, whose two quotes count towards its size.
-    return { name: 'bench0', data: String(number).padEnd(payloadBytes - 2, '.'), opts };
+    return { name: `bench${this.workload.index(number)}`, data: String(number).padEnd(payloadBytes - 2, '.'), opts };
   }
 }

@@ -14,8 +14,8 @@ import (
 type library interface {
 	enqueue(ctx context.Context, t task) error
 	enqueueMany(ctx context.Context, tasks []task) error
-	// work starts a worker that calls handle with each task's payload.
-	work(handle func(payload []byte)) (stop func() error, err error)
+	// work starts a worker that calls handle with each task's payload. An error from handle fails the attempt.
+	work(handle func(payload []byte) error) (stop func() error, err error)
 	counts(ctx context.Context) (Counts, error)
 	Close() error
 }

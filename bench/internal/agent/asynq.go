@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"slices"
 	"sync"
 	"time"
 
@@ -53,6 +54,9 @@ func (l *asynqLibrary) enqueue(ctx context.Context, t task) error {
 	if !t.due.IsZero() {
 		options = append(options, asynq.ProcessAt(t.due))
 	}
+	if t.feature == Update {
+		options = append(options, asynq.Unique(time.Hour))
+	}
 	if !l.spec.Drop {
 		options = append(options, asynq.Retention(asynqRetention))
 	}
@@ -65,10 +69,9 @@ func (l *asynqLibrary) enqueueMany(context.Context, []task) error {
 }
 
 // work starts several servers, because each claims only one task at a time.
-func (l *asynqLibrary) work(handle func([]byte)) (func() error, error) {
+func (l *asynqLibrary) work(handle func([]byte) error) (func() error, error) {
 	handler := asynq.HandlerFunc(func(_ context.Context, t *asynq.Task) error {
-		handle(t.Payload())
-		return nil
+		return handle(t.Payload())
 	})
 	shares := l.spec.slotShares()
 	servers := make([]*asynq.Server, len(shares))
@@ -76,7 +79,8 @@ func (l *asynqLibrary) work(handle func([]byte)) (func() error, error) {
 		servers[i] = asynq.NewServerFromRedisClient(l.redis, asynq.Config{
 			Concurrency:              slots,
 			TaskCheckInterval:        l.spec.Poll,
-			DelayedTaskCheckInterval: l.delayedPoll(),
+			DelayedTaskCheckInterval: l.delayedPoll(i),
+			RetryDelayFunc:           func(int, error, *asynq.Task) time.Duration { return 0 },
 			LogLevel:                 asynq.ErrorLevel,
 		})
 		if err := servers[i].Start(handler); err != nil {
@@ -93,10 +97,10 @@ func (l *asynqLibrary) work(handle func([]byte)) (func() error, error) {
 	}, nil
 }
 
-// delayedPoll returns how often asynq polls for delayed tasks. A run without any keeps
-// asynq's default, since frequent polls would only slow it.
-func (l *asynqLibrary) delayedPoll() time.Duration {
-	if l.spec.Delay == 0 {
+// delayedPoll returns how often a server polls for delayed tasks and retries. Frequent polls slow
+// asynq, so only the first server makes them, and only in a run that has such tasks.
+func (l *asynqLibrary) delayedPoll(server int) time.Duration {
+	if server > 0 || l.spec.Delay == 0 && !slices.Contains(l.spec.Features, Retry) {
 		return 0
 	}
 	return l.spec.Poll

@@ -2,6 +2,7 @@ package agent
 
 import (
 	"context"
+	"errors"
 	"strconv"
 
 	"github.com/dueq/dueq"
@@ -26,8 +27,18 @@ func (l *dueqLibrary) convert(t task) dueq.Task {
 	if l.spec.Drop {
 		converted.Retention = dueq.Discard
 	}
-	if l.spec.Lanes > 0 {
-		converted.Policy = policy.Queue().Per(strconv.Itoa(t.number % l.spec.Lanes))
+	switch t.feature {
+	case Plain:
+	case Retry:
+		converted.Backoff = policy.Fixed(0)
+	case Queue:
+		converted.Policy = policy.Queue().Per(strconv.Itoa(l.spec.lane(t.number)))
+	case Update:
+		converted.Mode = dueq.Update(strconv.Itoa(t.number))
+	case Pairs:
+		if t.needs != "" {
+			converted.DependsOn = dueq.Needs(dueq.Ref{Type: t.kind, ID: t.needs})
+		}
 	}
 	if l.spec.ShardKeys > 0 {
 		converted.ShardKey = strconv.Itoa(t.number % l.spec.ShardKeys)
@@ -53,7 +64,7 @@ func (l *dueqLibrary) enqueueMany(ctx context.Context, tasks []task) error {
 	return err
 }
 
-func (l *dueqLibrary) work(handle func([]byte)) (func() error, error) {
+func (l *dueqLibrary) work(handle func([]byte) error) (func() error, error) {
 	w, err := dueq.NewWorker(l.Queue, dueq.WorkerConfig{Concurrency: l.spec.Slots})
 	if err != nil {
 		return nil, err
@@ -62,8 +73,7 @@ func (l *dueqLibrary) work(handle func([]byte)) (func() error, error) {
 		w.Handle(name, func(_ context.Context, a *dueq.Attempt) error {
 			var payload []byte
 			err := a.Decode(&payload)
-			handle(payload)
-			return err
+			return errors.Join(err, handle(payload))
 		})
 	}
 	return inBackground(w.Run), nil

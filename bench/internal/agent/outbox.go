@@ -54,7 +54,7 @@ func (l *outboxLibrary) register(ctx context.Context, tx pgx.Tx, tasks ...task) 
 }
 
 // work starts a relay beside the worker, as a replica does.
-func (l *outboxLibrary) work(handle func([]byte)) (func() error, error) {
+func (l *outboxLibrary) work(handle func([]byte) error) (func() error, error) {
 	stopWorker, err := l.queue.work(handle)
 	if err != nil {
 		return nil, err

@@ -21,7 +21,7 @@ const (
 	// AwaitAll waits for every task to run and be acknowledged. The Reply has the times
 	// at which the first handler started and at which the queue had no unfinished task.
 	AwaitAll Step = "awaitAll"
-	// Close stops the worker and returns the Counts. It fails if a task ran twice.
+	// Close stops the worker and returns the Counts. It fails if a task ran twice or out of order.
 	Close Step = "close"
 	// Memory returns PeakBytes.
 	Memory Step = "memory"
@@ -46,6 +46,7 @@ type Spec struct {
 	ChosenIDs bool `json:"chosenIDs"`
 	// Drop removes a task's record when it ends.
 	Drop bool `json:"drop"`
+	Workload
 
 	// Database is the URL of a Postgres database. If it is set, tasks are registered in its
 	// transactions. With Flush, dueq relays each task right after its commit.
@@ -65,16 +66,16 @@ type Spec struct {
 
 	// Slots is how many handlers may run at a time, or 0 for the library's default.
 	Slots int `json:"slots"`
+	// HandlerTime is how long each handler sleeps.
+	HandlerTime time.Duration `json:"handlerTime"`
 	// Hang keeps handlers from returning.
 	Hang bool `json:"hang"`
-	// Types is how many task types there are. The default is one.
+	// Types is how many task types there are, if there are no Features. The default is one.
 	Types int `json:"types"`
 	Tuning
 
-	// Only dueq has these: the Retention of kept records, and how many lanes and
-	// ShardKeys the tasks are spread over.
+	// Only dueq has these: the Retention of kept records, and how many ShardKeys the tasks are spread over.
 	Retention time.Duration `json:"retention"`
-	Lanes     int           `json:"lanes"`
 	ShardKeys int           `json:"shardKeys"`
 }
 

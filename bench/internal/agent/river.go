@@ -64,11 +64,10 @@ func (l *riverLibrary) enqueueMany(ctx context.Context, tasks []task) error {
 	return err
 }
 
-func (l *riverLibrary) work(handle func([]byte)) (func() error, error) {
+func (l *riverLibrary) work(handle func([]byte) error) (func() error, error) {
 	workers := river.NewWorkers()
 	river.AddWorker(workers, river.WorkFunc(func(_ context.Context, job *river.Job[riverArgs]) error {
-		handle([]byte(job.Args.Payload))
-		return nil
+		return handle([]byte(job.Args.Payload))
 	}))
 	var clients []*river.Client[pgx.Tx]
 	for _, slots := range l.spec.slotShares() {

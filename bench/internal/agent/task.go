@@ -11,6 +11,8 @@ type task struct {
 	number  int
 	kind    string
 	id      string // If empty, the library generates one.
+	feature Feature
+	needs   string // The ID of the task that this one waits for, if any.
 	payload []byte
 	due     time.Time // If zero, the task is due at once.
 	// clock receives the time at which the task's wait begins. It is nil unless the Spec is Timed.
@@ -26,7 +28,7 @@ func (t task) startClock() {
 
 // typeNames returns the names of a Spec's task types.
 func typeNames(spec Spec) []string {
-	names := make([]string, max(spec.Types, 1))
+	names := make([]string, max(spec.Types, len(spec.Features), 1))
 	for i := range names {
 		names[i] = "bench" + strconv.Itoa(i)
 	}

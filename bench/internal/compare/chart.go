@@ -47,7 +47,7 @@ type bar struct {
 	Name, Colour, Figure string
 }
 
-// WriteSVG draws the medians of each row whose Display is WithChart.
+// WriteSVG draws the medians of each row whose Display is WithChart or Headline.
 func (r *Report) WriteSVG(w io.Writer) error {
 	c := chart{Width: chartColumns * panelWidth, Machine: r.Machine}
 	for i, l := range r.worstVariants() {
@@ -63,7 +63,7 @@ func (r *Report) WriteSVG(w io.Writer) error {
 func (r *Report) worstVariants() []Line {
 	var lines []Line
 	for _, l := range r.Lines {
-		if l.Display != WithChart || len(l.ratios()) == 0 {
+		if l.Display != WithChart && l.Display != Headline || len(l.ratios()) == 0 {
 			continue
 		}
 		i := slices.IndexFunc(lines, func(other Line) bool { return other.Title == l.Title })

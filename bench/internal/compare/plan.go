@@ -88,6 +88,7 @@ func (o Options) spec(v variant, c rig.Contender) agent.Spec {
 	spec.Tasks, spec.PayloadBytes = rig.Scaled(e.tasks, o.Scale), rig.PayloadBytes
 	spec.ChosenIDs, spec.Drop = v.ids == Chosen, v.records == Dropped
 	spec.Callers, spec.Batch, spec.Tuning = cmp.Or(e.callers, spec.Callers), e.batch, e.tuning
+	spec.Features = v.featuresFor(c)
 	if c != rig.Dueq && o.Tune != nil {
 		o.Tune(&spec)
 	}
@@ -101,6 +102,9 @@ func (v variant) label() string {
 	}
 	if v.records != "" {
 		words = append(words, v.records)
+	}
+	if text := v.substitutions(); text != "" {
+		words = append(words, text)
 	}
 	return strings.Join(words, ", ")
 }

@@ -37,6 +37,8 @@ const (
 	WithRatio Display = "ratio"
 	// WithChart adds the ratio, and a panel in the chart.
 	WithChart Display = "chart"
+	// Headline adds to those a line in the summary.
+	Headline Display = "headline"
 )
 
 // A Round has the figure of each contender whose run succeeded.
@@ -58,6 +60,9 @@ func (l Line) values(c rig.Contender) sample {
 	slices.Sort(s)
 	return s
 }
+
+// own returns dueq's figures.
+func (l Line) own() sample { return l.values(rig.Dueq) }
 
 // ratios returns dueq's figure divided by its rival's, for each round that has both.
 func (l Line) ratios() sample {

@@ -52,3 +52,15 @@ func TestMarkdownTakesRatiosWithinEachRound(t *testing.T) {
 		})
 	}
 }
+
+func TestSummaryHasTheRangeOfEachHeadline(t *testing.T) {
+	line := func(title string, display Display, own float64) Line {
+		return Line{Title: title, Unit: "tasks/s", MoreIsBetter: true, Display: display, Rounds: []Round{{rig.Dueq: own, rig.Asynq: 10}}}
+	}
+	report := Report{Lines: []Line{line("A", Headline, 5), line("B", WithChart, 1), line("C", Headline, 40), line("C", Headline, 20)}}
+	var out strings.Builder
+	report.WriteSummary(&out)
+	if want := "|\n| A | 5 tasks/s | 0.5x |\n| C | 20 to 40 tasks/s | 2x to 4x |\n"; !strings.HasSuffix(out.String(), want) {
+		t.Errorf("want %q at the end of\n%s", want, &out)
+	}
+}

@@ -22,6 +22,7 @@ func (s study) shapes(ctx context.Context) error {
 	plain := s.plain(100_000)
 	large, fewTypes, types, lanes := s.plain(20_000), plain, plain, plain
 	large.PayloadBytes, fewTypes.Types, types.Types, lanes.Lanes = 10<<10, 10, 1000, plain.Tasks
+	lanes.Features = []agent.Feature{agent.Queue}
 
 	table.Head(s.out, "", "EnqueueMany, tasks/s", "Drain, tasks/s", "Redis CPU for both, µs", "Redis memory, B", "End to end, tasks/s",
 		"Slowest script")

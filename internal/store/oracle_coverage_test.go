@@ -180,7 +180,7 @@ func (c *comparison) observeOutcomes(outcomes []Outcome, states []State) {
 
 func (c *comparison) observeClaim(tasks []Task) {
 	lanes := map[string]bool{}
-	for _, t := range pointersTo(tasks) {
+	for _, t := range inSeqOrder(tasks) {
 		lanes[t.Lane] = true
 		c.seen.add("claimed under "+policyNameOf(t), "claimed "+modeNames[t.Mode])
 		c.seen.addIf(t.Type == plainType, "claimed plain")

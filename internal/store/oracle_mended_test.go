@@ -10,8 +10,8 @@ import (
 	"github.com/dueq/dueq/internal/expect"
 )
 
-// This file has every way in which today's scripts may differ from the released ones. Each was mended
-// on purpose, and the oracle test either avoids it or normalizes it.
+// This file has what has been mended on purpose since the release. The oracle test either avoids each
+// difference or normalizes it. inSeqOrder, mostSlots and slotsForThreeTypes leave a claim some freedom too.
 
 func oracleCommit(t *testing.T) string {
 	text, err := os.ReadFile("../compat/RELEASE")

@@ -162,6 +162,19 @@ func (c *comparison) drawVerdict() Outcome {
 	return o
 }
 
+// mostSlots is less than the 125 tasks with lanes at which the release ends a claim. Today's scripts may go on.
+const mostSlots = 100
+
+// slotsForThreeTypes returns slots for all the waiting tasks, or else only one. The release has two ways
+// to share among three types what a first round leaves. Both are fair, but they may differ by a slot.
+func (c *comparison) slotsForThreeTypes(partition int) int {
+	waiting := slices.DeleteFunc(slices.Clone(c.stored), func(t *Task) bool { return t.Partition != partition || t.State != Waiting })
+	if len(waiting) > mostSlots {
+		return 1
+	}
+	return mostSlots
+}
+
 func (c *comparison) exchange() {
 	x := Exchange{
 		Partition: c.drawPartition(), Lease: c.drawLease(), Executor: rarely(c, 7, "x"), URLs: c.oneIn(3),
@@ -170,9 +183,7 @@ func (c *comparison) exchange() {
 		Types:     oneOf(c, []string{plainType}, []string{"b"}, []string{"c"}, []string{plainType, "b"}, []string{"b", "c"}, oracleTypes),
 	}
 	if len(x.Types) > 2 && x.Slots > 1 {
-		// The release shares the slots that a first round leaves among three types in two ways, which
-		// may differ by one slot. Both are fair, so a worker with three types gets slots for all.
-		x.Slots = MaxClaim
+		x.Slots = c.slotsForThreeTypes(x.Partition)
 	}
 	x.RetrySlots, x.TypesDigest = oneOf(c, 0, min(x.Slots, 2), x.Slots, x.Slots), strings.Join(x.Types, "")
 	if c.oneIn(4) {
@@ -183,11 +194,11 @@ func (c *comparison) exchange() {
 	c.step("exchange", func(s *side) (_ []string, err error) {
 		result, err = s.Exchange(c.t.Context(), &x)
 		summary := fmt.Sprintln(string(result.States), result.NextTask, result.NextTimer, result.Damaged, result.HasTypes)
-		return append([]string{summary}, taskLines(pointersTo(result.Claimed)...)...), err
+		return append([]string{summary}, taskLines(inSeqOrder(result.Claimed)...)...), err
 	})
 	c.observeOutcomes(x.Outcomes, result.States)
 	c.observeClaim(result.Claimed)
-	c.claimed = append(c.claimed, pointersTo(result.Claimed)...)
+	c.claimed = append(c.claimed, inSeqOrder(result.Claimed)...)
 }
 
 func (c *comparison) finish() {
@@ -309,13 +320,13 @@ func (c *comparison) sweep() {
 		summary := result
 		summary.Expired = nil
 		normalizeSweep(&summary, pinIsDue)
-		return append([]string{fmt.Sprintf("%+v", summary)}, taskLines(pointersTo(result.Expired)...)...), err
+		return append([]string{fmt.Sprintf("%+v", summary)}, taskLines(inSeqOrder(result.Expired)...)...), err
 	})
 	c.seen.addIf(len(result.Expired) > 0, "sweep: expired lease")
 	c.seen.addIf(result.Trimmed > 0, "sweep: trimmed")
 	c.seen.addIf(result.Ignored > 0, "sweep: ignored")
 	c.seen.addIf(pinIsDue, "sweep: pin")
-	c.claimed = append(c.claimed, pointersTo(result.Expired)...)
+	c.claimed = append(c.claimed, inSeqOrder(result.Expired)...)
 }
 
 func (c *comparison) pause() {

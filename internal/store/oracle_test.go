@@ -100,8 +100,10 @@ func differingLines(today, oracle []string) (differences []string) {
 }
 
 func differingKeys(today, oracle snapshot) (differences []string) {
-	normalizeKeys(today)
-	normalizeKeys(oracle)
+	for _, keys := range []snapshot{today, oracle} {
+		sortClaims(keys)
+		normalizeKeys(keys)
+	}
 	for at, value := range today {
 		if other, found := oracle[at]; !found || other != value {
 			differences = append(differences, describeDifference(at, today, oracle))
@@ -138,12 +140,24 @@ func taskLines(tasks ...*Task) (lines []string) {
 	return lines
 }
 
-func pointersTo(tasks []Task) []*Task {
+// inSeqOrder sorts a claim's tasks. Which tasks a claim has is compared, but not their order, since the
+// release interleaves a type's retries with its first attempts and today's scripts need not.
+func inSeqOrder(tasks []Task) []*Task {
 	pointers := make([]*Task, len(tasks))
 	for i := range tasks {
 		pointers[i] = &tasks[i]
 	}
+	slices.SortFunc(pointers, func(a, b *Task) int { return strings.Compare(a.Seq, b.Seq) })
 	return pointers
+}
+
+// sortClaims does for the stored claims what inSeqOrder does for an answer.
+func sortClaims(keys snapshot) {
+	for at, seqs := range keys {
+		if at.key == "claims" {
+			keys[at] = strings.Join(slices.Sorted(strings.SplitSeq(seqs, " ")), " ")
+		}
+	}
 }
 
 func (c *comparison) oneIn(n int) bool { return c.random.IntN(n) == 0 }

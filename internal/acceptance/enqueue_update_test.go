@@ -291,3 +291,23 @@ func TestUpdateUnderAPolicy(t *testing.T) {
 		})
 	})
 }
+
+func TestUpdatesInOneCallLeaveTheLastOnesPayloadAndOptions(t *testing.T) {
+	each(t, func(r *rig) {
+		// Each digit is an Update's priority. Those that are alike may be sent as one.
+		for _, priorities := range []string{"000", "001", "010", "100", "0110"} {
+			var tasks []dueq.Task
+			for i, digit := range priorities {
+				tasks = append(tasks, dueq.Task{Type: "job", Mode: dueq.Update(priorities), Payload: i, Priority: int(digit - '0')})
+			}
+			receipts := r.enqueueAll(tasks...)
+			expect.Equal(r.t, "the first outcome", receipts[0].Outcome, dueq.Created)
+			for _, receipt := range receipts[1:] {
+				expect.Equal(r.t, "a later receipt", receipt, dueq.Receipt{Ref: receipts[0].Ref, Outcome: dueq.Updated})
+			}
+			status, last := r.get(receipts[0].Ref), len(tasks)-1
+			wantList(r.t, "payload", payloadsOf[int](r, status), last)
+			expect.Equal(r.t, "priority", status.Task.Priority, tasks[last].Priority)
+		}
+	})
+}

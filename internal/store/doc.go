@@ -43,6 +43,7 @@
 //
 //	register.go    registering tasks
 //	batcher.go     letting concurrent registrations share a call
+//	coalesce.go    sending one Update in place of several
 //	rows.go        registering the rows of a SQL outbox
 //	schedule.go    schedules and the registrations of their ticks
 //	exchange.go    a worker's call, which stores outcomes and claims tasks

@@ -6,7 +6,12 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/dueq/dueq/lua"
 )
+
+// MaxCollected is the most payloads that MergeBy collects in one task.
+const MaxCollected = lua.MaxCollected
 
 var registerScript = guarded("register")
 
@@ -52,7 +57,7 @@ type CollectedPayload struct {
 }
 
 // extras encodes what only some registrations have: a collected payload, a pin and dependencies, or an
-// Update's order. lua/lib/registration.lua describes the format.
+// Update's order. lua/lib/register/groups.lua describes the format.
 func (s *Store) extras(r *Registration) string {
 	switch {
 	case r.CollectedPayload.Digest != "":
@@ -63,9 +68,14 @@ func (s *Store) extras(r *Registration) string {
 	return r.UpdateOrder
 }
 
+// hasOptionsOf reports whether two registrations have the same settings and timing.
+func (r *Registration) hasOptionsOf(other *Registration) bool {
+	return r.Settings == other.Settings && r.Delay == other.Delay && r.DelayStart == other.DelayStart && r.RunAt.Equal(other.RunAt)
+}
+
 // groupsWith reports whether other can be sent in the same group as r, which must have no extras.
 func (r *Registration) groupsWith(other *Registration) bool {
-	return r.Settings == other.Settings && r.Delay == other.Delay && r.DelayStart == other.DelayStart && r.RunAt.Equal(other.RunAt) &&
+	return r.hasOptionsOf(other) &&
 		other.CollectedPayload.Digest == "" && other.UpdateOrder == "" && other.Pin == 0 && len(other.DependsOn) == 0
 }
 
@@ -100,9 +110,10 @@ func (s *Store) RegisterAll(ctx context.Context, registrations []Registration) e
 	})
 }
 
-// register sends a batch with the partition and options of c, and sets each Outcome. It reorders the
-// batch, and returns the links on which the script has left messages.
+// register sends a batch with the partition and options of c, and sets each Outcome. It may change an
+// Update's content, and returns the links on which the script has left messages.
 func (s *Store) register(ctx context.Context, c call, batch []*Registration) ([]link, error) {
+	batch, setOutcomes := coalesceUpdates(batch)
 	c.script, c.args, c.durable = registerScript, s.appendGroups(nil, batch), true
 	reply, err := s.send(ctx, c)
 	if err != nil {
@@ -114,10 +125,11 @@ func (s *Store) register(ctx context.Context, c call, batch []*Registration) ([]
 			batch[i].Ref.ID = words.text()
 		}
 	}
+	setOutcomes()
 	return reply.links, nil
 }
 
-// appendGroups reorders a batch, and adds it to a script's arguments as lua/lib/registration.lua describes.
+// appendGroups reorders a batch, and adds it to a script's arguments as lua/lib/register/groups.lua describes.
 func (s *Store) appendGroups(args []any, batch []*Registration) []any {
 	groupByType(batch)
 	args = slices.Grow(args, 4+2*len(batch))
@@ -137,14 +149,24 @@ func (s *Store) appendGroups(args []any, batch []*Registration) []any {
 }
 
 // groupByType sorts a batch by type, since a group costs Redis far less than its tasks one by one.
-// Only a dependency can observe the order between two types, so a batch with one stays as it is.
+// Only a dependency can observe the order between two types, so the types that one joins stay as they are.
 func groupByType(batch []*Registration) {
-	if !slices.ContainsFunc(batch, func(r *Registration) bool { return len(r.DependsOn) > 0 }) {
-		slices.SortStableFunc(batch, func(a, b *Registration) int { return strings.Compare(a.Ref.Type, b.Ref.Type) })
+	joined := map[string]bool{}
+	for _, r := range batch {
+		for _, d := range r.DependsOn {
+			joined[r.Ref.Type], joined[d.Type] = true, true
+		}
 	}
+	sortKey := func(r *Registration) string {
+		if joined[r.Ref.Type] {
+			return ""
+		}
+		return r.Ref.Type
+	}
+	slices.SortStableFunc(batch, func(a, b *Registration) int { return strings.Compare(sortKey(a), sortKey(b)) })
 }
 
-// timing encodes when the task is due, as lua/lib/registration.lua describes.
+// timing encodes when the task is due, as lua/lib/register/groups.lua describes.
 func (r *Registration) timing() (text string) {
 	if r.Delay > 0 || r.RunAt.IsZero() {
 		text = "+" + strconv.FormatInt(millis(r.Delay), 10)

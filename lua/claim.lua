@@ -1,6 +1,6 @@
 -- Claims one task now, whatever its due time.
 --
--- (guard)
+-- (the arguments of base/guard.lua)
 -- key
 -- lease           in ms
 -- executor        the worker's
@@ -8,36 +8,52 @@
 --
 -- Returns the answer, the time and the claimed task. The answer is ok and the
 -- claim's token, or why not: missing, foreign, paused, taken, or the task's state.
---use claiming
---use pauses
+local const = require 'constants'
+local guard = require 'base.guard'
+local transaction = require 'base.transaction'
+local pauses = require 'index.pauses'
+local commit = require 'task.commit'
+local fetch = require 'task.fetch'
+local flags = require 'task.flags'
+local life = require 'task.life'
+local ENDED = require('task.record').ENDED
+local claims = require 'claim.claims'
+local describe = require 'read.describe'
 
-local key, lease = argument(), argument() + 0
-local executor, handles, urls = argument(), argument() == '1', argument() == '1'
+local argument = transaction.argument
 
-local function try(task)
+-- refusal returns why a worker cannot start a task now, or nil.
+local function refusal(tx, worker, task)
   if not task then
     return 'missing'
   end
   local settings = task.settings
-  if not (settings.url and urls or not settings.url and handles and settings.executor == executor) then
+  if not (settings.url and worker.urls or not settings.url and worker.handles and settings.executor == worker.executor) then
     return 'foreign'
-  elseif task.state ~= WAITING and task.state ~= HELD or expire(task) then
+  elseif task.state ~= const.WAITING and task.state ~= const.HELD or life.expire(tx, task) then
     return task.state
-  elseif paused(settings.type, settings.executor) then
+  elseif pauses.cover(tx, settings.type, settings.executor) then
     return 'paused'
-  elseif marked(task, BEHIND) or settings.lane and not feature('lanes').let_in(task) then
+  elseif flags.has(task, flags.PREDECESSOR_RUNNING) or task.lane and not require('lane.hooks').let_in(tx, task) then
     return ENDED[task.state] and task.state or 'taken'
   end
-  start(task)
-  return 'ok ' .. token
+  return nil
 end
 
-local answer, decided = once(function()
-  ignore_maxmemory()
-  local answer = try(fetch_key(key))
-  save_claim(lease)
-  commit()
-  return answer
-end)
+local function claim_one(tx)
+  local key, claim = argument(tx), claims.open(tx, argument(tx) + 0)
+  local worker = {executor = argument(tx), handles = argument(tx) == '1', urls = argument(tx) == '1'}
+  transaction.ignore_maxmemory(tx)
+  local task = fetch.by_key(tx, key)
+  local why_not = refusal(tx, worker, task)
+  if not why_not then
+    claims.start(tx, claim, task)
+  end
+  claims.save(tx, claim)
+  commit.finish(tx)
+  return why_not or 'ok ' .. claim.token
+end
 
-return {answer, now, describe(decided and claimed or reclaimed(match(answer, ' (%S+)') or ''), CLAIM_PARTS)}
+return guard.script(claim_one, function(tx, answer)
+  return {answer, tx.now, describe.tasks(tx, claims.claimed(tx, answer, ' (%S+)'), claims.ATTACHMENTS)}
+end)

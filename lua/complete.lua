@@ -1,34 +1,43 @@
 -- Ends tasks as Complete without running them. A task that is not registered is
 -- recorded as Complete if another waits for it.
 --
--- (guard)
--- (act)
---use stages
---use create
+-- (the arguments of base/guard.lua)
+-- (the arguments of manage/act.lua)
+local const = require 'constants'
+local guard = require 'base.guard'
+local body = require 'task.body'
+local life = require 'task.life'
+local settings = require 'task.settings'
+local create = require 'register.create'
+local act = require 'manage.act'
+local stages = require 'manage.stages'
 
 -- An empty envelope and a payload of nil, in msgpack.
 local NO_CONTENT = '\128\192'
 
-local function complete_absent(key)
-  if seqs_named({key})[1] ~= ABSENT then
-    return nil
+local function complete(tx, task, step)
+  if task.state == const.RUNNING then
+    return task.state
+  elseif stages.comes_later(tx, task, step) then
+    return 'later'
+  elseif task.state ~= const.COMPLETE then
+    life.finish(tx, task, const.COMPLETE, 'marked')
   end
-  begin_creating()
-  local task = create(key, settings_of[match(key, '^....([^\31]*)')], now, NO_CONTENT, '', true)
-  task.key = key
-  finish(task, COMPLETE, 'marked')
-  write_changes()
-  end_creating()
   return 'ok'
 end
 
-return act(function(task)
-  if task.state == RUNNING then
-    return task.state
-  elseif comes_later(task) then
-    return 'later'
-  elseif task.state ~= COMPLETE then
-    finish(task, COMPLETE, 'marked')
+local function complete_absent(tx, key)
+  if body.look_up(tx, {key})[1] ~= body.ABSENT then
+    return nil
   end
+  local creation = create.begin(tx, 1)
+  local task = create.task(tx, creation, settings.parse(body.type_in(key), {extras = ''}), key, NO_CONTENT, tx.now, true)
+  redis.call('HSET', body.bucket_of(tx, key), key, task.seq)
+  life.finish(tx, task, const.COMPLETE, 'marked')
+  create.finish(tx, creation)
   return 'ok'
-end, complete_absent)
+end
+
+return guard.script(function(tx)
+  return act(tx, complete, complete_absent)
+end)

@@ -1,48 +1,65 @@
--- Applies messages from a partition's outbox, in order and once.
+-- Applies messages from a partition's mailbox, in order and once.
 --
--- (guard)
+-- (the arguments of base/guard.lua)
 -- source       that partition, with the suffix of the messages' address, or '' for messages of the caller's own
--- messages...  as the outbox has them
---use once
---use registering
+-- messages...  as the mailbox has them
+local guard = require 'base.guard'
+local number = require 'base.number'
+local transaction = require 'base.transaction'
+local commit = require 'task.commit'
+local settings = require 'task.settings'
+local carry = require 'mailbox.carry'
 
-local source, box = argument(), feature('dependencies').box
+local call, find, match, sub = redis.call, string.find, string.match, string.sub
+local whole = number.whole
 
--- A registration's fields are each given by their length, since any may hold a line break.
-function box.handlers.r(messages)
-  local values = {}
-  for _, message in ipairs(messages) do
-    local fields, at = {}, 1
-    for i = 1, STRIDE do
-      local _, last, length = find(message, '^(%d+):', at)
-      if not whole(length) then
-        break
-      end
-      fields[i] = sub(message, last + 1, last + length)
-      at = last + length + 1
+-- Only this script registers, so the scripts that post a registration leave it in the mailbox.
+local HANDLERS = setmetatable({}, {__index = require 'dependency.messages'})
+
+-- read_fields returns up to count fields of a message. Each follows its length, since any may hold a line break.
+local function read_fields(message, count)
+  local fields, at = {}, 1
+  for i = 1, count do
+    local _, last, length = find(message, '^(%d+):', at)
+    if not (length and whole[length]) then
+      break
     end
-    if fields[STRIDE] and settings_of[fields[2]] then
-      append(values, fields)
-    end
+    fields[i] = sub(message, last + 1, last + length)
+    at = last + length + 1
   end
-  register(values)
+  return unpack(fields)
 end
 
-return (once(function()
-  ignore_maxmemory()
-  local field = 'from:' .. source
-  local applied, messages = source ~= '' and whole(call('HGET', KEYS[2], field)) or 0, {}
-  for text in argument do
-    local number = whole(match(text, '^%d+')) or 0
-    if number > applied and box.handlers[match(text, '^%d+ (.)')] then
-      messages[#messages + 1] = sub(text, find(text, ' ') + 1)
-      applied = number
+-- r registers a task: its key, and the settings, timing, extras and content of register/groups.lua.
+function HANDLERS.r(tx, messages)
+  local groups = {}
+  for _, message in ipairs(messages) do
+    local key, its_settings, timing, extras, content = read_fields(message, 5)
+    if content and settings.parse(its_settings, {}) then
+      for _, value in ipairs({its_settings, timing, extras, '1', key, content}) do
+        groups[#groups + 1] = value
+      end
     end
   end
-  box.apply(messages, #messages)
-  if source ~= '' then
-    call('HSET', KEYS[2], field, digits[applied])
+  require('register.groups').register(tx, groups, 1)
+end
+
+return guard.script(function(tx)
+  local source = transaction.argument(tx)
+  transaction.ignore_maxmemory(tx)
+  local field, messages = 'from:' .. source, {}
+  local applied = source ~= '' and whole[call('HGET', tx.counters, field) or '0'] or 0
+  for text in transaction.argument, tx do
+    local its_number = whole[match(text, '^%d*')] or 0
+    if its_number > applied and HANDLERS[match(text, '^%d+ (.)') or ''] then
+      messages[#messages + 1] = sub(text, find(text, ' ') + 1)
+      applied = its_number
+    end
   end
-  commit()
+  carry.apply(tx, HANDLERS, messages, #messages)
+  if source ~= '' then
+    call('HSET', tx.counters, field, number.digits[applied])
+  end
+  commit.finish(tx)
   return 'ok'
-end))
+end)

@@ -4,16 +4,20 @@
 -- draws  how many tasks to look at
 --
 -- Returns the names of their lanes.
---use index
---use task
+local const = require 'constants'
+local transaction = require 'base.transaction'
+local indexes = require 'index.names'
+local load = require 'task.load'
 
-local task_type, draws = argument(), argument()
-
-local names, seen = {}, {}
-for _, task in ipairs(load_tasks(call('ZRANDMEMBER', indexes[task_type][HELD].key, draws) or {}, task_type)) do
-  local name = task and task.settings.lane
-  if name and not seen[name] then
-    names[#names + 1], seen[name] = name, true
+return transaction.script(function(tx)
+  local task_type, draws = unpack(tx.args)
+  local seqs = redis.call('ZRANDMEMBER', indexes.named(tx, task_type, const.HELD).key, draws) or {}
+  local names, seen = {}, {}
+  for _, task in ipairs(load.tasks(tx, seqs, task_type)) do
+    if task and task.lane and not seen[task.lane] then
+      names[#names + 1] = task.lane
+      seen[task.lane] = true
+    end
   end
-end
-return names
+  return names
+end)

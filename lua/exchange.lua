@@ -1,75 +1,74 @@
 -- A worker's one call: stores the outcomes that it has, claims for its free
--- slots, and tells it when to look again. It goes the short way as far as the tasks
--- are plain, and from there on the long way.
+-- slots, and tells it when to call again.
 --
--- (guard)
--- (outcome)
+-- (the arguments of base/guard.lua)
+-- (the arguments of claim/outcomes.lua)
 -- slots, retry slots  how many tasks it takes, and how many of them may be retries
--- brief               the types that get a long turn, each between two SEPs
+-- fast types          those that may take a batch share, each between two separators
 -- lease               in ms
 -- worker, presence    its ID, and what Workers shows of it, or '' to leave that as it is
 -- executor, urls      its executor, and 1 if it takes tasks with a URL
--- handles             a name for the set of types that it handles
+-- digest              a name for the set of types that it handles
 -- types...            that set, if Redis may not have it
 --
 -- Returns the answer, the time and the claimed tasks. The answer's words are: the
 -- outcomes' states after a colon; the claim's token; the microseconds until a
 -- task may be due and until a timer is; how many records were set aside; and 1 if
 -- Redis has the set of types, else 0.
---use plain_finish
---use plain_claim
+local batch = require 'base.batch'
+local guard = require 'base.guard'
+local digits = require('base.number').digits
+local timers = require 'timer.timers'
+local commit = require 'task.commit'
+local claims = require 'claim.claims'
+local outcomes = require 'claim.outcomes'
+local pick = require 'claim.pick'
+local describe = require 'read.describe'
 
-local outcomes = read_outcomes()
-local worker = {
-  slots = argument() + 0, retry_slots = argument() + 0, brief = argument(), lease = argument() + 0,
-  id = argument(), presence = argument(), executor = argument(), urls = argument() == '1',
-  handles = PREFIX .. 'handles:' .. argument(),
-}
-local stored, states, has_types
+local call = redis.call
 
-local function show_presence()
-  local roster, span = PREFIX .. 'workers', 15000
-  call('SET', PREFIX .. 'worker:' .. worker.id, digits[now] .. ' ' .. worker.presence, 'PX', digits[span])
-  call('ZREMRANGEBYSCORE', roster, '-inf', digits[now - span])
-  call('ZADD', roster, digits[now], worker.id)
-  call('PEXPIRE', roster, digits[span])
+local PRESENCE_MS, TYPES_SECONDS = 15000, '180'
+
+local function read_worker(tx)
+  local slots, retry_slots, fast_types, lease, id, presence, executor, urls, digest =
+    unpack(tx.args, tx.args_read + 1, tx.args_read + 9)
+  tx.args_read = tx.args_read + 9
+  return {
+    slots = slots + 0, retry_slots = retry_slots + 0, fast_types = fast_types, lease = lease + 0, id = id, presence = presence,
+    executor = executor, urls = urls == '1', types_key = tx.prefix .. 'handles:' .. digest,
+  }
 end
 
-local function answer(next_task, set_aside_count)
-  return remember(':' .. states .. ' ' .. token .. ' ' .. digits[next_task] .. ' ' .. digits[next_timer()]
-    .. ' ' .. digits[set_aside_count] .. ' ' .. digits[has_types])
+local function store_presence(tx, worker)
+  local workers = tx.prefix .. 'workers'
+  call('SET', tx.prefix .. 'worker:' .. worker.id, digits[tx.now] .. ' ' .. worker.presence, 'PX', digits[PRESENCE_MS])
+  call('ZREMRANGEBYSCORE', workers, '-inf', digits[tx.now - PRESENCE_MS])
+  call('ZADD', workers, digits[tx.now], worker.id)
+  call('PEXPIRE', workers, digits[PRESENCE_MS])
 end
 
-if not first_answer then
-  ignore_maxmemory()
+local function exchange(tx)
+  local reported, worker = outcomes.read(tx), read_worker(tx)
+  -- As the first write, this does what transaction.ignore_maxmemory would.
+  local has_types = call('EXPIRE', worker.types_key, TYPES_SECONDS)
+  if tx.args[tx.args_read + 1] then
+    -- Keeping the types in Redis spares every call the cost of the idle ones.
+    batch.call_all('SADD', worker.types_key, tx.args, tx.args_read + 1)
+    has_types = call('EXPIRE', worker.types_key, TYPES_SECONDS)
+  end
   if worker.presence ~= '' then
-    show_presence()
+    store_presence(tx, worker)
   end
-  -- Keeping the types in Redis spares every call the cost of the idle ones.
-  call_all('SADD', worker.handles, ARGV, arguments_read + 1)
-  has_types = call('EXPIRE', worker.handles, '180')
 
-  -- Planning only reads, so if it fails no outcome is half stored.
-  local plan = all_succeeded(outcomes) and plan_claim(worker)
-  stored, states = finish_plainly(outcomes)
-  local next_task, described
-  if plan and stored == #outcomes then
-    next_task, described = claim_plainly(worker, plan)
-  end
-  count_running()
-  if next_task then
-    return {answer(next_task, 0), now, described}
-  end
+  local states = outcomes.store(tx, reported)
+  local claim = claims.open(tx, worker.lease)
+  local next_task = pick(tx, worker, claim)
+  claims.save(tx, claim)
+  commit.finish(tx)
+  return ':' .. states .. ' ' .. claim.token .. ' ' .. digits[next_task] .. ' ' .. digits[timers.next_wait(tx)]
+    .. ' ' .. digits[tx.damaged] .. ' ' .. digits[has_types]
 end
 
---use outcomes
---use pick
-
-if first_answer then
-  return {first_answer, now, describe(reclaimed(match(first_answer, ' (%S+)')), CLAIM_PARTS)}
-end
-states = states .. store_outcomes(outcomes, stored + 1, load_runs)
-local next_task = pick(worker)
-save_claim(worker.lease)
-commit()
-return {answer(next_task, damaged), now, describe(claimed, CLAIM_PARTS)}
+return guard.script(exchange, function(tx, answer)
+  return {answer, tx.now, describe.tasks(tx, claims.claimed(tx, answer, ' (%S+)'), claims.ATTACHMENTS)}
+end)

@@ -2,9 +2,16 @@
 --
 -- key
 --
--- Returns what show_with_blockers does.
---use blockers
+-- Returns the result of show.with_blockers.
+local const = require 'constants'
+local transaction = require 'base.transaction'
+local attachments = require 'task.attachments'
+local body = require 'task.body'
+local load = require 'task.load'
+local show = require 'read.show'
 
-local key = argument()
-local seq = seq_of(key)
-return show_with_blockers(seq and load_tasks({seq}, match(key, '^....([^\31]*)')) or {}, PARTS .. NEEDS)
+return transaction.script(function(tx)
+  local key = tx.args[1]
+  local seq = body.seq_of(tx, key)
+  return show.with_blockers(tx, seq and load.tasks(tx, {seq}, body.type_in(key)) or {}, attachments.ALL .. const.NEEDS)
+end)

@@ -42,13 +42,17 @@ end)
 type functionLibrary struct {
 	code      string
 	functions []string // in the order of hotScripts
+	origins   []string // of the lines of code, as in a program
 }
 
 var hotLibrary = sync.OnceValue(func() functionLibrary {
-	body := wrapSources(hotScripts...)
+	var bundled program
+	bundled.bundle(hotScripts...)
+	body := bundled.text.String()
 	hash := sha256.Sum256([]byte(body + registrations))
 	name := fmt.Sprintf("dueq_%x", hash[:8])
 	built := functionLibrary{code: "#!lua name=" + name + "\n" + body + strings.ReplaceAll(registrations, "LIBRARY", name)}
+	built.origins = append([]string{""}, bundled.origins...)
 	for _, script := range hotScripts {
 		built.functions = append(built.functions, name+"_"+script)
 	}
@@ -70,13 +74,3 @@ func Function(script string) string {
 // RestartFunction returns the name of the function that ends [RestartError] and then runs the exchange.
 // It is a function of its own so that the error lasts until a caller has really received it.
 func RestartFunction() string { return Function("exchange") + "_after_restart" }
-
-// wrapSources returns code that defines require, which returns each script as a function.
-func wrapSources(names ...string) string {
-	var text strings.Builder
-	text.WriteString("local scripts = {}\nlocal function require(name) return scripts[name] end\n")
-	for _, name := range names {
-		text.WriteString("scripts." + name + " = function(KEYS, ARGV)\n" + Source(name) + "end\n")
-	}
-	return text.String()
-}

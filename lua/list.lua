@@ -4,13 +4,15 @@
 -- type
 -- states      their letters
 -- limit       for each index
--- score, seq  the place to go on after; the seq last follows all others
+-- score, seq  the position to go on after; the seq last follows all others
 --
 -- Returns seqs and scores in turn, in order within each index.
---use index
+local digits = require('base.number').digits
+local transaction = require 'base.transaction'
+local indexes = require 'index.names'
+local ENDED = require('task.record').ENDED
 
-local task_type, states, limit = argument(), argument(), argument() + 0
-local score, seq = argument(), argument()
+local call = redis.call
 
 -- precedes compares bytes, as Redis does. Lua's own comparison follows the locale.
 local function precedes(a, b)
@@ -22,9 +24,9 @@ local function precedes(a, b)
   return #a < #b
 end
 
--- ranks returns how many members come before the place, and how many up to it.
+-- ranks returns how many members come before a position, and how many up to it.
 -- It bisects, because any number of tasks can share a score.
-local function ranks(key)
+local function ranks(key, score, seq)
   local low = call('ZCARD', key) - call('ZCOUNT', key, score, '+inf')
   local high = call('ZCOUNT', key, '-inf', score)
   while low < high do
@@ -41,19 +43,21 @@ local function ranks(key)
   return low, low
 end
 
-local found = {}
-for _, index in ipairs(indexes_of_type(task_type)) do
-  if index.key and find(states, index.state, 1, true) then
-    local before, first = ranks(index.key)
-    local last = first + limit - 1
-    if ENDED[index.state] then
-      first, last = math.max(before - limit, 0), before - 1
-    end
-    if last >= 0 then
-      for _, value in ipairs(call('ZRANGE', index.key, digits[first], digits[last], 'WITHSCORES')) do
+return transaction.script(function(tx)
+  local task_type, states, limit, score, seq = unpack(tx.args)
+  local found = {}
+  for _, index in ipairs(indexes.of_type(tx, task_type)) do
+    if index.key and string.find(states, index.state, 1, true) then
+      local before, first = ranks(index.key, score, seq)
+      local last = first + limit - 1
+      if ENDED[index.state] then
+        first = math.max(before - limit, 0)
+        last = before - 1
+      end
+      for _, value in ipairs(last >= 0 and call('ZRANGE', index.key, digits[first], digits[last], 'WITHSCORES') or {}) do
         found[#found + 1] = value
       end
     end
   end
-end
-return found
+  return found
+end)

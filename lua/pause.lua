@@ -1,27 +1,34 @@
 -- Pauses a scope, or lifts every pause that lies within it.
 --
--- (guard)
+-- (the arguments of base/guard.lua)
 -- verb   pause or resume
 -- scope
---use once
---use pauses
---use timers
+local guard = require 'base.guard'
+local transaction = require 'base.transaction'
+local pauses = require 'index.pauses'
 
-local verb, scope = argument(), argument()
+local call = redis.call
 
-return (once(function()
-  ignore_maxmemory()
-  if verb == 'pause' then
-    call('SADD', pauses_key(), scope)
-    return 'ok'
-  end
-  local task_type, executor = match(scope, '^(.*)\31(.*)$')
-  for _, other in ipairs(call('SMEMBERS', pauses_key())) do
-    local its_type, its_executor = match(other, '^(.*)\31(.*)$')
+local SCOPE = '^(.*)\31(.*)$'
+
+local function resume(tx, scope)
+  local task_type, executor = string.match(scope, SCOPE)
+  for _, other in ipairs(call('SMEMBERS', pauses.key(tx))) do
+    local its_type, its_executor = string.match(other, SCOPE)
     if (task_type == '' or task_type == its_type) and (executor == '' or executor == its_executor) then
-      call('SREM', pauses_key(), other)
+      call('SREM', pauses.key(tx), other)
     end
   end
-  publish('wake', 'resume', '')
+  transaction.publish(tx, 'wake', 'resume', '')
+end
+
+return guard.script(function(tx)
+  local verb, scope = unpack(tx.args, tx.args_read + 1)
+  transaction.ignore_maxmemory(tx)
+  if verb == 'pause' then
+    call('SADD', pauses.key(tx), scope)
+  else
+    resume(tx, scope)
+  end
   return 'ok'
-end))
+end)

@@ -1,11 +1,15 @@
 -- Reads tasks by their seqs.
 --
--- parts    the letters of the parts to return
+-- letters  those of the attachments to return
 -- type     the type under which they were listed
 -- seqs...
 --
--- Returns what show_with_blockers does.
---use blockers
+-- Returns the result of show.with_blockers.
+local transaction = require 'base.transaction'
+local load = require 'task.load'
+local show = require 'read.show'
 
-local parts, task_type = argument(), argument()
-return show_with_blockers(load_tasks({unpack(ARGV, arguments_read + 1)}, task_type), parts)
+return transaction.script(function(tx)
+  local letters, task_type = tx.args[1], tx.args[2]
+  return show.with_blockers(tx, load.tasks(tx, {unpack(tx.args, 3)}, task_type), letters)
+end)

@@ -1,14 +1,15 @@
 -- Registers tasks.
 --
--- (guard)
--- (registration)...
+-- (the arguments of base/guard.lua)
+-- (the groups of register/groups.lua)
 --
--- Returns what register does.
---use guard
+-- Returns the result of groups.register.
+local guard = require 'base.guard'
+local commit = require 'task.commit'
+local groups = require 'register.groups'
 
-if first_answer then
-  return first_answer
-end
-
-local conclude = remember
---use register_groups
+return guard.script(function(tx)
+  local results = groups.register(tx, tx.args, tx.args_read + 1)
+  commit.finish(tx)
+  return results
+end)

@@ -1,71 +1,89 @@
 -- Drops the messages that a partition has applied, and returns its next ones. For
--- this partition itself it also carries jobs onward, and asks for every outbox to
+-- this partition itself it also carries jobs onward, and asks for every mailbox to
 -- be relayed.
 --
--- (guard)
--- address    that of the partition, as outbox.lua describes it
+-- (the arguments of base/guard.lua)
+-- address    that of the partition, as mailbox/post.lua describes it
 -- applied    the number of the last message that it has, or 0
 -- count      how many partitions there are
 --
 -- Returns ok, the number of the last of the next messages, and those, with '' for
 -- any that is damaged.
---use once
---use fetch
---use format
+local const = require 'constants'
+local guard = require 'base.guard'
+local number = require 'base.number'
+local transaction = require 'base.transaction'
+local timers = require 'timer.timers'
+local commit = require 'task.commit'
+local stored = require 'mailbox.stored'
 
-local address, applied, count = argument(), argument(), argument() + 0
-local box = feature('dependencies').box
-local key = box.key(address)
+local call, digits, whole = redis.call, number.digits, number.whole
+local FENCED_SUFFIX = const.FENCED_SUFFIX
 
-local function is_address(name, suffix)
-  local number = whole(match(name, '^%d+'))
-  return number and number < count and digits[number] .. suffix == name
+local MAX_MESSAGES = 256
+
+local function is_address(name, suffix, partitions)
+  local partition = whole[string.match(name, '^%d*')]
+  return partition and partition < partitions and digits[partition] .. suffix == name
 end
 
-local function relay_all(suffix)
-  for _, other in ipairs(call('HKEYS', box.index(suffix))) do
-    if is_address(other, suffix) and call('EXISTS', box.key(other)) == 1 then
-      box.leave_for_relay(other)
+-- relay_all asks for every mailbox with a suffix to be relayed, and deletes those that lead nowhere.
+local function relay_all(tx, suffix, partitions)
+  for _, address in ipairs(call('HKEYS', stored.index_key(tx, suffix))) do
+    if is_address(address, suffix, partitions) and call('EXISTS', stored.mailbox_key(tx, address)) == 1 then
+      stored.leave_for_relay(tx, address)
     else
-      call('UNLINK', box.key(other))
-      call('HDEL', box.index(suffix), other)
+      call('UNLINK', stored.mailbox_key(tx, address))
+      call('HDEL', stored.index_key(tx, suffix), address)
     end
   end
 end
 
-local answer = once(function()
-  ignore_maxmemory()
+local function drop_applied(tx, address, applied)
+  local key = stored.mailbox_key(tx, address)
   -- A number that was never issued would make the partition take later messages for repeats.
-  local dropped = call('ZREMRANGEBYSCORE', key, digits[box.last_number(address) + 1], '+inf')
+  local dropped = call('ZREMRANGEBYSCORE', key, digits[stored.last_number(tx, address) + 1], '+inf')
   if dropped + call('ZREMRANGEBYSCORE', key, '-inf', applied) > 0 and call('EXISTS', key) == 0 then
-    call('HDEL', box.index(address), address)
-  end
-  if address == box.here then
-    box.resume_jobs()
-    relay_all('')
-    relay_all(FENCED_SUFFIX)
-  end
-  commit()
-  if call('EXISTS', box.index(''), box.jobs) == 0 then
-    set_timer('O', nil)
-  end
-  if fenced and call('EXISTS', box.index(FENCED_SUFFIX)) == 0 then
-    set_timer('O' .. FENCED_SUFFIX, nil)
-  end
-  return 'ok'
-end)
-
-local messages, bytes, last = {}, 0, '0'
-local piece = call('HGET', box.index(address), address) == '1' and 1 or 256
-while #messages < 256 and bytes < 2 * 1024 * 1024 do
-  local found = call('ZRANGE', key, digits[#messages], digits[#messages + piece - 1], 'WITHSCORES')
-  for i = 1, #found, 2 do
-    messages[#messages + 1] = whole(match(found[i], '^%d+')) == found[i + 1] + 0 and found[i] or ''
-    bytes = bytes + #found[i]
-    last = found[i + 1]
-  end
-  if #found < 2 * piece then
-    break
+    call('HDEL', stored.index_key(tx, address), address)
   end
 end
-return {answer, last, messages}
+
+local function relay(tx)
+  local address, applied, partitions = unpack(tx.args, tx.args_read + 1)
+  transaction.ignore_maxmemory(tx)
+  drop_applied(tx, address, applied)
+  if address == tx.partition.number then
+    require('mailbox.carry').resume_jobs(tx)
+    relay_all(tx, '', partitions + 0)
+    relay_all(tx, FENCED_SUFFIX, partitions + 0)
+  end
+  commit.finish(tx)
+  if call('EXISTS', stored.index_key(tx, ''), stored.jobs_key(tx)) == 0 then
+    timers.set(tx, 'O', nil)
+  end
+  if tx.fenced and call('EXISTS', stored.index_key(tx, FENCED_SUFFIX)) == 0 then
+    timers.set(tx, 'O' .. FENCED_SUFFIX, nil)
+  end
+  return 'ok'
+end
+
+local function next_messages(tx, answer)
+  local address = tx.args[tx.args_read + 1]
+  local key, messages, bytes, last = stored.mailbox_key(tx, address), {}, 0, '0'
+  -- Large messages are read one at a time, so that the reply stays within its size.
+  local piece = call('HGET', stored.index_key(tx, address), address) == '1' and 1 or MAX_MESSAGES
+  while #messages < MAX_MESSAGES and bytes < const.MAX_CALL_BYTES do
+    local found = call('ZRANGE', key, digits[#messages], digits[#messages + piece - 1], 'WITHSCORES')
+    for i = 1, #found, 2 do
+      messages[#messages + 1] = whole[string.match(found[i], '^%d*')] == found[i + 1] + 0 and found[i] or ''
+      bytes = bytes + #found[i]
+      last = found[i + 1]
+    end
+    if #found < 2 * piece then
+      break
+    end
+  end
+  return {answer, last, messages}
+end
+
+return guard.script(relay, next_messages)

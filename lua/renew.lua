@@ -5,24 +5,29 @@
 --
 -- Returns a character for each task: +, still owned; !, owned and told to stop;
 -- or -, lost.
---use task
---use timers
+local digits = require('base.number').digits
+local transaction = require 'base.transaction'
+local load = require 'task.load'
 
-local expiry = digits[after(argument() + 0)]
-local tokens, seqs = {}, {}
-for token in argument do
-  tokens[#tokens + 1], seqs[#seqs + 1] = token, argument()
-end
+local argument = transaction.argument
 
-ignore_maxmemory()
-local standings, renewed = {}, {}
-for i, task in ipairs(load_tasks(seqs)) do
-  local token = tokens[i]
-  if task and task.token == token then
-    standings[i] = task.cause == '' and '+' or '!'
-    renewed[token] = renewed[token] or call('ZADD', TIMERS, 'XX', 'GT', expiry, 'C' .. token)
-  else
-    standings[i] = '-'
+return transaction.script(function(tx)
+  local expiry, tokens, seqs = digits[transaction.after(tx, argument(tx) + 0)], {}, {}
+  for token in argument, tx do
+    tokens[#tokens + 1] = token
+    seqs[#seqs + 1] = argument(tx)
   end
-end
-return concat(standings)
+
+  transaction.ignore_maxmemory(tx)
+  local statuses, renewed = {}, {}
+  for i, task in ipairs(load.tasks(tx, seqs)) do
+    local token = tokens[i]
+    if task and task.token == token then
+      statuses[i] = task.cause == '' and '+' or '!'
+      renewed[token] = renewed[token] or redis.call('ZADD', tx.partition.timers, 'XX', 'GT', expiry, 'C' .. token)
+    else
+      statuses[i] = '-'
+    end
+  end
+  return table.concat(statuses)
+end)

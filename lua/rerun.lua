@@ -1,34 +1,46 @@
 -- Makes ended tasks wait again, with all their attempts.
 --
--- (guard)
+-- (the arguments of base/guard.lua)
 -- even if complete  1 or 0
 -- plans             a word for each target: + if its dependencies are known to be met, else -,
 --                   and then its due time, or nothing for now
--- (act)
---use act
+-- (the arguments of manage/act.lua)
+local const = require 'constants'
+local guard = require 'base.guard'
+local whole = require('base.number').whole
+local argument = require('base.transaction').argument
+local attachments = require 'task.attachments'
+local life = require 'task.life'
+local ENDED = require('task.record').ENDED
+local act = require 'manage.act'
 
-local even_if_complete, plans = argument() == '1', {}
-for met, due in string.gmatch(argument(), '([+-])(%d*)') do
-  plans[#plans + 1] = {met = met == '+', due = whole(due) or now}
+local function rerun(tx, task, plan, batch)
+  if task.state == const.COMPLETE then
+    task.generation = task.generation + 1
+    attachments.drop(tx, task, const.HISTORY .. const.PROGRESS)
+  end
+  attachments.drop(tx, task, const.RESULT)
+  task.attempts, task.started, task.since = 0, 0, tx.now
+  if not plan.met and attachments.has(task, const.DEPENDENCIES) then
+    require('dependency.hooks').block(tx, task, plan.due, true, batch)
+  else
+    life.admit(tx, task, plan.due, '')
+  end
 end
 
-return act(function(task, position)
-  if not ENDED[task.state] or (task.state == COMPLETE and not even_if_complete) then
-    return task.state
-  elseif task.settings.mode == 'u' and not feature('modes').is_newest(task) then
-    return 'superseded'
+return guard.script(function(tx)
+  local even_if_complete, plans = argument(tx) == '1', {}
+  for met, due in string.gmatch(argument(tx), '([+-])(%d*)') do
+    plans[#plans + 1] = {met = met == '+', due = whole[due] or tx.now}
   end
-  if task.state == COMPLETE then
-    task.generation = task.generation + 1
-    drop_parts(task, HISTORY .. PROGRESS)
-  end
-  drop_parts(task, RESULT)
-  task.attempts, task.started, task.since = 0, 0, now
-  local plan = plans[position]
-  if not plan.met and (marked(task, DEPENDENCIES) or marked(task, string.upper(DEPENDENCIES))) then
-    feature('dependencies').block(task, plan.due, true, step.batch)
-  else
-    admit(task, plan.due, '')
-  end
-  return 'ok'
+
+  return act(tx, function(_, task, step, position)
+    if not ENDED[task.state] or task.state == const.COMPLETE and not even_if_complete then
+      return task.state
+    elseif task.mode == const.UPDATE and require('mode.entries').get(tx, task.mode_key).seq ~= task.seq then
+      return 'superseded'
+    end
+    rerun(tx, task, plans[position], step.batch)
+    return 'ok'
+  end)
 end)

@@ -1,22 +1,25 @@
 -- Stores a running task's checkpoint or progress for its owner.
 --
--- (guard)
--- token, seq, part, value
+-- (the arguments of base/guard.lua)
+-- token, seq     the owner's, and the task's
+-- letter, value  the attachment
 --
 -- Returns ok, or lost if the sender no longer owns the task.
---use once
---use fetch
+local guard = require 'base.guard'
+local transaction = require 'base.transaction'
+local attachments = require 'task.attachments'
+local commit = require 'task.commit'
+local fetch = require 'task.fetch'
 
-local token, seq, part, value = argument(), argument(), argument(), argument()
-
-return (once(function()
-  ignore_maxmemory()
-  local task = fetch({seq})[1]
+return guard.script(function(tx)
+  local token, seq, letter, value = unpack(tx.args, tx.args_read + 1)
+  transaction.ignore_maxmemory(tx)
+  local task = fetch.one(tx, seq)
   local owned = task and task.token == token
   if owned then
-    change(task)
-    put_part(task, part, value)
+    commit.change(tx, task)
+    attachments.put(tx, task, letter, value)
   end
-  commit()
+  commit.finish(tx)
   return owned and 'ok' or 'lost'
-end))
+end)

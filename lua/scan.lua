@@ -6,6 +6,6 @@
 -- count    about how many keys to look at
 --
 -- Returns what SCAN does.
---use start
-
-return call('SCAN', ARGV[1], 'MATCH', ARGV[2], 'COUNT', ARGV[3])
+return require('base.transaction').script(function(tx)
+  return redis.call('SCAN', tx.args[1], 'MATCH', tx.args[2], 'COUNT', tx.args[3])
+end)

@@ -1,8 +1,7 @@
 -- Changes a schedule, unless another has done so since the caller read it, and
--- posts the messages of the ticks that the change stands for. Only Go reads a
--- schedule's definition and state.
+-- posts the messages of the ticks that the change stands for.
 --
--- (guard)
+-- (the arguments of base/guard.lua)
 -- name
 -- seen        the revision that the caller read, or '' if there was none
 -- revision    the new one, or '' to delete the schedule
@@ -12,49 +11,51 @@
 -- then, for each message: partition, message
 --
 -- Returns ok, or changed.
---use once
---use fetch
---use format
+local guard = require 'base.guard'
+local whole = require('base.number').whole
+local transaction = require 'base.transaction'
+local timers = require 'timer.timers'
+local commit = require 'task.commit'
+local mailbox = require 'mailbox.post'
+local schedules = require 'manage.schedules'
 
-local name, seen, revision = argument(), argument(), argument()
-local definition, state, next_tick = argument(), argument(), whole(argument())
-local key, SCHEDULES = PREFIX .. 'schedule:' .. name, schedules_key()
+local argument, call = transaction.argument, redis.call
 
--- current_revision must agree with schedules.lua, or the caller would try for ever.
-local function current_revision(kind)
-  if not call('ZSCORE', SCHEDULES, name) then
-    return ''
+local function store(tx, name, revision, definition, state)
+  local key = schedules.key(tx, name)
+  local kind = call('TYPE', key).ok
+  if kind ~= 'hash' and kind ~= 'none' then
+    call('UNLINK', key)
   end
-  local stored = kind == 'hash' and call('HGET', key, 'revision')
-  return stored ~= '' and stored or '?'
+  call('HSET', key, 'revision', revision, 'state', state)
+  if definition ~= '' then
+    call('HSET', key, 'definition', definition)
+    call('ZADD', schedules.names_key(tx), '0', name)
+  end
 end
 
-return (once(function()
+return guard.script(function(tx)
+  local name, seen, revision = argument(tx), argument(tx), argument(tx)
+  local definition, state, next_tick = argument(tx), argument(tx), whole[argument(tx)]
   -- At maxmemory a schedule can be paused, resumed or deleted, but registers nothing.
-  if revision == '' or (definition == '' or not next_tick) and #ARGV == arguments_read then
-    ignore_maxmemory()
+  if revision == '' or (definition == '' or not next_tick) and #tx.args == tx.args_read then
+    transaction.ignore_maxmemory(tx)
   end
-  local kind = call('TYPE', key).ok
-  if current_revision(kind) ~= seen then
+
+  local current = call('ZSCORE', schedules.names_key(tx), name) and schedules.read(tx, name) or ''
+  if current ~= seen then
     return 'changed'
   elseif revision == '' then
-    call('UNLINK', key)
-    call('ZREM', SCHEDULES, name)
+    call('UNLINK', schedules.key(tx, name))
+    call('ZREM', schedules.names_key(tx), name)
   else
-    if kind ~= 'hash' and kind ~= 'none' then
-      call('UNLINK', key)
-    end
-    call('HSET', key, 'revision', revision, 'state', state)
-    if definition ~= '' then
-      call('HSET', key, 'definition', definition)
-      call('ZADD', SCHEDULES, '0', name)
-    end
+    store(tx, name, revision, definition, state)
   end
-  set_timer('S' .. name, next_tick)
-  for partition in argument do
+  timers.set(tx, 'S' .. name, next_tick)
+  for partition in argument, tx do
     -- The first release would fail on a registration half way through a batch of messages.
-    feature('dependencies').box.post(partition .. name_suffix, argument())
+    mailbox.post(tx, transaction.fenced_name(tx, partition), argument(tx))
   end
-  commit()
+  commit.finish(tx)
   return 'ok'
-end))
+end)

@@ -4,17 +4,19 @@
 --
 -- Returns the time, and for each schedule its name, revision, state and definition.
 -- What cannot be read is '', or for the revision ?, so that the schedule can be replaced.
---use base
---use format
+local const = require 'constants'
+local transaction = require 'base.transaction'
+local schedules = require 'manage.schedules'
 
-local found, bytes = {now}, 0
-for _, name in ipairs(call('ZRANGE', schedules_key(), argument(), argument(), 'BYLEX', 'LIMIT', '0', '200')) do
-  local key = PREFIX .. 'schedule:' .. name
-  local fields = call('TYPE', key).ok == 'hash' and call('HMGET', key, 'revision', 'state', 'definition') or {}
-  found[#found + 1] = {name, fields[1] ~= '' and fields[1] or '?', fields[2] or '', fields[3] or ''}
-  bytes = bytes + #(fields[3] or '')
-  if bytes > 2 * 1024 * 1024 then
-    break
+return transaction.script(function(tx)
+  local found, bytes = {tx.now}, 0
+  for _, name in ipairs(redis.call('ZRANGE', schedules.names_key(tx), tx.args[1], tx.args[2], 'BYLEX', 'LIMIT', '0', '200')) do
+    local revision, fields = schedules.read(tx, name, 'state', 'definition')
+    found[#found + 1] = {name, revision, fields[1] or '', fields[2] or ''}
+    bytes = bytes + #(fields[2] or '')
+    if bytes > const.MAX_CALL_BYTES then
+      break
+    end
   end
-end
-return found
+  return found
+end)

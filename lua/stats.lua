@@ -6,20 +6,37 @@
 -- Returns the paused scopes, and the types. Each of those is a list: its name; 1 if it is
 -- paused, else 0; how many of its tasks are due; the ms since the oldest of them was; and the
 -- name and size of each index.
---use index
---use pauses
+local const = require 'constants'
+local batch = require 'base.batch'
+local number = require 'base.number'
+local transaction = require 'base.transaction'
+local indexes = require 'index.names'
+local pauses = require 'index.pauses'
 
-local found = {}
-for i, task_type in ipairs(call('ZRANGE', TYPES, argument(), argument(), 'BYLEX', 'LIMIT', '0', argument())) do
-  local row = {task_type, paused(task_type, '') and 1 or 0, 0, 0}
-  for j, index in ipairs(indexes_of_type(task_type)) do
-    if index.state == WAITING and not paused(task_type, sub(index.name, 5)) then
-      row[3] = row[3] + call('ZCOUNT', index.key, '-inf', digits[now])
-      row[4] = math.max(row[4], now - (first_score(index.key) or now))
-    end
-    row[2 * j + 3] = index.name
-    row[2 * j + 4] = index.key and call('ZCARD', index.key) or whole(call('HGET', directory_key(task_type), RUNNING)) or 0
-  end
-  found[i] = row
+local call = redis.call
+
+local function size_of(index)
+  return index.key and call('ZCARD', index.key) or number.whole[call('HGET', index.directory, const.RUNNING) or '0'] or 0
 end
-return {call('SMEMBERS', pauses_key()), found}
+
+local function count_type(tx, task_type)
+  local row = {task_type, pauses.cover(tx, task_type, '') and 1 or 0, 0, 0}
+  for i, index in ipairs(indexes.of_type(tx, task_type)) do
+    if index.band and not pauses.cover(tx, task_type, index.executor) then
+      row[3] = row[3] + call('ZCOUNT', index.key, '-inf', number.digits[tx.now])
+      row[4] = math.max(row[4], tx.now - (batch.first_score(index.key) or tx.now))
+    end
+    row[2 * i + 3] = index.name
+    row[2 * i + 4] = size_of(index)
+  end
+  return row
+end
+
+return transaction.script(function(tx)
+  local from, to, limit = unpack(tx.args)
+  local rows = {}
+  for i, task_type in ipairs(call('ZRANGE', tx.partition.types, from, to, 'BYLEX', 'LIMIT', '0', limit)) do
+    rows[i] = count_type(tx, task_type)
+  end
+  return {call('SMEMBERS', pauses.key(tx)), rows}
+end)

@@ -4,163 +4,137 @@
 -- fences the old owner at once. The caller then stores the failed attempt as any
 -- owner would, with the task's own backoff and limit.
 --
--- (guard)
+-- (the arguments of base/guard.lua)
 -- lease  in ms, for that claim
 --
 -- Returns the answer, the time and the tasks taken over. The answer's words are:
 -- the claim's token; 1 if it had to leave work for another step, else 0; the
 -- microseconds until the next timer; and how many tasks were set aside, trimmed and ignored.
 -- The names of the schedules that have a tick follow, each after a line break.
---use claiming
---use format
+local const = require 'constants'
+local guard = require 'base.guard'
+local digits = require('base.number').digits
+local transaction = require 'base.transaction'
+local retention = require 'timer.retention'
+local timers = require 'timer.timers'
+local trim = require 'timer.trim'
+local commit = require 'task.commit'
+local fetch = require 'task.fetch'
+local life = require 'task.life'
+local ENDED = require('task.record').ENDED
+local claims = require 'claim.claims'
+local describe = require 'read.describe'
 
-local lease = argument() + 0
-local trimmed, ignored, ticking = 0, 0, {''}
+local concat = table.concat
 
-local function trim(task)
-  -- The first release does not pin a task for its FailedRetention, which may not be over.
-  if failed_retention_of(task) then
-    apply_retention(task)
-  else
-    remove(task)
-  end
-  trimmed = trimmed + (task.gone and #task.seqs or 0)
+local MAX_TIMERS = 250
+-- The steps that are kept for what the timers set going.
+local RESERVED_STEPS = 100
+
+-- FIRE has a function(tx, sweep, subject) for the letter of each kind of timer. timer/timers.lua lists those.
+-- sweep has this call's claim, and what it has done so far.
+local FIRE = {}
+
+function FIRE.B(tx, _, batch)
+  require('dependency.messages').b(tx, {batch})
 end
 
-local function take_over(expired_token)
-  local seqs, leaving = seqs_of_claim(expired_token), {}
-  for i, task in ipairs(fetch(seqs)) do
+function FIRE.C(tx, sweep, expired_token)
+  local seqs, leaving = claims.seqs_of(tx, expired_token), {}
+  for i, task in ipairs(fetch.tasks(tx, seqs)) do
     local held = task and task.token == expired_token
-    if not held or afford(task, CONTENT) then
-      leaving[#leaving + 1] = seqs[i]
+    if not held or describe.afford(tx, task, const.CONTENT) then
+      leaving[#leaving + 1] = seqs[i] .. ' '
       if held then
-        own(task)
+        claims.own(tx, sweep.claim, task)
       end
     end
   end
-  steps_left = steps_left - #seqs
-  shrink_claim(expired_token, leaving[1] and concat(leaving, ' ') .. ' ' or '')
+  tx.steps_left = tx.steps_left - #seqs
+  claims.shrink(tx, expired_token, concat(leaving))
 end
 
--- The first release leaves a task that another depends on under the cap. The commit exempts it.
-local function trim_unless_awaited(task)
-  if marked(task, AWAITED) then
-    change(task)
-  else
-    trim(task)
-  end
+function FIRE.L(tx, _, name)
+  timers.set(tx, 'L' .. name, nil)
+  require('lane.state').touch(tx, name)
 end
 
-local function trim_members(index, seqs, trim_one)
-  for _, task in ipairs(fetch_members(index, seqs, load_runs)) do
-    trim_one(task)
-  end
-  steps_left = steps_left - #seqs
-  flush()
+-- Leaving the messages for a relay sets the timer again, in case the caller fails to relay them.
+function FIRE.O(tx, _, suffix)
+  local stored = require 'mailbox.stored'
+  timers.set(tx, 'O' .. suffix, nil)
+  stored.leave_for_relay(tx, tx.partition.number)
+  stored.leave_for_relay(tx, tx.partition.number .. suffix)
 end
 
--- trim_surplus drops the oldest tasks with generated IDs. It takes them from the
--- index whose head is oldest, up to where another index has an older one.
-local function trim_surplus(task_type)
-  while steps_left > 0 and surplus_due(task_type) <= now do
-    local heads = {}
-    for i, name in ipairs(CAPPED) do
-      local index = indexes[task_type][name]
-      heads[i] = {index = index, at = first_score(index.key) or math.huge}
-    end
-    table.sort(heads, function(a, b) return a.at < b.at end)
-    local index, before = heads[1].index, math.min(heads[2].at, now - KEEP_AT_LEAST)
-    trim_members(index, due_members(index.key, before, math.min(steps_left, surplus(task_type))), trim_unless_awaited)
-    steps_left = steps_left - 5
-  end
-end
-
-local function trim_type(task_type)
-  flush()
-  trim_surplus(task_type)
-  local next_at = math.huge
-  for _, index in ipairs(indexes_of_type(task_type)) do
-    local limit = age_limit(index)
-    if limit then
-      trim_members(index, due_members(index.key, now - limit, math.max(steps_left, 1)), trim)
-      next_at = math.min(next_at, (first_score(index.key) or math.huge) + limit)
-    end
-  end
-  -- No earlier than now, so that a long backlog takes turns with other timers.
-  next_at = math.max(math.min(next_at, surplus_due(task_type)), now)
-  set_timer('T' .. task_type, next_at < math.huge and next_at or nil)
-end
-
-local function fire_tasks(seqs)
-  for i, task in ipairs(fetch(seqs)) do
-    local at = task and timer_of(task) or nil
-    if not at or at > now then
-      set_timer(seqs[i], at)
-    elseif ENDED[task.state] then
-      trim(task)
-    elseif expire(task) then
-      ignored = ignored + 1
-    end
-  end
-end
-
-local function wake_lane(name)
-  set_timer('L' .. name, nil)
-  feature('lanes').touch(name)
-end
-
--- Leaving the messages for a relay sets the timer again, in case the caller fails to.
-local function relay(suffix)
-  local box = feature('dependencies').box
-  set_timer('O' .. suffix, nil)
-  box.leave_for_relay(box.here)
-  box.leave_for_relay(box.here .. suffix)
-end
-
-local function start_batch(batch)
-  feature('dependencies').start_batch(batch)
-end
-
-local function unpin(seq)
-  local task = fetch_one(seq)
-  set_timer('P' .. seq, nil)
+function FIRE.P(tx, sweep, seq)
+  local task = fetch.one(tx, seq)
+  timers.set(tx, 'P' .. seq, nil)
   if task then
-    pin(task, 0)
-    trimmed = trimmed + (task.gone and 1 or 0)
+    life.pin(tx, task, 0)
+    sweep.trimmed = sweep.trimmed + (task.gone and 1 or 0)
   end
 end
 
 -- Go works out a schedule's ticks. Should the caller fail to, the timer fires again.
-local function tick(name)
-  set_timer('S' .. name, call('ZSCORE', schedules_key(), name) and now + lease or nil)
-  ticking[#ticking + 1] = name
+function FIRE.S(tx, sweep, name)
+  local exists = redis.call('ZSCORE', require('manage.schedules').names_key(tx), name)
+  timers.set(tx, 'S' .. name, exists and tx.now + sweep.claim.lease)
+  sweep.schedules[#sweep.schedules + 1] = '\n' .. name
 end
 
-local FIRE = {B = start_batch, C = take_over, L = wake_lane, O = relay, P = unpin, S = tick, T = trim_type}
+function FIRE.T(tx, sweep, task_type)
+  sweep.trimmed = sweep.trimmed + trim.type(tx, task_type)
+end
 
-local answer, decided = once(function()
-  ignore_maxmemory()
-  local seqs, timers = {}, 250
-  for _, timer in ipairs(due_timers(timers)) do
-    timers = timers - 1
-    -- Some steps are kept for what the timers set going.
-    if steps_left <= 100 then
-      timers = 0
+-- fire_tasks fires the tasks' own timers.
+local function fire_tasks(tx, sweep, seqs)
+  for i, task in ipairs(fetch.tasks(tx, seqs)) do
+    local at = task and retention.timer_of(task)
+    if not at or at > tx.now then
+      timers.set(tx, seqs[i], at)
+    elseif ENDED[task.state] then
+      sweep.trimmed = sweep.trimmed + trim.task(tx, task)
+    elseif life.expire(tx, task) then
+      sweep.ignored = sweep.ignored + 1
+    end
+  end
+end
+
+-- fire_due fires the due timers as far as the steps go, and reports whether it may have left any.
+local function fire_due(tx, sweep)
+  local due, seqs = timers.due(tx, MAX_TIMERS), {}
+  local more = #due == MAX_TIMERS
+  for _, timer in ipairs(due) do
+    if tx.steps_left <= RESERVED_STEPS then
+      more = true
       break
     end
-    local fire = FIRE[sub(timer, 1, 1)]
+    local fire = FIRE[string.sub(timer, 1, 1)]
     if fire then
-      fire(sub(timer, 2))
+      fire(tx, sweep, string.sub(timer, 2))
     else
       seqs[#seqs + 1] = timer
     end
-    steps_left = steps_left - (fire and 5 or 1)
+    tx.steps_left = tx.steps_left - (fire and 5 or 1)
   end
-  fire_tasks(seqs)
-  save_claim(lease)
-  commit()
-  local more = (timers == 0 or steps_left <= 0 or bytes_left <= 0) and '1' or '0'
-  return concat({token, more, digits[next_timer()], digits[damaged], digits[trimmed], digits[ignored]}, ' ') .. concat(ticking, '\n')
-end)
+  fire_tasks(tx, sweep, seqs)
+  return more
+end
 
-return {answer, now, describe(decided and claimed or reclaimed(match(answer, ';(%S+)')), CONTENT)}
+local function sweep_once(tx)
+  local sweep = {claim = claims.open(tx, transaction.argument(tx) + 0), trimmed = 0, ignored = 0, schedules = {}}
+  transaction.ignore_maxmemory(tx)
+  local more = fire_due(tx, sweep)
+  claims.save(tx, sweep.claim)
+  commit.finish(tx)
+  more = more or tx.steps_left <= 0 or tx.bytes_left <= 0
+  return concat({
+    sweep.claim.token, more and '1' or '0', digits[timers.next_wait(tx)],
+    digits[tx.damaged], digits[sweep.trimmed], digits[sweep.ignored],
+  }, ' ') .. concat(sweep.schedules)
+end
+
+return guard.script(sweep_once, function(tx, answer)
+  return {answer, tx.now, describe.tasks(tx, claims.claimed(tx, answer, ';(%S+)'), const.CONTENT)}
+end)

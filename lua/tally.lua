@@ -1,23 +1,25 @@
 -- Adds to the counts of attempts, in the current step of each resolution.
 --
--- (guard)
+-- (the arguments of base/guard.lua)
 -- count            how many resolutions follow, each as:
 --   step, kept     in ms
 -- field, count...  a letter for how the attempts ended, and their type
 --
 -- Returns ok.
---use once
+local guard = require 'base.guard'
+local digits = require('base.number').digits
+local argument = require('base.transaction').argument
 
-return (once(function()
-  local resolutions = argument() + 0
-  local first = arguments_read + 2 * resolutions + 1
+return guard.script(function(tx)
+  local resolutions = argument(tx) + 0
+  local first = tx.args_read + 2 * resolutions + 1
   for _ = 1, resolutions do
-    local step, kept = argument(), argument()
-    local key = PREFIX .. 'activity:' .. step .. ':' .. digits[math.floor(now / step)]
-    for i = first, #ARGV, 2 do
-      call('HINCRBY', key, ARGV[i], ARGV[i + 1])
+    local step, kept = argument(tx), argument(tx)
+    local key = tx.prefix .. 'activity:' .. step .. ':' .. digits[math.floor(tx.now / step)]
+    for i = first, #tx.args, 2 do
+      redis.call('HINCRBY', key, tx.args[i], tx.args[i + 1])
     end
-    call('PEXPIRE', key, digits[kept + step - now % step])
+    redis.call('PEXPIRE', key, digits[kept + step - tx.now % step])
   end
   return 'ok'
-end))
+end)

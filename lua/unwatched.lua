@@ -3,12 +3,16 @@
 -- seqs...
 --
 -- Returns those seqs.
---use task
+local transaction = require 'base.transaction'
+local flags = require 'task.flags'
+local load = require 'task.load'
 
-local found = {}
-for i, task in ipairs(load_tasks(ARGV)) do
-  if not task or not marked(task, WATCHED) then
-    found[#found + 1] = ARGV[i]
+return transaction.script(function(tx)
+  local found = {}
+  for i, task in ipairs(load.tasks(tx, tx.args)) do
+    if not task or not flags.has(task, flags.WATCHED) then
+      found[#found + 1] = tx.args[i]
+    end
   end
-end
-return found
+  return found
+end)

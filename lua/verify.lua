@@ -1,4 +1,4 @@
 -- Only compares the partition's stamp, as every script does, for a caller that reads without a script.
---use start
-
-return 'ok'
+return require('base.transaction').script(function()
+  return 'ok'
+end)

@@ -3,14 +3,20 @@
 -- key
 --
 -- Returns the task's seq, or '' if there is nothing to wait for.
---use fetch
+local transaction = require 'base.transaction'
+local commit = require 'task.commit'
+local fetch = require 'task.fetch'
+local flags = require 'task.flags'
+local ENDED = require('task.record').ENDED
 
-ignore_maxmemory()
-local task = fetch_key(argument())
-local open = task and not ENDED[task.state]
-if open and not marked(task, WATCHED) then
-  change(task)
-  set_mark(task, WATCHED, true)
-end
-commit()
-return open and task.seq or ''
+return transaction.script(function(tx)
+  transaction.ignore_maxmemory(tx)
+  local task = fetch.by_key(tx, tx.args[1])
+  local open = task and not ENDED[task.state]
+  if open and not flags.has(task, flags.WATCHED) then
+    commit.change(tx, task)
+    flags.set(task, flags.WATCHED, true)
+  end
+  commit.finish(tx)
+  return open and task.seq or ''
+end)

@@ -52,7 +52,7 @@ func (s partitionSet) complement() partitionSet {
 }
 
 // A relay moves rows to Redis, in passes. Any number of relays can work on one table at once, which
-// lua/lib/tokens.lua makes safe.
+// lua/lib/register/tokens.lua makes safe.
 //
 // There are two kinds of pass. A quick pass allows each partition quickTimeout. A partition that
 // fails a quick pass is lagging, and is left to catch-up passes, which wait longer, until one of

@@ -403,3 +403,21 @@ func TestATaskThatIsDiscardedAsItArrivesLeavesNothing(t *testing.T) {
 		expect.Equal(r.t, "kept", r.isKept(r.enqueueN(2, task)[0]), false)
 	})
 }
+
+func TestATaskThatEndsAsItArrivesReleasesItsDependants(t *testing.T) {
+	eachPolicy(t, []policy.Execution{policy.CancelRunning(), policy.IgnoreIfRunning()}, func(r *rig, p policy.Execution) {
+		r.holdOpen(r.enqueue(inLane(p, "holder")))
+		for id, retention := range map[string]time.Duration{"kept": 0, "discarded": dueq.Discard} {
+			anyOutcome := r.enqueue(dueq.Task{Type: "after", DependsOn: []dueq.Dependency{{Type: "job", ID: id, AnyOutcome: true}}})
+			success := r.enqueue(dueq.Task{Type: "after", DependsOn: []dueq.Dependency{{Type: "job", ID: id}}})
+			awaited, newer := inLane(p, id), inLane(p, "after "+id)
+			awaited.Retention = retention
+			newer.Priority = 1
+			r.enqueueAll(awaited, newer)
+
+			r.until("the task that takes any outcome is released", func() bool { return r.get(anyOutcome).State == dueq.Waiting })
+			expect.Equal(r.t, "the task that needs a success", r.get(success).State, dueq.Blocked)
+			r.check()
+		}
+	})
+}

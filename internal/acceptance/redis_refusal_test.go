@@ -20,9 +20,8 @@ import (
 )
 
 func TestAnOutcomeOnWhichScriptsKeepFailingIsGivenUpAndItsTaskRecovered(t *testing.T) {
-	// A task with a lane takes the general path.
-	for path, execution := range map[string]policy.Execution{"fast path": policy.Parallel(), "general path": policy.Limit(1)} {
-		t.Run(path, func(t *testing.T) {
+	for name, execution := range map[string]policy.Execution{"plain": policy.Parallel(), "in a lane": policy.Limit(1)} {
+		t.Run(name, func(t *testing.T) {
 			each(t, func(r *rig) {
 				bystander := r.enqueue(dueq.Task{Type: "bystander", Priority: 1})
 				ref := r.enqueue(dueq.Task{Type: "job", Backoff: policy.Fixed(0), Policy: execution})
@@ -40,7 +39,7 @@ func TestAnOutcomeOnWhichScriptsKeepFailingIsGivenUpAndItsTaskRecovered(t *testi
 					return nil
 				}, "job", "bystander")
 
-				// Poll, because Wait would watch the task and so move it to the general path.
+				// Poll, because Wait would give the task a flag, and it would no longer be plain.
 				r.until("it is complete", func() bool { return r.get(ref).State == dueq.Complete })
 				expect.Equal(r.t, "ran again", r.get(ref).Attempts > 1, true)
 				r.completedOnce(bystander)

@@ -4,7 +4,7 @@
 // only here, in Go: the script acts on a task only if its record is still the one that matched.
 //
 // Taking one task away can let another start. So the steps are grouped into the stages of
-// lua/lib/stages.lua, and the release of dependants is deferred to a store.Batch, which starts at the end.
+// lua/lib/manage/stages.lua, and the release of dependants is deferred to a store.Batch, which starts at the end.
 //
 // Each function returns how many tasks it has changed, also after an error.
 package bulk

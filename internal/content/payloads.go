@@ -3,14 +3,12 @@ package content
 import (
 	"bytes"
 	"fmt"
+	"github.com/dueq/dueq/internal/store"
 	"reflect"
 
 	"github.com/dueq/dueq/internal/codec"
 	"github.com/dueq/dueq/internal/errs"
 )
-
-// maxCollected is the most payloads that MergeBy collects in one task.
-const maxCollected = 1000
 
 // Value is a result, a checkpoint or one payload, in msgpack. It is empty if there is none.
 type Value string
@@ -95,7 +93,7 @@ func (p Payloads) Split() ([]Value, error) {
 	var values []Value
 	for rest := []byte(p.encoded); len(rest) > 0 || values == nil; {
 		first, after, err := codec.Split(rest)
-		if err != nil || len(values) == maxCollected || !p.collected && len(after) > 0 {
+		if err != nil || len(values) == store.MaxCollected || !p.collected && len(after) > 0 {
 			return nil, errs.ErrDamaged
 		}
 		values, rest = append(values, Value(first)), after

@@ -81,7 +81,7 @@ func (w *worker) handle(ctx context.Context, a *dueq.Attempt) error {
 		IdempotencyKey: a.IdempotencyKey, At: now(), Due: instantOf(a.Due), Tick: instantOf(a.Tick), Created: instantOf(a.CreatedAt),
 	}
 	err := a.DecodeAll(&s.Jobs)
-	// Nobody could read a fleeting task's result, and without a result the task takes the fast path.
+	// Nobody could read a fleeting task's result, and outcomes without a result need testing too.
 	if err == nil && a.Type != fleeting {
 		err = a.SetResult(s.Run)
 	}

@@ -10,23 +10,25 @@ import (
 	"time"
 
 	"github.com/redis/go-redis/v9"
+
+	"github.com/dueq/dueq/lua"
 )
 
-// Stage is one pass of a bulk operation over its tasks. lua/lib/stages.lua decides the stage in which
+// Stage is one pass of a bulk operation over its tasks. lua/lib/manage/stages.lua decides the stage in which
 // each task is acted on, and answers Later in earlier stages.
 type Stage int
 
 // The stages that the caller must know.
 const (
 	// BlockedStage acts on Blocked tasks. It must also be given the tasks that others depend on.
-	BlockedStage Stage = 1
+	BlockedStage Stage = lua.BlockedStage
 	// MainStage is for the tasks that no other stage takes.
-	MainStage Stage = 2
+	MainStage Stage = lua.MainStage
 	// NewestFirstStage is for tasks that leave a queue which a worker may be serving. Taking the
 	// oldest first would let the worker skip ahead to later tasks.
-	NewestFirstStage Stage = 3
+	NewestFirstStage Stage = lua.NewestFirstStage
 	// LastStage is the final stage.
-	LastStage Stage = 6
+	LastStage Stage = lua.RunningStage
 )
 
 // Step holds the options for one call of a bulk operation.
@@ -105,7 +107,7 @@ func (b *Batch) WouldRelease(ctx context.Context, tasks []*Task) (released []*Ta
 func (b *Batch) deferredNeeds(ctx context.Context, needs []redis.Z) (map[redis.Z]bool, error) {
 	s := b.store
 	needs = slices.DeleteFunc(needs, func(need redis.Z) bool { return int(need.Score) < 0 || int(need.Score) >= len(s.partitions) })
-	// The set of a deferred release contains the name of its batch's timer: see lua/lib/stages.lua.
+	// The set of a deferred release contains the name of its batch's timer: see lua/lib/manage/stages.lua.
 	timer := "[B" + b.name
 	counts, err := readEach(ctx, s, needs, func(pipe redis.Pipeliner, need redis.Z) *redis.IntCmd {
 		return pipe.ZLexCount(ctx, fmt.Sprint(s.partitions[int(need.Score)].prefix, "job:", need.Member), timer, timer)

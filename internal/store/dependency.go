@@ -16,13 +16,13 @@ type Dependency struct {
 	Expected bool
 }
 
-// The bits of a need's class, as in lua/lib/edge.lua.
+// The bits of a need's class, as in lua/lib/dependency/keys.lua.
 const (
 	anyOutcomeBit = 1
 	ifExistsBit   = 2
 )
 
-// encodeDependencies returns the Dependencies attachment, which lua/lib/dependencies.lua describes.
+// encodeDependencies returns the Dependencies attachment, which lua/lib/dependency/jobs.lua describes.
 func (s *Store) encodeDependencies(dependencies []Dependency) string {
 	var text strings.Builder
 	for _, d := range dependencies {

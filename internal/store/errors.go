@@ -8,6 +8,8 @@ import (
 	"slices"
 
 	"github.com/redis/go-redis/v9"
+
+	"github.com/dueq/dueq/lua"
 )
 
 // The answers of a server that lacks a function, and of one that lacks a command, without the code ERR.
@@ -64,4 +66,14 @@ func explainFull(err error) error {
 	}
 	return fmt.Errorf("no memory is left in Redis: raise its maxmemory, let workers run the backlog, or delete ended tasks "+
 		"with DeleteMany or `dueq delete --state failed`; a shorter Retention and FailedRetention keep fewer: %w", err)
+}
+
+// withOrigin adds the file and line of Lua to an error that a script has raised.
+func withOrigin(s *script, err error) error {
+	if err != nil {
+		if origin := lua.Origin(s.name, err.Error()); origin != "" {
+			return fmt.Errorf("%w (%s)", err, origin)
+		}
+	}
+	return err
 }

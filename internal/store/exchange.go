@@ -4,6 +4,8 @@ import (
 	"context"
 	"strings"
 	"time"
+
+	"github.com/dueq/dueq/lua"
 )
 
 var exchangeScript = guarded("exchange")
@@ -12,8 +14,8 @@ var exchangeScript = guarded("exchange")
 const MaxClaim = batchTasks
 
 // BatchShare is the number of tasks that amortizes Redis's fixed cost for a call, or for one type
-// within a call. lua/lib/claim.lua has the same number.
-const BatchShare = 32
+// within a call.
+const BatchShare = lua.BatchShare
 
 // Names is a set of names, encoded so that a script can find one name without parsing the others.
 type Names string

@@ -7,7 +7,7 @@ import (
 	"time"
 )
 
-// The format of a task's history, which lua/lib/history.lua describes.
+// The format of a task's history, which lua/lib/task/history.lua describes.
 const (
 	historySep      = "\x1e"
 	referencePrefix = "+"

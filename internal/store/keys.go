@@ -7,14 +7,16 @@ import (
 	"sync"
 
 	"github.com/cespare/xxhash/v2"
+
+	"github.com/dueq/dueq/lua"
 )
 
 // sep separates names, which never contain control characters.
-const sep = "\x1f"
+const sep = lua.Separator
 
 const (
-	bucketWidth  = 4  // the first bytes of a task's key name its bucket in the ID index
-	pageWidth    = 11 // the first digits of a seq name its page of records
+	bucketWidth  = lua.BucketWidth // the first bytes of a task's key name its bucket in the ID index
+	pageWidth    = lua.PageWidth   // the first digits of a seq name its page of records
 	clusterSlots = 16384
 )
 

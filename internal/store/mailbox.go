@@ -14,7 +14,7 @@ var (
 	deliverScript = guarded("deliver")
 )
 
-// Message is an instruction for a partition, in the format of lua/lib/outbox.lua.
+// Message is an instruction for a partition, in the format of lua/lib/mailbox/post.lua.
 //
 // A script cannot touch another partition's keys. It stores messages in its own partition's mailbox
 // instead, and Go relays them to their destinations. The mailbox's keys are named "outbox".

@@ -13,7 +13,7 @@ import (
 type need struct {
 	link       // from the task's partition to its target's
 	seq, token string
-	text       string // its class and its target's key, as in lua/lib/edge.lua
+	text       string // its class and its target's key, as in lua/lib/dependency/keys.lua
 }
 
 // edge returns the text that represents the need in its target's partition.

@@ -54,11 +54,53 @@ func (c *comparison) drawError() string {
 // from the cap on ended tasks, which changes its settings and its index.
 func mayBeAwaited(t *Task) bool { return strings.HasPrefix(t.Ref.ID, chosenIDPrefix) }
 
-// normalizeRecord drops the flag of an awaited task. For the sake of the cap, today's scripts also give
-// it to a target that has already ended.
+// avoidRacesInMixedLanes keeps one claim from having both a resting holder and a first attempt under another
+// policy in its lane. Whichever starts first may hold back the other, and the order within a claim is free.
+func (c *comparison) avoidRacesInMixedLanes(x *Exchange) {
+	rests := func(t *Task) bool {
+		runsAgain := func(o Outcome) bool { return o.Task.Seq == t.Seq && o.Verdict != Succeed && o.Verdict != Fail }
+		return strings.Contains(t.text, "=") && (t.State != Running || slices.ContainsFunc(x.Outcomes, runsAgain))
+	}
+	for _, holder := range c.stored {
+		isRival := func(t *Task) bool {
+			return t.Lane == holder.Lane && t.State.Public() == Waiting && policyNameOf(t) != policyNameOf(holder)
+		}
+		if holder.Partition == x.Partition && rests(holder) && slices.ContainsFunc(c.stored, isRival) {
+			if c.oneIn(3) {
+				x.Slots = min(x.Slots, 1)
+			} else {
+				x.RetrySlots = 0
+			}
+			return
+		}
+	}
+}
+
+// drawArrivalID returns an ID that nothing awaits yet, for a CancelRunning or IgnoreIfRunning task.
+// If such a task ends in the call that registers it, the release does not tell its dependants.
+func (c *comparison) drawArrivalID() string { return fmt.Sprint(chosenIDPrefix, "arrival-", c.next()) }
+
+// dropPinsOfDuplicates takes the pin from a registration that repeats another of its batch.
+// The release does not pin a plain task that the same call has created.
+func dropPinsOfDuplicates(batch []Registration) {
+	seen := map[Ref]bool{}
+	for i, r := range batch {
+		if seen[r.Ref] {
+			batch[i].Pin = 0
+		}
+		seen[r.Ref] = true
+	}
+}
+
+// normalizeRecord sorts the flags, whose order means nothing, and drops that of an awaited task.
+// For the sake of the cap, today's scripts also give it to a target that has already ended.
 func normalizeRecord(record string) string {
-	fields, settings, _ := strings.Cut(record, "\n")
-	return strings.Replace(fields, "+", "", 1) + "\n" + settings
+	const flagsField = 8
+	fields := strings.SplitN(record, "|", flagsField+2)
+	if len(fields) > flagsField {
+		fields[flagsField] = string(slices.Sorted(slices.Values([]byte(strings.Replace(fields[flagsField], "+", "", 1)))))
+	}
+	return strings.Join(fields, "|")
 }
 
 // normalizeSweep drops the count of trimmed tasks if a pin was due to run out. The release does not count

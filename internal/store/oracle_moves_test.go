@@ -30,15 +30,19 @@ type weightedMove struct {
 	run    func(*comparison)
 }
 
-// move advances the clocks, makes a random move, and usually relays the messages that are left.
-func (c *comparison) move() {
-	const day = 24 * time.Hour
-	span := cmp.Or(rarely(c, 50, 2*time.Hour, 8*day, 31*day), oneOf(c, 100*time.Microsecond, 3*time.Millisecond, 150*time.Millisecond, time.Second))
+const day = 24 * time.Hour
+
+func (c *comparison) advance(span time.Duration) {
 	c.now = c.now.Add(span)
 	for _, s := range []*side{c.oracle, c.today} {
 		s.server.SetTime(c.now)
 		s.server.FastForward(span)
 	}
+}
+
+// move advances the clocks, makes a random move, and usually relays the messages that are left.
+func (c *comparison) move() {
+	c.advance(cmp.Or(rarely(c, 50, 2*time.Hour, 8*day, 31*day), oneOf(c, 100*time.Microsecond, 3*time.Millisecond, 150*time.Millisecond, time.Second)))
 	total := 0
 	for _, m := range oracleMoves {
 		total += m.weight
@@ -100,8 +104,9 @@ func (c *comparison) drawLease() time.Duration {
 	return oneOf(c, time.Hour, time.Minute, 400*time.Millisecond)
 }
 
-func (c *comparison) register() {
-	drawn := c.drawRegistrations()
+func (c *comparison) register() { c.sendRegistrations(c.drawRegistrations()...) }
+
+func (c *comparison) sendRegistrations(drawn ...Registration) {
 	var batch []Registration
 	c.step("register", func(s *side) (lines []string, err error) {
 		batch = slices.Clone(drawn)
@@ -190,6 +195,11 @@ func (c *comparison) exchange() {
 		x.Types = nil
 	}
 	x.Outcomes = c.drawOutcomes(x.Partition, batchTasks)
+	c.avoidRacesInMixedLanes(&x)
+	c.sendExchange(x)
+}
+
+func (c *comparison) sendExchange(x Exchange) {
 	var result ExchangeResult
 	c.step("exchange", func(s *side) (_ []string, err error) {
 		result, err = s.Exchange(c.t.Context(), &x)

@@ -64,6 +64,7 @@ func (c *comparison) drawRegistrations() (batch []Registration) {
 	if c.oneIn(6) {
 		c.random.Shuffle(len(batch), func(i, j int) { batch[i], batch[j] = batch[j], batch[i] })
 	}
+	dropPinsOfDuplicates(batch)
 	return batch
 }
 
@@ -144,6 +145,8 @@ func (c *comparison) generateID() string { return fmt.Sprintf("generated%013d", 
 func (c *comparison) drawRegistration(g taskGroup, position int) Registration {
 	r := g.template
 	switch {
+	case !r.Settings.Generated && g.policy != nil && (g.policy.rule.Kind == lane.CancelRunning || g.policy.rule.Kind == lane.IgnoreIfRunning):
+		r.Ref.ID = c.drawArrivalID()
 	case !r.Settings.Generated:
 		r.Ref.ID = c.drawChosenID()
 	case g.mode == 0 && c.oneIn(20):

@@ -23,22 +23,14 @@ var (
 // commit, which are the oracle. Both must give the same answers and keys after every step, except as
 // oracle_mended_test.go allows.
 func TestAgainstRelease(t *testing.T) {
-	if testing.Short() {
-		t.Skip("it needs miniredis, whose clock can stand still")
-	}
-	today, released := currentScripts(), scriptsOfCommit(t, oracleCommit(t))
+	today, released := oracleScripts(t)
 	seen := &coverage{counts: map[string]int{}}
 	t.Cleanup(func() { seen.check(t) })
 	for i := range *oracleSeeds {
 		seed := *oracleFirstSeed + i
 		t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
 			t.Parallel()
-			partitions := 1 + int(seed%2)
-			c := &comparison{
-				t: t, seen: seen, random: rand.New(rand.NewPCG(seed, 0)), now: time.Unix(1_800_000_000, 0),
-				today: newSide(t, today, partitions), oracle: newSide(t, released, partitions), keyed: map[Ref]Registration{},
-			}
-			c.oracle.adapt = adaptToRelease
+			c := newComparison(t, today, released, seen, seed)
 			for c.skipToPageEnd(); c.steps < *oracleSteps; {
 				c.move()
 			}
@@ -59,6 +51,26 @@ type comparison struct {
 	claimed []*Task              // the tasks that have been claimed, and whose outcome has not been sent
 	keyed   map[Ref]Registration // how the tasks with a lane or a mode were registered
 	serial  int                  // the last number that next has returned
+}
+
+// oracleScripts returns today's scripts and the released ones, or skips a short test.
+func oracleScripts(t *testing.T) (today, released scriptSources) {
+	if testing.Short() {
+		t.Skip("it needs miniredis, whose clock can stand still")
+	}
+	return currentScripts(), scriptsOfCommit(t, oracleCommit(t))
+}
+
+// newComparison starts both sides, with one partition for an even seed and two for an odd one.
+func newComparison(t *testing.T, today, released scriptSources, seen *coverage, seed uint64) *comparison {
+	partitions := 1 + int(seed%2)
+	c := &comparison{
+		t: t, seen: seen, random: rand.New(rand.NewPCG(seed, 0)), now: time.Unix(1_800_000_000, 0),
+		today: newSide(t, today, partitions), oracle: newSide(t, released, partitions), keyed: map[Ref]Registration{},
+	}
+	c.oracle.adapt = adaptToRelease
+	c.advance(0)
+	return c
 }
 
 // step makes a call on both sides, and ends the test if their answers or keys differ. The call

@@ -61,8 +61,7 @@ func (o *Outcome) hasResult() bool { return len(o.Result) > 0 }
 // groupsWith reports whether other can be sent in the same group as o.
 func (o *Outcome) groupsWith(other *Outcome) bool {
 	return o.Task.Token == other.Task.Token && o.Verdict == other.Verdict && o.Delay == other.Delay &&
-		o.Error == "" && other.Error == "" && o.hasResult() == other.hasResult() &&
-		page(o.Task.Seq) == page(other.Task.Seq) && (o.Task.Record == other.Task.Record || o.Task.Settings == other.Task.Settings)
+		o.Error == "" && other.Error == "" && o.hasResult() == other.hasResult()
 }
 
 // Finish stores one batch of outcomes of one partition, and returns the tasks' new states.

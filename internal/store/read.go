@@ -56,7 +56,7 @@ func (s *Store) readTasks(ctx context.Context, c call) ([]*Task, error) {
 	return reply.shownTasks(c.partition), nil
 }
 
-// shownTasks parses the result of lua/lib/show.lua. It returns nil for each missing task.
+// shownTasks parses the result of lua/lib/read/show.lua. It returns nil for each missing task.
 func (r *reply) shownTasks(partition int) []*Task {
 	statuses, shown := r.text(), r.tasks(partition)
 	for rows := r.list(); rows.more(); {

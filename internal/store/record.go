@@ -5,6 +5,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/dueq/dueq/lua"
 )
 
 // State is a task's state, as stored in its record.
@@ -12,14 +14,14 @@ type State byte
 
 // The states.
 const (
-	Waiting  State = 'W'
-	Held     State = 'H' // waiting, but held back by its lane or its predecessor
-	Blocked  State = 'B'
-	Running  State = 'R'
-	Complete State = 'C'
-	Failed   State = 'F'
-	Canceled State = 'X'
-	Ignored  State = 'I'
+	Waiting  State = lua.Waiting
+	Held     State = lua.Held // waiting, but held back by its lane or its predecessor
+	Blocked  State = lua.Blocked
+	Running  State = lua.Running
+	Complete State = lua.Complete
+	Failed   State = lua.Failed
+	Canceled State = lua.Canceled
+	Ignored  State = lua.Ignored
 )
 
 // Public returns the state as the API shows it, where Held is Waiting.
@@ -33,7 +35,7 @@ func (s State) Public() State {
 // Ended reports whether a task in this state has ended.
 func (s State) Ended() bool { return s == Complete || s == Failed || s == Canceled || s == Ignored }
 
-// Record is the changing part of a stored task, in the format of lua/lib/record.lua. Several Tasks may
+// Record is the changing part of a stored task, in the format of lua/lib/task/record.lua. Several Tasks may
 // share one Record value, so it must not be modified.
 type Record struct {
 	Settings
@@ -78,7 +80,7 @@ func parseRecord(text string) *Record {
 	r.Rerun = r.State == Blocked && r.Readmitted
 	r.Generation, r.Cause = number(), field()
 	flags := field()
-	r.PredecessorRunning, r.Awaited = strings.Contains(flags, "<"), strings.Contains(flags, "+")
+	r.PredecessorRunning, r.Awaited = strings.Contains(flags, lua.PredecessorRunning), strings.Contains(flags, lua.Awaited)
 	r.Token = field()
 	return r
 }

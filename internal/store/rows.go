@@ -50,7 +50,7 @@ func (d DelayStart) encode() string {
 }
 
 // Rows are registrations for one partition, read together from a SQL outbox.
-// lua/lib/tokens.lua describes how tokens and epochs give each row one effect.
+// lua/lib/register/tokens.lua describes how tokens and epochs give each row one effect.
 type Rows struct {
 	// Source names the outbox's tables.
 	Source    string

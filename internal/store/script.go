@@ -11,7 +11,7 @@ import (
 // A script takes at most about this many tasks and bytes, so that it blocks Redis only briefly.
 const (
 	batchTasks = 256
-	batchBytes = 2 << 20
+	batchBytes = lua.MaxCallBytes
 )
 
 // A script is one of the entry scripts in the lua directory.
@@ -31,7 +31,7 @@ func idempotent(name string) *script {
 	})}
 }
 
-// guarded declares a script that uses lua/lib/guard.lua to take effect once, however often a
+// guarded declares a script that uses lua/lib/base/guard.lua to take effect once, however often a
 // call is resent.
 func guarded(name string) *script {
 	s := idempotent(name)

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/dueq/dueq/internal/lane"
+	"github.com/dueq/dueq/lua"
 )
 
 // Special retentions.
@@ -19,11 +20,11 @@ const (
 // ModeKind is how a registration joins an earlier one. Zero means that it never does.
 type ModeKind byte
 
-// The kinds, as in lua/lib/mode.lua.
+// The kinds.
 const (
-	Merge   ModeKind = 'm'
-	Collect ModeKind = 'c'
-	Update  ModeKind = 'u'
+	Merge   ModeKind = lua.Merge
+	Collect ModeKind = lua.Collect
+	Update  ModeKind = lua.Update
 )
 
 // Settings are the options of a task that scripts act on.

@@ -15,7 +15,7 @@ import (
 // So each partition has a stamp, which repeats the record's format and ID, and every script first
 // compares that stamp with its caller's.
 
-// The errors of lua/lib/start.lua.
+// The errors of lua/lib/base/transaction.lua.
 const (
 	stampMissing = "STAMP missing"
 	stampDiffers = "STAMP differs"

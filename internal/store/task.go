@@ -4,24 +4,26 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/dueq/dueq/lua"
 )
 
 // Attachment names an optional value that is stored apart from a task's record and body. Methods that
 // read tasks take a concatenation of the names to read.
 type Attachment string
 
-// The attachments, as in lua/lib/parts.lua.
+// The attachments.
 const (
-	Content      Attachment = "c"
-	Collected    Attachment = "m"
-	Checkpoint   Attachment = "k"
-	Result       Attachment = "r"
-	History      Attachment = "h"
-	Progress     Attachment = "p"
-	Dependencies Attachment = "d"
+	Content      Attachment = lua.Content
+	Collected    Attachment = lua.Collected
+	Checkpoint   Attachment = lua.Checkpoint
+	Result       Attachment = lua.Result
+	History      Attachment = lua.History
+	Progress     Attachment = lua.Progress
+	Dependencies Attachment = lua.Dependencies
 	// Needs is computed, not stored. It asks for a Blocked task's first unmet dependencies, and for a
 	// held task's Blocker.
-	Needs Attachment = "n"
+	Needs Attachment = lua.Needs
 )
 
 // Task is a stored task, as one script saw it.
@@ -50,7 +52,7 @@ type Blocker struct {
 // Role is the relation of a Blocker to the task that waits for it.
 type Role string
 
-// The roles, as in lua/lib/blockers.lua.
+// The roles, as in lua/lib/read/show.lua.
 const (
 	RunningHolder  Role = "running"
 	RetryingHolder Role = "resting" // it keeps the lane until its next attempt
@@ -61,7 +63,7 @@ const (
 // Attachment returns one of the task's attachments, or "" if the task lacks it or it was not read.
 func (t *Task) Attachment(name Attachment) string { return t.attachments[name] }
 
-// tasks parses Redis's time, followed by the result of lua/lib/describe.lua.
+// tasks parses Redis's time, followed by the result of lua/lib/read/describe.lua.
 func (r *reply) tasks(partition int) []Task {
 	readAt, batches := r.time(), r.list()
 	var tasks []Task

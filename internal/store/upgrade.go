@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/dueq/dueq/internal/errs"
+	"github.com/dueq/dueq/lua"
 )
 
 var fenceScript = guarded("fence")
@@ -13,9 +14,8 @@ const (
 	// senderPrefix begins every sender's name, and so every claim's token. The first release never
 	// uses this character in a name, which lets the fence tell its claims apart.
 	senderPrefix = "0"
-	// fencedSuffix ends the names that a fenced partition hides from the first release, as in
-	// lua/lib/format.lua.
-	fencedSuffix = ":2"
+	// fencedSuffix ends the names that a fenced partition hides from the first release.
+	fencedSuffix = lua.FencedSuffix
 )
 
 // The stages of lua/fence.lua.

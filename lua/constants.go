@@ -1,0 +1,120 @@
+package lua
+
+import (
+	"fmt"
+	"strings"
+)
+
+// The constants in this file are those that both Go and the scripts need.
+// A script gets them from `require 'constants'`, under the names in constantsModule.
+
+const (
+	// Separator joins names. Names contain no control characters, so the result is unambiguous.
+	Separator = "\x1f"
+	// PageWidth is how many of a seq's first digits name its page of records.
+	PageWidth = 11
+	// BucketWidth is how many of a key's first bytes name its bucket in the ID index.
+	BucketWidth = 4
+	// FencedSuffix ends the names that differ in a fenced partition.
+	FencedSuffix = ":2"
+	// BatchShare is the most slots that a fast type takes in one turn.
+	BatchShare = 32
+	// MaxCollected is the most payloads that MergeBy collects in one task.
+	MaxCollected = 1000
+	// MaxCallBytes is about the most that one call sends or returns, so that it holds Redis only briefly.
+	MaxCallBytes = 2 << 20
+)
+
+// The states in a record.
+const (
+	Waiting  = 'W'
+	Held     = 'H'
+	Blocked  = 'B'
+	Running  = 'R'
+	Complete = 'C'
+	Failed   = 'F'
+	Canceled = 'X'
+	Ignored  = 'I'
+)
+
+// The letters of the attachments. Needs is not stored, and stands for the reason why a task waits.
+const (
+	Content      = "c"
+	Collected    = "m"
+	Checkpoint   = "k"
+	Result       = "r"
+	History      = "h"
+	Progress     = "p"
+	Dependencies = "d"
+	Needs        = "n"
+)
+
+// The flags of a record that Go reads.
+const (
+	PredecessorRunning = "<"
+	Awaited            = "+"
+)
+
+// The kinds of mode.
+const (
+	Merge   = 'm'
+	Collect = 'c'
+	Update  = 'u'
+)
+
+// The stages of a bulk operation, in their order.
+const (
+	BlockedStage = iota + 1
+	MainStage
+	NewestFirstStage
+	FirstInQueueStage
+	HolderStage
+	RunningStage
+)
+
+// constantsModule returns the source of the module constants.
+func constantsModule() string {
+	var fields []string
+	number := func(name string, n int) { fields = append(fields, fmt.Sprintf("%s = %d", name, n)) }
+	text := func(name, value string) { fields = append(fields, fmt.Sprintf("%s = '%s'", name, value)) }
+
+	text("SEPARATOR", fmt.Sprintf(`\%d`, Separator[0]))
+	number("PAGE_WIDTH", PageWidth)
+	number("BUCKET_WIDTH", BucketWidth)
+	text("FENCED_SUFFIX", FencedSuffix)
+	number("BATCH_SHARE", BatchShare)
+	number("MAX_COLLECTED", MaxCollected)
+	number("MAX_CALL_BYTES", MaxCallBytes)
+
+	text("WAITING", string(Waiting))
+	text("HELD", string(Held))
+	text("BLOCKED", string(Blocked))
+	text("RUNNING", string(Running))
+	text("COMPLETE", string(Complete))
+	text("FAILED", string(Failed))
+	text("CANCELED", string(Canceled))
+	text("IGNORED", string(Ignored))
+
+	text("CONTENT", Content)
+	text("COLLECTED", Collected)
+	text("CHECKPOINT", Checkpoint)
+	text("RESULT", Result)
+	text("HISTORY", History)
+	text("PROGRESS", Progress)
+	text("DEPENDENCIES", Dependencies)
+	text("NEEDS", Needs)
+
+	text("PREDECESSOR_RUNNING", PredecessorRunning)
+	text("AWAITED", Awaited)
+
+	text("MERGE", string(Merge))
+	text("COLLECT", string(Collect))
+	text("UPDATE", string(Update))
+
+	number("BLOCKED_STAGE", BlockedStage)
+	number("MAIN_STAGE", MainStage)
+	number("FIRST_IN_QUEUE_STAGE", FirstInQueueStage)
+	number("HOLDER_STAGE", HolderStage)
+	number("RUNNING_STAGE", RunningStage)
+	return "return {" + strings.Join(fields, ", ") + "}"
+}

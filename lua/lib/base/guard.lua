@@ -1,0 +1,55 @@
+-- The guard makes a resent call harmless. A sender numbers its calls and has one
+-- in flight; Redis keeps the last answer, and refuses lower numbers.
+--
+-- A guarded script's first arguments are:
+--
+--   sender  who calls
+--   number  which of its calls this is
+local transaction = require 'base.transaction'
+
+local call, find, sub = redis.call, string.find, string.sub
+
+local guard = {}
+
+local TTL_SECONDS = '180'
+
+-- first_answer returns the answer to a call that has been here before, or nil.
+local function first_answer(key, number)
+  local last = call('GET', key)
+  local _, space, last_number = find(last or '', '^(%d+) ')
+  if last_number == number then
+    -- This is a write, so that a WAIT after this call covers the first.
+    call('EXPIRE', key, TTL_SECONDS)
+    return sub(last, space + 1)
+  elseif last_number and last_number + 0 > number + 0 then
+    error('a late copy of a call that its sender gave up')
+  end
+  return nil
+end
+
+-- script is transaction.script for a guarded script.
+--
+-- decide(tx) does the work and returns the answer, as text. For a resent call it is not run, and the
+-- first answer stands. That answer is the script's reply, after the addresses to relay to and a
+-- semicolon. If the reply has more, reply(tx, answer, resent) makes it, also for a resent call.
+function guard.script(decide, reply)
+  return transaction.script(function(tx)
+    -- Only guarded scripts write, so only they stamp a partition. If Redis refuses, a later one will.
+    if tx.new_stamp then
+      redis.pcall('HSET', tx.counters, 'stamp', tx.new_stamp)
+    end
+    local key, number = tx.prefix .. 'guard:' .. tx.args[1], tx.args[2]
+    tx.args_read = 2
+
+    local answer = first_answer(key, number)
+    local resent = answer ~= nil
+    if not resent then
+      answer = decide(tx)
+      answer = tx.to_relay .. ';' .. answer
+      call('SET', key, number .. ' ' .. answer, 'EX', TTL_SECONDS)
+    end
+    return reply and reply(tx, answer, resent) or answer
+  end)
+end
+
+return guard

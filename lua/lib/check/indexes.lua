@@ -1,0 +1,127 @@
+-- The invariants of indexes, claims and timers.
+local const = require 'constants'
+local batch = require 'base.batch'
+local whole = require('base.number').whole
+local indexes = require 'index.names'
+local retention = require 'timer.retention'
+local timers = require 'timer.timers'
+local load = require 'task.load'
+local claims = require 'claim.claims'
+local checks = require 'check.checks'
+
+local call, sub = redis.call, string.sub
+local report, task_at = checks.report, checks.task_at
+
+local check = {}
+
+-- With more running tasks or claims than this, the count of running tasks is not checked.
+local MAX_RUNNING = 2000
+
+function check.member(tx, id, seq)
+  local task = task_at(tx, seq)
+  if not task or checks.readable(task) and indexes.index_of(tx, task).id ~= id then
+    report(tx, 'index', seq, 'does not belong in index ' .. id)
+  end
+end
+
+local function check_index(tx, index)
+  local first = batch.first_score(index.key)
+  if not first then
+    report(tx, 'count', nil, index.type .. ' lists its empty index ' .. index.name)
+  elseif index.band then
+    local score = call('ZSCORE', index.ready_index, index.id)
+    if not score or score + 0 > indexes.ready_score(tx, index, first) then
+      report(tx, 'route', nil, 'workers are not sent to route ' .. index.name .. ' of ' .. index.type .. ' in time')
+    end
+  elseif retention.age_limit(index) and not timers.time_of(tx, 'T' .. index.type) then
+    report(tx, 'timer', nil, 'nothing will trim ' .. index.type)
+  end
+end
+
+-- check_running compares a type's count with its tasks in claims.
+local function check_running(tx, task_type, counted)
+  local key = tx.partition.claims
+  local seqs = call('HLEN', key) <= MAX_RUNNING and claims.seqs_in(table.concat(call('HVALS', key)))
+  if not seqs or #seqs > MAX_RUNNING then
+    return
+  end
+  for _, task in ipairs(load.tasks(tx, seqs)) do
+    if task and task.settings.type == task_type and (task.state == const.RUNNING or task.unreadable) then
+      counted = counted - 1
+    end
+  end
+  if counted ~= 0 then
+    report(tx, 'count', nil, 'the running tasks of ' .. task_type .. ' are miscounted')
+  end
+end
+
+function check.directory_entry(tx, task_type, name, size)
+  local index = indexes.named(tx, task_type, name)
+  if not call('ZSCORE', tx.partition.types, task_type) then
+    report(tx, 'count', nil, task_type .. ' is not listed as a type')
+  elseif index.key then
+    check_index(tx, index)
+  else
+    check_running(tx, task_type, whole[size] or -1)
+  end
+end
+
+function check.type(tx, _, task_type)
+  if call('EXISTS', indexes.directory_key(tx, task_type)) == 0 then
+    report(tx, 'count', nil, task_type .. ' is listed as a type but has no tasks')
+  end
+end
+
+function check.ready_queue(tx, _, id)
+  local queue = indexes.with_id(tx, id)
+  if not queue or not queue.key or call('EXISTS', queue.key) == 0 then
+    report(tx, 'route', nil, 'workers are sent to the empty route ' .. id)
+  end
+end
+
+function check.claim(tx, _, token, listed)
+  if not timers.time_of(tx, 'C' .. token) then
+    report(tx, 'claim', nil, 'claim ' .. token .. ' has no lease')
+  end
+  for _, seq in ipairs(claims.seqs_in(listed)) do
+    local task = task_at(tx, seq)
+    -- A task that was quarantined stays in its claim until its owner reports.
+    if not task or task.token ~= token and task.cause ~= 'damaged' then
+      report(tx, 'claim', seq, 'does not belong in claim ' .. token)
+    end
+  end
+end
+
+-- has_work reports whether a timer will find something to do.
+local function has_work(tx, timer)
+  local kind, subject = sub(timer, 1, 1), sub(timer, 2)
+  if kind == 'B' then
+    return call('EXISTS', require('dependency.keys').batch(tx, subject)) == 1
+  elseif kind == 'C' then
+    return call('HEXISTS', tx.partition.claims, subject) == 1
+  elseif kind == 'L' then
+    return require('lane.state').get(tx, subject).arriving
+  elseif kind == 'O' then
+    -- It stays until a relay has seen that there is nothing left.
+    return true
+  elseif kind == 'P' then
+    return task_at(tx, subject)
+  elseif kind == 'S' then
+    return call('EXISTS', require('manage.schedules').key(tx, subject)) == 1
+  elseif kind == 'T' then
+    return call('EXISTS', indexes.directory_key(tx, subject)) == 1
+  end
+  local task = task_at(tx, timer)
+  return task and (task.unreadable or retention.timer_of(task))
+end
+
+function check.timer(tx, _, timer, at)
+  local is_fence = timer == timers.FENCE
+  if not is_fence and sub(at, 1, 1) == '-' then
+    report(tx, 'timer', nil, 'timer ' .. timer .. ' has a negative time, and will never fire')
+  elseif is_fence and not tx.fenced or not is_fence and not has_work(tx, timer) then
+    report(tx, 'timer', nil, 'timer ' .. timer .. ' has nothing to do')
+  end
+end
+
+return check

@@ -1,0 +1,164 @@
+-- Tasks entering and leaving indexes. The moves gather in tx.moves, and are written with few commands
+-- for each index. Writing them also keeps the directories, the ready indexes and the trim timers right.
+local const = require 'constants'
+local batch = require 'base.batch'
+local digits = require('base.number').digits
+local transaction = require 'base.transaction'
+local indexes = require 'index.names'
+local retention = require 'timer.retention'
+local timers = require 'timer.timers'
+
+local call = redis.call
+
+local moves = {}
+
+-- How many entering tasks repay the one more command that keeps a small index out of its compact encoding.
+local WORTH_A_SKIP_LIST = 8
+local LONG_MEMBER = {batch.LONG_VALUE}
+
+local function moves_of(tx, index)
+  local all = tx.moves
+  if not all then
+    all = {}
+    tx.moves = all
+  end
+  local move = all[index]
+  if not move then
+    move = {entered = 0, left = 0, entering = false, earliest = false}
+    all[index] = move
+  end
+  return move
+end
+
+function moves.leave(tx, index, seqs)
+  local move = moves_of(tx, index)
+  move.left = move.left + #seqs
+  local leaving = move.leaving
+  if leaving then
+    leaving[#leaving + 1] = seqs
+  elseif index.key then
+    move.leaving = {seqs}
+  end
+end
+
+-- enter adds seqs to an index with the score at, or gives them that score.
+function moves.enter(tx, index, seqs, at)
+  local move = moves_of(tx, index)
+  move.entered = move.entered + #seqs
+  local entering = move.entering
+  if entering then
+    local n = #entering
+    entering[n + 1], entering[n + 2] = seqs, at
+    if at < move.earliest then
+      move.earliest = at
+    end
+  elseif index.key then
+    move.entering, move.earliest = {seqs, at}, at
+  end
+end
+
+-- serve notes that a worker has had its turn at a ready queue, and has started the
+-- first count of its tasks. If no other task leaves, Redis can remove those by rank.
+function moves.serve(tx, queue, count)
+  moves_of(tx, queue).served = count
+end
+
+-- update_ready_index lists a ready queue for the workers. It returns whether the queue is empty, and
+-- whether it may be new. tx.wakes has the score of each queue that the workers must be told of.
+local function update_ready_index(tx, queue, move)
+  local lowered = false
+  if move.entering then
+    local score = indexes.ready_score(tx, queue, move.earliest)
+    lowered = call('ZADD', queue.ready_index, 'LT', 'CH', digits[score], queue.id) == 1
+    if lowered then
+      tx.wakes = tx.wakes or {}
+      tx.wakes[queue] = score
+    end
+  end
+  if move.leaving or move.served then
+    local first = batch.first_score(queue.key)
+    local score = first and indexes.ready_score(tx, queue, first)
+    if tx.wakes and tx.wakes[queue] then
+      tx.wakes[queue] = score
+    end
+    if not score then
+      call('ZREM', queue.ready_index, queue.id)
+      return true, false
+    end
+    call('ZADD', queue.ready_index, digits[score], queue.id)
+  end
+  return false, lowered
+end
+
+local function write_members(index, move)
+  if move.leaving and move.left == move.served then
+    call('ZREMRANGEBYRANK', index.key, '0', digits[move.left - 1])
+  elseif move.leaving then
+    batch.remove_members(index.key, move.leaving)
+  end
+  if move.entered >= WORTH_A_SKIP_LIST and index.state == const.WAITING then
+    batch.add_members(index.key, {LONG_MEMBER, 0})
+    batch.add_members(index.key, move.entering)
+    call('ZREM', index.key, batch.LONG_VALUE)
+  elseif move.entering then
+    batch.add_members(index.key, move.entering)
+  end
+end
+
+-- write_index applies an index's moves, and reports whether that has emptied it.
+local function write_index(tx, index, move)
+  local is_empty, is_new
+  if index.key then
+    write_members(index, move)
+    if index.band then
+      is_empty, is_new = update_ready_index(tx, index, move)
+    elseif move.entering then
+      retention.plan_trim(tx, index, move.earliest)
+      is_new = true
+    else
+      is_empty = call('EXISTS', index.key) == 0
+    end
+    is_new = is_new and call('HSETNX', index.directory, index.name, '') == 1
+  elseif move.entered ~= move.left then
+    local size = redis.pcall('HINCRBY', index.directory, index.name, digits[move.entered - move.left])
+    is_empty, is_new = type(size) ~= 'number' or size <= 0, size == move.entered - move.left
+  end
+  if is_new then
+    call('ZADD', tx.partition.types, '0', index.type)
+  end
+  return is_empty
+end
+
+function moves.write(tx)
+  local emptied
+  for index, move in pairs(tx.moves) do
+    if write_index(tx, index, move) then
+      emptied = emptied or {}
+      emptied[#emptied + 1] = index
+    end
+  end
+  tx.moves = false
+  -- This comes last, so that a type whose tasks only move keeps its directory.
+  for i = 1, emptied and #emptied or 0 do
+    local index = emptied[i]
+    if call('HDEL', index.directory, index.name) == 1 and call('EXISTS', index.directory) == 0 then
+      call('ZREM', tx.partition.types, index.type)
+      timers.set(tx, 'T' .. index.type, nil)
+    end
+  end
+end
+
+-- announce tells the workers of each ready queue that needs one sooner than they knew.
+function moves.announce(tx)
+  if not tx.wakes then
+    return
+  end
+  for queue, score in pairs(tx.wakes) do
+    local wait_us = (score - queue.band - tx.moment) * 10
+    if wait_us < transaction.SOON * 1000 then
+      transaction.publish(tx, 'wake', 'route', digits[wait_us] .. const.SEPARATOR .. queue.id)
+    end
+  end
+end
+
+return moves

@@ -1,0 +1,71 @@
+-- Tasks for a reader, with what a Status needs beyond their records. internal/store/read.go reads the result.
+local const = require 'constants'
+local pauses = require 'index.pauses'
+local body = require 'task.body'
+local flags = require 'task.flags'
+local describe = require 'read.describe'
+
+local show = {}
+
+-- tasks takes a list of tasks, with false for a missing one, and returns a reply with as many as it has room for:
+--
+--   1. a character for each task that it got to: - if it is missing, p if it is paused, or else +
+--   2. the time
+--   3. the result of describe.tasks
+--
+-- Its second result is the tasks that are in the reply.
+function show.tasks(tx, tasks, letters)
+  local shown, notes = {}, {}
+  for i, task in ipairs(tasks) do
+    if not task then
+      notes[i] = '-'
+    elseif describe.afford(tx, task, letters) then
+      shown[#shown + 1] = task
+      notes[i] = pauses.cover(tx, task.settings.type, task.settings.executor) and 'p' or '+'
+    else
+      break
+    end
+  end
+  return {table.concat(notes), tx.now, describe.tasks(tx, shown, letters)}, shown
+end
+
+-- blocker_of returns the seq of the task that a waiting one waits for, that task's role,
+-- and how many such tasks there are. It returns nil if the task waits for no other.
+local function blocker_of(tx, task)
+  if task.mode and flags.has(task, flags.PREDECESSOR_RUNNING) then
+    return require('mode.entries').get(tx, task.mode_key).running, 'predecessor', 1
+  elseif not task.lane or task.state ~= const.HELD or task.due > tx.now then
+    return nil
+  end
+  local lanes = require 'lane.state'
+  local lane = lanes.get(tx, task.lane)
+  if lanes.turn_of(tx, lane, task) then
+    return lanes.first_seq(lane), 'first', 1
+  end
+  lane.some_holders = lane.some_holders or lanes.some_holders(lane)
+  for _, seq in ipairs(lane.some_holders) do
+    if seq ~= task.seq then
+      local count = lane.running + lane.resting - (flags.has(task, flags.HOLDER) and 1 or 0)
+      return seq, seq == lane.parked and 'resting' or 'running', count
+    end
+  end
+  return nil
+end
+
+-- with_blockers adds a fourth element to the reply of show.tasks. With the letter NEEDS, that has a list for
+-- each task that waits for another: its position, the other task's key, and the rest of blocker_of's result.
+function show.with_blockers(tx, tasks, letters)
+  local reply, shown = show.tasks(tx, tasks, letters)
+  local rows, keys = {}, {}
+  for i, task in ipairs(string.find(letters, const.NEEDS, 1, true) and shown or {}) do
+    local seq, role, count = blocker_of(tx, task)
+    if seq and seq ~= task.seq then
+      keys[seq] = keys[seq] or body.key_at(tx, seq)
+      rows[#rows + 1] = keys[seq] and {i, keys[seq], role, count}
+    end
+  end
+  reply[4] = rows
+  return reply
+end
+
+return show

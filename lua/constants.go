@@ -23,6 +23,10 @@ const (
 	MaxCollected = 1000
 	// MaxCallBytes is about the most that one call sends or returns, so that it holds Redis only briefly.
 	MaxCallBytes = 2 << 20
+	// HistorySeparator stands between the failures of a history.
+	HistorySeparator = "\x1e"
+	// ProcessWidth is how many characters of an Update's order name its process. A number follows them.
+	ProcessWidth = 10
 )
 
 // The states in a record.
@@ -62,6 +66,43 @@ const (
 	Update  = 'u'
 )
 
+// The special retentions, in place of milliseconds.
+const (
+	Forever = -1
+	Discard = 0
+)
+
+// The kinds of policy. Those with only a limit or a rate are all of the kind Limit.
+const (
+	Limit           = 'l'
+	Queue           = 'q'
+	CancelRunning   = 'c'
+	IgnoreIfRunning = 'i'
+)
+
+// The bits of a need's class.
+const (
+	AnyOutcomeBit = 1 << iota
+	IfExistsBit
+)
+
+// The results of a registration.
+const (
+	Created   = 'c'
+	Duplicate = 'd'
+	Merged    = 'm'
+	Updated   = 'u'
+)
+
+// The verdicts of an outcome.
+const (
+	Succeed  = "complete"
+	Fail     = "fail"
+	Retry    = "retry"
+	Snooze   = "snooze"
+	HandBack = "handback"
+)
+
 // The stages of a bulk operation, in their order.
 const (
 	BlockedStage = iota + 1
@@ -85,6 +126,8 @@ func constantsModule() string {
 	number("BATCH_SHARE", BatchShare)
 	number("MAX_COLLECTED", MaxCollected)
 	number("MAX_CALL_BYTES", MaxCallBytes)
+	text("HISTORY_SEPARATOR", fmt.Sprintf(`\%d`, HistorySeparator[0]))
+	number("PROCESS_WIDTH", ProcessWidth)
 
 	text("WAITING", string(Waiting))
 	text("HELD", string(Held))
@@ -110,6 +153,26 @@ func constantsModule() string {
 	text("MERGE", string(Merge))
 	text("COLLECT", string(Collect))
 	text("UPDATE", string(Update))
+
+	number("FOREVER", Forever)
+	number("DISCARD", Discard)
+
+	text("QUEUE", string(Queue))
+	text("CANCEL_RUNNING", string(CancelRunning))
+	text("IGNORE_IF_RUNNING", string(IgnoreIfRunning))
+
+	text("ANY_OUTCOME_CLASSES", fmt.Sprintf("%d%d", AnyOutcomeBit, AnyOutcomeBit|IfExistsBit))
+	text("IF_EXISTS_CLASSES", fmt.Sprintf("%d%d", IfExistsBit, AnyOutcomeBit|IfExistsBit))
+
+	text("CREATED", string(Created))
+	text("DUPLICATE", string(Duplicate))
+	text("MERGED", string(Merged))
+	text("UPDATED", string(Updated))
+
+	text("SUCCEED", Succeed)
+	text("FAIL", Fail)
+	text("SNOOZE", Snooze)
+	text("HAND_BACK", HandBack)
 
 	number("BLOCKED_STAGE", BlockedStage)
 	number("MAIN_STAGE", MainStage)

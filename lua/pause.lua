@@ -9,7 +9,7 @@ local pauses = require 'index.pauses'
 
 local call = redis.call
 
-local SCOPE = '^(.*)\31(.*)$'
+local SCOPE = '^(.*)' .. require('constants').SEPARATOR .. '(.*)$'
 
 local function resume(tx, scope)
   local task_type, executor = string.match(scope, SCOPE)

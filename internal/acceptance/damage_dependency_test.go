@@ -148,6 +148,16 @@ func TestDamagedMessagesAndJobsStopNothingElse(t *testing.T) {
 	}
 }
 
+func TestADamagedRegistrationInAMailboxCostsNoOtherTask(t *testing.T) {
+	eachWith(t, onePartition, func(r *rig) {
+		earlier := r.enqueue(dueq.Task{Type: "job", Payload: "earlier"})
+		d := r.rawData()
+		d.insertMessage(1, "1 rgarbage")
+		d.stillReleases()
+		wantList(r.t, "payload", payloadsOf[string](r, r.get(earlier)), "earlier")
+	})
+}
+
 func TestATaskWithADamagedListOfDependenciesIsSetAside(t *testing.T) {
 	eachWith(t, onePartition, func(r *rig) {
 		r.damaged = true

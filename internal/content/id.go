@@ -12,7 +12,7 @@ import (
 )
 
 var (
-	processID   = store.RandomID(10)
+	processID   = store.RandomID(store.ProcessWidth)
 	idOffset    = rand.Uint64()
 	idCount     atomic.Uint64
 	updateCount atomic.Uint64

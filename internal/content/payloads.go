@@ -3,8 +3,9 @@ package content
 import (
 	"bytes"
 	"fmt"
-	"github.com/dueq/dueq/internal/store"
 	"reflect"
+
+	"github.com/dueq/dueq/internal/store"
 
 	"github.com/dueq/dueq/internal/codec"
 	"github.com/dueq/dueq/internal/errs"

@@ -15,7 +15,7 @@ func coalesceUpdates(batch []*Registration) (toSend []*Registration, setOutcomes
 	firstOf := map[string]*Registration{} // by mode key
 	for _, r := range batch {
 		if r.Settings.Mode == Update {
-			if first := firstOf[r.Settings.modeKey]; first != nil && first.hasOptionsOf(r) && first.Ref.ShardKey == r.Ref.ShardKey {
+			if first := firstOf[r.Settings.modeKey]; first != nil && first.hasOptionsOf(r) {
 				if compareUpdateOrders(r.UpdateOrder, first.UpdateOrder) >= 0 {
 					first.Content, first.UpdateOrder = r.Content, r.UpdateOrder
 				}

@@ -3,12 +3,14 @@ package store
 import (
 	"context"
 	"strconv"
+
+	"github.com/dueq/dueq/lua"
 )
 
 // Dependants calls visit for each task that is blocked on target, until visit returns false.
 func (s *Store) Dependants(ctx context.Context, target Ref, attachments Attachment, visit func(*Task) bool) error {
 	prefix := s.partitions[s.PartitionOf(target)].prefix + "edges:"
-	for class := range (anyOutcomeBit | ifExistsBit) + 1 {
+	for class := range (lua.AnyOutcomeBit | lua.IfExistsBit) + 1 {
 		for first, more := int64(0), true; more; first += pageLength {
 			edges, err := Call(ctx, s, func() ([]string, error) {
 				return s.reader.ZRange(ctx, prefix+strconv.Itoa(class)+target.key(), first, first+pageLength-1).Result()

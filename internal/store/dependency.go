@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
+
+	"github.com/dueq/dueq/lua"
 )
 
 // Dependency is a task that another waits for.
@@ -16,22 +18,16 @@ type Dependency struct {
 	Expected bool
 }
 
-// The bits of a need's class, as in lua/lib/dependency/keys.lua.
-const (
-	anyOutcomeBit = 1
-	ifExistsBit   = 2
-)
-
 // encodeDependencies returns the Dependencies attachment, which lua/lib/dependency/jobs.lua describes.
 func (s *Store) encodeDependencies(dependencies []Dependency) string {
 	var text strings.Builder
 	for _, d := range dependencies {
 		class, absent := 0, '-'
 		if d.AnyOutcome {
-			class |= anyOutcomeBit
+			class |= lua.AnyOutcomeBit
 		}
 		if d.IfExists {
-			class |= ifExistsBit
+			class |= lua.IfExistsBit
 		}
 		if d.IfExists && !d.Expected {
 			absent = '+'
@@ -47,7 +43,7 @@ func parseNeed(need string) (d Dependency, ok bool) {
 		return d, false
 	}
 	class := need[0] - '0'
-	d.AnyOutcome, d.IfExists = class&anyOutcomeBit != 0, class&ifExistsBit != 0
+	d.AnyOutcome, d.IfExists = class&lua.AnyOutcomeBit != 0, class&lua.IfExistsBit != 0
 	d.Ref, ok = parseKey(need[1:])
 	return d, ok
 }

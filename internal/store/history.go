@@ -5,11 +5,13 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/dueq/dueq/lua"
 )
 
 // The format of a task's history, which lua/lib/task/history.lua describes.
 const (
-	historySep      = "\x1e"
+	historySep      = lua.HistorySeparator
 	referencePrefix = "+"
 	referenceLayout = "(same as failure +%d)"
 

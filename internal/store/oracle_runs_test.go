@@ -47,6 +47,20 @@ func TestRunsAgainstRelease(t *testing.T) {
 			c.endAndClaim(Succeed)
 			c.sendRegistrations(c.updateOf("a"), c.updateOf("b"))
 		},
+		"a task of a run has a second outcome": func(c *comparison) {
+			c.sendRegistrations(c.withID("id-1"), c.withID("id-2"))
+			c.endAndClaim(Succeed)
+			x := c.exchangeEnding(Succeed, 0)
+			x.Outcomes = append(x.Outcomes, Outcome{Task: x.Outcomes[1].Task, Verdict: Retry})
+			c.sendExchange(x)
+		},
+		"a duplicate is pinned before a lane ends a new task": func(c *comparison) {
+			c.sendRegistrations(c.inLane("a", queue, 0))
+			c.endAndClaim(Succeed)
+			shy, pinned := c.inLane("a", ignore, 0), c.withID("id-1")
+			shy.Settings.Retention, pinned.Pin = Discard, time.Minute
+			c.sendRegistrations(shy, pinned, pinned, shy)
+		},
 		"tasks are trimmed while others wait for them": func(c *comparison) {
 			for _, id := range []string{"id-1", "id-2"} {
 				c.sendRegistrations(c.withID(id), c.withID("after "+id, Dependency{Ref: Ref{Type: "b", ID: id}}))

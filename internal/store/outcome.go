@@ -3,6 +3,8 @@ package store
 import (
 	"context"
 	"time"
+
+	"github.com/dueq/dueq/lua"
 )
 
 var finishScript = guarded("finish")
@@ -12,11 +14,11 @@ type Verdict string
 
 // The verdicts. Snooze and HandBack do not count the attempt.
 const (
-	Succeed  Verdict = "complete"
-	Fail     Verdict = "fail"
-	Retry    Verdict = "retry"
-	Snooze   Verdict = "snooze"
-	HandBack Verdict = "handback"
+	Succeed  Verdict = lua.Succeed
+	Fail     Verdict = lua.Fail
+	Retry    Verdict = lua.Retry
+	Snooze   Verdict = lua.Snooze
+	HandBack Verdict = lua.HandBack
 )
 
 // Refused takes the place of a task's new state when its outcome was not stored, because the sender no

@@ -13,6 +13,9 @@ import (
 // MaxCollected is the most payloads that MergeBy collects in one task.
 const MaxCollected = lua.MaxCollected
 
+// ProcessWidth is the length of the process's ID, with which an UpdateOrder begins.
+const ProcessWidth = lua.ProcessWidth
+
 var registerScript = guarded("register")
 
 // RegisterResult is the result of a registration. Zero means that Redis has not confirmed it.
@@ -20,10 +23,10 @@ type RegisterResult byte
 
 // The results, as lua/register.lua returns them.
 const (
-	Created   RegisterResult = 'c'
-	Duplicate RegisterResult = 'd'
-	Merged    RegisterResult = 'm'
-	Updated   RegisterResult = 'u'
+	Created   RegisterResult = lua.Created
+	Duplicate RegisterResult = lua.Duplicate
+	Merged    RegisterResult = lua.Merged
+	Updated   RegisterResult = lua.Updated
 )
 
 // Registration is a task to store, and afterwards the result of storing it.

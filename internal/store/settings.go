@@ -47,14 +47,18 @@ type Settings struct {
 
 // SetLane puts a task in the lane that a digest names.
 func (s *Settings) SetLane(digest string, r lane.Rule) {
-	kind, limit := "l", r.Limit
+	kind, limit := lua.Limit, r.Limit
 	switch r.Kind {
-	case lane.Queue, lane.CancelRunning, lane.IgnoreIfRunning:
-		kind, limit = string(r.Kind[:1]), 1
+	case lane.Queue:
+		kind, limit = lua.Queue, 1
+	case lane.CancelRunning:
+		kind, limit = lua.CancelRunning, 1
+	case lane.IgnoreIfRunning:
+		kind, limit = lua.IgnoreIfRunning, 1
 	case lane.Delay:
 		r.Starts, r.Per = 1, r.Gap
 	}
-	s.Lane, s.rule = digest, fmt.Sprintf("%s%d,%d,%d", kind, limit, r.Starts, millis(r.Per))
+	s.Lane, s.rule = digest, fmt.Sprintf("%c%d,%d,%d", kind, limit, r.Starts, millis(r.Per))
 }
 
 // SetMode gives a task a mode. digest covers everything that must be equal for two registrations to
@@ -123,10 +127,13 @@ func parseSettings(text string) (s Settings) {
 	return s
 }
 
-// formatMillis formats a duration in milliseconds, with -1 for Forever and 0 for Discard.
+// formatMillis formats a duration in milliseconds, or a special retention.
 func formatMillis(d time.Duration) string {
-	if d == Forever {
-		return "-1"
+	switch d {
+	case Forever:
+		return strconv.Itoa(lua.Forever)
+	case Discard:
+		return strconv.Itoa(lua.Discard)
 	}
 	return strconv.FormatInt(millis(d), 10)
 }

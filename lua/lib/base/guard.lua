@@ -31,7 +31,7 @@ end
 --
 -- decide(tx) does the work and returns the answer, as text. For a resent call it is not run, and the
 -- first answer stands. That answer is the script's reply, after the addresses to relay to and a
--- semicolon. If the reply has more, reply(tx, answer, resent) makes it, also for a resent call.
+-- semicolon. If the reply has more, reply(tx, answer) makes it, also for a resent call.
 function guard.script(decide, reply)
   return transaction.script(function(tx)
     -- Only guarded scripts write, so only they stamp a partition. If Redis refuses, a later one will.
@@ -42,13 +42,12 @@ function guard.script(decide, reply)
     tx.args_read = 2
 
     local answer = first_answer(key, number)
-    local resent = answer ~= nil
-    if not resent then
+    if not answer then
       answer = decide(tx)
       answer = tx.to_relay .. ';' .. answer
       call('SET', key, number .. ' ' .. answer, 'EX', TTL_SECONDS)
     end
-    return reply and reply(tx, answer, resent) or answer
+    return reply and reply(tx, answer) or answer
   end)
 end
 

@@ -78,7 +78,8 @@ function claims.shrink(tx, token, listed)
   end
 end
 
--- claimed returns the tasks that this call has claimed. For a resent
+-- claimed returns the tasks that this call has claimed. A run does not show that the same call has told one of
+-- its tasks to stop, which a worker learns from a notice or a renewal in any case. For a resent
 -- call, it returns what is left of the claim that has the first answer's token.
 function claims.claimed(tx, answer, token_pattern)
   if tx.claimed then

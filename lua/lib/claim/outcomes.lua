@@ -1,6 +1,6 @@
 -- Storing how attempts ended, as their owner reports it. The arguments are:
 --
---   count  how many outcomes follow, those of one claim together, each as:
+--   count  how many outcomes follow, those of one claim together and with each task once, each as:
 --     token
 --     verdict  complete, fail, retry, snooze or handback
 --     cause    why it fails
@@ -32,6 +32,7 @@ function outcomes.read(tx)
       token = token, verdict = verdict, cause = cause, delay = delay, error = text, seqs = {unpack(args, read + 8, last)},
       -- Where its results begin in the arguments.
       first_result = with_results == '1' and last + 1,
+      tasks = false,
     }
     tx.args_read = with_results == '1' and last + n or last
     if text ~= '' and tx.short_of_memory == nil then
@@ -56,18 +57,18 @@ local function apply(tx, task, outcome, first_result)
   else
     attachments.drop(tx, task, const.RESULT)
   end
-  if verdict == 'snooze' or verdict == 'handback' then
+  if verdict == const.SNOOZE or verdict == const.HAND_BACK then
     task.attempts = math.max(task.attempts - 1, 0)
   end
 
-  if verdict == 'complete' then
+  if verdict == const.SUCCEED then
     life.finish(tx, task, const.COMPLETE, '')
   elseif task.cause ~= '' then
     -- A running task has a cause only once it has been told to stop.
     life.finish(tx, task, const.CANCELED, task.cause)
-  elseif verdict == 'fail' then
+  elseif verdict == const.FAIL then
     life.finish(tx, task, const.FAILED, outcome.cause)
-  elseif verdict == 'handback' then
+  elseif verdict == const.HAND_BACK then
     life.admit(tx, task, task.due, '')
   else
     life.admit(tx, task, transaction.after(tx, outcome.delay + 0), verdict)
@@ -77,12 +78,14 @@ end
 -- applies_to_runs reports whether an outcome treats all its tasks alike, whatever their due times and digests.
 local function applies_to_runs(tx, outcome)
   local first = outcome.first_result
-  for i = first or 1, first and first + #outcome.seqs - 1 or 0 do
-    if #tx.args[i] > MAX_SMALL then
-      return false
+  if first then
+    for i = first, first + #outcome.seqs - 1 do
+      if #tx.args[i] > MAX_SMALL then
+        return false
+      end
     end
   end
-  return outcome.verdict == 'complete'
+  return outcome.verdict == const.SUCCEED
 end
 
 -- leave_claims takes the outcomes' tasks out of their claims.
@@ -119,11 +122,14 @@ end
 -- store applies a list of outcomes. It returns a character for each of their tasks: the task's
 -- new state, or - if the outcome was refused because its sender no longer owns the task.
 function outcomes.store(tx, list)
+  -- A task can also have an outcome from an earlier claim. Loading the single tasks first keeps it out of a run.
+  for i = 1, #list do
+    list[i].tasks = not applies_to_runs(tx, list[i]) and fetch.tasks(tx, list[i].seqs)
+  end
   local states = {}
   for i = 1, #list do
     local outcome = list[i]
-    local tasks = (applies_to_runs(tx, outcome) and fetch.runs or fetch.tasks)(tx, outcome.seqs)
-    apply_to_all(tx, outcome, tasks, outcome.first_result, states)
+    apply_to_all(tx, outcome, outcome.tasks or fetch.runs(tx, outcome.seqs), outcome.first_result, states)
   end
   leave_claims(tx, list)
   return concat(states)

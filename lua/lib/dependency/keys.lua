@@ -15,7 +15,7 @@ local ENDED = require('task.record').ENDED
 local keys = {}
 
 -- The classes of need, by what meets them.
-keys.ANY_CLASS, keys.ANY_OUTCOME, keys.IF_EXISTS = '0123', '13', '23'
+keys.ANY_CLASS, keys.ANY_OUTCOME, keys.IF_EXISTS = '0123', const.ANY_OUTCOME_CLASSES, const.IF_EXISTS_CLASSES
 
 keys.ASKING, keys.DEFERRED = '-1', '-2'
 

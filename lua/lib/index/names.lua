@@ -64,7 +64,7 @@ end)
 -- by_id[prefix][id] is an index, or false if the id is damaged.
 local by_id = memo.lasting(function(prefix)
   return memo.new(function(id)
-    local name, task_type = string.match(id, '^([^\31]*)\31(.+)$')
+    local name, task_type = string.match(id, '^(.-)' .. SEPARATOR .. '(.+)$')
     return name and by_prefix[prefix][task_type][name] or false
   end)
 end)

@@ -59,7 +59,7 @@ end
 -- arrive decides for a task that has come due. One that has more holders
 -- to cancel than there are steps stays an arrival, for the next script.
 local function arrive(tx, lane, task, due)
-  local cancels = task.settings.rule.kind == lanes.CANCEL
+  local cancels = task.settings.rule.kind == const.CANCEL_RUNNING
   if cancels and not arrivals.cancel_holders(tx, lane, task, due) then
     return
   end

@@ -7,23 +7,19 @@ local batch = require 'base.batch'
 local digits = require('base.number').digits
 local flags = require 'task.flags'
 local life = require 'task.life'
-local keys_of = require('task.load').keys_of
+local lanes_of = require('task.load').lanes_of
 local ENDED = require('task.record').ENDED
 local lanes = require 'lane.state'
 local members = require 'lane.members'
 
 local call, has_flag, touch = redis.call, flags.has, lanes.touch
 local HOLDER, WAITING = flags.HOLDER, const.WAITING
-local QUEUE, CANCEL, IGNORE = lanes.QUEUE, lanes.CANCEL, lanes.IGNORE
+local QUEUE, CANCEL, IGNORE = const.QUEUE, const.CANCEL_RUNNING, const.IGNORE_IF_RUNNING
 
 local hooks = {}
 
--- What deciding for one lane task at a claim costs of the transaction's steps.
+-- What deciding for one lane task at a claim costs of the transaction's steps. In a run it costs one.
 local CONFIRM_STEPS = 2
-
-local function receive_arrivals(tx, lane)
-  return not lane.arriving or require('lane.arrivals').receive(tx, lane)
-end
 
 -- for_each calls action(tx, lane, run, seq) for each task of a run.
 local function for_each(tx, run, action)
@@ -32,7 +28,7 @@ local function for_each(tx, run, action)
     return action(tx, touch(tx, run.lane), run, run.seq)
   end
   tx.has_lane_runs = true
-  local names = keys_of(run)
+  local names = lanes_of(run)
   for i = 1, #seqs do
     action(tx, touch(tx, names[i]), run, seqs[i])
   end
@@ -83,13 +79,12 @@ end
 -- enter makes a task wait in its lane, as a holder if it is one and its policy keeps the lane.
 function hooks.enter(tx, run)
   local kind = run.settings.rule.kind
-  local keeps = has_flag(run, HOLDER) and (kind == QUEUE or kind == CANCEL)
+  local keeps = has_flag(run, HOLDER) and run.settings.rule.keeps_lane
   if run.state then
     hooks.leave(tx, run)
   end
-  if run.state == WAITING or run.place then
-    run.place = run.state == WAITING and run.at
-  end
+  -- A task that leaves its ready queue may be offered again at once, and then keeps its place there.
+  run.place = run.state == WAITING and run.at or nil
   members.hold(tx, run)
   for_each(tx, run, keeps and rest or (kind == CANCEL or kind == IGNORE) and arrive_later or members.enqueue)
 end
@@ -107,7 +102,7 @@ end
 
 -- is_calm reports whether no arrival has acted on a task of a run, or may yet.
 function hooks.is_calm(tx, run)
-  local seqs, names, loaded = run.seqs, keys_of(run), tx.tasks
+  local seqs, names, loaded = run.seqs, lanes_of(run), tx.tasks
   for i = 1, #seqs do
     if lanes.get(tx, names[i]).arriving or loaded[seqs[i]] ~= nil then
       return false
@@ -118,8 +113,8 @@ end
 
 -- confirm_run reports whether confirm would let every task of a run start, and have nothing else to do.
 local function confirm_run(tx, run)
-  local seqs, names = run.seqs, keys_of(run)
-  if tx.steps_left < CONFIRM_STEPS * #seqs or not hooks.is_calm(tx, run) then
+  local seqs, names = run.seqs, lanes_of(run)
+  if tx.steps_left < #seqs or not hooks.is_calm(tx, run) then
     return false
   end
   for i = 1, #seqs do
@@ -129,7 +124,7 @@ local function confirm_run(tx, run)
       return false
     end
   end
-  tx.steps_left = tx.steps_left - CONFIRM_STEPS * #seqs
+  tx.steps_left = tx.steps_left - #seqs
   return true
 end
 
@@ -141,7 +136,7 @@ function hooks.confirm(tx, task)
   end
   tx.steps_left = tx.steps_left - CONFIRM_STEPS
   local lane = touch(tx, task.lane)
-  local turn = receive_arrivals(tx, lane) and task.state == WAITING and lanes.turn_of(tx, lane, task)
+  local turn = members.receive_arrivals(tx, lane) and task.state == WAITING and lanes.turn_of(tx, lane, task)
   if has_flag(task, HOLDER) then
     if task.state == WAITING then
       members.offer_holder(tx, lane, task)
@@ -159,7 +154,7 @@ end
 -- let_in reports whether a task may start out of turn, for Execute, and then makes room for it.
 function hooks.let_in(tx, task)
   local lane, kind = touch(tx, task.lane), task.settings.rule.kind
-  if not receive_arrivals(tx, lane) or ENDED[task.state] then
+  if not members.receive_arrivals(tx, lane) or ENDED[task.state] then
     return false
   elseif kind == CANCEL and lane.running == 0 and not has_flag(task, HOLDER) then
     local arrivals = require 'lane.arrivals'
@@ -178,7 +173,7 @@ end
 -- catch_up decides for the arrivals that came due while a holder ran, before that leaves.
 function hooks.catch_up(tx, task)
   local lane = touch(tx, task.lane)
-  if not receive_arrivals(tx, lane) then
+  if not members.receive_arrivals(tx, lane) then
     -- A newcomer that has yet to get to this holder must not find it retrying.
     local newcomer = members.get(tx, lane, call('ZRANGE', lanes.arrivals_key(tx, lane), '0', '0')[1])
     if newcomer and newcomer.settings.rule.kind == CANCEL then

@@ -22,6 +22,11 @@ function members.get(tx, lane, seq)
   return members.includes(lane, task) and task
 end
 
+-- receive_arrivals is arrivals.receive, which a lane without arrivals need not load.
+function members.receive_arrivals(tx, lane)
+  return not lane.arriving or require('lane.arrivals').receive(tx, lane)
+end
+
 function members.hold(tx, task)
   change(tx, task)
   task.state, task.at = HELD, task.due

@@ -12,7 +12,7 @@ local HELD, RUNNING = const.HELD, const.RUNNING
 
 -- waits_in reports whether a task that is first in a lane's queue is to stay there.
 local function waits_in(lane, task)
-  return task.state ~= RUNNING and not (task.settings.rule.kind == lanes.IGNORE and lane.running > 0)
+  return task.state ~= RUNNING and not (task.settings.rule.kind == const.IGNORE_IF_RUNNING and lane.running > 0)
 end
 
 -- first_in_queue returns the task whose turn is next. On the way it ends the
@@ -61,7 +61,7 @@ end
 
 local function settle_alone(tx, lane)
   lane.unsettled = false
-  local first = (not lane.arriving or require('lane.arrivals').receive(tx, lane)) and first_in_queue(tx, lane)
+  local first = members.receive_arrivals(tx, lane) and first_in_queue(tx, lane)
   local turn = settle_lane(tx, lane, first, first and first.seq)
   if turn then
     members.offer(tx, first, turn)
@@ -82,7 +82,7 @@ end
 -- settle_together settles the lanes whose first tasks make up a run, except those that have a
 -- task to end or damage to repair. The tasks stay a run if the offer is the same for all of them.
 local function settle_together(tx, run, lane_of)
-  local seqs, names, turns, alike = run.seqs, load.keys_of(run), {}, true
+  local seqs, names, turns, alike = run.seqs, load.lanes_of(run), {}, true
   -- A turn that has passed is nothing to a Held task, but a Waiting one may have an earlier place.
   local passed = run.state == HELD and tx.now or 0
   for i = 1, #seqs do

@@ -16,6 +16,7 @@
 --   newest            the seq of the CancelRunning task that waits
 --   parked            the seq of the holder that rests
 --   arriving          whether there are arrivals
+local const = require 'constants'
 local number = require 'base.number'
 local flags = require 'task.flags'
 
@@ -23,10 +24,6 @@ local call, match = redis.call, string.match
 local digits, whole = number.digits, number.whole
 
 local lanes = {}
-
--- The kinds of policy that differ from a plain limit.
-local QUEUE, CANCEL = 'q', 'c'
-lanes.QUEUE, lanes.CANCEL, lanes.IGNORE = QUEUE, CANCEL, 'i'
 
 -- get returns the transaction's one table for a lane.
 function lanes.get(tx, name)
@@ -90,7 +87,7 @@ end
 
 -- queue_score returns a task's place in its lane's queue. One that has canceled the holders goes next.
 function lanes.queue_score(task)
-  return task.settings.rule.kind == CANCEL and 0 or task.due
+  return task.settings.rule.kind == const.CANCEL_RUNNING and 0 or task.due
 end
 
 -- holders_among returns the seqs among every nth element of a list of a lane's fields.
@@ -143,11 +140,8 @@ function lanes.turn_of(tx, lane, task)
     if lane.running > 0 then
       return nil
     end
-  else
-    local waits_for_resting = rule.kind == QUEUE or rule.kind == CANCEL
-    if rule.limit > 0 and lane.running + (waits_for_resting and lane.resting or 0) >= rule.limit then
-      return nil
-    end
+  elseif rule.limit > 0 and lane.running + (rule.keeps_lane and lane.resting or 0) >= rule.limit then
+    return nil
   end
   local oldest = rule.starts > 0 and match(call('LINDEX', starts_key(tx, lane), digits[rule.starts - 1]) or '', '^%d+')
   return oldest and math.min(whole[oldest] or 0, tx.now) + rule.per + 1 or 0

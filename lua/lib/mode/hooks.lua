@@ -12,7 +12,7 @@ local hooks = {}
 
 -- close lets no more registrations join a task.
 function hooks.close(tx, run)
-  local seqs, keys = run.seqs, load.keys_of(run)
+  local seqs, keys = run.seqs, load.mode_keys_of(run)
   entries.load_all(tx, keys)
   for i = 1, #seqs do
     if entries.get(tx, keys[i]).seq == seqs[i] then
@@ -24,12 +24,14 @@ function hooks.close(tx, run)
   end
 end
 
--- start closes a merged task at its first attempt. An Update's key stays open, for its successor.
-function hooks.start(tx, run)
+-- close_merged closes a merged task that has not started yet. An Update's key stays open, for its successor.
+local function close_merged(tx, run)
   if run.mode ~= UPDATE and run.started == 0 then
     hooks.close(tx, run)
   end
 end
+
+hooks.start = close_merged
 
 -- predecessor_runs checks the predecessor itself, so that a lost one holds nobody up.
 function hooks.predecessor_runs(tx, task)
@@ -38,10 +40,10 @@ function hooks.predecessor_runs(tx, task)
   return predecessor and predecessor.state == const.RUNNING or false
 end
 
--- finish lets the successor of an Update start.
+-- finish closes a merged task, or lets the successor of an Update start.
 function hooks.finish(tx, run)
   if run.mode ~= UPDATE then
-    return hooks.start(tx, run)
+    return close_merged(tx, run)
   end
   -- Only a task that says so has a successor, unless it has lost its flags.
   local entry = (flags.has(run, flags.SUPERSEDED) or run.cause == 'damaged') and entries.get(tx, run.mode_key)

@@ -15,12 +15,9 @@ local entries = require 'mode.entries'
 local hooks = require 'mode.hooks'
 
 local call, find, match, sub = redis.call, string.find, string.match, string.sub
-local BUCKET_WIDTH, SEPARATOR = const.BUCKET_WIDTH, const.SEPARATOR
+local BUCKET_WIDTH, PROCESS_WIDTH, SEPARATOR = const.BUCKET_WIDTH, const.PROCESS_WIDTH, const.SEPARATOR
 
 local joins = {}
-
--- How many characters of an Update's order name its process. A number follows them.
-local PROCESS_WIDTH = 10
 
 -- begin reads the entries of the mode keys of a call's groups, and their tasks, with few commands.
 function joins.begin(tx, creation, groups, args)
@@ -61,7 +58,7 @@ local function open(tx, join, group, at, due)
   local creation, key, content = join.creation, join.args[at], join.args[at + 1]
   local entry, seq, n = entries.edit(tx, group.mode_key), creation.seqs[#creation.keys + 1], #join.new_ids
   -- A task with a predecessor waits for that, and a later registration of this call looks for the one that it joins.
-  if entry.running == '0' and not join.repeated[group.mode_key] and #content <= MAX_SMALL and create.can_run(group) then
+  if entry.running == '0' and not join.repeated[group.mode_key] and #content <= MAX_SMALL and create.fits_in_run(group) then
     create.runs(tx, creation, group, join.args, at, at, due)
   else
     create.task(tx, creation, group, key, content, due, false)
@@ -122,7 +119,7 @@ local function merge(tx, join, group, task, at)
   local collects = group.extras ~= ''
   if task and task.started == 0 and not ENDED[task.state] and not life.expire(tx, task)
     and (not collects or collect(tx, task, group, join.args[at + 1])) then
-    return joined(join, entries.get(tx, group.mode_key), 'm')
+    return joined(join, entries.get(tx, group.mode_key), const.MERGED)
   end
   local entry = open(tx, join, group, at, math.max(group.due, tx.now))
   -- The first payload is in the task's own content.
@@ -130,7 +127,7 @@ local function merge(tx, join, group, task, at)
   if bytes then
     entry.note = '1:' .. bytes
   end
-  return 'c'
+  return const.CREATED
 end
 
 -- capped_due applies Within to an Update's due time. A task that is due already and stays so keeps
@@ -184,22 +181,22 @@ end
 local function update(tx, join, group, task, at)
   local entry = entries.edit(tx, group.mode_key)
   if task and is_overtaken(group.extras, entry.note) then
-    return joined(join, entry, 'u')
+    return joined(join, entry, const.UPDATED)
   end
   entry.note = group.extras
   if task and (task.state == const.WAITING or task.state == const.HELD) then
     replace(tx, task, entry, group, join.args[at], join.args[at + 1])
-    return joined(join, entry, 'u')
+    return joined(join, entry, const.UPDATED)
   elseif task and task.state == const.RUNNING then
     change(tx, task)
     flags.set(task, flags.SUPERSEDED, true)
     entry.running = task.seq
   end
   open(tx, join, group, at, capped_due(tx, group, tx.now, tx.now))
-  return 'c'
+  return const.CREATED
 end
 
--- register takes the position of a registration's key in the arguments, and returns c, m or u.
+-- register takes the position of a registration's key in the arguments, and returns its result.
 function joins.register(tx, join, group, at)
   local seq = entries.get(tx, group.mode_key).seq
   local task = seq ~= '0' and fetch.one(tx, seq)

@@ -13,7 +13,7 @@ local body = require 'task.body'
 local commit = require 'task.commit'
 local flags = require 'task.flags'
 local life = require 'task.life'
-local add_variant = require('task.load').add_variant
+local load = require 'task.load'
 local BLANK = require('task.record').BLANK
 
 local call, sub = redis.call, string.sub
@@ -26,7 +26,7 @@ local PAGE_SIZE = 1000
 local WORTH_A_HASHTABLE = 20
 local UNITS = {'0', '1', '2', '3', '4', '5', '6', '7', '8', '9'}
 
--- seqs_after returns the count seqs that follow a partition's count of registrations.
+-- seqs_after returns the count seqs that follow a partition's count of registrations. count is at least 1.
 local function seqs_after(before, count)
   local unit = (before + 1) % 10
   -- Formatting a number costs several times as much as joining a digit.
@@ -42,8 +42,8 @@ local function seqs_after(before, count)
   return seqs
 end
 
--- begin reserves seqs for up to count tasks. That is a write which can grow, so
--- as a script's first it fails at maxmemory, before anything has been written.
+-- begin reserves seqs for up to count tasks, at least one. That is a write which
+-- can grow, so as a script's first it fails at maxmemory, before anything has been written.
 function create.begin(tx, count)
   local before = call('HINCRBY', tx.counters, tx.seq_field, digits[count]) - count
   return {before = before, seqs = seqs_after(before, count), keys = {}, run = false, bodies = false}
@@ -101,10 +101,7 @@ local function close(tx, creation)
   local run = creation.run
   if run then
     creation.run = false
-    -- A lane looks for its tasks before they are written, unless they are a run.
-    if run.lane and not run.seqs[2] then
-      tx.tasks[run.seq] = run
-    end
+    load.keep_if_single(tx, run)
     life.admit(tx, run, run.due, '')
   end
 end
@@ -124,8 +121,8 @@ function create.task(tx, creation, group, key, content, due, awaited)
   return task
 end
 
--- can_run reports whether the tasks of a group can be part of a run, if their contents are small.
-function create.can_run(group)
+-- fits_in_run reports whether the tasks of a group can be part of a run, if their contents are small.
+function create.fits_in_run(group)
   if group.mode then
     return not group.lane
   end
@@ -140,7 +137,7 @@ function create.runs(tx, creation, group, args, first, last, due)
   if run and (group.settings ~= run.settings or due ~= run.due or group.mode ~= run.mode) then
     run = false
   elseif run and group.digests ~= '' then
-    add_variant(run, #run.seqs + 1, digits[due], group.digests)
+    load.add_variant(run, #run.seqs + 1, digits[due], group.digests)
   end
   local members, bodies, page_end = run and run.seqs, creation.bodies, PAGE_SIZE - 1 - creation.before % PAGE_SIZE
   for at = first, last, 2 do
@@ -172,15 +169,16 @@ local function force_hashtable(tx, creation, created)
   end
 end
 
--- write writes the new tasks so far.
-function create.write(tx, creation)
+-- write_so_far makes the new tasks loadable. Their lanes are settled only at finish.
+function create.write_so_far(tx, creation)
   close(tx, creation)
-  commit.write(tx)
+  commit.write_tasks(tx)
 end
 
--- finish is write, and gives back the seqs that were not needed.
+-- finish writes the new tasks, and gives back the seqs that were not needed.
 function create.finish(tx, creation)
-  create.write(tx, creation)
+  close(tx, creation)
+  commit.write(tx)
   local created = #creation.keys
   if created < #creation.seqs then
     call('HINCRBY', tx.counters, tx.seq_field, digits[created - #creation.seqs])

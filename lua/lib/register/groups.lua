@@ -10,7 +10,7 @@
 --   count    how many registrations follow, each as:
 --     key
 --     content  the task's envelope and payload
-local BUCKET_WIDTH = require('constants').BUCKET_WIDTH
+local const = require 'constants'
 local transaction = require 'base.transaction'
 local whole = require('base.number').whole
 local body = require 'task.body'
@@ -20,7 +20,7 @@ local settings = require 'task.settings'
 local create = require 'register.create'
 
 local call, match, rep, sub = redis.call, string.match, string.rep, string.sub
-local MAX_SMALL = body.MAX_SMALL
+local BUCKET_WIDTH, CREATED, MAX_SMALL = const.BUCKET_WIDTH, const.CREATED, body.MAX_SMALL
 
 local groups = {}
 
@@ -76,7 +76,7 @@ local function is_taken(tx, creation, group, key, seq)
     return true
   elseif is_new then
     -- It may be part of a run, and then it can be pinned only once it is stored.
-    create.write(tx, creation)
+    create.write_so_far(tx, creation)
   end
   local task = require('task.fetch').by_key(tx, key)
   if task and pins then
@@ -89,19 +89,19 @@ end
 -- what the ID index had for its key, or false if it now has the next seq.
 local function register_alone(tx, creation, group, key, content, entry)
   if entry and entry ~= body.ABSENT and is_taken(tx, creation, group, key, entry) then
-    return 'd'
+    return const.DUPLICATE
   end
   local task = create.task(tx, creation, group, key, content, group.due, entry == body.ABSENT)
   if entry then
     call('HSET', body.bucket_of(tx, key), key, task.seq)
   end
-  return 'c'
+  return CREATED
 end
 
--- register_unique registers the tasks of a group that has no mode, and returns a c or a d for each.
+-- register_unique registers the tasks of a group that has no mode, and returns their results.
 local function register_unique(tx, creation, group, args)
   local seqs, keys, ids, last = creation.seqs, creation.keys, tx.prefix .. 'ids:', group.last
-  local longest_in_run = create.can_run(group) and MAX_SMALL or -1
+  local longest_in_run = create.fits_in_run(group) and MAX_SMALL or -1
   -- The registrations from first on have taken their seqs, and are yet to become runs.
   local results, first, taken = '', group.first, #keys
   for at = first, last, 2 do
@@ -113,7 +113,7 @@ local function register_unique(tx, creation, group, args)
       if first < at then
         create.runs(tx, creation, group, args, first, at - 2, group.due)
       end
-      results = results .. rep('c', (at - first) / 2) .. register_alone(tx, creation, group, key, args[at + 1], entry)
+      results = results .. rep(CREATED, (at - first) / 2) .. register_alone(tx, creation, group, key, args[at + 1], entry)
       first, taken = at + 2, #keys
     end
   end
@@ -121,13 +121,16 @@ local function register_unique(tx, creation, group, args)
     return results
   end
   create.runs(tx, creation, group, args, first, last, group.due)
-  return results .. (first == last and 'c' or rep('c', (last - first) / 2 + 1))
+  return results .. (first == last and CREATED or rep(CREATED, (last - first) / 2 + 1))
 end
 
--- register registers the groups from a position in the arguments on. It returns a character for each registration:
--- c, created; d, a duplicate; m, merged; or u, updated. The IDs of the tasks that were joined follow, as words.
+-- register registers the groups from a position in the arguments on. It returns a character for each
+-- registration: CREATED, DUPLICATE, MERGED or UPDATED. The IDs of the tasks that were joined follow, as words.
 function groups.register(tx, args, position)
   local list, total, any_mode = read(tx, args, position)
+  if total == 0 then
+    return ''
+  end
   local creation, results = create.begin(tx, total), {}
   local joins = any_mode and require 'mode.join'
   local join = joins and joins.begin(tx, creation, list, args)
@@ -143,7 +146,7 @@ function groups.register(tx, args, position)
   end
   results[#results + 1] = join and joins.finish(tx, join)
   create.finish(tx, creation)
-  return results[2] and table.concat(results) or results[1] or ''
+  return results[2] and table.concat(results) or results[1]
 end
 
 return groups

@@ -38,7 +38,7 @@ function body.skim_key(text)
 end
 
 function body.type_in(key)
-  return match(key, '^....([^\31]*)')
+  return match(key, '^....([^' .. const.SEPARATOR .. ']*)')
 end
 
 -- read_all returns the body of each seq, or false.

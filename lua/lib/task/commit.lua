@@ -125,6 +125,7 @@ local function move_tasks(tx, changed)
   return to_set, to_clear
 end
 
+-- write_tasks writes the changed tasks as they are, without settling.
 local function write_tasks(tx)
   if tx.bodies then
     for page, list in pairs(tx.bodies) do
@@ -150,6 +151,8 @@ local function write_tasks(tx)
     batch.add_members(tx.partition.timers, to_set)
   end
 end
+
+commit.write_tasks = write_tasks
 
 -- settle lets the lanes and the mode keys that the script has touched catch up. That may change more tasks.
 function commit.settle(tx)

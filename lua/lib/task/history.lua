@@ -1,4 +1,4 @@
--- A task's history is its last failures, oldest first, with the byte 30 between them.
+-- A task's history is its last failures, oldest first, with HISTORY_SEPARATOR between them.
 -- internal/store/history.go reads it.
 --
 --   attempt started ended error
@@ -40,7 +40,7 @@ end
 -- add appends the failure of a task's current attempt.
 function history.add(tx, task, text, short_of_memory)
   local entries = {}
-  for entry in string.gmatch(attachments.get(tx, task, const.HISTORY) or '', '[^\30]+') do
+  for entry in string.gmatch(attachments.get(tx, task, const.HISTORY) or '', '[^' .. const.HISTORY_SEPARATOR .. ']+') do
     entries[#entries + 1] = entry
   end
   if short_of_memory and #text > SHORT_ERROR + #CUT_NOTE then
@@ -63,7 +63,7 @@ function history.add(tx, task, text, short_of_memory)
     end
     oldest = i
   end
-  attachments.put(tx, task, const.HISTORY, table.concat(entries, '\30', oldest))
+  attachments.put(tx, task, const.HISTORY, table.concat(entries, const.HISTORY_SEPARATOR, oldest))
 end
 
 return history

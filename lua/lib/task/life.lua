@@ -1,5 +1,6 @@
 -- The transitions of a task. admit makes it runnable, start begins an attempt, and finish ends it.
--- No other module moves a task between those states, and each rule here also applies to a run.
+-- No other module moves a task between those states. start, finish and remove also take a run, and
+-- admit takes a run of new tasks. The other functions take one task.
 --
 -- Lanes, modes and dependencies hook into the transitions, and use them too. So they are required
 -- where they are needed, which also spares them to a call that meets no such task.
@@ -12,10 +13,9 @@ local body = require 'task.body'
 local change = require('task.commit').change
 local flags = require 'task.flags'
 local ENDED = require('task.record').ENDED
-local settings = require 'task.settings'
 
 local has_flag, set_flag = flags.has, flags.set
-local FOREVER, DISCARD = settings.FOREVER, settings.DISCARD
+local FOREVER, DISCARD = const.FOREVER, const.DISCARD
 
 local life = {}
 

@@ -9,7 +9,8 @@
 -- A run is one such table for several tasks of a page that have the same shape, so that a rule
 -- is applied once to them all. If their due times or digests differ, the run has variants: for
 -- each stretch of equal records, the position of its first task, its due time as text, and its
--- digests. A run with variants can go through only the transitions that leave those as they are.
+-- digests. Writing such a run keeps those, and gives all its tasks the run's at. So it can go only
+-- through a transition that sets at and leaves due, or that deletes it.
 local const = require 'constants'
 local batch = require 'base.batch'
 local memo = require 'base.memo'
@@ -110,8 +111,8 @@ end
 -- A pattern for the flags that a run cannot have: their rules, or a claim's reply, deal with one task at a time.
 local SINGLE_FLAGS = '[^' .. flags.HOLDER .. flags.AWAITED .. const.DEPENDENCIES .. const.HISTORY .. const.RESULT .. ']'
 
--- can_run reports whether every rule treats a task as it would any other of the same shape.
-local function can_run(task, now)
+-- fits_in_run reports whether every rule treats a task as it would any other of the same shape.
+local function fits_in_run(task, now)
   local shared = task.settings
   if task.at > now or task.unreadable or shared.ignore_after or task.lane and task.mode
     or shared.failed_retention and task.state == const.FAILED then
@@ -135,15 +136,11 @@ end
 
 local add_variant = load.add_variant
 
--- keep_singles has the transaction keep the tasks with a lane that no other has joined, since their lanes may look for them.
-local function keep_singles(tx, runs)
-  for i = 1, #runs do
-    local run = runs[i]
-    if run and run.lane and not run.seqs[2] then
-      tx.tasks[run.seq] = run
-    end
+-- keep_if_single has the transaction keep a task with a lane that no other has joined, since its lane may look for it.
+function load.keep_if_single(tx, run)
+  if run.lane and not run.seqs[2] then
+    tx.tasks[run.seq] = run
   end
-  return runs
 end
 
 -- runs is load.tasks with one table for each run. The transaction does not keep runs,
@@ -179,7 +176,7 @@ function load.runs(tx, seqs, likely_type)
       else
         run = new_task(tx, seq, text, shape, due, offset, digests) or salvage(tx, seq, text, likely_type)
         runs[#runs + 1] = run
-        if run and can_run(run, now) then
+        if run and fits_in_run(run, now) then
           size, members, run_shape = 1, run.seqs, shape
           page = one_page or sub(seq, 1, PAGE_WIDTH)
           run_kind = digests == '' and '' or kind_of(digests)
@@ -191,7 +188,12 @@ function load.runs(tx, seqs, likely_type)
       last_text = text
     end
   end
-  return keep_singles(tx, runs)
+  for i = 1, #runs do
+    if runs[i] then
+      load.keep_if_single(tx, runs[i])
+    end
+  end
+  return runs
 end
 
 -- seqs_of returns the seqs of a list of tasks, which the caller must not change.
@@ -210,22 +212,27 @@ function load.seqs_of(tasks)
   return all
 end
 
--- keys_of returns the mode key of each task of a run, or else its lane. The run keeps the list.
-function load.keys_of(run)
-  local keys = run.keys
-  if keys then
-    return keys
-  end
-  keys = {}
-  local variants, key_in = run.variants or {1, '', run.digests}, run.mode and settings.mode_key_in or settings.lane_in
+-- spread returns a value for each task of a run: first for those of its first variant, and read(digests) for the others.
+local function spread(run, first, read)
+  local variants, values = run.variants or {1}, {}
   for v = 1, #variants, 3 do
-    local key = v == 1 and (run.mode_key or run.lane) or key_in(variants[v + 2])
+    local value = v == 1 and first or read(variants[v + 2])
     for i = variants[v], (variants[v + 3] or #run.seqs + 1) - 1 do
-      keys[i] = key
+      values[i] = value
     end
   end
-  run.keys = keys
-  return keys
+  return values
+end
+
+-- lanes_of returns the lane of each task of a run that has lanes. The run keeps the list.
+function load.lanes_of(run)
+  run.lanes = run.lanes or spread(run, run.lane, settings.lane_in)
+  return run.lanes
+end
+
+-- mode_keys_of returns the mode key of each task of a run that has a mode.
+function load.mode_keys_of(run)
+  return spread(run, run.mode_key, settings.mode_key_in)
 end
 
 return load

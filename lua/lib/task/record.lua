@@ -1,5 +1,5 @@
 -- The format of a record, which is the part of a stored task that changes. No other
--- module knows it. internal/store/record.go reads the same format.
+-- module reads or writes its text. internal/store/record.go reads the same format.
 --
 --   state|attempts|due|at|started|since|generation|cause|flags|token|more\nsettings
 --

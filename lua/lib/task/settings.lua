@@ -10,22 +10,25 @@ local number = require 'base.number'
 
 local byte, find, match, sub = string.byte, string.find, string.match, string.sub
 local whole = number.whole
+local SEPARATOR = const.SEPARATOR
 
 local settings = {}
 
--- Special retentions.
-settings.FOREVER, settings.DISCARD = -1, 0
-
 -- What the digests begin with.
-settings.DIGESTS = const.SEPARATOR .. 'k'
+settings.DIGESTS = SEPARATOR .. 'k'
+local OPTION = SEPARATOR .. '(%a)([^' .. SEPARATOR .. ']*)'
 local COMMA = byte(',')
 local IS_MODE = {[const.MERGE] = true, [const.COLLECT] = true, [const.UPDATE] = true}
 
 -- parse_rule reads an execution policy: its kind, how many tasks may run, and
--- how many may start per how many ms. 0 is any number.
+-- how many may start per how many ms. 0 is any number. Under a policy that keeps_lane,
+-- a holder rests in its lane until its retry, and the lane's other tasks wait for it.
 local function parse_rule(text)
   local kind, limit, starts, per = match(text, '^(%l)(%d+),(%d+),(%d+)$')
-  local rule = kind and {kind = kind, limit = whole[limit], starts = whole[starts], per = whole[per]}
+  local rule = kind and {
+    kind = kind, limit = whole[limit], starts = whole[starts], per = whole[per],
+    keeps_lane = kind == const.QUEUE or kind == const.CANCEL_RUNNING,
+  }
   return rule and rule.limit and rule.starts and rule.per and rule or false
 end
 
@@ -33,7 +36,7 @@ end
 local by_text = memo.lasting(function(text)
   local task_type, options = match(text, '^([^%c]+)([^\n]*)$')
   local given = {}
-  for letter, value in string.gmatch(options or '', '\31(%a)([^\31]*)') do
+  for letter, value in string.gmatch(options or '', OPTION) do
     given[letter] = value
   end
   local priority, rule = not given.p and 0 or whole[given.p], given.y and parse_rule(given.y)
@@ -107,7 +110,7 @@ end
 
 -- uncapped returns the same settings without the cap on tasks that have generated IDs.
 function settings.uncapped(capped)
-  return by_text[(string.gsub(capped.text, '\31g', ''))]
+  return by_text[(string.gsub(capped.text, SEPARATOR .. 'g', ''))]
 end
 
 return settings

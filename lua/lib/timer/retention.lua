@@ -4,7 +4,6 @@ local batch = require 'base.batch'
 local timers = require 'timer.timers'
 local flags = require 'task.flags'
 local ENDED = require('task.record').ENDED
-local settings = require 'task.settings'
 
 local FAILED = const.FAILED
 
@@ -26,7 +25,7 @@ end
 function retention.after_failure(task)
   local kept_for = task.state == FAILED and task.settings.failed_retention or nil
   -- Damage is found by scripts that go on to use the task, and must not pass unseen.
-  if kept_for == settings.DISCARD and task.cause == 'damaged' then
+  if kept_for == const.DISCARD and task.cause == 'damaged' then
     return nil
   end
   return kept_for
@@ -35,7 +34,7 @@ end
 -- timer_of returns when the task's own timer fires, to trim it or to ignore it, or nil.
 function retention.timer_of(task)
   local kept_for, ignore_after, state = task.settings.retention, task.settings.ignore_after, task.state
-  if kept_for and kept_for ~= settings.FOREVER and ENDED[state] and not flags.has(task, flags.PINNED) then
+  if kept_for and kept_for ~= const.FOREVER and ENDED[state] and not flags.has(task, flags.PINNED) then
     return task.at + (state == FAILED and math.max(kept_for, DEFAULT_FAILED) or kept_for)
   elseif ignore_after and task.started == 0 and (state == const.WAITING or state == const.HELD) then
     return math.max(task.due, task.since) + ignore_after + 1

@@ -104,7 +104,7 @@ func Open(ctx context.Context, rdb redis.UniversalClient, cfg Config) (*Store, e
 	stored, err := async.Detach(ctx, func() (*meta, error) { return s.openMeta(ctx, cfg.Partitions) }, nil)
 	if err != nil {
 		_ = s.Close()
-		return nil, err
+		return nil, explainFull(err)
 	}
 	s.loadSlotMap(ctx)
 	s.meta.Store(stored)

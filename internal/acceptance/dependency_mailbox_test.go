@@ -231,6 +231,7 @@ func TestTwentyThousandDependantsAreReleasedInBoundedScripts(t *testing.T) {
 }
 
 func TestTenThousandDependencies(t *testing.T) {
+	skipIfShort(t)
 	eachPartitioningOn(t, plainRedis, func(r *rig) {
 		tasks, targets := make([]dueq.Task, 10_000), make([]dueq.Ref, 10_000)
 		for i := range tasks {

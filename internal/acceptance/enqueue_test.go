@@ -359,6 +359,7 @@ func TestEnqueueManyKeepsEachTypesOrderAmongOthers(t *testing.T) {
 }
 
 func TestEnqueueManyTakesAnyNumber(t *testing.T) {
+	skipIfShort(t)
 	t.Parallel()
 	r := newRig(t, redistest.Target(t), dueq.Config{})
 	tasks := slices.Repeat([]dueq.Task{{Type: "job"}}, 12_000)

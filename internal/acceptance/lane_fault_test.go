@@ -190,6 +190,7 @@ func TestALaneWithALongQueueDelaysNoOtherLane(t *testing.T) {
 }
 
 func TestAQueueWithOneDueTimeRunsInOrderOfRegistration(t *testing.T) {
+	skipIfShort(t)
 	t.Parallel()
 	r := newRig(t, redistest.Target(t), dueq.Config{})
 	tasks, due := make([]dueq.Task, 5000), time.Now()

@@ -93,6 +93,7 @@ func (r *rig) logSlowestCall() {
 }
 
 func TestTwentyThousandTasksInOneCallDueAndExpired(t *testing.T) {
+	skipIfShort(t)
 	t.Parallel()
 	const n = 20_000
 	r := newRig(t, redistest.Target(t), dueq.Config{})
@@ -129,6 +130,7 @@ func TestTwentyThousandTasksInOneCallDueAndExpired(t *testing.T) {
 }
 
 func TestLargeTasksTravelInSmallCalls(t *testing.T) {
+	skipIfShort(t)
 	t.Parallel()
 	const n = 250
 	r := newRig(t, redistest.Target(t), dueq.Config{})

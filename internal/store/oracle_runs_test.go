@@ -61,6 +61,17 @@ func TestRunsAgainstRelease(t *testing.T) {
 			shy.Settings.Retention, pinned.Pin = Discard, time.Minute
 			c.sendRegistrations(shy, pinned, pinned, shy)
 		},
+		"a waiting task is updated beside a new run": func(c *comparison) {
+			update := func() Registration {
+				r := c.updateOf("a")
+				r.Settings.SetLane(shortDigest("a"), queue)
+				r.Settings.IgnoreAfter = time.Hour
+				return r
+			}
+			c.sendRegistrations(update())
+			c.advance(time.Second)
+			c.sendRegistrations(update(), c.inLane("b", queue, 0), c.inLane("c", queue, 0))
+		},
 		"tasks are trimmed while others wait for them": func(c *comparison) {
 			for _, id := range []string{"id-1", "id-2"} {
 				c.sendRegistrations(c.withID(id), c.withID("after "+id, Dependency{Ref: Ref{Type: "b", ID: id}}))

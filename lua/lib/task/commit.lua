@@ -154,13 +154,26 @@ end
 
 commit.write_tasks = write_tasks
 
+-- write_runs leaves the single tasks for later. Settling may put one back in its ready queue,
+-- which would have lost its turn among the types if the task had left it meanwhile.
+local function write_runs(tx)
+  local runs, singles = {}, {}
+  for _, task in ipairs(tx.changed) do
+    local list = task.seqs[2] and runs or singles
+    list[#list + 1] = task
+  end
+  tx.changed = runs
+  write_tasks(tx)
+  tx.changed = singles
+end
+
 -- settle lets the lanes and the mode keys that the script has touched catch up. That may change more tasks.
 function commit.settle(tx)
   while tx.unsettled_lanes do
     -- A lane loads its tasks by their seqs, and would miss what has happened to them in a run.
     if tx.has_lane_runs then
       tx.has_lane_runs = false
-      write_tasks(tx)
+      write_runs(tx)
     end
     require('lane.settle')(tx)
   end

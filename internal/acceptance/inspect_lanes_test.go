@@ -175,10 +175,7 @@ func TestOneScriptCancelsOnlySomeHoldersAndNoneOfTheRestRetries(t *testing.T) {
 	r := newRig(t, redistest.Target(t), dueq.Config{})
 	// These attempts come from Execute, so no compensation loop is running that would cancel the
 	// remaining holders.
-	attempts := map[dueq.Ref]openAttempt{}
-	for _, ref := range r.enqueueN(n, inLane(policy.Limit(n), "")) {
-		attempts[ref] = r.holdOpen(ref)
-	}
+	attempts := r.holdAllOpen(r.enqueueN(n, inLane(policy.Limit(n), ""))...)
 	untold := func() []*dueq.Status {
 		return slices.DeleteFunc(r.listAll(dueq.Filter{State: dueq.Running}), func(s *dueq.Status) bool { return s.Cause != "" })
 	}

@@ -66,9 +66,25 @@ type openAttempt struct {
 
 func (r *rig) holdOpen(ref dueq.Ref) openAttempt {
 	r.t.Helper()
+	return r.holdAllOpen(ref)[ref]
+}
+
+// holdAllOpen opens an attempt for each of some tasks of one type. They share a worker: each
+// worker renews its leases every second, and hundreds of those would swamp a busy machine.
+func (r *rig) holdAllOpen(refs ...dueq.Ref) map[dueq.Ref]openAttempt {
+	r.t.Helper()
 	h, started := r.parking()
-	w := r.worker(dueq.WorkerConfig{Lease: oneDay}, h, ref.Type)
+	w := r.worker(dueq.WorkerConfig{Lease: oneDay}, h, refs[0].Type)
 	w.HandleURLs(h)
+	attempts := map[dueq.Ref]openAttempt{}
+	for _, ref := range refs {
+		attempts[ref] = r.executeParked(w, started, ref)
+	}
+	return attempts
+}
+
+func (r *rig) executeParked(w *dueq.Worker, started <-chan parked, ref dueq.Ref) openAttempt {
+	r.t.Helper()
 	var (
 		status *dueq.Status
 		err    error

@@ -15,10 +15,8 @@ import (
 // loadSlotMap has the reserved client of a Cluster learn its nodes now. At its first use it would ask a
 // node from its options, and if that one had gone silent, the calls to every shard would wait for it.
 func (s *Store) loadSlotMap(ctx context.Context) {
-	if cluster, ok := s.reserved.(*redis.ClusterClient); ok {
-		// After an error the first use tries again.
-		_, _ = async.Detach(ctx, func() (*redis.Client, error) { return cluster.MasterForKey(ctx, s.prefix) }, nil)
-	}
+	// After an error the first use tries again.
+	_, _ = async.Detach(ctx, func() (redis.UniversalClient, error) { return masterOf(ctx, s.reserved, s.prefix) }, nil)
 }
 
 // refreshSlotMap makes Cluster clients reload the map from slots to nodes, if err suggests that the

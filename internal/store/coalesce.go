@@ -1,12 +1,15 @@
 package store
 
-import "cmp"
+import (
+	"cmp"
+	"slices"
+)
 
 // coalesceUpdates spares Redis the Updates that a later one of the same batch would replace at once.
 // Of a key's Updates that differ only in their content, the first is sent with the content of the newest.
 // It returns what to send, and a function to call once that has its outcomes, which sets the batch's own.
 func coalesceUpdates(batch []*Registration) (toSend []*Registration, setOutcomes func()) {
-	if len(batch) == 1 {
+	if !slices.ContainsFunc(batch, func(r *Registration) bool { return r.Settings.Mode == Update }) {
 		return batch, func() {}
 	}
 	type replaced struct{ update, first *Registration }

@@ -29,6 +29,8 @@ local partitions = memo.lasting(function(prefix)
   return {
     number = number, wake = namespace .. 'wake', ended = namespace .. 'ended',
     timers = prefix .. 'timers', types = prefix .. 'types', claims = prefix .. 'claims',
+    -- These are families of keys: see batch.lua.
+    records = prefix .. 'records:', bodies = prefix .. 'bodies:', ids = prefix .. 'ids:',
   }
 end)
 

@@ -70,7 +70,7 @@ function check.lane(tx, name)
     report(tx, 'lane', nil, 'nothing will decide in time for the arrivals of lane ' .. name)
   elseif lane.front ~= front and not (timer and timer + 0 <= tx.now) then
     report(tx, 'lane', nil, 'lane ' .. name .. ' does not offer the task whose turn it is')
-  elseif not (seq or timer or lane.newest ~= '' or lane.running + lane.resting > 0) then
+  elseif not (seq or timer or lanes.is_busy(lane)) then
     report(tx, 'lane', nil, 'lane ' .. name .. ' is idle and still stored')
   end
 end

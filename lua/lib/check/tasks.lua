@@ -23,7 +23,7 @@ check.ATTACHMENTS = const.CONTENT .. const.COLLECTED .. const.DEPENDENCIES
 local TASKS_PER_CALL = 125
 
 local function has_record(tx, seq)
-  return call('HEXISTS', tx.prefix .. 'records:' .. sub(seq, 1, const.PAGE_WIDTH), seq) == 1
+  return call('HEXISTS', tx.partition.records .. sub(seq, 1, const.PAGE_WIDTH), seq) == 1
 end
 
 local function check_index(tx, task)
@@ -87,10 +87,10 @@ end
 -- page checks some tasks of a page of records, from an offset on, and returns the next offset, or 0.
 function check.page(tx, page, offset)
   local seqs, first = {}, offset + 0
-  for position = first, math.min(first + TASKS_PER_CALL, 1000) - 1 do
+  for position = first, math.min(first + TASKS_PER_CALL, body.PAGE_SIZE) - 1 do
     seqs[#seqs + 1] = page .. string.format('%03d', position)
   end
-  for i, record in ipairs(call('HMGET', tx.prefix .. 'records:' .. page, unpack(seqs))) do
+  for i, record in ipairs(call('HMGET', tx.partition.records .. page, unpack(seqs))) do
     local task = record and task_at(tx, seqs[i])
     if task and not describe.afford(tx, task, check.ATTACHMENTS) then
       return number.digits[first + i - 1]
@@ -98,7 +98,7 @@ function check.page(tx, page, offset)
       check_task(tx, task)
     end
   end
-  return number.digits[(first + #seqs) % 1000]
+  return number.digits[(first + #seqs) % body.PAGE_SIZE]
 end
 
 function check.body(tx, _, seq)

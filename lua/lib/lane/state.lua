@@ -59,11 +59,16 @@ function lanes.touch(tx, name)
   return lane
 end
 
+-- is_busy reports whether a lane must be kept even if its queue is empty.
+function lanes.is_busy(lane)
+  return lane.arriving or lane.newest ~= '' or lane.running + lane.resting > 0
+end
+
 -- save stores the fields of a lane that have changed, or deletes the lane if it is idle.
 function lanes.save(lane, has_queue)
   local stored, front, newest, parked = lane.stored, lane.front, lane.newest, lane.parked
   local running, resting, arriving = digits[lane.running], digits[lane.resting], lane.arriving and '1' or '0'
-  if not (has_queue or lane.arriving or newest ~= '' or lane.running + lane.resting > 0) then
+  if not (has_queue or lanes.is_busy(lane)) then
     call('DEL', lane.key)
     lane.stored = {}
   elseif stored[2] ~= resting or stored[4] ~= newest or stored[5] ~= arriving or stored[6] ~= parked then

@@ -44,7 +44,7 @@ end
 
 -- finish adds the new tasks to the ID index. It returns the IDs of the tasks that were joined, each after a space.
 function joins.finish(tx, join)
-  batch.set_fields(tx.prefix .. 'ids:', BUCKET_WIDTH, join.new_ids)
+  batch.set_fields(tx.partition.ids, BUCKET_WIDTH, join.new_ids)
   return table.concat(join.joined_ids, ' ')
 end
 

@@ -17,11 +17,10 @@ local load = require 'task.load'
 local BLANK = require('task.record').BLANK
 
 local call, sub = redis.call, string.sub
-local FIRST_SEQ, MAX_SMALL, PAGE_WIDTH = body.FIRST_SEQ, body.MAX_SMALL, const.PAGE_WIDTH
+local FIRST_SEQ, MAX_SMALL, PAGE_SIZE, PAGE_WIDTH = body.FIRST_SEQ, body.MAX_SMALL, body.PAGE_SIZE, const.PAGE_WIDTH
 
 local create = {}
 
-local PAGE_SIZE = 1000
 -- From this many records on, a page is cheaper as a hash table than in Redis's compact encoding.
 local WORTH_A_HASHTABLE = 20
 local UNITS = {'0', '1', '2', '3', '4', '5', '6', '7', '8', '9'}
@@ -163,7 +162,7 @@ end
 -- force_hashtable changes the encoding of the newest page, if the new tasks have made that worthwhile.
 local function force_hashtable(tx, creation, created)
   if (creation.before + created - WORTH_A_HASHTABLE) % PAGE_SIZE < created then
-    local page = tx.prefix .. 'records:' .. sub(creation.seqs[created], 1, PAGE_WIDTH)
+    local page = tx.partition.records .. sub(creation.seqs[created], 1, PAGE_WIDTH)
     call('HSET', page, '', batch.LONG_VALUE)
     call('HDEL', page, '')
   end

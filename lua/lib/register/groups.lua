@@ -100,7 +100,7 @@ end
 
 -- register_unique registers the tasks of a group that has no mode, and returns their results.
 local function register_unique(tx, creation, group, args)
-  local seqs, keys, ids, last = creation.seqs, creation.keys, tx.prefix .. 'ids:', group.last
+  local seqs, keys, ids, last = creation.seqs, creation.keys, tx.partition.ids, group.last
   local longest_in_run = create.fits_in_run(group) and MAX_SMALL or -1
   -- The registrations from first on have taken their seqs, and are yet to become runs.
   local results, first, taken = '', group.first, #keys

@@ -14,7 +14,7 @@ local PAGE_WIDTH, BUCKET_WIDTH = const.PAGE_WIDTH, const.BUCKET_WIDTH
 
 local body = {}
 
-body.FIRST_SEQ = 10000000000000
+body.FIRST_SEQ, body.PAGE_SIZE = 10000000000000, 1000
 -- A larger content or attachment has a key of its own.
 body.MAX_SMALL = 2048
 -- What the ID index has for a task that is not registered, and that others wait for.
@@ -43,11 +43,11 @@ end
 
 -- read_all returns the body of each seq, or false.
 function body.read_all(tx, seqs)
-  return (batch.gather(tx.prefix .. 'bodies:', PAGE_WIDTH, seqs))
+  return (batch.gather(tx.partition.bodies, PAGE_WIDTH, seqs))
 end
 
 function body.read(tx, seq)
-  return redis.call('HGET', tx.prefix .. 'bodies:' .. sub(seq, 1, PAGE_WIDTH), seq)
+  return redis.call('HGET', tx.partition.bodies .. sub(seq, 1, PAGE_WIDTH), seq)
 end
 
 -- key_at returns the key of the task with a seq, or nil.
@@ -75,13 +75,13 @@ end
 
 -- bucket_of returns the hash of the ID index that a key belongs in.
 function body.bucket_of(tx, key)
-  return tx.prefix .. 'ids:' .. sub(key, 1, BUCKET_WIDTH)
+  return tx.partition.ids .. sub(key, 1, BUCKET_WIDTH)
 end
 
 -- look_up returns the seq that each key names, ABSENT or false. It disbelieves
 -- an entry of the ID index that leads to another key's task.
 function body.look_up(tx, keys)
-  local seqs, found, positions = batch.gather(tx.prefix .. 'ids:', BUCKET_WIDTH, keys), {}, {}
+  local seqs, found, positions = batch.gather(tx.partition.ids, BUCKET_WIDTH, keys), {}, {}
   for i = 1, #keys do
     if seqs[i] and seqs[i] ~= body.ABSENT then
       found[#found + 1], positions[#positions + 1] = seqs[i], i

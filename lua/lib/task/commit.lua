@@ -82,7 +82,7 @@ local function write_records(tx, changed)
       end
       local its_page = sub(task.seq, 1, PAGE_WIDTH)
       if n > 0 and its_page ~= page then
-        call('HSET', tx.prefix .. 'records:' .. page, unpack(fields, 1, n))
+        call('HSET', tx.partition.records .. page, unpack(fields, 1, n))
         n = 0
       end
       page = its_page
@@ -90,7 +90,7 @@ local function write_records(tx, changed)
     end
   end
   if n > 0 then
-    call('HSET', tx.prefix .. 'records:' .. page, unpack(fields, 1, n))
+    call('HSET', tx.partition.records .. page, unpack(fields, 1, n))
   end
   return gone
 end
@@ -129,7 +129,7 @@ end
 local function write_tasks(tx)
   if tx.bodies then
     for page, list in pairs(tx.bodies) do
-      batch.call_all('HSET', tx.prefix .. 'bodies:' .. page, list)
+      batch.call_all('HSET', tx.partition.bodies .. page, list)
     end
     tx.bodies = false
   end

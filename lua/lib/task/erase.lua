@@ -17,13 +17,13 @@ return function(tx, tasks)
     position = position + #task.seqs
     attachments.drop(tx, task, attachments.ALL)
   end
-  batch.delete_fields(tx.prefix .. 'ids:', const.BUCKET_WIDTH, keys)
+  batch.delete_fields(tx.partition.ids, const.BUCKET_WIDTH, keys)
 
   local first = 1
   while seqs[first] do
     local page, last = batch.neighbours(seqs, first, const.PAGE_WIDTH, 1)
-    call('HDEL', tx.prefix .. 'records:' .. page, unpack(seqs, first, last))
-    call('HDEL', tx.prefix .. 'bodies:' .. page, unpack(seqs, first, last))
+    call('HDEL', tx.partition.records .. page, unpack(seqs, first, last))
+    call('HDEL', tx.partition.bodies .. page, unpack(seqs, first, last))
     first = last + 1
   end
   for _, task in ipairs(tasks) do

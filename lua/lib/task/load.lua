@@ -30,7 +30,7 @@ local PAGE_WIDTH = const.PAGE_WIDTH
 local load = {}
 
 local function read_records(tx, seqs)
-  return batch.gather(tx.prefix .. 'records:', PAGE_WIDTH, seqs)
+  return batch.gather(tx.partition.records, PAGE_WIDTH, seqs)
 end
 
 -- salvage returns a Failed task in place of one whose record is unreadable, with

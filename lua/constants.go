@@ -3,6 +3,7 @@ package lua
 import (
 	"fmt"
 	"strings"
+	"time"
 )
 
 // The constants in this file are those that both Go and the scripts need.
@@ -27,6 +28,15 @@ const (
 	HistorySeparator = "\x1e"
 	// ProcessWidth is how many characters of an Update's order name its process. A number follows them.
 	ProcessWidth = 10
+	// Band is what one priority spans in the scores of a ready index.
+	Band = 1e15
+)
+
+const (
+	// Soon is how far ahead workers learn of tasks and timers. It is a little more than the time between two peeks.
+	Soon = 1100 * time.Millisecond
+	// ClassTTL is how long Redis remembers a class of workers, its types and its idle list.
+	ClassTTL = 3 * time.Minute
 )
 
 // The states in a record.
@@ -116,7 +126,7 @@ const (
 // constantsModule returns the source of the module constants.
 func constantsModule() string {
 	var fields []string
-	number := func(name string, n int) { fields = append(fields, fmt.Sprintf("%s = %d", name, n)) }
+	number := func(name string, n int64) { fields = append(fields, fmt.Sprintf("%s = %d", name, n)) }
 	text := func(name, value string) { fields = append(fields, fmt.Sprintf("%s = '%s'", name, value)) }
 
 	text("SEPARATOR", fmt.Sprintf(`\%d`, Separator[0]))
@@ -128,6 +138,9 @@ func constantsModule() string {
 	number("MAX_CALL_BYTES", MaxCallBytes)
 	text("HISTORY_SEPARATOR", fmt.Sprintf(`\%d`, HistorySeparator[0]))
 	number("PROCESS_WIDTH", ProcessWidth)
+	number("BAND", Band)
+	number("SOON", Soon.Milliseconds())
+	number("CLASS_TTL", ClassTTL.Milliseconds())
 
 	text("WAITING", string(Waiting))
 	text("HELD", string(Held))

@@ -4,69 +4,72 @@
 -- (the arguments of base/guard.lua)
 -- (the arguments of claim/outcomes.lua)
 -- slots, retry slots  how many tasks it takes, and how many of them may be retries
+-- last band           that of the lowest priority which it takes
 -- fast types          those that may take a batch share, each between two separators
 -- lease               in ms
--- worker, presence    its ID, and what Workers shows of it, or '' to leave that as it is
--- executor, urls      its executor, and 1 if it takes tasks with a URL
--- digest              a name for the set of types that it handles
--- types...            that set, if Redis may not have it
+-- class               as fleet/classes.lua names it
+-- worker              its name, or '' if it will not answer a summons
+-- duty                '', or d if it is on duty, or a if it must also keep its class's alarm
+-- renews              1 to renew its class, else 0
+-- types...            those that it handles, if it renews
 --
--- Returns the answer, the time and the claimed tasks. The answer's words are: the
--- outcomes' states after a colon; the claim's token; the microseconds until a
--- task may be due and until a timer is; how many records were set aside; and 1 if
--- Redis has the set of types, else 0.
-local batch = require 'base.batch'
+-- A worker is on duty if it calls for a summons, an alarm or a peek. Others rely
+-- on that call, so it looks at the timers, and passes on the tasks that it cannot take.
+--
+-- Returns the answer, the time and the claimed tasks. The answer's words are: the outcomes' states after a
+-- colon; the claim's token; the microseconds until it must call again and until it must sweep, or -1 for
+-- never; how many records were set aside; 0 if Redis lacks its types, else 1; and the band of the most
+-- urgent tasks that may be left, or -1 if that is not known.
+local const = require 'constants'
 local guard = require 'base.guard'
 local digits = require('base.number').digits
-local timers = require 'timer.timers'
+local transaction = require 'base.transaction'
 local commit = require 'task.commit'
 local claims = require 'claim.claims'
 local outcomes = require 'claim.outcomes'
 local pick = require 'claim.pick'
+local classes = require 'fleet.classes'
+local duty = require 'fleet.duty'
 local describe = require 'read.describe'
 
-local call = redis.call
-
-local PRESENCE_MS, TYPES_SECONDS = 15000, '180'
+local BAND = const.BAND
 
 local function read_worker(tx)
-  local slots, retry_slots, fast_types, lease, id, presence, executor, urls, digest =
+  local slots, retry_slots, last_band, fast_types, lease, class, name, its_duty, renews =
     unpack(tx.args, tx.args_read + 1, tx.args_read + 9)
-  tx.args_read = tx.args_read + 9
+  tx.args_read, tx.caller = tx.args_read + 9, name ~= '' and name
   return {
-    slots = slots + 0, retry_slots = retry_slots + 0, fast_types = fast_types, lease = lease + 0, id = id, presence = presence,
-    executor = executor, urls = urls == '1', types_key = tx.prefix .. 'handles:' .. digest,
+    slots = slots + 0, retry_slots = retry_slots + 0, last_band = last_band * BAND, fast_types = fast_types, lease = lease + 0,
+    class = classes.named(tx, class), on_duty = its_duty ~= '', keeps_alarm = its_duty == 'a', renews = renews == '1',
+    -- claim/ready.lua finds the first ready queue that comes due before next_moment, and lowers that.
+    next_queue = false, next_moment = tx.moment + const.SOON * 100,
   }
-end
-
-local function store_presence(tx, worker)
-  local workers = tx.prefix .. 'workers'
-  call('SET', tx.prefix .. 'worker:' .. worker.id, digits[tx.now] .. ' ' .. worker.presence, 'PX', digits[PRESENCE_MS])
-  call('ZREMRANGEBYSCORE', workers, '-inf', digits[tx.now - PRESENCE_MS])
-  call('ZADD', workers, digits[tx.now], worker.id)
-  call('PEXPIRE', workers, digits[PRESENCE_MS])
 end
 
 local function exchange(tx)
   local reported, worker = outcomes.read(tx), read_worker(tx)
-  -- As the first write, this does what transaction.ignore_maxmemory would.
-  local has_types = call('EXPIRE', worker.types_key, TYPES_SECONDS)
-  if tx.args[tx.args_read + 1] then
-    -- Keeping the types in Redis spares every call the cost of the idle ones.
-    batch.call_all('SADD', worker.types_key, tx.args, tx.args_read + 1)
-    has_types = call('EXPIRE', worker.types_key, TYPES_SECONDS)
-  end
-  if worker.presence ~= '' then
-    store_presence(tx, worker)
+  transaction.ignore_maxmemory(tx)
+  if worker.renews then
+    duty.renew(tx, worker)
   end
 
   local states = outcomes.store(tx, reported)
   local claim = claims.open(tx, worker.lease)
-  local next_task = pick(tx, worker, claim)
+  local is_idle, left = pick(tx, worker, claim)
   claims.save(tx, claim)
+  commit.flush(tx)
+
+  local next_call, has_types = 0, 1
+  if is_idle then
+    next_call = duty.go_idle(tx, worker)
+    has_types = redis.call('EXISTS', worker.class.types_key)
+  elseif worker.on_duty then
+    left = duty.pass_on(tx, worker, claim.tasks[1])
+  end
+  local next_sweep = (worker.on_duty or tx.soonest_timer) and duty.next_sweep(tx) or duty.NEVER
   commit.finish(tx)
-  return ':' .. states .. ' ' .. claim.token .. ' ' .. digits[next_task] .. ' ' .. digits[timers.next_wait(tx)]
-    .. ' ' .. digits[tx.damaged] .. ' ' .. digits[has_types]
+  return ':' .. states .. ' ' .. claim.token .. ' ' .. digits[next_call] .. ' ' .. digits[next_sweep]
+    .. ' ' .. digits[tx.damaged] .. ' ' .. digits[has_types] .. ' ' .. digits[left and left.band / BAND or -1]
 end
 
 return guard.script(exchange, function(tx, answer)

@@ -19,7 +19,7 @@ local function resume(tx, scope)
       call('SREM', pauses.key(tx), other)
     end
   end
-  transaction.publish(tx, 'wake', 'resume', '')
+  transaction.publish(tx, tx.partition.wake, 'resume', '')
 end
 
 return guard.script(function(tx)

@@ -5,11 +5,12 @@
 -- owner would, with the task's own backoff and limit.
 --
 -- (the arguments of base/guard.lua)
--- lease  in ms, for that claim
+-- lease   in ms, for that claim
+-- worker  the caller's name, or '' if it will not sweep again when it is told to
 --
 -- Returns the answer, the time and the tasks taken over. The answer's words are:
 -- the claim's token; 1 if it had to leave work for another step, else 0; the
--- microseconds until the next timer; and how many tasks were set aside, trimmed and ignored.
+-- microseconds until it must sweep again, or -1; and how many tasks were set aside, trimmed and ignored.
 -- The names of the schedules that have a tick follow, each after a line break.
 local const = require 'constants'
 local guard = require 'base.guard'
@@ -23,6 +24,7 @@ local fetch = require 'task.fetch'
 local life = require 'task.life'
 local ENDED = require('task.record').ENDED
 local claims = require 'claim.claims'
+local duty = require 'fleet.duty'
 local describe = require 'read.describe'
 
 local concat = table.concat
@@ -123,14 +125,18 @@ local function fire_due(tx, sweep)
 end
 
 local function sweep_once(tx)
-  local sweep = {claim = claims.open(tx, transaction.argument(tx) + 0), trimmed = 0, ignored = 0, schedules = {}}
+  local lease, worker = unpack(tx.args, tx.args_read + 1)
+  local sweep = {claim = claims.open(tx, lease + 0), trimmed = 0, ignored = 0, schedules = {}}
+  tx.caller = worker ~= '' and worker
   transaction.ignore_maxmemory(tx)
   local more = fire_due(tx, sweep)
   claims.save(tx, sweep.claim)
+  commit.flush(tx)
+  local next_sweep = duty.next_sweep(tx)
   commit.finish(tx)
   more = more or tx.steps_left <= 0 or tx.bytes_left <= 0
   return concat({
-    sweep.claim.token, more and '1' or '0', digits[timers.next_wait(tx)],
+    sweep.claim.token, more and '1' or '0', digits[next_sweep],
     digits[tx.damaged], digits[sweep.trimmed], digits[sweep.ignored],
   }, ' ') .. concat(sweep.schedules)
 end

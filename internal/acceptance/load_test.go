@@ -220,7 +220,7 @@ type idleCost struct {
 }
 
 // watchIdleWorker runs a worker whose types have tasks that are not due, and sends an idleCost before
-// each of its polls.
+// each of its peeks.
 func watchIdleWorker(t *testing.T, typeCount int) <-chan idleCost {
 	r := newRig(t, redistest.Target(t), onePartition)
 	types := make([]string, typeCount)
@@ -229,10 +229,10 @@ func watchIdleWorker(t *testing.T, typeCount int) <-chan idleCost {
 		r.enqueue(dueq.Task{Type: types[i], Delay: time.Hour, Priority: i%5 - 2})
 	}
 	remote, proxy := r.behindProxy(dueq.Config{})
-	rdb, isExchange := r.rawData().rdb, redistest.CallsScript("exchange")
+	rdb := r.rawData().rdb
 	costs := make(chan idleCost, 1024)
 	proxy.Watch(func(args []string) {
-		if isExchange(args) && redistest.BeginsCall(args) {
+		if redistest.IsPeek(args) {
 			commands, _ := strconv.Atoi(rdb.InfoMap(r.ctx, "stats").Item("Stats", "total_commands_processed"))
 			costs <- idleCost{commands, len(strings.Join(args, "")), time.Now()}
 		}
@@ -243,7 +243,7 @@ func watchIdleWorker(t *testing.T, typeCount int) <-chan idleCost {
 
 func TestIdleTypesCostNothing(t *testing.T) {
 	t.Parallel()
-	// The cheapest poll is one that does not also report the worker's presence.
+	// The cheapest peek is one that does not also report the worker's presence.
 	cheapest := func(costs <-chan idleCost) idleCost {
 		receive(t, costs)
 		least, last := idleCost{commands: math.MaxInt, bytes: math.MaxInt}, receive(t, costs)
@@ -254,17 +254,17 @@ func TestIdleTypesCostNothing(t *testing.T) {
 			last = next
 		}
 		if took := last.at.Sub(began); took < time.Second {
-			t.Errorf("an idle worker polled three times in %v", took)
+			t.Errorf("an idle worker peeked three times in %v", took)
 		}
 		return least
 	}
 	ofOne, ofHundred := watchIdleWorker(t, 1), watchIdleWorker(t, 100)
 	one, hundred := cheapest(ofOne), cheapest(ofHundred)
-	t.Logf("a poll is %d commands for one type, and %d for a hundred", one.commands, hundred.commands)
+	t.Logf("a peek is %d commands for one type, and %d for a hundred", one.commands, hundred.commands)
 	// Ready queues that fill a page cost one more read for each priority, however many queues there are.
 	const priorities = 5
 	if one.commands == 0 || hundred.commands > one.commands+priorities || hundred.bytes > one.bytes {
-		t.Errorf("a poll takes %d commands and %d bytes for a hundred types, but %d and %d for one",
+		t.Errorf("a peek takes %d commands and %d bytes for a hundred types, but %d and %d for one",
 			hundred.commands, hundred.bytes, one.commands, one.bytes)
 	}
 }

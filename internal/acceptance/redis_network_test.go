@@ -108,10 +108,9 @@ func TestOutageAsHandlersReturn(t *testing.T) {
 
 func TestOutageLongerThanALease(t *testing.T) {
 	each(t, func(r *rig) {
-		remote, proxy := r.behindProxy(dueq.Config{})
+		remote, proxy := r.withoutSweeps()
 		ref := r.enqueue(dueq.Task{Type: "job", Backoff: promptBackoff})
 		stopped := make(chan error, 1)
-		defer r.holdSweeps()()
 		stop := remote.work(dueq.WorkerConfig{Lease: time.Second}, func(ctx context.Context, a *dueq.Attempt) error {
 			if a.Number > 1 {
 				return nil

@@ -116,7 +116,7 @@ func eachRefusal(t *testing.T, test func(r, remote *rig, proxy *redistest.Proxy,
 		"a failed snapshot":                   {"MISCONF", failingSnapshots},
 		"a demoted master":                    {"READONLY", demotion},
 		"a killed script":                     {"killed", refuseAtProxy("ERR Script killed by user with SCRIPT KILL...", redistest.IsEval)},
-		"no right to write":                   {"no permissions", refuseByCommands("acl setuser default -@write", "acl setuser default +@all")},
+		"no right to write":                   {"'del'", refuseByCommands("acl setuser default -@write", "acl setuser default +@all")},
 		"an unknown error":                    {"QUOTA", refuseAtProxy("QUOTA this host's daily limit is reached", redistest.IsEval)},
 		"an unknown error for outcomes alone": {"busy", refuseAtProxy("ERR the proxy is busy", carriesOutcomes())},
 	} {

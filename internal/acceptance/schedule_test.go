@@ -145,17 +145,17 @@ func TestIdleSchedulesAreListedInOrderAndCauseNoCalls(t *testing.T) {
 		wantList(r.t, "names", got, want...)
 
 		idle, proxy := r.behindProxy(dueq.Config{})
-		var polls, others atomic.Int32
-		isPoll, isSweep, isRead := redistest.CallsScript("exchange"), redistest.CallsScript("sweep"), redistest.CallsScript("schedules")
+		var peeks, others atomic.Int32
+		isSweep, isRead := redistest.CallsScript("sweep"), redistest.CallsScript("schedules")
 		proxy.Watch(func(args []string) {
-			if isPoll(args) && redistest.BeginsCall(args) && strings.Contains(args[3], "{0.") {
-				polls.Add(1)
+			if redistest.IsPeek(args) && strings.Contains(args[1], "{0.") {
+				peeks.Add(1)
 			} else if isSweep(args) || isRead(args) {
 				others.Add(1)
 			}
 		})
 		idle.work(dueq.WorkerConfig{}, succeed, "report")
-		r.until("the worker has polled", func() bool { return polls.Load() >= 4 })
+		r.until("the worker has peeked", func() bool { return peeks.Load() >= 3 })
 		expect.Equal(r.t, "calls about timers and schedules", others.Load(), 0)
 	})
 }

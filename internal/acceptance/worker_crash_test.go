@@ -13,6 +13,7 @@ import (
 
 	"github.com/dueq/dueq"
 	"github.com/dueq/dueq/internal/expect"
+	"github.com/dueq/dueq/internal/redistest"
 	"github.com/dueq/dueq/policy"
 )
 
@@ -39,13 +40,13 @@ func checkpointAndHang(ctx context.Context, a *dueq.Attempt) error {
 	select {}
 }
 
-// holdSweeps takes the lock of the workers' compensation loops until release is called. If a short
-// lease runs out on a busy machine, no sweep then takes the task over too early.
-func (r *rig) holdSweeps() (release func()) {
+// withoutSweeps is behindProxy with a proxy that refuses sweeps. If a short lease runs
+// out on a busy machine, the replica's own workers then do not take the task over too early.
+func (r *rig) withoutSweeps() (*rig, *redistest.Proxy) {
 	r.t.Helper()
-	raw := r.rawData()
-	raw.do("set", "lock", "the test", "ex", 3600)
-	return func() { raw.do("del", "lock") }
+	remote, proxy := r.behindProxy(dueq.Config{})
+	refuseAtProxy("ERR this test allows no sweep", redistest.CallsScript("sweep"))(r, proxy)
+	return remote, proxy
 }
 
 // crashWorker runs a worker in a new replica until ready returns, and then closes that replica as if
@@ -82,11 +83,10 @@ func (r *rig) compensateOnce() dueq.Report {
 func TestKilledWorkersTaskIsFinishedByAnother(t *testing.T) {
 	each(t, func(r *rig) {
 		ref := r.enqueue(dueq.Task{Type: "job", ID: "a", Backoff: promptBackoff})
-		release := r.holdSweeps()
-		child := r.spawn(shortLeaseChild)
+		_, proxy := r.withoutSweeps()
+		child := r.spawnAt(proxy.URL(), shortLeaseChild)
 		child.expect("started a")
 		child.kill()
-		release()
 
 		r.work(dueq.WorkerConfig{}, func(_ context.Context, a *dueq.Attempt) error {
 			var key string
@@ -260,11 +260,11 @@ func TestAHandlerThatIgnoresItsContextIsAbandonedAndWritesNothing(t *testing.T) 
 	each(t, func(r *rig) {
 		stubborn := r.enqueue(dueq.Task{Type: "job", ID: "stubborn", Timeout: 10 * time.Millisecond, Backoff: promptBackoff})
 		other := r.enqueue(dueq.Task{Type: "job", ID: "other"})
-		defer r.holdSweeps()()
+		remote, _ := r.withoutSweeps()
 		wake, late := make(chan struct{}), make(chan error, 1)
 		release := sync.OnceFunc(func() { close(wake) })
 		defer release()
-		stop := r.work(dueq.WorkerConfig{Concurrency: 1, Lease: time.Second}, func(ctx context.Context, a *dueq.Attempt) error {
+		stop := remote.work(dueq.WorkerConfig{Concurrency: 1, Lease: time.Second}, func(ctx context.Context, a *dueq.Attempt) error {
 			if a.Ref != stubborn || a.Number > 1 {
 				return a.SetResult("in time")
 			}

@@ -2,7 +2,6 @@ package compensate
 
 import (
 	"context"
-	"errors"
 	"sync"
 	"time"
 
@@ -11,8 +10,6 @@ import (
 )
 
 const (
-	// sweepLockTTL is how long a replica that stalls can keep the others from sweeping.
-	sweepLockTTL = 2 * time.Second
 	// sweepPause separates two sweeps, so that a steady stream of timers is fired in batches.
 	sweepPause = 20 * time.Millisecond
 	// maxPendingCleanUps is how many clean-ups may wait. Further ones are dropped, and their pins run out.
@@ -23,7 +20,7 @@ const (
 // that from the answers to its own calls, so an idle loop makes no call.
 //
 // It returns once stop has ended. A sweep that is under way then goes on until ctx ends.
-func (c *Compensator) RunLoop(ctx, stop context.Context, partition int, alarm *async.Alarm) {
+func (c *Compensator) RunLoop(ctx, stop context.Context, partition int, worker string, alarm *async.Alarm) {
 	// A clean-up waits for the mailboxes, which must not hold up ticks and recovery.
 	cleanUps := make(chan func(), maxPendingCleanUps)
 	var cleaner sync.WaitGroup
@@ -34,7 +31,7 @@ func (c *Compensator) RunLoop(ctx, stop context.Context, partition int, alarm *a
 			work()
 		}
 	})
-	s := &sweeper{onFireError: c.schedules.LogFireError, cleanUp: func(work func()) {
+	s := &sweeper{worker: worker, onFireError: c.schedules.LogFireError, cleanUp: func(work func()) {
 		select {
 		case cleanUps <- work:
 		default:
@@ -47,7 +44,7 @@ func (c *Compensator) RunLoop(ctx, stop context.Context, partition int, alarm *a
 		case <-stop.Done():
 			return
 		}
-		nextTimer, err := c.sweepWithLock(ctx, stop, partition, s)
+		nextTimer, err := c.sweepAll(ctx, stop, partition, s)
 		if err != nil && stop.Err() == nil {
 			c.log.Warn("dueq: the compensation loop failed, and will try again", "partition", partition, "error", err)
 			_ = async.Sleep(stop, store.PollInterval)
@@ -56,22 +53,13 @@ func (c *Compensator) RunLoop(ctx, stop context.Context, partition int, alarm *a
 	}
 }
 
-// sweepWithLock sweeps unless another replica is doing so, and returns the wait until the next timer.
-// The lock only saves work, so it also sweeps if the lock cannot be written, as at maxmemory.
-func (c *Compensator) sweepWithLock(ctx, stop context.Context, partition int, s *sweeper) (nextTimer time.Duration, _ error) {
-	switch lock, err := c.store.LockSweep(ctx, partition, sweepLockTTL); {
-	case err == nil:
-		defer lock.Release(ctx)
-	case errors.Is(err, store.ErrNotHeld):
-		return async.Never, nil
-	}
-
-	for began := time.Now(); ; {
+func (c *Compensator) sweepAll(ctx, stop context.Context, partition int, s *sweeper) (nextTimer time.Duration, _ error) {
+	for {
 		swept, err := c.sweep(ctx, partition, s)
 		if err != nil {
 			return async.Never, err
 		}
-		if !hasMore(swept) || stop.Err() != nil || time.Since(began) > sweepLockTTL/2 {
+		if !hasMore(swept) || stop.Err() != nil {
 			return swept.NextTimer, nil
 		}
 	}

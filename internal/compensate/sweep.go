@@ -11,6 +11,7 @@ import (
 // goroutine owns it.
 type sweeper struct {
 	report Report
+	worker string
 	// waitForPrepare waits for a slow Config.Prepare, instead of leaving the tick to fire in the
 	// background. RunOnce needs this, since its context may end as soon as it returns.
 	waitForPrepare bool
@@ -23,7 +24,7 @@ type sweeper struct {
 
 // sweep makes one bounded step in one partition.
 func (c *Compensator) sweep(ctx context.Context, partition int, s *sweeper) (store.SweepResult, error) {
-	swept, err := c.store.Sweep(ctx, partition, TakeoverLease)
+	swept, err := c.store.Sweep(ctx, partition, TakeoverLease, s.worker)
 	if err != nil {
 		return swept, err
 	}

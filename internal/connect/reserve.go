@@ -9,6 +9,8 @@ import (
 const (
 	reservePoolSize = 32 // per node
 	fallbackTimeout = 3 * time.Second
+	// A burst of calls opens many connections. Closing them after maxIdleTime keeps a large fleet within Redis's maxclients.
+	maxIdleTime = 3 * time.Second
 
 	// failoverAddr is the Addr of every client made by redis.NewFailoverClient.
 	failoverAddr = "FailoverClient"
@@ -46,6 +48,7 @@ func reserveClient(opt redis.Options) *redis.Client {
 	opt.PoolSize, opt.MaxActiveConns, opt.MaxConcurrentDials = reservePoolSize, 0, 0
 	opt.MinIdleConns, opt.MaxIdleConns = 0, 0
 	opt.PoolTimeout, opt.PoolFIFO = 0, false
+	opt.ConnMaxIdleTime, opt.ConnMaxLifetimeReapInterval = maxIdleTime, time.Second
 	opt.PipelinePoolSize = -1 // pipelines share the one pool
 	if opt.Addr == failoverAddr {
 		opt.Dialer = watchMaster(opt.Dialer)

@@ -2,6 +2,7 @@ package redistest
 
 import (
 	"slices"
+	"strings"
 	"sync"
 
 	"github.com/redis/go-redis/v9"
@@ -63,6 +64,11 @@ func BeginsCall(args []string) bool {
 
 // IsProbe reports whether a command is the store's outage probe.
 func IsProbe(args []string) bool { return args[0] == "eval" && args[1] == probeSource }
+
+// IsPeek reports whether a command is the one with which a worker begins its peek at a partition.
+func IsPeek(args []string) bool {
+	return args[0] == "zscore" && strings.Contains(args[1], ":workers:idle:")
+}
 
 // CallsAnyScript reports whether a command runs one of the scripts in lua/, which the outage probe does not.
 func CallsAnyScript(args []string) bool { return IsEval(args) && !IsProbe(args) }

@@ -23,20 +23,34 @@ type Names string
 // JoinNames returns a set of names.
 func JoinNames(names []string) Names { return Names(sep + strings.Join(names, sep) + sep) }
 
+// Duty is what other workers rely on an exchange for.
+type Duty string
+
+// The duties, each of which includes the one before.
+const (
+	OffDuty Duty = ""
+	// OnDuty looks at the timers, and finds other workers for the due tasks that it cannot take.
+	OnDuty Duty = "d"
+	// KeepsAlarm promises another call within a PollInterval or so, even if no task is near.
+	KeepsAlarm Duty = "a"
+)
+
 // Exchange is the request of a worker's regular call to a partition, which stores outcomes and claims
 // tasks.
 type Exchange struct {
 	Partition         int
 	Outcomes          []Outcome
-	Slots, RetrySlots int   // how many tasks to claim, and how many of those may be retries
-	FastTypes         Names // the types that get a BatchShare
+	Slots, RetrySlots int     // how many tasks to claim, and how many of those may be retries
+	MinUrgency        Urgency // less urgent tasks are not claimed
+	FastTypes         Names   // the types that get a BatchShare
 	Lease             time.Duration
-	Worker            string // the worker's ID
-	Presence          string // what Workers shows for the worker, or "" for no change
-	Executor          string
-	URLs              bool     // the worker takes tasks with a URL
-	TypesDigest       string   // identifies the set of types that the worker handles
-	Types             []string // that set, if Redis may not have it
+	Class             Class
+	// Worker is a name from NewWorkerName, or "" for a caller that cannot be summoned.
+	Worker string
+	Duty   Duty
+	// Renew renews the class, whose Types must then be given.
+	Renew bool
+	Types []string
 	// OnRetry, if set, is called with the error before each resend. Setting it also extends the
 	// resending through an outage from the outage timeout to a minute.
 	OnRetry func(error)
@@ -44,19 +58,23 @@ type Exchange struct {
 
 // ExchangeResult is the answer to an Exchange.
 type ExchangeResult struct {
-	States    []State // each task's state after its outcome, or Refused
-	Claimed   []Task
-	NextTask  time.Duration // until a task may be due, or Forever
-	NextTimer time.Duration // until a timer is due, or Forever
+	States  []State // each task's state after its outcome, or Refused
+	Claimed []Task
+	// NextTask is 0 if more tasks may be due. Otherwise the worker is in the idle
+	// list, and this is the wait for the alarm that it keeps, or Forever.
+	NextTask  time.Duration
+	Urgency   Urgency       // of the most urgent tasks that may be left, if that is known
+	NextTimer time.Duration // until the worker must sweep, or Forever
 	Damaged   int           // how many unreadable records were set aside
-	HasTypes  bool          // whether Redis has the worker's set of types
+	HasTypes  bool          // false if Redis turned out to lack the class's types
 }
 
 // Exchange stores outcomes and claims tasks. It waits for a reply that is under way, so it may return
 // as late as one read timeout after ctx has ended.
 func (s *Store) Exchange(ctx context.Context, x *Exchange) (ExchangeResult, error) {
 	args := outcomeArgs(x.Outcomes, 9+len(x.Types))
-	args = append(args, x.Slots, x.RetrySlots, string(x.FastTypes), millis(x.Lease), x.Worker, x.Presence, x.Executor, flag(x.URLs), x.TypesDigest)
+	args = append(args, x.Slots, x.RetrySlots, x.MinUrgency.band(), string(x.FastTypes), millis(x.Lease),
+		s.className(x.Class), x.Worker, string(x.Duty), flag(x.Renew))
 	for _, name := range x.Types {
 		args = append(args, name)
 	}
@@ -76,6 +94,7 @@ func (s *Store) Exchange(ctx context.Context, x *Exchange) (ExchangeResult, erro
 		NextTimer: answer.delay(),
 		Damaged:   int(answer.number()),
 		HasTypes:  answer.number() == 1,
+		Urgency:   urgencyOf(int(answer.number())),
 		Claimed:   reply.tasks(x.Partition),
 	}, nil
 }

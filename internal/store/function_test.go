@@ -79,7 +79,7 @@ func (w *watchedStore) wantRegistration(commands string) {
 // claim returns how many tasks an exchange has claimed.
 func (w *watchedStore) claim() int {
 	w.t.Helper()
-	result, err := w.Exchange(w.t.Context(), &store.Exchange{Slots: 100, Lease: time.Hour, TypesDigest: "job", Types: []string{"job"}})
+	result, err := w.Exchange(w.t.Context(), &store.Exchange{Slots: 100, Lease: time.Hour, Class: store.Class{TypesDigest: "job"}, Renew: true, Types: []string{"job"}})
 	expect.Equal(w.t, "the exchange's error", err, nil)
 	return len(result.Claimed)
 }

@@ -37,11 +37,6 @@ func (s *Store) Lock(ctx context.Context, name string, ttl time.Duration) (*Lock
 	return lock, err
 }
 
-// LockSweep takes the lock on a partition's compensation loop for ttl.
-func (s *Store) LockSweep(ctx context.Context, partition int, ttl time.Duration) (*Lock, error) {
-	return Call(ctx, s, func() (*Lock, error) { return s.lock(ctx, s.reserved, s.partitions[partition].prefix+"lock", ttl) }, nil)
-}
-
 // LockRelay takes the lock on polling a SQL outbox for ttl. Its key contains a control character, so
 // it cannot collide with an application's lock.
 func (s *Store) LockRelay(ctx context.Context, source string, ttl time.Duration) (*Lock, error) {

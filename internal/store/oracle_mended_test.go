@@ -23,6 +23,9 @@ func oracleCommit(t *testing.T) string {
 func adaptToRelease(script string, args []any, run func([]any) (any, error)) (any, error) {
 	// The release has no stamp, which is the last argument. It ignores the one in the counters.
 	args = args[:len(args)-1]
+	if script == "exchange" {
+		return adaptExchange(args, run)
+	}
 
 	// The release has no stages of bulk operations, so the test uses none. An action's arguments for
 	// them follow the guard's two and the action's own, and its answer begins with whether it has jobs.
@@ -39,6 +42,17 @@ func adaptToRelease(script string, args []any, run func([]any) (any, error)) (an
 	}
 	answer, err := run(slices.Concat(head, targets))
 	return strings.Replace(fmt.Sprint(answer), ";", ";0 ", 1), err
+}
+
+// doAsReleaseDoes makes an exchange renew its types and look at the timers, as each of the release's does.
+// It has no worker's name, since the release has no idle lists or alarms.
+func doAsReleaseDoes(x *Exchange) { x.Renew, x.Duty = true, OnDuty }
+
+// adaptExchange spells out the class, and leaves out what the release does not take.
+func adaptExchange(args []any, run func([]any) (any, error)) (any, error) {
+	duty := slices.IndexFunc(args, func(arg any) bool { return arg == string(OnDuty) })
+	slots, fastTypesAndLease, class, types := args[:duty-5], args[duty-4:duty-2], strings.SplitN(fmt.Sprint(args[duty-2]), " ", 3), args[duty+2:]
+	return run(slices.Concat(slots, fastTypesAndLease, []any{"worker", "", class[2], flag(strings.Contains(class[0], "u")), class[1]}, types))
 }
 
 // drawFailedRetention sets none, since the release does not have that setting.

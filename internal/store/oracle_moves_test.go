@@ -182,18 +182,15 @@ func (c *comparison) slotsForThreeTypes(partition int) int {
 
 func (c *comparison) exchange() {
 	x := Exchange{
-		Partition: c.drawPartition(), Lease: c.drawLease(), Executor: rarely(c, 7, "x"), URLs: c.oneIn(3),
-		Worker: "worker", Presence: rarely(c, 10, "presence"), Slots: oneOf(c, 0, 1, 2, 7, 20, 50, 50),
+		Partition: c.drawPartition(), Lease: c.drawLease(), Class: Class{Executor: rarely(c, 7, "x"), URLs: c.oneIn(3)},
+		Slots:     oneOf(c, 0, 1, 2, 7, 20, 50, 50),
 		FastTypes: JoinNames(oneOf(c, nil, []string{"b"}, oracleTypes)),
 		Types:     oneOf(c, []string{plainType}, []string{"b"}, []string{"c"}, []string{plainType, "b"}, []string{"b", "c"}, oracleTypes),
 	}
 	if len(x.Types) > 2 && x.Slots > 1 {
 		x.Slots = c.slotsForThreeTypes(x.Partition)
 	}
-	x.RetrySlots, x.TypesDigest = oneOf(c, 0, min(x.Slots, 2), x.Slots, x.Slots), strings.Join(x.Types, "")
-	if c.oneIn(4) {
-		x.Types = nil
-	}
+	x.RetrySlots, x.Class.TypesDigest = oneOf(c, 0, min(x.Slots, 2), x.Slots, x.Slots), strings.Join(x.Types, "")
 	x.Outcomes = c.drawOutcomes(x.Partition, batchTasks)
 	c.avoidRacesInMixedLanes(&x)
 	c.sendExchange(x)
@@ -201,6 +198,7 @@ func (c *comparison) exchange() {
 
 func (c *comparison) sendExchange(x Exchange) {
 	var result ExchangeResult
+	doAsReleaseDoes(&x)
 	c.step("exchange", func(s *side) (_ []string, err error) {
 		result, err = s.Exchange(c.t.Context(), &x)
 		summary := fmt.Sprintln(string(result.States), result.NextTask, result.NextTimer, result.Damaged, result.HasTypes)
@@ -326,7 +324,7 @@ func (c *comparison) sweep() {
 	}
 	var result SweepResult
 	c.step("sweep", func(s *side) (_ []string, err error) {
-		result, err = s.Sweep(c.t.Context(), partition, 5*time.Second)
+		result, err = s.Sweep(c.t.Context(), partition, 5*time.Second, "")
 		summary := result
 		summary.Expired = nil
 		normalizeSweep(&summary, pinIsDue)

@@ -111,7 +111,7 @@ func (c *comparison) updateOf(key string) Registration {
 
 // exchangeEnding returns an exchange that ends every attempt with a verdict.
 func (c *comparison) exchangeEnding(verdict Verdict, slots int) Exchange {
-	x := Exchange{Slots: slots, RetrySlots: slots, Lease: time.Hour, Worker: "worker", Types: []string{"b"}, TypesDigest: "b"}
+	x := Exchange{Slots: slots, RetrySlots: slots, Lease: time.Hour, Types: []string{"b"}, Class: Class{TypesDigest: "b"}}
 	for _, t := range c.claimed {
 		x.Outcomes = append(x.Outcomes, Outcome{Task: t, Verdict: verdict})
 	}

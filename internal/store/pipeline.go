@@ -24,17 +24,26 @@ func readEachIgnoring[T any, C redis.Cmder](
 		for i, item := range items {
 			commands[i] = read(pipe, item)
 		}
-		if _, err := pipe.Exec(ctx); err != nil && !ignore(err) {
+		if err := execIgnoring(ctx, pipe, ignore); err != nil {
 			return nil, err
-		}
-		// Exec returns only the first error, which may hide a worse one.
-		for _, command := range commands {
-			if err := command.Err(); err != nil && !ignore(err) {
-				return nil, err
-			}
 		}
 		return commands, nil
 	}, nil)
+}
+
+// execIgnoring sends a pipeline, and returns the first error that ignore does not match.
+func execIgnoring(ctx context.Context, pipe redis.Pipeliner, ignore func(error) bool) error {
+	commands, err := pipe.Exec(ctx)
+	if err != nil && !ignore(err) {
+		return err
+	}
+	// Exec returns only the first error, which may hide a worse one.
+	for _, command := range commands {
+		if err := command.Err(); err != nil && !ignore(err) {
+			return err
+		}
+	}
+	return nil
 }
 
 func isAbsent(err error) bool { return errors.Is(err, redis.Nil) }

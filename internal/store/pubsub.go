@@ -37,6 +37,8 @@ const (
 	// Forbidden reports that the Redis user lacks permission to subscribe.
 	Forbidden NoticeKind = "forbidden"
 
+	// Summons asks one worker to make an exchange now. The other kinds go to every listener.
+	Summons     NoticeKind = "summons"
 	TaskDue     NoticeKind = "route"
 	TimerDue    NoticeKind = "timer"
 	Resumed     NoticeKind = "resume"
@@ -47,31 +49,31 @@ const (
 // Notice is a hint that something has happened. The comment beside a field names the kinds that set
 // it.
 type Notice struct {
-	Kind           NoticeKind
-	Partition      int
-	In             time.Duration // TaskDue and TimerDue
-	Type, Executor string        // TaskDue
-	URL            bool          // TaskDue
-	Seq, Token     string        // CancelAsked
-	Ref            Ref           // TaskEnded
+	Kind       NoticeKind
+	Partition  int
+	In         time.Duration // TaskDue and TimerDue
+	Queue      ReadyQueue    // TaskDue, and a Summons for tasks
+	Worker     string        // Summons
+	Seq, Token string        // CancelAsked
+	Ref        Ref           // TaskEnded
 }
 
 func (s *Store) parseNotice(message string) (n Notice, ok bool) {
-	fields := strings.Split(message, sep)
+	fields := strings.SplitN(message, sep, 3)
 	partition, err := strconv.Atoi(fields[0])
 	if err != nil || partition < 0 || partition >= len(s.partitions) || len(fields) < 3 {
 		return n, false
 	}
 	n = Notice{Kind: NoticeKind(fields[1]), Partition: partition}
-	last := fields[len(fields)-1]
-	if n.Kind == TaskDue || n.Kind == TimerDue {
-		n.In, n.Type = min(newReply(fields[2]).delay(), 2*PollInterval), last
-		if len(fields) == 5 && len(fields[3]) >= 4 {
-			n.URL, n.Executor = fields[3][3] == 'u', fields[3][4:]
-		}
-	} else {
-		n.Seq, n.Token = fields[2], last
-		n.Ref, _ = parseKey(strings.Join(fields[2:], sep))
+	switch first, rest, _ := strings.Cut(fields[2], sep); n.Kind {
+	case Summons:
+		n.Worker, n.Queue = first, parseReadyQueue(rest)
+	case TaskDue, TimerDue:
+		n.In, n.Queue = min(newReply(first).delay(), 2*PollInterval), parseReadyQueue(rest)
+	case CancelAsked:
+		n.Seq, n.Token = first, rest
+	case TaskEnded:
+		n.Ref, _ = parseKey(fields[2])
 	}
 	return n, true
 }
@@ -82,13 +84,13 @@ func (s *Store) OnWake(listen func(Notice)) *Subscription { return s.wake.subscr
 // OnEnded calls listen when a watched task ends (see [Store.Watch]). listen must not block.
 func (s *Store) OnEnded(listen func(Notice)) *Subscription { return s.ended.subscribe(listen) }
 
-// A subscriber shares one connection to a pub/sub channel among its listeners. The Store owns one for
-// each channel. The first listener starts a goroutine, which reconnects as needed and calls the
+// A subscriber shares one connection to some pub/sub channels among its listeners. The Store owns one for
+// workers and one for Wait. The first listener starts a goroutine, which reconnects as needed and calls the
 // listeners. That goroutine ends when the store is closed, or once there has been no listener for a
 // while. mu guards the fields below it.
 type subscriber struct {
-	store   *Store
-	channel string
+	store    *Store
+	channels []string
 
 	mu        sync.Mutex
 	listeners map[*Subscription]struct{}
@@ -153,7 +155,7 @@ func (sr *subscriber) run(ctx context.Context) {
 
 // receive delivers one connection's messages until it fails or falls silent.
 func (sr *subscriber) receive(ctx context.Context) {
-	conn := sr.store.reserved.Subscribe(ctx, sr.channel)
+	conn := sr.store.reserved.Subscribe(ctx, sr.channels...)
 	defer conn.Close()
 	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
 
@@ -174,7 +176,9 @@ func (sr *subscriber) receive(ctx context.Context) {
 		}
 		switch received := received.(type) {
 		case *redis.Subscription:
-			sr.deliver(Notice{Kind: Connected})
+			if received.Count == len(sr.channels) {
+				sr.deliver(Notice{Kind: Connected})
+			}
 		case *redis.Message:
 			if notice, ok := sr.store.parseNotice(received.Payload); ok {
 				sr.deliver(notice)

@@ -65,6 +65,7 @@ type Store struct {
 	prefix       string               // of every key in the namespace
 	meta         atomic.Pointer[meta] // as last read
 	partitions   []*partition
+	channelID    string // ends the name of the channel on which this process's workers are summoned
 	wake         *subscriber
 	ended        *subscriber
 	relays       relayTracker
@@ -112,8 +113,9 @@ func Open(ctx context.Context, rdb redis.UniversalClient, cfg Config) (*Store, e
 		s.partitions = append(s.partitions, &partition{prefix: prefix})
 	}
 	s.relays.onError, s.relays.pending = cfg.RelayFailed, map[link]bool{}
-	s.wake = &subscriber{store: s, channel: s.prefix + "wake"}
-	s.ended = &subscriber{store: s, channel: s.prefix + "ended"}
+	s.channelID = RandomID(10)
+	s.wake = &subscriber{store: s, channels: []string{s.prefix + "wake", s.prefix + "wake:" + s.channelID}}
+	s.ended = &subscriber{store: s, channels: []string{s.prefix + "ended"}}
 	return s, nil
 }
 

@@ -20,9 +20,10 @@ type SweepResult struct {
 }
 
 // Sweep fires a bounded number of a partition's due timers. lease is the lease of the claim in which
-// the caller takes over expired tasks.
-func (s *Store) Sweep(ctx context.Context, partition int, lease time.Duration) (SweepResult, error) {
-	reply, err := s.send(ctx, call{script: sweepScript, partition: partition, args: []any{millis(lease)}, reserved: true, relay: relayInBackground})
+// the caller takes over expired tasks. worker is a name from NewWorkerName, or "" for a caller that will not sweep at NextTimer.
+func (s *Store) Sweep(ctx context.Context, partition int, lease time.Duration, worker string) (SweepResult, error) {
+	args := []any{millis(lease), worker}
+	reply, err := s.send(ctx, call{script: sweepScript, partition: partition, args: args, reserved: true, relay: relayInBackground})
 	if err != nil {
 		return SweepResult{}, err
 	}

@@ -53,7 +53,7 @@ func (w *Worker) claimNext(ctx context.Context, handlers *Handlers) (*store.Task
 	for i := range s.Partitions() {
 		request := &store.Exchange{
 			Partition: (first + i) % s.Partitions(), Slots: 1, RetrySlots: 1, Lease: w.cfg.Lease,
-			Executor: w.cfg.Executor, URLs: handlers.takesURLs(), TypesDigest: handlers.digest, Types: handlers.types,
+			Class: handlers.class(w.cfg.Executor), Renew: true, Types: handlers.types,
 		}
 		for more := true; more && ctx.Err() == nil; {
 			answer, err := s.Exchange(s.Lifetime(), request)

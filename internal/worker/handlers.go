@@ -32,6 +32,17 @@ func (h *Handlers) takesURLs() bool { return h.urls != nil }
 
 func (h *Handlers) takesType(taskType string) bool { return h.byType[taskType] != nil }
 
+func (h *Handlers) class(executor string) store.Class {
+	return store.Class{Executor: executor, URLs: h.takesURLs(), TypesDigest: h.digest}
+}
+
+func (h *Handlers) takesQueue(q store.ReadyQueue, executor string) bool {
+	if q.URL {
+		return h.takesURLs()
+	}
+	return q.Executor == executor && h.takesType(q.Type)
+}
+
 // of returns the handler of a claimed task. Redis offers only the types in the set, so one can be
 // missing only if Redis's copy of the set is damaged. The task is then snoozed.
 func (h *Handlers) of(t *store.Task) Handler {

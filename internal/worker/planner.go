@@ -8,9 +8,12 @@ import (
 	"github.com/dueq/dueq/internal/store"
 )
 
-// maxSilence is the longest that a poller goes without a call. After that it calls even
-// if it has no slot and no outcome, because the answer says when the next timer is due.
-const maxSilence = store.PollInterval + store.PollInterval/12
+// summonsPatience is how long a poller that has been summoned waits for slots which other partitions' calls have reserved.
+// After that it calls without a slot, and so passes the work on to another worker.
+const summonsPatience = 10 * time.Millisecond
+
+// never is later than any other time.
+var never = time.Unix(1<<40, 0)
 
 var errHandedBack = errors.New("handed back before it started")
 
@@ -29,16 +32,30 @@ type partitionState struct {
 	outcomes  outcomeQueue
 	fastTypes fastTypes
 	// nextPoll is when the partition may have a due task.
-	nextPoll   time.Time
-	lastAnswer time.Time
+	nextPoll time.Time
+	// summonedAt is when other workers rely on a call, even one without a slot. It is zero if they do not.
+	summonedAt time.Time
+	// keepsAlarm is set if a peek has found tasks that no worker attends to.
+	keepsAlarm bool
+	// unresponsive is set from a slow or failed call until the next answer.
+	unresponsive bool
 	// reserved are the slots of the call in flight.
 	reserved load
+	// looksAtTasks is set if the call in flight will find out how urgent the partition's tasks are.
+	looksAtTasks bool
+	// noticed is the highest urgency that notices have told of since that call began, which may have missed those tasks.
+	noticed store.Urgency
 	// claimUnanswered is set while Redis may have given this worker tasks that it does not know of.
 	claimUnanswered bool
 }
 
-func newPlanner(partitions int, capacity load) *planner {
-	return &planner{slots: newSlots(partitions, capacity), partitions: make([]partitionState, partitions)}
+func newPlanner(partitions int, capacity load, now time.Time) *planner {
+	p := &planner{slots: newSlots(partitions, capacity), partitions: make([]partitionState, partitions)}
+	for partition := range partitions {
+		// Until a partition has answered, no slot goes to a task that it might outrank.
+		p.summon(partition, now, store.MaxUrgency)
+	}
+	return p
 }
 
 // A plan is what a poller does next.
@@ -47,9 +64,13 @@ type plan struct {
 	// wait is for actionWait. A wakeup ends it early.
 	wait time.Duration
 	// The other fields are for actionCall.
-	outcomes  []store.Outcome
-	claim     load
-	fastTypes store.Names
+	outcomes   []store.Outcome
+	claim      load
+	minUrgency store.Urgency
+	fastTypes  store.Names
+	duty       store.Duty
+	// isLeaving is set if the worker must not be summoned again.
+	isLeaving bool
 }
 
 type action int
@@ -81,20 +102,43 @@ func (p *planner) plan(partition int, now time.Time) plan {
 		state.reserved = p.slots.reserve(request)
 	}
 	if len(batch.outcomes) == 0 && state.reserved.tasks == 0 {
-		if wait := state.idleTime(now); wait > 0 {
+		if wait := p.idleTime(state, now); wait > 0 {
 			return plan{action: actionWait, wait: wait}
 		}
 	}
 
 	p.slots.setCalling(partition, true)
-	state.nextPoll, state.claimUnanswered = now.Add(store.PollInterval), state.reserved.tasks > 0
+	state.nextPoll, state.claimUnanswered = never, state.reserved.tasks > 0
+	duty := state.takeDuty(now)
+	state.looksAtTasks, state.noticed = state.reserved.tasks > 0 || duty != store.OffDuty, 0
 	p.offerSlots()
-	return plan{action: actionCall, outcomes: batch.outcomes, claim: state.reserved, fastTypes: state.fastTypes.names()}
+	return plan{
+		action: actionCall, outcomes: batch.outcomes, claim: state.reserved, minUrgency: p.slots.urgencies.highestBeside(partition),
+		fastTypes: state.fastTypes.names(), duty: duty, isLeaving: p.stopping,
+	}
+}
+
+// takeDuty returns the duty of a call that begins now, and notes that it is done.
+func (s *partitionState) takeDuty(now time.Time) store.Duty {
+	duty := store.OffDuty
+	if !s.summonedAt.IsZero() && !now.Before(s.summonedAt) {
+		duty, s.summonedAt = store.OnDuty, time.Time{}
+	}
+	if s.keepsAlarm {
+		duty, s.keepsAlarm = store.KeepsAlarm, false
+	}
+	return duty
 }
 
 // idleTime returns how long a poller can sleep if it has nothing to store and no slot to claim for.
-func (s *partitionState) idleTime(now time.Time) time.Duration {
-	wait := s.lastAnswer.Add(maxSilence).Sub(now)
+func (p *planner) idleTime(s *partitionState, now time.Time) time.Duration {
+	wait := store.Forever
+	if !s.summonedAt.IsZero() {
+		wait = s.summonedAt.Sub(now)
+		if wait <= 0 && !p.stopping && !p.slots.areFull() {
+			wait += summonsPatience
+		}
+	}
 	if now.Before(s.nextPoll) {
 		wait = min(wait, s.nextPoll.Sub(now))
 	}
@@ -111,9 +155,19 @@ func (p *planner) callAnswered(
 	partition int, answer *store.ExchangeResult, late bool, now time.Time, stored []pendingOutcome,
 ) (_ []pendingOutcome, start []store.Task) {
 	state := &p.partitions[partition]
-	state.lastAnswer, state.claimUnanswered = now, false
+	state.unresponsive, state.claimUnanswered = false, false
 	stored = state.outcomes.removeBatch(len(answer.States), stored)
-	p.endCall(partition, len(answer.Claimed), now.Add(answer.NextTask))
+	if state.looksAtTasks {
+		p.slots.urgencies.set(partition, max(answer.Urgency, state.noticed))
+	}
+	p.endCall(partition, len(answer.Claimed))
+	switch answer.NextTask {
+	case 0:
+		p.expect(partition, now, 0)
+	case store.Forever:
+	default:
+		p.summon(partition, now.Add(answer.NextTask), 0)
+	}
 
 	claimed, n := answer.Claimed, 0
 	for !p.stopping && !late && n < len(claimed) && p.slots.occupy(&claimed[n]) {
@@ -130,8 +184,9 @@ func (p *planner) callAnswered(
 // callFailed ends a call that got an error. The partition still counts as calling,
 // so that the others do not wait for its turn while its poller pauses.
 func (p *planner) callFailed(partition int, now time.Time) {
-	p.endCall(partition, 0, now)
-	p.offerSlots()
+	p.endCall(partition, 0)
+	p.summon(partition, now, 0)
+	p.expireReservation(partition)
 }
 
 // callRejected follows callFailed if the error is no outage, so that the call has claimed nothing.
@@ -142,18 +197,19 @@ func (p *planner) callRejected(partition, sent int, r rejection) (givenUp *pendi
 	return state.outcomes.rejectBatch(sent, r)
 }
 
-func (p *planner) endCall(partition, claimed int, nextPoll time.Time) {
+func (p *planner) endCall(partition, claimed int) {
 	if state := &p.partitions[partition]; claimed < state.reserved.tasks {
 		// The backlog is gone, and the next one may be of slower work.
 		state.fastTypes.clear()
 	}
 	p.unreserve(partition)
-	p.pollAt(partition, nextPoll)
 }
 
 // expireReservation gives the slots of a slow call to other partitions.
 // If that call then claims more tasks than there is room for, the rest are handed back.
 func (p *planner) expireReservation(partition int) {
+	p.partitions[partition].unresponsive = true
+	p.slots.urgencies.set(partition, 0)
 	p.unreserve(partition)
 	p.offerSlots()
 }
@@ -182,11 +238,42 @@ func (p *planner) reclaimAbandoned() {
 	p.offerSlots()
 }
 
-// pollAt brings a partition's next poll forward to a time.
-func (p *planner) pollAt(partition int, at time.Time) {
-	if state := &p.partitions[partition]; at.Before(state.nextPoll) {
+// expect notes that a partition may have due tasks from a time on. If their urgency is known, that time is now.
+func (p *planner) expect(partition int, at time.Time, urgency store.Urgency) {
+	state := &p.partitions[partition]
+	state.noticed = max(state.noticed, urgency)
+	// Less urgent partitions must not wait for one that does not answer.
+	isMoreUrgent := urgency > p.slots.urgencies.of[partition] && !state.unresponsive
+	if isMoreUrgent {
+		p.slots.urgencies.set(partition, urgency)
+	}
+	if at.Before(state.nextPoll) {
 		state.nextPoll = at
+	} else if !isMoreUrgent {
+		return
+	}
+	p.wake(partition)
+}
+
+// summon is expect for a call that other workers rely on.
+func (p *planner) summon(partition int, at time.Time, urgency store.Urgency) {
+	if state := &p.partitions[partition]; state.summonedAt.IsZero() || at.Before(state.summonedAt) {
+		state.summonedAt = at
 		p.wake(partition)
+	}
+	p.expect(partition, at, urgency)
+}
+
+// peeked takes what a peek has found in a partition.
+func (p *planner) peeked(partition int, seen store.Sighting, now time.Time) {
+	if seen.UnattendedTimer {
+		p.summon(partition, now, 0)
+	}
+	if seen.UnattendedTasks {
+		p.partitions[partition].keepsAlarm = true
+	}
+	if seen.UnattendedTasks || !seen.Idle {
+		p.expect(partition, now, seen.Urgency)
 	}
 }
 
@@ -213,7 +300,7 @@ func (p *planner) unanswered() (outcomes, claims int) {
 // offerSlots wakes the pollers that can use a slot which is free now.
 func (p *planner) offerSlots() {
 	for _, partition := range p.slots.takeRetryWaiters() {
-		p.pollAt(partition, time.Time{})
+		p.expect(partition, time.Time{}, 0)
 	}
 	if partition, found := p.slots.nextInTurn(); found && p.slots.free().tasks > 0 {
 		p.wake(partition)

@@ -24,7 +24,18 @@ type simulation struct {
 const simulatedLease = 15 * time.Second
 
 func newSimulation(partitions int, capacity load) *simulation {
-	return &simulation{planner: newPlanner(partitions, capacity), now: time.Unix(1e9, 0), inFlight: map[int]plan{}}
+	now := time.Unix(1e9, 0)
+	return &simulation{planner: newPlanner(partitions, capacity, now), now: now, inFlight: map[int]plan{}}
+}
+
+// startedSimulation is past the first calls, which have found that every partition has a backlog of some urgency.
+func startedSimulation(capacity load, urgencies ...store.Urgency) *simulation {
+	s := newSimulation(len(urgencies), capacity)
+	for partition, urgency := range urgencies {
+		s.partitions[partition].summonedAt = time.Time{}
+		s.slots.urgencies.set(partition, urgency)
+	}
+	return s
 }
 
 func (s *simulation) poll(partition int) plan {
@@ -74,6 +85,9 @@ func (s *simulation) rejectCall(badData bool) (givenUp bool) {
 func describe(p plan) string {
 	switch p.action {
 	case actionWait:
+		if p.wait == store.Forever {
+			return "sleep"
+		}
 		return fmt.Sprint("wait ", p.wait)
 	case actionExit:
 		return "exit"
@@ -96,16 +110,12 @@ func TestPlan(t *testing.T) {
 	}{
 		"the first call claims for every slot":             {4, func(*simulation) {}, "store 0, hand back 0, claim 4"},
 		"an idle poller sleeps until the next task is due": {4, func(s *simulation) { s.claim(0, 0, soon) }, "wait 300ms"},
-		"an idle poller calls once in a poll interval":     {4, func(s *simulation) { s.claim(0, 0, store.Forever) }, "wait 1s"},
+		"an idle poller without an alarm does not call":    {4, func(s *simulation) { s.claim(0, 0, store.Forever) }, "sleep"},
 		"a notice brings the next poll forward": {4, func(s *simulation) {
 			s.claim(0, 0, store.Forever)
-			s.pollAt(0, s.now)
+			s.expect(0, s.now, 0)
 		}, "store 0, hand back 0, claim 4"},
-		"a full worker does not claim": {2, func(s *simulation) { s.claim(0, 2, 0) }, fmt.Sprint("wait ", maxSilence)},
-		"a full worker still calls, to learn of timers": {2, func(s *simulation) {
-			s.claim(0, 2, 0)
-			s.now = s.now.Add(maxSilence)
-		}, "store 0, hand back 0, claim 0"},
+		"a full worker does not claim": {2, func(s *simulation) { s.claim(0, 2, 0) }, "sleep"},
 		"outcomes go at once, with a claim for the free slots": {4, func(s *simulation) {
 			s.claim(0, 3, store.Forever)
 			s.finishFirst(2, slow)
@@ -171,7 +181,7 @@ func TestPlan(t *testing.T) {
 		}, "store 1, hand back 0, claim 4"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			s := newSimulation(2, load{c.slots, c.slots})
+			s := startedSimulation(load{c.slots, c.slots}, 0, 0)
 			c.before(s)
 			expect.Equal(t, "the plan", describe(s.poll(0)), c.want)
 		})
@@ -194,7 +204,7 @@ func TestFastTypesLastForOneBacklog(t *testing.T) {
 			s.claim(0, 2, 0)
 			s.finishFirst(2, c.ran)
 			s.claim(0, c.claimed, 0)
-			s.now = s.now.Add(maxSilence)
+			s.summon(0, s.now, 0)
 			expect.Equal(t, "the fast types", s.poll(0).fastTypes, c.want)
 		})
 	}
@@ -225,7 +235,7 @@ func TestARejectedOutcomeIsGivenUp(t *testing.T) {
 }
 
 func TestAFreedRetrySlotWakesThePartitionsThatLackedOne(t *testing.T) {
-	s := newSimulation(2, load{4, 1})
+	s := startedSimulation(load{4, 1}, 0, 0)
 	s.poll(0)
 	s.answer(0, store.Forever, false, 2)
 	expect.Equal(t, "the claim beside a running retry", s.poll(1).claim, load{3, 0})
@@ -242,7 +252,7 @@ func TestBacklogsShareTheSlotsWithoutTimers(t *testing.T) {
 	const partitions, capacity, steps = 4, 6, 4000
 	for seed := range uint64(20) {
 		random := rand.New(rand.NewPCG(seed, 0))
-		s := newSimulation(partitions, load{capacity, capacity})
+		s := startedSimulation(load{capacity, capacity}, make([]store.Urgency, partitions)...)
 		awake, claimed := slices.Repeat([]bool{true}, partitions), make([]int, partitions)
 		for range steps {
 			switch partition := random.IntN(partitions + 1); {

@@ -20,7 +20,7 @@ const reservationTimeout = 500 * time.Millisecond
 // changes its fields. What it shares with other goroutines is in state.
 type poller struct {
 	partition  int
-	workerID   string
+	name       string // the runner's
 	cfg        Config
 	services   Services
 	handlers   func() *Handlers
@@ -29,10 +29,10 @@ type poller struct {
 	sink       outcomeSink
 	handlerCtx context.Context
 	sweepAlarm *async.Alarm
-	presence   *presenceReporter // nil except in partition 0
 
-	// sentTypesDigest names the set of types that Redis is known to have, and that need not be sent again.
-	sentTypesDigest string
+	// class is the one that Redis is known to have, until renewAt.
+	class   store.Class
+	renewAt time.Time
 	// stored is a buffer for the outcomes that a call has stored.
 	stored     []pendingOutcome
 	logLimiter async.LogLimiter
@@ -75,6 +75,7 @@ func (p *poller) exchange(ctx context.Context, call *plan) {
 	case err != nil:
 		p.onError(ctx, len(call.outcomes), err)
 	default:
+		p.trackClass(request, &answer, requested, handlers)
 		p.onAnswer(&answer, requested, handlers)
 	}
 }
@@ -82,25 +83,32 @@ func (p *poller) exchange(ctx context.Context, call *plan) {
 func (p *poller) newRequest(call *plan, handlers *Handlers) *store.Exchange {
 	request := &store.Exchange{
 		Partition: p.partition, Outcomes: call.outcomes, Slots: call.claim.tasks, RetrySlots: call.claim.retries,
-		FastTypes: call.fastTypes, Lease: p.cfg.Lease, Worker: p.workerID, Executor: p.cfg.Executor,
-		URLs: handlers.takesURLs(), TypesDigest: handlers.digest, OnRetry: p.logFailure,
+		MinUrgency: call.minUrgency, FastTypes: call.fastTypes, Lease: p.cfg.Lease, Class: handlers.class(p.cfg.Executor),
+		Duty: call.duty, OnRetry: p.logFailure,
 	}
-	if p.sentTypesDigest != handlers.digest {
-		request.Types = handlers.types
+	if !call.isLeaving {
+		request.Worker = p.name
 	}
-	if p.presence != nil {
-		request.Presence = p.presence.next(time.Now(), p.state.usage(), handlers)
+	if request.Class != p.class || !time.Now().Before(p.renewAt) {
+		request.Renew, request.Types = true, handlers.types
 	}
 	return request
 }
 
+// trackClass notes what Redis has of the worker's class, and brings the answer's next call forward to its renewal.
+func (p *poller) trackClass(request *store.Exchange, answer *store.ExchangeResult, requested time.Time, handlers *Handlers) {
+	switch {
+	case !answer.HasTypes && len(handlers.types) > 0:
+		// Redis has lost the set of types, and so could claim nothing.
+		p.renewAt = requested
+	case request.Renew:
+		p.class, p.renewAt = request.Class, requested.Add(store.ClassRenewal)
+	}
+	answer.NextTask = min(answer.NextTask, max(time.Until(p.renewAt), 0))
+}
+
 // onAnswer starts the claimed tasks, and records the stored outcomes.
 func (p *poller) onAnswer(answer *store.ExchangeResult, requested time.Time, handlers *Handlers) {
-	p.sentTypesDigest = handlers.digest
-	if !answer.HasTypes && len(handlers.types) > 0 {
-		// Redis has lost the set of types, and so could claim nothing. Send it again at once.
-		p.sentTypesDigest, answer.NextTask = "", 0
-	}
 	p.sweepAlarm.Set(answer.NextTimer)
 	p.services.Recorder.RecordDamaged(answer.Damaged)
 

@@ -8,11 +8,12 @@ import (
 	"strings"
 	"time"
 
+	"github.com/dueq/dueq/internal/async"
 	"github.com/dueq/dueq/internal/store"
 )
 
 // presenceInterval is how often a worker reports that it is alive, if nothing else has changed.
-const presenceInterval = 4 * time.Second
+const presenceInterval = 5 * time.Second
 
 // Presence is what a running worker stores about itself, as JSON. dueq.WorkerStatus documents the fields.
 type Presence struct {
@@ -47,28 +48,28 @@ func Presences(ctx context.Context, s *store.Store) ([]Presence, error) {
 	return presences, err
 }
 
-// A presenceReporter decides which of a poller's calls carry the worker's Presence. That poller owns it.
-type presenceReporter struct {
-	workerID  string
-	cfg       Config
-	startedAt time.Time
-
-	lastSent    time.Time
-	lastRunning int
-}
-
-// next returns the Presence to send with a call, or "" if the stored one is recent enough.
-func (r *presenceReporter) next(now time.Time, u usage, handlers *Handlers) string {
-	age := now.Sub(r.lastSent)
-	if hasNews := u.running != r.lastRunning && age >= store.PollInterval; age <= presenceInterval && !hasNews {
-		return ""
-	}
-	r.lastSent, r.lastRunning = now, u.running
+// showPresence keeps the worker's Presence in Redis up to date, until ctx ends.
+func (r *runner) showPresence(ctx context.Context) {
+	var (
+		shown   string
+		shownAt time.Time
+	)
 	host, _ := os.Hostname()
-	text, _ := json.Marshal(Presence{
-		ID: r.workerID, Host: host, PID: os.Getpid(), Executor: r.cfg.Executor, URLs: handlers.takesURLs(), Types: handlers.types,
-		Concurrency: r.cfg.Concurrency, Running: u.running, Abandoned: u.abandoned, Stalled: u.stalled,
-		StartedAt: r.startedAt, Format: store.Format,
-	})
-	return string(text)
+	for startedAt := time.Now(); ; {
+		handlers, u := r.handlers(), r.state.usage()
+		text, _ := json.Marshal(Presence{
+			ID: r.id, Host: host, PID: os.Getpid(), Executor: r.cfg.Executor, URLs: handlers.takesURLs(), Types: handlers.types,
+			Concurrency: r.cfg.Concurrency, Running: u.running, Abandoned: u.abandoned, Stalled: u.stalled,
+			StartedAt: startedAt, Format: store.Format,
+		})
+		if unchanged := string(text) == shown; !unchanged || time.Since(shownAt) >= presenceInterval {
+			// An error needs no log entry here, since the pollers meet the same one and log it.
+			if now := time.Now(); r.services.Store.ShowPresence(ctx, r.id, string(text), unchanged) == nil {
+				shown, shownAt = string(text), now
+			}
+		}
+		if async.Sleep(ctx, store.PollInterval) != nil {
+			return
+		}
+	}
 }

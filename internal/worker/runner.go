@@ -20,11 +20,12 @@ const (
 )
 
 // A runner is one call of Run. It starts a poller and a compensation loop for each partition, routes
-// notices and outcomes to them, and shuts them down.
+// notices, peeks and outcomes to them, and shuts them down.
 //
 // Run's goroutine owns it. Its fields never change, and everything that does is in state.
 type runner struct {
-	id       string
+	// id is what Workers shows, and name is how scripts summon it.
+	id, name string
 	cfg      Config
 	services Services
 	handlers func() *Handlers
@@ -39,8 +40,8 @@ type runner struct {
 func newRunner(ctx context.Context, cfg Config, services Services, handlers func() *Handlers, leases *leaseManager) *runner {
 	partitions := services.Store.Partitions()
 	r := &runner{
-		id: content.NewID(), cfg: cfg, services: services, handlers: handlers, leases: leases,
-		state: newSharedState(newPlanner(partitions, load{cfg.Concurrency, cfg.RetryConcurrency})),
+		id: content.NewID(), name: services.Store.NewWorkerName(), cfg: cfg, services: services, handlers: handlers, leases: leases,
+		state: newSharedState(newPlanner(partitions, load{cfg.Concurrency, cfg.RetryConcurrency}, time.Now())),
 	}
 	// Handlers get the values of ctx, but go on after it has ended.
 	handlerCtx := context.WithoutCancel(ctx)
@@ -48,11 +49,10 @@ func newRunner(ctx context.Context, cfg Config, services Services, handlers func
 		alarm := async.NewAlarm()
 		r.sweepAlarms = append(r.sweepAlarms, alarm)
 		r.pollers = append(r.pollers, &poller{
-			partition: partition, workerID: r.id, cfg: cfg, services: services, handlers: handlers,
+			partition: partition, name: r.name, cfg: cfg, services: services, handlers: handlers,
 			state: r.state, leases: leases, sink: r, handlerCtx: handlerCtx, sweepAlarm: alarm,
 		})
 	}
-	r.pollers[0].presence = &presenceReporter{workerID: r.id, cfg: cfg, startedAt: time.Now()}
 	return r
 }
 
@@ -71,15 +71,20 @@ func (r *runner) run(ctx context.Context) error {
 	defer s.OnWake(r.onNotice).Close(0)
 
 	var pollers, loops sync.WaitGroup
+	showing, stopShowing := context.WithCancel(calls)
+	defer stopShowing()
+	loops.Go(func() { r.showPresence(showing) })
+	loops.Go(func() { r.runPeeks(working) })
 	loops.Go(func() { compensator.RunAudits(working) })
 	for partition, p := range r.pollers {
 		pollers.Go(func() { p.run(calls) })
-		loops.Go(func() { compensator.RunLoop(calls, working, partition, r.sweepAlarms[partition]) })
+		loops.Go(func() { compensator.RunLoop(calls, working, partition, r.name, r.sweepAlarms[partition]) })
 	}
 
 	<-working.Done()
 	stopped := time.Now()
 	r.drain(lifetime)
+	stopShowing()
 
 	defer time.AfterFunc(r.answerTimeout(stopped), endCalls).Stop()
 	// A poller whose call is never answered is left to the client's read timeout.
@@ -122,7 +127,7 @@ func (r *runner) leave(ctx context.Context) error {
 	s := r.services.Store
 	ctx, cancel := context.WithTimeout(ctx, finalCallTimeout)
 	defer cancel()
-	_ = s.RemovePresence(ctx, r.id) // If this fails, the presence expires.
+	_ = s.Leave(ctx, r.id, r.name, r.handlers().class(r.cfg.Executor)) // If this fails, what it would remove expires.
 
 	for _, l := range r.leases.heldFor(r) {
 		r.leases.drop(l)
@@ -163,26 +168,31 @@ func (r *runner) changeSlots(change func(*planner)) {
 
 // onNotice handles a pub/sub message. Notices only make things happen sooner, so one may be lost.
 func (r *runner) onNotice(n store.Notice) {
-	switch n.Kind {
+	switch now := time.Now(); n.Kind {
 	case store.Connected:
-		for partition := range r.pollers {
-			r.pollIn(partition, 0)
-		}
+		r.state.update(func(p *planner) {
+			for partition := range r.pollers {
+				p.summon(partition, now, 0)
+			}
+		})
 	case store.Forbidden:
 		r.services.Log.Warn("dueq: Redis's user may not use the namespace's channels, so tasks start up to a second late")
+	case store.Summons:
+		if n.Worker == r.name {
+			r.state.update(func(p *planner) { p.summon(n.Partition, now, n.Queue.Urgency) })
+		}
 	case store.Resumed:
-		r.pollIn(n.Partition, 0)
+		r.state.update(func(p *planner) { p.expect(n.Partition, now, store.MaxUrgency) })
 	case store.TaskDue:
-		if h := r.handlers(); n.URL && h.takesURLs() || !n.URL && n.Executor == r.cfg.Executor && h.takesType(n.Type) {
-			r.pollIn(n.Partition, n.In)
+		if n.In > 0 {
+			n.Queue.Urgency = 0
+		}
+		if r.handlers().takesQueue(n.Queue, r.cfg.Executor) {
+			r.state.update(func(p *planner) { p.expect(n.Partition, now.Add(n.In), n.Queue.Urgency) })
 		}
 	case store.TimerDue:
 		r.sweepAlarms[n.Partition].Set(n.In)
 	default:
 		r.leases.onNotice(n)
 	}
-}
-
-func (r *runner) pollIn(partition int, wait time.Duration) {
-	r.state.update(func(p *planner) { p.pollAt(partition, time.Now().Add(wait)) })
 }

@@ -19,8 +19,8 @@ func loadOf(t *store.Task) load {
 func (l load) plus(other load) load  { return load{l.tasks + other.tasks, l.retries + other.retries} }
 func (l load) minus(other load) load { return load{l.tasks - other.tasks, l.retries - other.retries} }
 
-// slots shares a worker's slots among its partitions. Those that may have due tasks take
-// turns, so that a backlog in one partition starves no other. It is part of a planner.
+// slots shares a worker's slots among its partitions. Those with the most urgent tasks go first. They
+// take turns, so that a backlog in one partition starves no other. It is part of a planner.
 //
 // A slot is free, then reserved for a call, and then occupied by a task that the call has claimed.
 type slots struct {
@@ -29,7 +29,8 @@ type slots struct {
 	abandoned int
 
 	// turns are the partitions that wait for slots, the longest waiting first.
-	turns []int
+	turns     []int
+	urgencies urgencies
 	// calling is set for each partition whose poller is waiting for Redis.
 	calling []bool
 	// retryWaiters are the partitions whose last call had no slot for a retry.
@@ -37,7 +38,7 @@ type slots struct {
 }
 
 func newSlots(partitions int, capacity load) slots {
-	return slots{capacity: capacity, calling: make([]bool, partitions)}
+	return slots{capacity: capacity, calling: make([]bool, partitions), urgencies: newUrgencies(partitions)}
 }
 
 // A slotRequest asks for the slots of a partition's next call.
@@ -56,10 +57,16 @@ func (s *slots) reserve(r slotRequest) load {
 		s.turns = append(s.turns, r.partition)
 	}
 	free := s.free()
-	if next, found := s.nextInTurn(); free.tasks == 0 || found && next != r.partition {
+	if next, found := s.nextInTurn(); free.tasks == 0 || found && next != r.partition || s.urgencies.isOutranked(r.partition) {
 		return load{}
 	}
-	sharers := max(len(s.turns), 1)
+	sharers := 0
+	for _, partition := range s.turns {
+		if !s.urgencies.isOutranked(partition) {
+			sharers++
+		}
+	}
+	sharers = max(sharers, 1)
 	s.turns = slices.DeleteFunc(s.turns, func(partition int) bool { return partition == r.partition })
 
 	fair := (free.tasks + sharers - 1) / sharers
@@ -103,13 +110,16 @@ func (s *slots) free() load {
 	return free
 }
 
+// areFull reports whether no slot would be free, even without reservations.
+func (s *slots) areFull() bool { return s.free().tasks+s.reserved.tasks == 0 }
+
 func (s *slots) setCalling(partition int, calling bool) { s.calling[partition] = calling }
 
 // nextInTurn returns the partition that gets the next free slots. A partition
 // that is waiting for Redis keeps its place, but the others pass it meanwhile.
 func (s *slots) nextInTurn() (partition int, found bool) {
 	for _, partition := range s.turns {
-		if !s.calling[partition] {
+		if !s.calling[partition] && !s.urgencies.isOutranked(partition) {
 			return partition, true
 		}
 	}

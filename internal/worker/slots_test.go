@@ -70,7 +70,7 @@ func TestReserve(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := c.slots
-			s.calling = make([]bool, 3)
+			s.calling, s.urgencies = make([]bool, 3), newUrgencies(3)
 			for _, partition := range c.calling {
 				s.setCalling(partition, true)
 			}

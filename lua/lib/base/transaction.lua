@@ -18,8 +18,6 @@ local call, sub = redis.call, string.sub
 
 local transaction = {}
 
--- Workers poll at least once a second, so only times within this many ms are announced.
-transaction.SOON = 1100
 -- How much a call may do of the work whose amount its arguments do not bound.
 local STEPS = 500
 
@@ -29,6 +27,7 @@ local partitions = memo.lasting(function(prefix)
   return {
     number = number, wake = namespace .. 'wake', ended = namespace .. 'ended',
     timers = prefix .. 'timers', types = prefix .. 'types', claims = prefix .. 'claims',
+    classes = prefix .. 'workers:classes', alarm = prefix .. 'worker:alarm',
     -- These are families of keys: see batch.lua.
     records = prefix .. 'records:', bodies = prefix .. 'bodies:', ids = prefix .. 'ids:',
   }
@@ -55,7 +54,7 @@ function transaction.script(body)
       args = args, args_read = 0,
       -- now is in ms, and a moment is 10 microseconds.
       now = (now_us - now_us % 1000) / 1000, now_us = now_us, moment = (now_us - now_us % 10) / 10,
-      new_stamp = unstamped and sub(stamp, 2),
+      stamp = stamp, new_stamp = unstamped and sub(stamp, 2),
       -- Each call checks for the two stages of fence.lua, since a failover can undo them.
       fenced = counters[2], seq_field = counters[3] and 'seq' .. const.FENCED_SUFFIX or 'seq',
       steps_left = STEPS, bytes_left = const.MAX_CALL_BYTES,
@@ -63,6 +62,8 @@ function transaction.script(body)
       damaged = 0,
       -- The addresses whose messages the caller is to relay, between commas.
       to_relay = ',',
+      -- The name of the worker that makes the call, if that is a part of the fleet.
+      caller = false,
       -- The tasks that it has loaded, by seq, and those that it has changed.
       tasks = {}, changed = {},
       -- Other modules keep their state here too. Naming what most calls need spares the table from growing.
@@ -88,11 +89,15 @@ function transaction.fenced_name(tx, name)
   return tx.fenced and name .. const.FENCED_SUFFIX or name
 end
 
--- publish sends a notice on the channel 'wake' or 'ended'. A notice only makes
--- things happen sooner, so a user without the right to publish goes on without.
+-- is_format_1 reports whether the first release may be sharing the namespace.
+function transaction.is_format_1(tx)
+  return string.find(tx.stamp, '^!?1 ')
+end
+
+-- publish sends a notice, and returns how many subscribers of this server have it. A notice
+-- only makes things happen sooner, so a user without the right to publish goes on without.
 function transaction.publish(tx, channel, kind, detail)
-  local partition = tx.partition
-  redis.pcall('PUBLISH', partition[channel], partition.number .. const.SEPARATOR .. kind .. const.SEPARATOR .. detail)
+  return redis.pcall('PUBLISH', channel, tx.partition.number .. const.SEPARATOR .. kind .. const.SEPARATOR .. detail)
 end
 
 -- ignore_maxmemory lets a script that drains the queue go on at maxmemory, where

@@ -1,9 +1,8 @@
--- pick(tx, worker, claim) starts tasks for a worker's free slots, and returns the microseconds until
--- the worker should call again if it has a free slot. The worker is a table of exchange.lua's arguments.
+-- pick(tx, worker, claim) starts tasks for a worker's free slots. The worker is a table of exchange.lua's arguments.
+-- It reports whether it has found that no more are due. If not, it also returns the last ready queue that it found due, if any.
 local const = require 'constants'
 local batch = require 'base.batch'
 local digits = require('base.number').digits
-local SOON = require('base.transaction').SOON
 local moves = require 'index.moves'
 local indexes = require 'index.names'
 local commit = require 'task.commit'
@@ -121,7 +120,7 @@ local function share_out(tx, worker, claim, queues, complete)
 end
 
 return function(tx, worker, claim)
-  worker.next_moment = tx.moment + SOON * 100
+  local last_found
   for round = 1, ROUNDS do
     if worker.slots == 0 or tx.bytes_left <= 0 or tx.steps_left <= 0 then
       break
@@ -130,10 +129,13 @@ return function(tx, worker, claim)
       commit.flush(tx)
     end
     local queues, complete = ready.due_queues(tx, worker)
-    if not queues[1] then
-      return (worker.next_moment - tx.moment) * 10
+    last_found = queues[1]
+    if not last_found then
+      return true, nil
+    elseif last_found.band > worker.last_band then
+      break
     end
     share_out(tx, worker, claim, queues, complete)
   end
-  return 0
+  return false, last_found
 end

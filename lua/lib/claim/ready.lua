@@ -3,9 +3,10 @@ local const = require 'constants'
 local digits = require('base.number').digits
 local indexes = require 'index.names'
 local pauses = require 'index.pauses'
+local classes = require 'fleet.classes'
 
 local call = redis.call
-local BAND = indexes.BAND
+local BAND = const.BAND
 
 local ready = {}
 
@@ -20,12 +21,12 @@ end
 
 local function is_usable(tx, worker, queue)
   return (not queue.retries or worker.retry_slots > 0)
-    and (queue.urls or call('SISMEMBER', worker.types_key, queue.type) == 1)
+    and classes.takes(worker.class, queue)
     and not pauses.cover(tx, queue.type, queue.executor)
 end
 
 -- consider adds an entry of a ready index to a search if its queue is usable and due, and
--- reports whether to go on. If the queue is not due yet, it lowers worker.next_moment.
+-- reports whether to go on. If the queue is not due yet, it may become the worker's next_queue.
 local function consider(tx, worker, search, id, score)
   if score > search.limit or #search.queues == worker.slots then
     search.complete = score > search.limit
@@ -35,7 +36,7 @@ local function consider(tx, worker, search, id, score)
   if not (queue and queue.band and moment < worker.next_moment and is_usable(tx, worker, queue)) then
     search.skipped = search.skipped + 1
   elseif moment > tx.moment then
-    worker.next_moment = moment
+    worker.next_moment, worker.next_queue = moment, queue
   else
     search.queues[#search.queues + 1] = queue
     search.scores[queue], search.limit = score, score - moment + tx.moment
@@ -46,10 +47,10 @@ end
 -- search_by_name looks up each queue that the worker's types could have.
 local function search_by_name(tx, worker, key)
   local entries = {}
-  for _, task_type in ipairs(call('SMEMBERS', worker.types_key)) do
+  for _, task_type in ipairs(call('SMEMBERS', worker.class.types_key)) do
     local ids = {}
     for i = 0, 9 do
-      local name = const.WAITING .. digits[math.floor(i / 2)] .. digits[i % 2] .. 'e' .. worker.executor
+      local name = const.WAITING .. digits[math.floor(i / 2)] .. digits[i % 2] .. 'e' .. worker.class.executor
       ids[i + 1] = name .. const.SEPARATOR .. task_type
     end
     for i, score in ipairs(call('ZMSCORE', key, unpack(ids))) do
@@ -87,7 +88,7 @@ local function search_pool(tx, worker, pool)
       -- The rest of this priority is due later still.
       from = digits[last - last % BAND + BAND]
       offset = 0
-    elseif pool ~= 'u' and search.skipped > 2 * call('SCARD', worker.types_key) then
+    elseif pool ~= 'u' and search.skipped > 2 * call('SCARD', worker.class.types_key) then
       return search_by_name(tx, worker, key)
     else
       offset = offset + PAGE
@@ -96,10 +97,10 @@ local function search_pool(tx, worker, pool)
 end
 
 -- due_queues returns the worker's due queues of the highest priority that has any, the least recently served first,
--- and whether those are all of them. If there are none, it has lowered worker.next_moment to when there will be.
+-- and whether those are all of them. If there are none, it has looked for the worker's next_queue.
 function ready.due_queues(tx, worker)
-  local own = search_pool(tx, worker, 'e' .. worker.executor)
-  local urls = worker.urls and search_pool(tx, worker, 'u')
+  local own = search_pool(tx, worker, 'e' .. worker.class.executor)
+  local urls = worker.class.urls and search_pool(tx, worker, 'u')
   if not urls or own.limit < urls.limit then
     return own.queues, own.complete
   elseif urls.limit < own.limit then

@@ -3,7 +3,6 @@
 local const = require 'constants'
 local batch = require 'base.batch'
 local digits = require('base.number').digits
-local transaction = require 'base.transaction'
 local indexes = require 'index.names'
 local retention = require 'timer.retention'
 local timers = require 'timer.timers'
@@ -144,19 +143,6 @@ function moves.write(tx)
     if call('HDEL', index.directory, index.name) == 1 and call('EXISTS', index.directory) == 0 then
       call('ZREM', tx.partition.types, index.type)
       timers.set(tx, 'T' .. index.type, nil)
-    end
-  end
-end
-
--- announce tells the workers of each ready queue that needs one sooner than they knew.
-function moves.announce(tx)
-  if not tx.wakes then
-    return
-  end
-  for queue, score in pairs(tx.wakes) do
-    local wait_us = (score - queue.band - tx.moment) * 10
-    if wait_us < transaction.SOON * 1000 then
-      transaction.publish(tx, 'wake', 'route', digits[wait_us] .. const.SEPARATOR .. queue.id)
     end
   end
 end

@@ -20,13 +20,9 @@ local flags = require 'task.flags'
 local ENDED = require('task.record').ENDED
 
 local sub = string.sub
-local WAITING, SEPARATOR = const.WAITING, const.SEPARATOR
+local BAND, WAITING, SEPARATOR = const.BAND, const.WAITING, const.SEPARATOR
 
 local indexes = {}
-
--- What one priority spans in the scores of a ready index.
-local BAND = 1e15
-indexes.BAND = BAND
 
 function indexes.directory_key(tx, task_type)
   return tx.prefix .. 'directory:' .. task_type

@@ -211,8 +211,9 @@ end
 -- finish flushes, and tells the workers what they could not foresee.
 function commit.finish(tx)
   commit.flush(tx)
-  moves.announce(tx)
-  timers.announce(tx)
+  if tx.wakes or tx.soonest_timer then
+    require('fleet.wake').announce(tx)
+  end
 end
 
 return commit

@@ -100,7 +100,7 @@ function life.finish(tx, task, state, cause)
       attachments.drop(tx, task, const.CHECKPOINT)
     end
     if has_flag(task, flags.WATCHED) then
-      transaction.publish(tx, 'ended', 'ended', body.key_of(tx, task) or '')
+      transaction.publish(tx, tx.partition.ended, 'ended', body.key_of(tx, task) or '')
       set_flag(task, flags.WATCHED, false)
     end
     if has_flag(task, flags.AWAITED) and cause ~= 'deleted' then
@@ -146,7 +146,7 @@ function life.cancel(tx, task, cause)
   elseif task.cause == '' then
     change(tx, task)
     task.cause = cause
-    transaction.publish(tx, 'wake', 'cancel', task.seq .. const.SEPARATOR .. task.token)
+    transaction.publish(tx, tx.partition.wake, 'cancel', task.seq .. const.SEPARATOR .. task.token)
   end
 end
 

@@ -15,6 +15,8 @@ local DEFAULT, DEFAULT_FAILED = 7 * DAY, 30 * DAY
 -- The cap: of a type's ended tasks with generated IDs, only the newest are kept, but none
 -- goes in its first minute. A task that another depends on is exempt.
 retention.CAP, retention.CAP_GRACE = 10000, 60 * 1000
+-- A type that is at the cap exceeds it with every task that ends. This delay lets one sweep trim many.
+local TRIM_DELAY = 2000
 
 -- is_wrongly_capped reports whether a task still counts towards the cap, though another depends on it.
 function retention.is_wrongly_capped(task)
@@ -56,7 +58,7 @@ function retention.plan_trim(tx, index, earliest)
   local limit = retention.age_limit(index)
   if limit and string.sub(index.name, 2) == 'g' then
     local oldest = redis.call('ZCARD', index.key) > retention.CAP and batch.first_score(index.key) or earliest
-    timers.hasten(tx, 'T' .. index.type, oldest + retention.CAP_GRACE)
+    timers.hasten(tx, 'T' .. index.type, math.max(oldest + retention.CAP_GRACE, tx.now + TRIM_DELAY))
   elseif limit then
     timers.hasten(tx, 'T' .. index.type, earliest + limit)
   end

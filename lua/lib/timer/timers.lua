@@ -8,18 +8,17 @@
 --   P<seq>    a pin runs out
 --   S<name>   a schedule has a tick
 --   T<type>   ended tasks are ready to be trimmed
+local SOON = require('constants').SOON
 local digits = require('base.number').digits
-local transaction = require 'base.transaction'
 
 local call = redis.call
-local SOON = transaction.SOON
 
 local timers = {}
 
 -- The timer of fence.lua is the only one with a negative time, and only the first release sees it.
 timers.FENCE = 'S'
 
--- note has the workers told of a timer that was set, if it fires before their next poll.
+-- note has a worker told of a timer that was set, if it fires before their next peek.
 function timers.note(tx, at)
   if at < (tx.soonest_timer or tx.now + SOON) then
     tx.soonest_timer = at
@@ -52,16 +51,10 @@ function timers.due(tx, count)
   return call('ZRANGE', tx.partition.timers, '0', digits[tx.now], 'BYSCORE', 'LIMIT', '0', digits[count])
 end
 
--- next_wait returns the microseconds until the first timer, or -1 if none is near.
-function timers.next_wait(tx)
-  local first = call('ZRANGE', tx.partition.timers, '0', digits[tx.now + SOON], 'BYSCORE', 'LIMIT', '0', '1', 'WITHSCORES')
-  return first[2] and math.max(first[2] * 1000 - tx.now_us, 0) or -1
-end
-
-function timers.announce(tx)
-  if tx.soonest_timer then
-    transaction.publish(tx, 'wake', 'timer', digits[math.max(tx.soonest_timer * 1000 - tx.now_us, 0)])
-  end
+-- first_by returns when the first timer fires, or nil unless that is by a time.
+function timers.first_by(tx, time)
+  local first = call('ZRANGE', tx.partition.timers, '0', digits[time], 'BYSCORE', 'LIMIT', '0', '1', 'WITHSCORES')
+  return first[2] and first[2] + 0
 end
 
 return timers

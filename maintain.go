@@ -23,6 +23,8 @@ type Report struct {
 	Ignored int
 	// Fired counts the ticks of schedules.
 	Fired int
+	// Skipped counts the ticks that were missed, and that CatchUp did not fire.
+	Skipped int `json:",omitzero"`
 }
 
 // Compensate makes one full pass of the compensation loop, which also runs inside every

@@ -161,6 +161,8 @@ type ScheduleStatus struct {
 	// Last is the latest tick that has fired, and Next the first that
 	// has not. Each is zero if there is none.
 	Last, Next time.Time
+	// Skipped counts the ticks that it has missed, and that CatchUp did not fire. Those during a pause do not count.
+	Skipped int `json:",omitzero"`
 	// AheadOfClock is set if the schedule has fired or skipped a tick that is still over a minute
 	// away, because Redis's clock has gone back. It then fires nothing until Next, unless
 	// SetSchedule or ResumeSchedule rewinds it.
@@ -174,7 +176,8 @@ func (q *Queue) Schedules(ctx context.Context) ([]ScheduleStatus, error) {
 	statuses, err := schedule.List(ctx, q.store)
 	return convert.Slice(statuses, func(s schedule.Status) ScheduleStatus {
 		return ScheduleStatus{
-			Schedule: scheduleOf(s.Schedule), Paused: s.Paused, Last: s.Last, Next: s.Next, AheadOfClock: s.AheadOfClock, Err: s.Err,
+			Schedule: scheduleOf(s.Schedule), Paused: s.Paused, Last: s.Last, Next: s.Next,
+			Skipped: s.Skipped, AheadOfClock: s.AheadOfClock, Err: s.Err,
 		}
 	}), errs.Wrap("schedules", err)
 }

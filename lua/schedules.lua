@@ -1,19 +1,27 @@
--- Reads the next schedules, in the order of their names.
+-- Reads schedules, as many as fit in a reply.
 --
--- from, to  bounds of the names, as ZRANGE BYLEX takes them
+-- after     a bound of the names, as ZRANGE BYLEX takes it, to read the next in their order; or ''
+-- names...  those to read instead
 --
--- Returns the time, and for each schedule its name, revision, state and definition.
--- What cannot be read is '', or for the revision ?, so that the schedule can be replaced.
+-- Returns the time; the time since which the workers have been behind with their ticks, or
+-- the same time again; and for each schedule its name, revision, state and definition. One that does
+-- not exist has no revision. What cannot be read is '', or for the revision ?.
 local const = require 'constants'
 local transaction = require 'base.transaction'
 local schedules = require 'manage.schedules'
 
 return transaction.script(function(tx)
-  local found, bytes = {tx.now}, 0
-  for _, name in ipairs(redis.call('ZRANGE', schedules.names_key(tx), tx.args[1], tx.args[2], 'BYLEX', 'LIMIT', '0', '200')) do
-    local revision, fields = schedules.read(tx, name, 'state', 'definition')
-    found[#found + 1] = {name, revision, fields[1] or '', fields[2] or ''}
-    bytes = bytes + #(fields[2] or '')
+  local after = table.remove(tx.args, 1)
+  local names = after == '' and tx.args or redis.call('ZRANGE', schedules.names_key(tx), after, '+', 'BYLEX', 'LIMIT', '0', '200')
+  local found, bytes = {tx.now, schedules.behind_since(tx)}, 0
+  for _, name in ipairs(names) do
+    if schedules.exists(tx, name) then
+      local revision, fields = schedules.read(tx, name, 'state', 'definition')
+      found[#found + 1] = {name, revision, fields[1] or '', fields[2] or ''}
+      bytes = bytes + #(fields[2] or '')
+    else
+      found[#found + 1] = {name}
+    end
     if bytes > const.MAX_CALL_BYTES then
       break
     end

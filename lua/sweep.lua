@@ -7,6 +7,7 @@
 -- (the arguments of base/guard.lua)
 -- lease   in ms, for that claim
 -- worker  the caller's name, or '' if it will not sweep again when it is told to
+-- behind  for how many ms a schedule has been waiting for the caller to fire it, or 0
 --
 -- Returns the answer, the time and the tasks taken over. The answer's words are:
 -- the claim's token; 1 if it had to leave work for another step, else 0; the
@@ -80,7 +81,7 @@ end
 
 -- Go works out a schedule's ticks. Should the caller fail to, the timer fires again.
 function FIRE.S(tx, sweep, name)
-  local exists = redis.call('ZSCORE', require('manage.schedules').names_key(tx), name)
+  local exists = require('manage.schedules').exists(tx, name)
   timers.set(tx, 'S' .. name, exists and tx.now + sweep.claim.lease)
   sweep.schedules[#sweep.schedules + 1] = '\n' .. name
 end
@@ -118,17 +119,20 @@ local function fire_due(tx, sweep)
     else
       seqs[#seqs + 1] = timer
     end
-    tx.steps_left = tx.steps_left - (fire and 5 or 1)
+    tx.steps_left = tx.steps_left - (fire and fire ~= FIRE.S and 5 or 1)
   end
   fire_tasks(tx, sweep, seqs)
   return more
 end
 
 local function sweep_once(tx)
-  local lease, worker = unpack(tx.args, tx.args_read + 1)
+  local lease, worker, behind = unpack(tx.args, tx.args_read + 1)
   local sweep = {claim = claims.open(tx, lease + 0), trimmed = 0, ignored = 0, schedules = {}}
   tx.caller = worker ~= '' and worker
   transaction.ignore_maxmemory(tx)
+  if behind ~= '0' then
+    require('manage.schedules').note_behind(tx, behind + 0)
+  end
   local more = fire_due(tx, sweep)
   claims.save(tx, sweep.claim)
   commit.flush(tx)

@@ -77,7 +77,7 @@ func (c *Collector) WatchOutbox(name string, o *sqloutbox.Outbox) {
 
 // Describe implements prometheus.Collector.
 func (c *Collector) Describe(descs chan<- *prometheus.Desc) {
-	for _, desc := range slices.Concat(queueGauges, outboxGauges) {
+	for _, desc := range slices.Concat(queueMetrics, outboxGauges) {
 		descs <- desc
 	}
 	for _, vec := range c.attempts.vectors() {

@@ -33,12 +33,13 @@ var (
 
 	nextTickDesc       = describe("dueq_schedule_next_tick_timestamp_seconds", "The first tick that has not fired.", "schedule")
 	lastTickDesc       = describe("dueq_schedule_last_tick_timestamp_seconds", "The latest tick that has fired.", "schedule")
+	skippedTicksDesc   = describe("dueq_schedule_skipped_ticks_total", "Ticks that were missed, and that CatchUp did not fire.", "schedule")
 	schedulePausedDesc = describe("dueq_schedule_paused", "Whether the schedule is paused.", "schedule")
 	unreadableDesc     = describe("dueq_schedule_unreadable", "Whether the schedule is damaged, or its zone unknown to this process.", "schedule")
 
-	queueGauges = []*prometheus.Desc{
+	queueMetrics = []*prometheus.Desc{
 		upDesc, tasksDesc, dueDesc, oldestDueDesc, recentDesc, pausedDesc, workersDesc, slotsDesc, filledSlotsDesc,
-		abandonedDesc, stalledDesc, nextTickDesc, lastTickDesc, schedulePausedDesc, unreadableDesc,
+		abandonedDesc, stalledDesc, nextTickDesc, lastTickDesc, skippedTicksDesc, schedulePausedDesc, unreadableDesc,
 	}
 )
 
@@ -174,6 +175,7 @@ func writeSchedule(out output, s *dueq.ScheduleStatus) {
 	out.gauge(unreadableDesc, oneIf(s.Err != nil), s.Name)
 	if s.Err == nil {
 		out.gauge(schedulePausedDesc, oneIf(s.Paused), s.Name)
+		out.write(skippedTicksDesc, prometheus.CounterValue, float64(s.Skipped), s.Name)
 	}
 	if !s.Next.IsZero() {
 		out.gauge(nextTickDesc, float64(s.Next.Unix()), s.Name)

@@ -65,7 +65,11 @@ type output struct {
 // gauge sends one series. It skips a series with an invalid label, which would make Prometheus
 // refuse the whole scrape. Only damaged data in Redis leads to such a label.
 func (o output) gauge(desc *prometheus.Desc, value float64, labels ...string) {
-	if m, err := prometheus.NewConstMetric(desc, prometheus.GaugeValue, value, slices.Concat(o.labels, labels)...); err == nil {
+	o.write(desc, prometheus.GaugeValue, value, labels...)
+}
+
+func (o output) write(desc *prometheus.Desc, kind prometheus.ValueType, value float64, labels ...string) {
+	if m, err := prometheus.NewConstMetric(desc, kind, value, slices.Concat(o.labels, labels)...); err == nil {
 		o.metrics <- m
 	}
 }

@@ -24,6 +24,7 @@ type scheduleJSON struct {
 	Paused   bool               `json:"paused"`
 	LastTick *time.Time         `json:"last_tick"`
 	NextTick *time.Time         `json:"next_tick"`
+	Skipped  int                `json:"skipped_ticks,omitzero"`
 	Tasks    []operate.TaskJSON `json:"tasks"`
 	Error    string             `json:"error"`
 	Warnings []string           `json:"warnings,omitzero"`
@@ -35,6 +36,7 @@ func scheduleForm(s dueq.ScheduleStatus, faults []string) scheduleJSON {
 	form := scheduleJSON{
 		Warnings: slices.Concat(faults, operate.CronWarnings(s.Cron)),
 		Name:     s.Name, Cron: s.Cron, CatchUp: s.CatchUp.String(), Paused: s.Paused, LastTick: timeOrNil(s.Last), NextTick: timeOrNil(s.Next),
+		Skipped: s.Skipped,
 		Tasks: operate.Mapped(s.Tasks, func(t dueq.Task) operate.TaskJSON {
 			payload, err := marshal(operate.JSONable(t.Payload))
 			s.Err = cmp.Or(s.Err, err)
@@ -209,6 +211,9 @@ func (c *cli) showSchedule(ctx context.Context, q *dueq.Queue, name string, n in
 	t.field("Next tick", nextTick(s))
 	if coming := operate.ComingTicks(s); len(coming) > 1 && !s.Paused {
 		t.field("Then", strings.Join(coming[1:], ", "))
+	}
+	if s.Skipped > 0 {
+		t.field("Skipped", operate.Counted(s.Skipped, "missed tick"))
 	}
 	t.field("Error", form.Error)
 	for i, task := range s.Tasks {

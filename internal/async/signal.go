@@ -1,6 +1,7 @@
 package async
 
 import (
+	"context"
 	"math"
 	"sync"
 	"time"
@@ -21,6 +22,16 @@ func (s Signal) Raise() {
 	select {
 	case s <- struct{}{}:
 	default:
+	}
+}
+
+// Await waits until the Signal is raised, and reports false if ctx ends first.
+func (s Signal) Await(ctx context.Context) bool {
+	select {
+	case <-s:
+		return true
+	case <-ctx.Done():
+		return false
 	}
 }
 

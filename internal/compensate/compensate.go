@@ -17,7 +17,7 @@ import (
 )
 
 // Report has the fields of dueq.Report, so that one converts to the other.
-type Report struct{ Recovered, Damaged, Trimmed, Ignored, Fired int }
+type Report struct{ Recovered, Damaged, Trimmed, Ignored, Fired, Skipped int }
 
 func (r *Report) add(other Report) {
 	r.Recovered += other.Recovered
@@ -25,6 +25,7 @@ func (r *Report) add(other Report) {
 	r.Trimmed += other.Trimmed
 	r.Ignored += other.Ignored
 	r.Fired += other.Fired
+	r.Skipped += other.Skipped
 }
 
 // Compensator compensates one namespace. Each Queue has one, which its workers share.
@@ -59,26 +60,39 @@ func (c *Compensator) RunOnce(ctx context.Context) (Report, error) {
 }
 
 // compensateShard is RunOnce for the partitions that are on one server.
-func (c *Compensator) compensateShard(ctx context.Context, partitions []int) (Report, error) {
+func (c *Compensator) compensateShard(ctx context.Context, partitions []int) (report Report, _ error) {
 	var failures []error
-	s := &sweeper{
-		waitForPrepare: true,
-		onFireError:    func(err error) { failures = append(failures, err) },
-		cleanUp:        func(work func()) { work() },
-	}
 	for _, partition := range partitions {
-		for more := true; more; {
-			swept, err := c.sweep(ctx, partition, s)
-			more = err == nil && hasMore(swept)
-			if failures = append(failures, err); store.IsOutage(err) {
-				// Each of the other partitions would wait for the same server in turn.
-				return s.report, errors.Join(failures...)
-			}
+		faults, err := c.newSweeper(partition, "").finishDue(ctx, &report)
+		if failures = append(append(failures, faults...), err); store.IsOutage(err) {
+			// Each of the other partitions would wait for the same server in turn.
+			return report, errors.Join(failures...)
 		}
 	}
 	for _, partition := range partitions {
 		failures = append(failures, c.store.DrainMailbox(ctx, partition))
 	}
 	_, err := c.audit(ctx, partitions)
-	return s.report, errors.Join(append(failures, err)...)
+	return report, errors.Join(append(failures, err)...)
+}
+
+// finishDue sweeps and fires by turns, until nothing is due. It also returns the errors of single schedules.
+func (s *sweeper) finishDue(ctx context.Context, report *Report) (faults []error, _ error) {
+	for more := true; more; {
+		swept, err := s.sweep(ctx, report)
+		if err != nil {
+			return faults, err
+		}
+		if more = swept.More || !s.due.isEmpty(); swept.More {
+			continue
+		}
+		// The caller's context may end as soon as it returns, so no turn is left to go on in the background.
+		round, err := s.fire(ctx, true)
+		report.add(Report{Fired: round.Ticks, Skipped: round.Skipped})
+		s.schedules.Unpin(ctx, round.Pins)
+		if faults = append(faults, round.Faults...); err != nil {
+			return faults, err
+		}
+	}
+	return faults, nil
 }

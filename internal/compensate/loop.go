@@ -6,61 +6,87 @@ import (
 	"time"
 
 	"github.com/dueq/dueq/internal/async"
+	"github.com/dueq/dueq/internal/schedule"
 	"github.com/dueq/dueq/internal/store"
 )
 
 const (
 	// sweepPause separates two sweeps, so that a steady stream of timers is fired in batches.
 	sweepPause = 20 * time.Millisecond
-	// maxPendingCleanUps is how many clean-ups may wait. Further ones are dropped, and their pins run out.
-	maxPendingCleanUps = 1000
+	// behindInterval is how often a loop sweeps while schedules are queued, to tell Redis if it is behind.
+	behindInterval = 500 * time.Millisecond
+	// concurrentRounds lets one round of schedules use Redis while another waits for the network or for Config.Prepare.
+	concurrentRounds = 3
+	// maxPendingPins is how many rounds may wait to be unpinned. The pins of further ones run out.
+	maxPendingPins = 1000
 )
 
-// RunLoop is one partition's compensation loop. It sweeps whenever the alarm rings. The worker sets
-// that from the answers to its own calls, so an idle loop makes no call.
+// RunLoop is one partition's compensation loop, for the worker with a name. It sweeps whenever the alarm
+// rings. The worker sets that from the answers to its own calls, so an idle loop makes no call.
 //
-// It returns once stop has ended. A sweep that is under way then goes on until ctx ends.
+// It returns once stop has ended. A sweep or a round that is under way then goes on until ctx ends.
 func (c *Compensator) RunLoop(ctx, stop context.Context, partition int, worker string, alarm *async.Alarm) {
-	// A clean-up waits for the mailboxes, which must not hold up ticks and recovery.
-	cleanUps := make(chan func(), maxPendingCleanUps)
-	var cleaner sync.WaitGroup
-	defer cleaner.Wait()
-	defer close(cleanUps)
-	cleaner.Go(func() {
-		for work := range cleanUps {
-			work()
+	s := c.newSweeper(partition, worker)
+
+	// Unpinning waits for the mailboxes, which must not hold up ticks.
+	pins := make(chan schedule.Pins, maxPendingPins)
+	var unpinning, rounds sync.WaitGroup
+	unpinning.Go(func() {
+		for p := range pins {
+			c.schedules.Unpin(ctx, p)
 		}
 	})
-	s := &sweeper{worker: worker, onFireError: c.schedules.LogFireError, cleanUp: func(work func()) {
-		select {
-		case cleanUps <- work:
-		default:
-		}
-	}}
+	for range concurrentRounds {
+		rounds.Go(func() { s.runRounds(ctx, stop, alarm, pins) })
+	}
+	s.runSweeps(ctx, stop, alarm)
+	rounds.Wait()
+	close(pins)
+	unpinning.Wait()
+}
 
-	for async.Sleep(stop, sweepPause) == nil {
-		select {
-		case <-alarm.Rung:
-		case <-stop.Done():
-			return
+func (s *sweeper) runSweeps(ctx, stop context.Context, alarm *async.Alarm) {
+	for async.Sleep(stop, sweepPause) == nil && alarm.Rung.Await(stop) {
+		for more := true; more && stop.Err() == nil; {
+			swept, err := s.sweep(ctx, &Report{})
+			if err != nil {
+				s.pauseAfter(stop, err)
+				break
+			}
+			if more = swept.More; !more {
+				alarm.Set(swept.NextTimer)
+			}
 		}
-		nextTimer, err := c.sweepAll(ctx, stop, partition, s)
-		if err != nil && stop.Err() == nil {
-			c.log.Warn("dueq: the compensation loop failed, and will try again", "partition", partition, "error", err)
-			_ = async.Sleep(stop, store.PollInterval)
+		if !s.due.isEmpty() {
+			alarm.Set(behindInterval)
 		}
-		alarm.Set(nextTimer)
 	}
 }
 
-func (c *Compensator) sweepAll(ctx, stop context.Context, partition int, s *sweeper) (nextTimer time.Duration, _ error) {
-	for {
-		swept, err := c.sweep(ctx, partition, s)
+func (s *sweeper) runRounds(ctx, stop context.Context, alarm *async.Alarm, pins chan<- schedule.Pins) {
+	for stop.Err() == nil && s.due.hasWork.Await(stop) {
+		round, err := s.fire(ctx, false)
+		for _, fault := range round.Faults {
+			s.schedules.LogFireError(fault)
+		}
+		if round.HasMore {
+			alarm.Set(0)
+		}
+		if !round.Pins.IsEmpty() {
+			select {
+			case pins <- round.Pins:
+			default:
+			}
+		}
 		if err != nil {
-			return async.Never, err
+			s.pauseAfter(stop, err)
 		}
-		if !hasMore(swept) || stop.Err() != nil {
-			return swept.NextTimer, nil
-		}
+	}
+}
+
+func (s *sweeper) pauseAfter(stop context.Context, err error) {
+	if stop.Err() == nil {
+		s.log.Warn("dueq: the compensation loop failed, and will try again", "partition", s.partition, "error", err)
+		_ = async.Sleep(stop, store.PollInterval)
 	}
 }

@@ -17,7 +17,7 @@ const TakeoverLease = 5 * time.Second
 func (c *Compensator) RecoverAll(ctx context.Context) error {
 	for partition := range c.store.Partitions() {
 		for more := true; more; {
-			swept, err := c.store.Sweep(ctx, partition, TakeoverLease, "")
+			swept, err := c.store.Sweep(ctx, store.Sweep{Partition: partition, Lease: TakeoverLease})
 			if err = cmp.Or(err, c.recoverTasks(ctx, swept.Expired, &Report{})); err != nil {
 				return err
 			}

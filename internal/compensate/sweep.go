@@ -2,53 +2,44 @@ package compensate
 
 import (
 	"context"
-	"errors"
 
+	"github.com/dueq/dueq/internal/schedule"
 	"github.com/dueq/dueq/internal/store"
 )
 
-// A sweeper holds the options and the report of one caller of sweep, RunLoop or RunOnce. One
-// goroutine owns it.
+// A sweeper compensates one partition, for RunLoop or for RunOnce. Its fields do not change.
 type sweeper struct {
-	report Report
+	*Compensator
+	partition int
+	// worker is the name of the worker whose loop it is, or "" for RunOnce.
 	worker string
-	// waitForPrepare waits for a slow Config.Prepare, instead of leaving the tick to fire in the
-	// background. RunOnce needs this, since its context may end as soon as it returns.
-	waitForPrepare bool
-	// onFireError is called for a schedule that cannot fire. The sweep goes on,
-	// and the schedule's timer brings it up again.
-	onFireError func(error)
-	// cleanUp runs work that can wait, and that may be dropped.
-	cleanUp func(func())
+	due    *dueSchedules
 }
 
-// sweep makes one bounded step in one partition.
-func (c *Compensator) sweep(ctx context.Context, partition int, s *sweeper) (store.SweepResult, error) {
-	swept, err := c.store.Sweep(ctx, partition, TakeoverLease, s.worker)
+func (c *Compensator) newSweeper(partition int, worker string) *sweeper {
+	return &sweeper{Compensator: c, partition: partition, worker: worker, due: newDueSchedules()}
+}
+
+// sweep makes one bounded step, and queues the schedules that have a tick.
+func (s *sweeper) sweep(ctx context.Context, report *Report) (store.SweepResult, error) {
+	swept, err := s.store.Sweep(ctx, store.Sweep{Partition: s.partition, Lease: TakeoverLease, Worker: s.worker, Behind: s.due.behind()})
 	if err != nil {
+		s.due.drop()
 		return swept, err
 	}
-	s.report.add(Report{Trimmed: swept.Trimmed, Ignored: swept.Ignored, Damaged: swept.Damaged})
-	c.recorder.RecordDamaged(swept.Damaged)
-
-	recoverErr := c.recoverTasks(ctx, swept.Expired, &s.report)
-	for _, name := range swept.DueSchedules {
-		fired, err := c.schedules.FireDue(ctx, name, s.waitForPrepare)
-		s.report.Fired += fired.Ticks
-		switch {
-		case err == nil:
-			if fired.HasPins() {
-				s.cleanUp(func() { c.schedules.Unpin(ctx, name, fired) })
-			}
-		case store.IsOutage(err) || ctx.Err() != nil:
-			return swept, errors.Join(recoverErr, err)
-		default:
-			s.onFireError(err)
-		}
-	}
-	return swept, recoverErr
+	s.due.add(swept.DueSchedules)
+	report.add(Report{Trimmed: swept.Trimmed, Ignored: swept.Ignored, Damaged: swept.Damaged})
+	s.recorder.RecordDamaged(swept.Damaged)
+	return swept, s.recoverTasks(ctx, swept.Expired, report)
 }
 
-// hasMore reports whether a sweep should be followed by another at once.
-// A schedule that has just fired may have more ticks to catch up on.
-func hasMore(swept store.SweepResult) bool { return swept.More || len(swept.DueSchedules) > 0 }
+// fire gives the first schedules in the queue their turns. waitForPrepare is as for [schedule.Manager.FireDue].
+func (s *sweeper) fire(ctx context.Context, waitForPrepare bool) (schedule.Round, error) {
+	names := s.due.take()
+	defer s.due.finish(names)
+	round, err := s.schedules.FireDue(ctx, s.partition, names, waitForPrepare)
+	if store.IsOutage(err) {
+		s.due.drop()
+	}
+	return round, err
+}

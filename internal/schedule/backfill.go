@@ -21,37 +21,39 @@ func (m *Manager) Backfill(ctx context.Context, name string, at time.Time) (err 
 // backfill first fires the overdue ticks before at, as many at a time as one script takes.
 func (m *Manager) backfill(ctx context.Context, name string, at time.Time) error {
 	for behind := true; behind; {
-		var f Firing
-		err := m.moveCursor(ctx, name, func(s *compiledSchedule, cur *cursor, now time.Time) (_ *store.ScheduleChange, err error) {
-			if err := s.validatePastTick(at, now); err != nil {
+		var t *turn
+		err := m.moveCursor(ctx, name, func(s *compiledSchedule, cur *cursor, stored *store.Schedule) (*store.ScheduleChange, error) {
+			if err := s.validatePastTick(at, stored.ReadAt); err != nil {
 				return nil, err
 			}
-			change := &store.ScheduleChange{}
-			next := s.skipMissed(cur.Next, now)
+			t = &turn{schedule: s, cursor: cur, change: &store.ScheduleChange{}}
+			next := s.skipMissed(cur.Next, stored.BehindSince)
 			if behind = !next.IsZero() && next.Before(at); behind {
-				cur.Next = next
-				f, err = m.addTicksUntil(ctx, change, s, cur, at.Add(-time.Nanosecond), callback.Watchdog{})
-			} else {
-				f, err = m.addPastTick(ctx, change, s, cur, at)
+				t.skipTo(next, at)
+				return t.change, m.addTicksUntil(ctx, t, at.Add(-time.Nanosecond), 1)
 			}
-			return change, err
+			return t.change, m.addPastTick(ctx, t, at)
 		})
 		if err != nil {
 			return err
 		}
-		m.Unpin(ctx, name, f)
+		var round Round
+		m.record(t, &round)
+		m.Unpin(ctx, round.Pins)
 	}
 	return nil
 }
 
-// addPastTick adds a backfill to a change. The schedule must have no earlier tick left to fire.
-func (m *Manager) addPastTick(ctx context.Context, change *store.ScheduleChange, s *compiledSchedule, cur *cursor, at time.Time) (f Firing, err error) {
+// addPastTick adds a backfill to a turn. The schedule must have no earlier tick left to fire.
+func (m *Manager) addPastTick(ctx context.Context, t *turn, at time.Time) (err error) {
+	s, cur := t.schedule, t.cursor
 	tk := tick{at: s.inZone(at), previous: s.previous(at), kept: cur.Kept, backfill: true, superseded: !at.After(cur.Last)}
 	// The tasks to look for may still be in the mailbox, if this tick has fired or depends on the previous one.
 	if tk.superseded || len(s.previousTickTargets()) > 0 {
 		tk.keptDelivered = m.deliverEarlierTicks(ctx, s)
 	}
 	if overdue := !cur.Next.IsZero() && !at.Before(cur.Next); overdue {
+		t.skipTo(at, at)
 		tk.previous, cur.Next = cur.Last, s.next(at)
 		err = m.findPrevious(ctx, s, &tk)
 	} else {
@@ -61,12 +63,9 @@ func (m *Manager) addPastTick(ctx context.Context, change *store.ScheduleChange,
 		tk.found, err = m.findTick(ctx, s, at, s.namedTasks())
 	}
 	if err != nil {
-		return f, err
+		return err
 	}
-	if f, err = m.addTick(ctx, change, s, tk, callback.Watchdog{}); !tk.superseded {
-		m.advance(cur, change, at, &f)
-	}
-	return f, err
+	return m.addTick(ctx, t, tk)
 }
 
 func (c *compiledSchedule) validatePastTick(at, now time.Time) error {

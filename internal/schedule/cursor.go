@@ -23,6 +23,8 @@ type cursor struct {
 	Last, Next time.Time
 	// Kept are the tasks of the last tick that the next depends on. They stay pinned until that has fired.
 	Kept []store.Ref
+	// Skipped counts the missed ticks that have not fired. The first release drops it.
+	Skipped int `json:",omitempty"`
 }
 
 func decodeCursor(stored string) (cur cursor, err error) {
@@ -32,11 +34,15 @@ func decodeCursor(stored string) (cur cursor, err error) {
 	return cur, nil
 }
 
-// saveIn adds the cursor, and the timer for its next tick, to a change. A nil change stays nil.
-func (cur *cursor) saveIn(change *store.ScheduleChange) (_ *store.ScheduleChange, err error) {
+// saveIn adds the cursor, and the timer for its next tick, to a change of a schedule. A nil change stays nil.
+func (cur *cursor) saveIn(change *store.ScheduleChange, stored *store.Schedule) (_ *store.ScheduleChange, err error) {
 	if change != nil {
 		cur.Last, cur.Next = cur.Last.UTC(), cur.Next.UTC()
-		change.Timer = cur.Next
+		change.Of, change.Timer = stored, cur.Next
+		if !cur.Next.IsZero() {
+			// Timers fire in order, so a schedule that is behind would otherwise stay ahead of all the others.
+			change.Timer = later(cur.Next, stored.ReadAt)
+		}
 		change.State, err = codec.Append(nil, cur, content.LargestLimit)
 	}
 	return change, err
@@ -49,16 +55,6 @@ func (cur *cursor) lastIsAhead(now time.Time) bool { return cur.Last.After(now.A
 func (cur *cursor) isAhead(s *compiledSchedule, now time.Time) bool {
 	coming := s.next(now.Add(clockSlack))
 	return cur.lastIsAhead(now) || !cur.Paused && !coming.IsZero() && (cur.Next.IsZero() || cur.Next.After(coming))
-}
-
-// advance makes a tick the schedule's last. The tasks that were kept for that tick get a pin that
-// expires instead, which Unpin takes off once the tick's dependencies are stored.
-func (m *Manager) advance(cur *cursor, change *store.ScheduleChange, at time.Time, f *Firing) {
-	for _, ref := range cur.Kept {
-		change.Messages = append(change.Messages, m.store.PinMessage(ref, store.PinTTL))
-	}
-	f.pinned = append(f.pinned, cur.Kept...)
-	cur.Last, cur.Kept = at, f.kept
 }
 
 // unpinKept releases the tasks that were kept for a tick which will not come.

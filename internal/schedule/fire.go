@@ -1,139 +1,159 @@
 package schedule
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"time"
+	"slices"
 
+	"github.com/dueq/dueq/internal/async"
 	"github.com/dueq/dueq/internal/callback"
 	"github.com/dueq/dueq/internal/errs"
-	"github.com/dueq/dueq/internal/register"
 	"github.com/dueq/dueq/internal/store"
 )
 
-// FireDue fires as many of a schedule's due ticks as one script takes. If more are due, its timer stays due.
+// concurrentTurns is how many schedules work out their ticks at a time. That can wait for Config.Prepare or for Redis.
+const concurrentTurns = 16
+
+// A Round is what one call of FireDue has done.
+type Round struct {
+	Ticks, Skipped int
+	// HasMore is set if a schedule has ticks left that are due, and so its timer is due too.
+	HasMore bool
+	// Faults has an error for each schedule that could not fire. Its timer brings it up again.
+	Faults []error
+	Pins   Pins
+}
+
+// FireDue gives each of some schedules of one partition a turn to fire its due ticks. They share about one
+// script's worth of ticks, so that a schedule which is catching up delays the others very little.
 //
-// With waitForPrepare it waits for Config.Prepare until ctx ends, and otherwise for the timeout of package
-// callback. The firing then goes on in the background, and until it ends this process does not fire the schedule.
-func (m *Manager) FireDue(ctx context.Context, name string, waitForPrepare bool) (Firing, error) {
-	if m.firings.IsOverdue(name) {
-		return Firing{}, errs.WrapSchedule("fire", name, prepareFault(callback.ErrOverdue))
+// With waitForPrepare it waits for Config.Prepare until ctx ends, and otherwise for the timeout of package callback.
+// That schedule's turn then goes on in the background, and until it ends this process gives it no other.
+func (m *Manager) FireDue(ctx context.Context, partition int, names []string, waitForPrepare bool) (round Round, _ error) {
+	for len(names) > 0 {
+		stored, err := m.store.SchedulesNamed(ctx, partition, names)
+		if err != nil {
+			return round, err
+		}
+		names = names[len(stored):]
+		stored = slices.DeleteFunc(stored, func(s store.Schedule) bool { return s.Revision == "" })
+
+		turns, faults := make([]*turn, len(stored)), make([]error, len(stored))
+		async.Each(len(stored), concurrentTurns, func(i int) {
+			turns[i], faults[i] = m.guardTurn(ctx, &stored[i], len(stored), waitForPrepare)
+		})
+		if err := ctx.Err(); err != nil {
+			return round, err
+		}
+		round.Faults = append(round.Faults, slices.DeleteFunc(faults, func(err error) bool { return err == nil })...)
+		if err := m.commit(ctx, slices.DeleteFunc(turns, func(t *turn) bool { return t == nil }), &round); err != nil {
+			return round, err
+		}
+	}
+	return round, nil
+}
+
+// guardTurn works out a schedule's turn on a goroutine of its own, since that calls the application's code.
+func (m *Manager) guardTurn(ctx context.Context, stored *store.Schedule, sharers int, waitForPrepare bool) (*turn, error) {
+	if m.firings.IsOverdue(stored.Name) {
+		return nil, errs.WrapSchedule("fire", stored.Name, prepareFault(callback.ErrOverdue))
 	}
 	var (
-		f   Firing
+		t   *turn
 		err error
 	)
-	fire := func(w callback.Watchdog) {
+	work := func(w callback.Watchdog) {
 		if waitForPrepare || m.prepare == nil {
 			w = callback.Watchdog{}
 		}
-		f, err = m.fireDue(ctx, name, w)
+		t, err = m.dueTurn(ctx, stored, sharers, w)
 	}
 	onLateEnd := func(fault error) {
-		switch {
-		case fault != nil:
-			m.LogFireError(errs.WrapSchedule("fire", name, prepareFault(fault)))
-		case err == nil:
-			m.Unpin(ctx, name, f)
-		case ctx.Err() == nil:
-			m.LogFireError(err)
+		if fault != nil {
+			err = prepareFault(fault)
+		} else if err == nil {
+			err = m.commitAlone(ctx, t)
+		}
+		if fault != nil || err != nil && ctx.Err() == nil {
+			m.LogFireError(errs.WrapSchedule("fire", stored.Name, err))
 		}
 	}
-	fault := m.firings.Watch(ctx, name, fire, onLateEnd)
+	fault := m.firings.Watch(ctx, stored.Name, work, onLateEnd)
 	switch {
 	case fault == nil:
-		return f, err
+		return t, errs.WrapSchedule("fire", stored.Name, err)
 	case !errors.Is(fault, ctx.Err()):
 		fault = prepareFault(fault)
 	}
-	return Firing{}, errs.WrapSchedule("fire", name, fault)
+	return nil, errs.WrapSchedule("fire", stored.Name, fault)
 }
+
+func prepareFault(err error) error { return fmt.Errorf("preparing its tasks %w", err) }
 
 // LogFireError logs an error of FireDue that no caller receives.
 func (m *Manager) LogFireError(err error) {
 	m.log.Error("dueq: a schedule could not fire, and will be tried again", "error", err)
 }
 
-// Unpin releases the tasks that a Firing has pinned, once its dependencies are stored.
-// If it fails, the pins run out.
-func (m *Manager) Unpin(ctx context.Context, name string, f Firing) {
-	var dependants []store.Ref
-	for i := range f.registrations {
-		if r := &f.registrations[i]; len(r.DependsOn) > 0 {
-			dependants = append(dependants, r.Ref)
+// commit stores some turns of one partition's schedules, and adds those that took effect to a
+// round. A turn has no effect if another process has changed its schedule, and so has set its timer.
+func (m *Manager) commit(ctx context.Context, turns []*turn, round *Round) error {
+	changes := make([]*store.ScheduleChange, len(turns))
+	for i, t := range turns {
+		changes[i] = t.change
+	}
+	applied, err := m.store.ChangeSchedules(ctx, changes)
+	for i, t := range turns[:len(applied)] {
+		if applied[i] {
+			m.record(t, round)
 		}
 	}
-	_ = m.store.Unpin(ctx, f.pinned, append([]int{m.store.SchedulePartition(name)}, m.store.PartitionsOf(dependants)...))
+	return err
 }
 
-func prepareFault(err error) error { return fmt.Errorf("preparing its tasks %w", err) }
+func (m *Manager) commitAlone(ctx context.Context, t *turn) error {
+	var round Round
+	err := m.commit(ctx, []*turn{t}, &round)
+	m.Unpin(ctx, round.Pins)
+	return err
+}
 
-func (m *Manager) fireDue(ctx context.Context, name string, w callback.Watchdog) (f Firing, err error) {
-	err = m.moveCursor(ctx, name, func(s *compiledSchedule, cur *cursor, now time.Time) (_ *store.ScheduleChange, err error) {
-		change := &store.ScheduleChange{Repeatable: true}
-		cur.Next = s.skipMissed(cur.Next, now)
-		f, err = m.addTicksUntil(ctx, change, s, cur, now, w)
-		return change, err
-	})
-	switch {
-	case errors.Is(err, errs.ErrNotFound): // It has just been deleted.
-		return Firing{}, nil
-	case err != nil:
-		return Firing{}, errs.WrapSchedule("fire", name, err)
+// record adds a turn that has taken effect to a round, and logs the ticks that it has skipped.
+func (m *Manager) record(t *turn, round *Round) {
+	name := t.change.Of.Name
+	round.Ticks, round.Skipped, round.HasMore = round.Ticks+t.ticks, round.Skipped+t.skipped, round.HasMore || t.hasMore
+	if t.skipped > 0 {
+		m.log.Warn("dueq: a schedule has skipped ticks that it missed", "schedule", name, "count", t.skipped, "first", t.firstSkipped)
 	}
-	return f, nil
-}
-
-// addTicksUntil adds ticks to a change, from the cursor's next up to and including
-// a time, or until the change is full. It moves the cursor past them.
-func (m *Manager) addTicksUntil(
-	ctx context.Context, change *store.ScheduleChange, s *compiledSchedule, cur *cursor, until time.Time, w callback.Watchdog,
-) (all Firing, _ error) {
-	for ; !cur.Next.IsZero() && !cur.Next.After(until) && !change.Full(); all.Ticks++ {
-		tk := tick{at: s.inZone(cur.Next), previous: cur.Last, kept: cur.Kept}
-		// For the later ticks, the previous one is in this change, so Redis has nothing to find.
-		if all.Ticks == 0 {
-			optional := s.hasDependency(func(d register.Dependency) bool { return d.PreviousTick && d.IfExists })
-			tk.keptDelivered = optional && m.deliverEarlierTicks(ctx, s)
-			if err := m.findPrevious(ctx, s, &tk); err != nil {
-				return all, err
-			}
-		}
-		f, err := m.addTick(ctx, change, s, tk, w)
-		if err != nil {
-			return all, err
-		}
-		m.advance(cur, change, tk.at, &f)
-		all.registrations, all.pinned = append(all.registrations, f.registrations...), append(all.pinned, f.pinned...)
-		cur.Next = s.next(cur.Next)
+	if len(t.pinned) > 0 {
+		round.Pins.add(t.pinned, m.store.SchedulePartition(name), m.store.PartitionsOf(t.dependants))
 	}
-	return all, nil
 }
 
-// deliverEarlierTicks delivers what the schedule's earlier ticks have left in the
-// mailbox, and reports whether all of it has arrived.
-func (m *Manager) deliverEarlierTicks(ctx context.Context, s *compiledSchedule) bool {
-	ctx, cancel := context.WithTimeout(ctx, store.PollInterval)
-	defer cancel()
-	return m.store.DrainMailbox(ctx, m.store.SchedulePartition(s.Name)) == nil
+// Pins are the tasks that ticks of one partition's schedules have pinned until their dependants have asked for them.
+type Pins struct {
+	targets []store.Ref
+	// path has the partitions whose mailboxes the dependants and their questions go through, in order.
+	path []int
 }
 
-// addTick adds the registrations of one tick to a change.
-func (m *Manager) addTick(ctx context.Context, change *store.ScheduleChange, s *compiledSchedule, tk tick, w callback.Watchdog) (Firing, error) {
-	defer w.Disarm()
-	var prepare func(*register.Task)
-	if m.prepare != nil {
-		prepare = func(t *register.Task) {
-			w.Arm()
-			m.prepare(ctx, t)
+// IsEmpty reports whether there is nothing to pass to Manager.Unpin.
+func (p Pins) IsEmpty() bool { return len(p.targets) == 0 }
+
+func (p *Pins) add(targets []store.Ref, source int, ofDependants []int) {
+	if p.IsEmpty() {
+		p.path = []int{source}
+	}
+	p.targets = append(p.targets, targets...)
+	for _, partition := range ofDependants {
+		if !slices.Contains(p.path[1:], partition) {
+			p.path = append(p.path, partition)
 		}
 	}
-	f, err := s.buildTick(m.encoder, tk, prepare)
-	for i := range f.registrations {
-		change.Messages = append(change.Messages, m.store.RegisterMessage(&f.registrations[i]))
-	}
-	// If ctx has ended, Prepare may have returned without doing its work.
-	return f, cmp.Or(ctx.Err(), err)
+}
+
+// Unpin releases pinned tasks, once their dependants' dependencies are stored. If it fails, the pins run out.
+func (m *Manager) Unpin(ctx context.Context, pins Pins) {
+	_ = m.store.Unpin(ctx, pins.targets, pins.path)
 }

@@ -50,7 +50,7 @@ func (m *Manager) Set(ctx context.Context, given Schedule) error {
 		now = stored.ReadAt
 		cur, err := decodeCursor(stored.State)
 		if err == nil && stored.Definition == string(definition) {
-			return cur.saveIn(m.repairClockJump(s, &cur, now))
+			return cur.saveIn(m.repairClockJump(s, &cur, now), stored)
 		}
 		change := &store.ScheduleChange{Definition: definition}
 		if cur.lastIsAhead(now) {
@@ -69,7 +69,7 @@ func (m *Manager) Set(ctx context.Context, given Schedule) error {
 		if !cur.Paused {
 			cur.Next = next
 		}
-		return cur.saveIn(change)
+		return cur.saveIn(change, stored)
 	})
 	if err == nil {
 		m.logCronWarnings(s, now)
@@ -114,7 +114,7 @@ func (m *Manager) Delete(ctx context.Context, name string) error {
 			return nil, errs.ErrNotFound
 		}
 		cur, _ := decodeCursor(stored.State)
-		change := &store.ScheduleChange{Delete: true}
+		change := &store.ScheduleChange{Of: stored, Delete: true}
 		m.unpinKept(&cur, change)
 		return change, nil
 	})
@@ -122,7 +122,7 @@ func (m *Manager) Delete(ctx context.Context, name string) error {
 
 // Pause stops a schedule's ticks.
 func (m *Manager) Pause(ctx context.Context, name string) error {
-	return m.moveCursor(ctx, name, func(_ *compiledSchedule, cur *cursor, _ time.Time) (*store.ScheduleChange, error) {
+	return m.moveCursor(ctx, name, func(_ *compiledSchedule, cur *cursor, _ *store.Schedule) (*store.ScheduleChange, error) {
 		cur.Paused, cur.Next = true, time.Time{}
 		return &store.ScheduleChange{}, nil
 	})
@@ -130,7 +130,8 @@ func (m *Manager) Pause(ctx context.Context, name string) error {
 
 // Resume makes a paused schedule go on with its next tick, and rewinds one that is ahead of Redis's clock.
 func (m *Manager) Resume(ctx context.Context, name string) error {
-	return m.moveCursor(ctx, name, func(s *compiledSchedule, cur *cursor, now time.Time) (*store.ScheduleChange, error) {
+	return m.moveCursor(ctx, name, func(s *compiledSchedule, cur *cursor, stored *store.Schedule) (*store.ScheduleChange, error) {
+		now := stored.ReadAt
 		change := m.repairClockJump(s, cur, now)
 		if !cur.Paused {
 			return change, nil
@@ -145,6 +146,7 @@ type Status struct {
 	Schedule     Schedule
 	Paused       bool
 	Last, Next   time.Time
+	Skipped      int
 	AheadOfClock bool
 	Err          error
 }
@@ -161,7 +163,7 @@ func List(ctx context.Context, from *store.Store) ([]Status, error) {
 		}
 		statuses[i] = Status{
 			Schedule: s.withDecodedPayloads(), Paused: cur.Paused, Last: s.inZone(cur.Last), Next: s.inZone(cur.Next),
-			AheadOfClock: cur.isAhead(s, all[i].ReadAt),
+			Skipped: cur.Skipped, AheadOfClock: cur.isAhead(s, all[i].ReadAt),
 		}
 	}
 	return statuses, err
@@ -198,28 +200,34 @@ func (m *Manager) change(ctx context.Context, name string, decide func(*store.Sc
 		if change == nil || err != nil {
 			return err
 		}
-		if done, err := m.store.ChangeSchedule(ctx, &stored, change); done || err != nil {
+		if applied, err := m.store.ChangeSchedules(ctx, []*store.ScheduleChange{change}); err != nil || applied[0] {
 			return err
 		}
 	}
 }
 
-// moveCursor is change for a schedule that must exist. It saves the cursor as move leaves it.
-func (m *Manager) moveCursor(
-	ctx context.Context, name string, move func(s *compiledSchedule, cur *cursor, now time.Time) (*store.ScheduleChange, error),
-) error {
+// A cursorMove changes the cursor of a stored schedule, and returns the change that is to save it, or nil.
+type cursorMove func(s *compiledSchedule, cur *cursor, stored *store.Schedule) (*store.ScheduleChange, error)
+
+// moveCursor is change for a schedule that must exist.
+func (m *Manager) moveCursor(ctx context.Context, name string, move cursorMove) error {
 	return m.change(ctx, name, func(stored *store.Schedule) (*store.ScheduleChange, error) {
 		if stored.Revision == "" {
 			return nil, errs.ErrNotFound
 		}
-		s, cur, err := decode(stored)
-		if err != nil {
-			return nil, err
-		}
-		change, err := move(s, &cur, stored.ReadAt)
-		if err != nil {
-			return nil, err
-		}
-		return cur.saveIn(change)
+		return move.on(stored)
 	})
+}
+
+// on makes a move on a stored schedule, and saves the cursor in the resulting change.
+func (move cursorMove) on(stored *store.Schedule) (*store.ScheduleChange, error) {
+	s, cur, err := decode(stored)
+	if err != nil {
+		return nil, err
+	}
+	change, err := move(s, &cur, stored)
+	if err != nil {
+		return nil, err
+	}
+	return cur.saveIn(change, stored)
 }

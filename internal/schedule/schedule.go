@@ -2,8 +2,8 @@
 //
 // Redis keeps two values for a schedule, both of which only Go reads: its definition, and a cursor
 // that says how far it has come. When its timer is due, the compensation loop calls [Manager.FireDue].
-// That works out the due ticks and their tasks. One script then moves the cursor and posts the
-// registrations, unless another replica has changed the schedule meanwhile. So each tick fires once.
+// That works out the due ticks and their tasks. One script then moves the cursors of many schedules and posts
+// the registrations, unless another replica has changed a schedule meanwhile. So each tick fires once.
 package schedule
 
 import (

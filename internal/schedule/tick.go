@@ -33,10 +33,8 @@ type tick struct {
 	superseded bool
 }
 
-// A Firing is what one or more ticks register.
-type Firing struct {
-	// Ticks is the number of ticks.
-	Ticks         int
+// A firing is what one tick registers.
+type firing struct {
 	registrations []store.Registration
 	// kept stay pinned until the next tick has fired.
 	kept []store.Ref
@@ -44,11 +42,8 @@ type Firing struct {
 	pinned []store.Ref
 }
 
-// HasPins reports whether the caller must pass the Firing to Manager.Unpin.
-func (f *Firing) HasPins() bool { return len(f.pinned) > 0 }
-
 // buildTick returns the registrations of a tick. prepare, unless it is nil, may change each task first.
-func (c *compiledSchedule) buildTick(encoder content.Encoder, tk tick, prepare func(*register.Task)) (f Firing, err error) {
+func (c *compiledSchedule) buildTick(encoder content.Encoder, tk tick, prepare func(*register.Task)) (f firing, err error) {
 	for i := range c.Tasks {
 		t, keep, err := c.taskAt(c.Tasks[i], tk)
 		if err != nil {

@@ -324,7 +324,7 @@ func (c *comparison) sweep() {
 	}
 	var result SweepResult
 	c.step("sweep", func(s *side) (_ []string, err error) {
-		result, err = s.Sweep(c.t.Context(), partition, 5*time.Second, "")
+		result, err = s.Sweep(c.t.Context(), Sweep{Partition: partition, Lease: 5 * time.Second})
 		summary := result
 		summary.Expired = nil
 		normalizeSweep(&summary, pinIsDue)

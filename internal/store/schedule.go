@@ -19,6 +19,8 @@ type Schedule struct {
 	Revision          string // empty if there is no such schedule
 	State, Definition string
 	ReadAt            time.Time // by Redis's clock
+	// BehindSince is since when running workers have been too slow to fire the partition's ticks, or else ReadAt.
+	BehindSince time.Time
 }
 
 // SchedulePartition returns the partition that holds a schedule.
@@ -26,11 +28,16 @@ func (s *Store) SchedulePartition(name string) int { return s.PartitionOf(Ref{Ty
 
 // Schedule reads a schedule.
 func (s *Store) Schedule(ctx context.Context, name string) (Schedule, error) {
-	found, now, err := s.readSchedules(ctx, s.SchedulePartition(name), "["+name, "["+name)
-	if len(found) == 0 {
-		return Schedule{Name: name, ReadAt: now}, err
+	found, err := s.SchedulesNamed(ctx, s.SchedulePartition(name), []string{name})
+	if err != nil {
+		return Schedule{}, err
 	}
 	return found[0], nil
+}
+
+// SchedulesNamed reads the first of some schedules of one partition: as many as one call returns, and at least one.
+func (s *Store) SchedulesNamed(ctx context.Context, partition int, names []string) ([]Schedule, error) {
+	return s.readSchedules(ctx, partition, append([]any{""}, textArgs(names)...))
 }
 
 // Schedules reads all schedules, in the order of their names.
@@ -38,7 +45,7 @@ func (s *Store) Schedules(ctx context.Context) ([]Schedule, error) {
 	var all []Schedule
 	for partition := range s.partitions {
 		for from := "-"; ; from = "(" + all[len(all)-1].Name {
-			found, _, err := s.readSchedules(ctx, partition, from, "+")
+			found, err := s.readSchedules(ctx, partition, []any{from})
 			if err != nil {
 				return nil, err
 			}
@@ -52,20 +59,22 @@ func (s *Store) Schedules(ctx context.Context) ([]Schedule, error) {
 	return all, nil
 }
 
-func (s *Store) readSchedules(ctx context.Context, partition int, from, to string) (found []Schedule, now time.Time, err error) {
-	reply, err := s.send(ctx, call{script: schedulesScript, partition: partition, args: []any{from, to}, reserved: true})
+func (s *Store) readSchedules(ctx context.Context, partition int, args []any) (found []Schedule, _ error) {
+	reply, err := s.send(ctx, call{script: schedulesScript, partition: partition, args: args, reserved: true})
 	if err != nil {
-		return nil, now, err
+		return nil, err
 	}
-	for now = reply.time(); reply.more(); {
+	for now, behindSince := reply.time(), reply.time(); reply.more(); {
 		row := reply.list()
-		found = append(found, Schedule{row.text(), row.text(), row.text(), row.text(), now})
+		found = append(found, Schedule{row.text(), row.text(), row.text(), row.text(), now, behindSince})
 	}
-	return found, now, nil
+	return found, nil
 }
 
 // ScheduleChange is a change to a schedule, and the messages that go with it.
 type ScheduleChange struct {
+	// Of is the schedule as it was read. The change applies only to that revision.
+	Of                *Schedule
 	Delete            bool
 	State, Definition []byte    // a nil Definition stays as it is
 	Timer             time.Time // zero for none
@@ -75,20 +84,39 @@ type ScheduleChange struct {
 	Repeatable bool
 }
 
-// ChangeSchedule applies a change unless the schedule's revision is no longer that of seen. It reports
-// whether the change was applied.
-func (s *Store) ChangeSchedule(ctx context.Context, seen *Schedule, change *ScheduleChange) (bool, error) {
+// ChangeSchedules applies changes to one partition's schedules. It reports for each whether it was applied, which
+// it is unless its schedule has another revision by now. After an error it reports only on the first changes.
+func (s *Store) ChangeSchedules(ctx context.Context, changes []*ScheduleChange) (applied []bool, _ error) {
+	for len(applied) < len(changes) {
+		c := call{script: scheduleScript, partition: s.SchedulePartition(changes[0].Of.Name), reserved: true}
+		var messages, bytes int
+		for _, change := range changes[len(applied):] {
+			c.args, c.durable = change.appendArgs(c.args), c.durable || !change.Repeatable
+			if messages, bytes = messages+max(len(change.Messages), 1), bytes+change.bytes(); messages >= batchTasks || bytes >= batchBytes {
+				break
+			}
+		}
+		reply, err := s.send(ctx, c)
+		if err != nil {
+			return applied, err
+		}
+		for _, result := range reply.text() {
+			applied = append(applied, result == '+')
+		}
+	}
+	return applied, nil
+}
+
+func (c *ScheduleChange) appendArgs(args []any) []any {
 	revision := RandomID(13)
-	if change.Delete {
+	if c.Delete {
 		revision = ""
 	}
-	args := []any{seen.Name, seen.Revision, revision, change.Definition, change.State, timeArg(change.Timer)}
-	for _, m := range change.Messages {
+	args = append(args, c.Of.Name, c.Of.Revision, revision, c.Definition, c.State, timeArg(c.Timer), len(c.Messages))
+	for _, m := range c.Messages {
 		args = append(args, m.to, m.text)
 	}
-	c := call{script: scheduleScript, partition: s.SchedulePartition(seen.Name), args: args, reserved: true, durable: !change.Repeatable}
-	reply, err := s.send(ctx, c)
-	return err == nil && Answer(reply.text()) == OK, err
+	return args
 }
 
 // RegisterMessage returns a registration as a message, to be sent through the mailbox.
@@ -100,11 +128,14 @@ func (s *Store) RegisterMessage(r *Registration) Message {
 	return Message{s.PartitionOf(r.Ref), string(text)}
 }
 
-// Full reports whether a change has as many messages as one script should take.
-func (c *ScheduleChange) Full() bool {
-	bytes := 0
+// HasItsShare reports whether a change has as many messages as one of some that share a script should have.
+func (c *ScheduleChange) HasItsShare(sharers int) bool {
+	return len(c.Messages)*sharers >= batchTasks || c.bytes()*sharers >= batchBytes
+}
+
+func (c *ScheduleChange) bytes() (bytes int) {
 	for _, m := range c.Messages {
 		bytes += len(m.text)
 	}
-	return len(c.Messages) >= batchTasks || bytes >= batchBytes
+	return bytes
 }

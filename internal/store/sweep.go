@@ -8,6 +8,18 @@ import (
 
 var sweepScript = guarded("sweep")
 
+// Sweep is the request for one step of the compensation loop.
+type Sweep struct {
+	Partition int
+	// Lease is that of the claim in which the caller takes over expired tasks. It is also the time after
+	// which the timer of a schedule that has not fired comes up again.
+	Lease time.Duration
+	// Worker is a name from NewWorkerName, or "" for a caller that will not sweep at NextTimer.
+	Worker string
+	// Behind is how long a schedule has been waiting for the caller to fire it, if that is long.
+	Behind time.Duration
+}
+
 // SweepResult is the result of one step of the compensation loop.
 type SweepResult struct {
 	// Expired are the tasks whose leases had run out. The caller now owns them,
@@ -19,11 +31,10 @@ type SweepResult struct {
 	Damaged, Trimmed, Ignored int
 }
 
-// Sweep fires a bounded number of a partition's due timers. lease is the lease of the claim in which
-// the caller takes over expired tasks. worker is a name from NewWorkerName, or "" for a caller that will not sweep at NextTimer.
-func (s *Store) Sweep(ctx context.Context, partition int, lease time.Duration, worker string) (SweepResult, error) {
-	args := []any{millis(lease), worker}
-	reply, err := s.send(ctx, call{script: sweepScript, partition: partition, args: args, reserved: true, relay: relayInBackground})
+// Sweep fires a bounded number of a partition's due timers.
+func (s *Store) Sweep(ctx context.Context, x Sweep) (SweepResult, error) {
+	args := []any{millis(x.Lease), x.Worker, millis(x.Behind)}
+	reply, err := s.send(ctx, call{script: sweepScript, partition: x.Partition, args: args, reserved: true, relay: relayInBackground})
 	if err != nil {
 		return SweepResult{}, err
 	}
@@ -37,6 +48,6 @@ func (s *Store) Sweep(ctx context.Context, partition int, lease time.Duration, w
 		Damaged:      int(answer.number()),
 		Trimmed:      int(answer.number()),
 		Ignored:      int(answer.number()),
-		Expired:      reply.tasks(partition),
+		Expired:      reply.tasks(x.Partition),
 	}, nil
 }

@@ -29,7 +29,7 @@ local function check_fence(tx)
 end
 
 local function check_schedule(tx, name)
-  if call('HLEN', schedules.key(tx, name)) ~= 3 or not call('ZSCORE', schedules.names_key(tx), name) then
+  if call('HLEN', schedules.key(tx, name)) ~= 3 or not schedules.exists(tx, name) then
     checks.report(tx, 'schedule', nil, 'schedule ' .. name .. ' is incomplete')
   end
 end

@@ -49,6 +49,7 @@ linters:
           allow:
             - github.com/dueq/dueq/internal/async$
             - github.com/dueq/dueq/internal/connect$
+            - github.com/dueq/dueq/internal/convert$
             - github.com/dueq/dueq/internal/errs$
             - github.com/dueq/dueq/internal/lane$
             - github.com/dueq/dueq/lua$

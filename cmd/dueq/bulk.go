@@ -7,7 +7,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/schollz/progressbar/v3"
 	"github.com/spf13/cobra"
 
 	"github.com/dueq/dueq"
@@ -97,20 +96,12 @@ func (c *cli) runWithProgress(ctx context.Context, name string, total int, work 
 	defer stop()
 	defer context.AfterFunc(ctx, func() { time.AfterFunc(stepGrace, stop) })()
 
-	bar := progressbar.NewOptions(total,
-		progressbar.OptionSetWriter(c.stderr), progressbar.OptionSetVisibility(c.stderrIsTerminal),
-		progressbar.OptionSetDescription(name), progressbar.OptionShowCount(), progressbar.OptionSetWidth(30),
-		progressbar.OptionThrottle(100*time.Millisecond), progressbar.OptionSetRenderBlankState(true),
-	)
-	// The work goes on whether or not the bar can be drawn.
-	done, err := work(workCtx, func(done int) {
-		_ = bar.Set(min(done, total))
+	show, clearBar := c.progressBar(name, total)
+	defer clearBar()
+	return work(workCtx, func(done int) {
+		show(done)
 		if ctx.Err() != nil {
 			stop()
 		}
 	})
-	if c.stderrIsTerminal {
-		_ = bar.Clear()
-	}
-	return done, err
 }

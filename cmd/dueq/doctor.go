@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/dueq/dueq"
+	"github.com/dueq/dueq/internal/check"
 	"github.com/dueq/dueq/internal/operate"
 )
 
@@ -64,7 +65,7 @@ func (c *cli) doctor(ctx context.Context, q *dueq.Queue, _ []string) error {
 	if err != nil {
 		return err
 	}
-	problems, checkErr := q.Check(ctx)
+	problems, checkErr := c.checkWithProgress(ctx, q)
 	if checkErr != nil && len(problems) == 0 {
 		return checkErr
 	}
@@ -98,6 +99,17 @@ func (c *cli) doctor(ctx context.Context, q *dueq.Queue, _ []string) error {
 			"Find out whether Redis has evicted keys, or something else writes to them. Delete a damaged task and register it again.")
 	}
 	return err
+}
+
+func (c *cli) checkWithProgress(ctx context.Context, q *dueq.Queue) ([]dueq.Problem, error) {
+	// Damage can keep the tasks from being counted, and the check must then run all the same.
+	total := 0
+	if s, err := q.Stats(ctx); err == nil {
+		total = s.Waiting + s.Blocked + s.Running + s.Complete + s.Failed + s.Canceled + s.Ignored
+	}
+	show, clearBar := c.progressBar("check", total)
+	defer clearBar()
+	return q.Check(check.WithProgress(ctx, show))
 }
 
 // workWarnings returns the warnings about workers and schedules.

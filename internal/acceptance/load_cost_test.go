@@ -2,6 +2,7 @@ package acceptance
 
 import (
 	"strconv"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -42,7 +43,11 @@ func TestIdleWaitsShareOnePoll(t *testing.T) {
 	proxy.Watch(func(args []string) {
 		switch {
 		case isWatch(args):
-			watching.Add(1)
+			for _, arg := range args {
+				if strings.Contains(arg, "job") {
+					watching.Add(1)
+				}
+			}
 		case isPoll(args):
 			polled.Add(1)
 		}
@@ -61,8 +66,6 @@ func TestIdleWaitsShareOnePoll(t *testing.T) {
 		})
 	}
 	r.until("all wait", func() bool { return watching.Load() >= waits })
-
-	// A poll makes each Wait that has had no answer yet check its task again, so the first polls cost more.
 	r.until("the polls are cheap", func() bool {
 		before, last := scripts.Load(), polled.Load()+polls
 		r.until("more polls have come", func() bool { return polled.Load() >= last })

@@ -17,10 +17,29 @@ import (
 	"github.com/dueq/dueq/internal/store"
 )
 
+type progressKey struct{}
+
+// WithProgress returns a context under which Run calls report after each step, with how many tasks it has checked.
+func WithProgress(ctx context.Context, report func(tasks int)) context.Context {
+	return context.WithValue(ctx, progressKey{}, report)
+}
+
 // Run returns each problem once. After an error, it returns those that it has found so far.
 func Run(ctx context.Context, s *store.Store) ([]store.Problem, error) {
 	c := &checker{store: s, reported: map[store.Problem]bool{}, blocked: register.Graph{}}
-	err := s.Check(ctx, c.report, c.checkTask)
+	reportProgress, _ := ctx.Value(progressKey{}).(func(int))
+	checked := 0
+	err := s.Check(ctx, func(f store.Findings) {
+		for _, p := range f.Problems {
+			c.report(p)
+		}
+		for i := range f.Tasks {
+			c.checkTask(&f.Tasks[i])
+		}
+		if checked += len(f.Tasks); reportProgress != nil {
+			reportProgress(checked)
+		}
+	})
 	if err == nil {
 		err = cmp.Or(c.checkCycles(ctx), c.checkNeeds(ctx), c.checkSchedules(ctx))
 	}

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/dueq/dueq/internal/async"
+	"github.com/dueq/dueq/internal/errs"
 	"github.com/dueq/dueq/internal/store"
 )
 
@@ -17,8 +18,10 @@ import (
 // that polls in batches for the ends whose messages were lost.
 type Waiters struct {
 	store *store.Store
+	// watchers has one for each partition.
+	watchers []watcher
 
-	mu    sync.Mutex // guards the fields below, and each waiter's seq
+	mu    sync.Mutex // guards the fields below, and each waiter's seq and failed
 	byRef map[store.Ref][]*waiter
 	// stop ends the subscription and the goroutine.
 	stop func()
@@ -27,13 +30,21 @@ type Waiters struct {
 // A waiter is one call of Wait.
 type waiter struct {
 	ref store.Ref
-	// seq is that of the task which it watches. It is empty if the waiter must try again.
-	seq  string
-	wake async.Signal
+	// seq is that of the task which it watches, once Redis has answered.
+	seq string
+	// failed is set if an outage has kept it from watching, so that it must try again.
+	failed bool
+	wake   async.Signal
 }
 
 // NewWaiters returns a Waiters that nobody waits on.
-func NewWaiters(s *store.Store) *Waiters { return &Waiters{store: s} }
+func NewWaiters(s *store.Store) *Waiters {
+	ws := &Waiters{store: s, watchers: make([]watcher, s.Partitions())}
+	for i := range ws.watchers {
+		ws.watchers[i].store = s
+	}
+	return ws
+}
 
 // Wait returns a task once it has ended, or ErrNotFound if there is no such task.
 func (ws *Waiters) Wait(ctx context.Context, ref store.Ref) (*store.Task, error) {
@@ -41,18 +52,17 @@ func (ws *Waiters) Wait(ctx context.Context, ref store.Ref) (*store.Task, error)
 	defer ws.remove(w)
 
 	for first := true; ; first = false {
-		seq, err := ws.store.Watch(ctx, ref)
-		ws.setSeq(w, seq)
-		if err == nil && seq == "" {
-			var t *store.Task
-			if t, err = Get(ctx, ws.store, ref); err == nil && t.State.Ended() {
-				return t, nil
-			}
-		}
+		watched, err := ws.watchers[ws.store.PartitionOf(ref)].watch(ctx, ref)
+		switch {
 		// Once a wait has begun, it outlasts an outage, as the task does.
-		if err != nil && (first || !store.IsOutage(err)) {
+		case err != nil && (first || !store.IsOutage(err)):
 			return nil, err
+		case watched.Ended != nil:
+			return watched.Ended, nil
+		case err == nil && watched.Seq == "":
+			return nil, errs.ErrNotFound
 		}
+		ws.setSeq(w, watched.Seq)
 		select {
 		case <-w.wake:
 		case <-ctx.Done():
@@ -107,7 +117,7 @@ func (ws *Waiters) listen() (stop func()) {
 func (ws *Waiters) setSeq(w *waiter, seq string) {
 	ws.mu.Lock()
 	defer ws.mu.Unlock()
-	w.seq = seq
+	w.seq, w.failed = seq, seq == ""
 }
 
 func (ws *Waiters) wake(ref store.Ref) {
@@ -151,8 +161,11 @@ func (ws *Waiters) watched() map[int]map[string]store.Ref {
 	for ref, waiters := range ws.byRef {
 		partition := ws.store.PartitionOf(ref)
 		for _, w := range waiters {
-			if w.seq == "" {
+			if w.failed {
+				w.failed = false
 				w.wake.Raise()
+			}
+			if w.seq == "" {
 				continue
 			}
 			if watched[partition] == nil {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"strconv"
 
+	"github.com/dueq/dueq/internal/convert"
 	"github.com/dueq/dueq/lua"
 )
 
@@ -12,34 +13,55 @@ func (s *Store) Dependants(ctx context.Context, target Ref, attachments Attachme
 	prefix := s.partitions[s.PartitionOf(target)].prefix + "edges:"
 	for class := range (lua.AnyOutcomeBit | lua.IfExistsBit) + 1 {
 		for first, more := int64(0), true; more; first += pageLength {
-			edges, err := Call(ctx, s, func() ([]string, error) {
+			page, err := Call(ctx, s, func() ([]string, error) {
 				return s.reader.ZRange(ctx, prefix+strconv.Itoa(class)+target.key(), first, first+pageLength-1).Result()
 			}, nil)
 			if err != nil {
 				return err
 			}
-			for _, edge := range edges {
-				task, err := s.dependant(ctx, edge, attachments)
-				if err != nil || task != nil && !visit(task) {
-					return err
-				}
+			if goOn, err := s.visitDependants(ctx, convert.Slice(page, parseEdge), attachments, visit); !goOn {
+				return err
 			}
-			more = len(edges) == pageLength
+			more = len(page) == pageLength
 		}
 	}
 	return nil
 }
 
-// dependant returns the task that an edge names, or nil if that wait is over.
-func (s *Store) dependant(ctx context.Context, edge string, attachments Attachment) (*Task, error) {
-	words := wordsOf(edge)
-	partition, seq, token := int(words.number()), words.text(), words.text()
-	if partition < 0 || partition >= len(s.partitions) {
-		return nil, nil
+// An edge names one wait of a Blocked task.
+type edge struct {
+	partition  int
+	seq, token string
+}
+
+func parseEdge(text string) edge {
+	words := wordsOf(text)
+	return edge{int(words.number()), words.text(), words.text()}
+}
+
+// visitDependants visits the tasks that some edges name, unless their waits are over, and reports whether to go on.
+// A set of edges is sorted by partition, so one call reads many.
+func (s *Store) visitDependants(ctx context.Context, edges []edge, attachments Attachment, visit func(*Task) bool) (bool, error) {
+	for len(edges) > 0 {
+		partition := edges[0].partition
+		if partition < 0 || partition >= len(s.partitions) {
+			edges = edges[1:]
+			continue
+		}
+		var seqs []string
+		for len(seqs) < len(edges) && edges[len(seqs)].partition == partition {
+			seqs = append(seqs, edges[len(seqs)].seq)
+		}
+		tasks, err := s.Read(ctx, partition, AnyType, seqs, attachments)
+		if err != nil {
+			return false, err
+		}
+		for i, t := range tasks {
+			if t != nil && t.State == Blocked && t.Token == edges[i].token && !visit(t) {
+				return false, nil
+			}
+		}
+		edges = edges[len(tasks):]
 	}
-	tasks, err := s.Read(ctx, partition, AnyType, []string{seq}, attachments)
-	if err != nil || tasks[0] == nil || tasks[0].State != Blocked || tasks[0].Token != token {
-		return nil, err
-	}
-	return tasks[0], nil
+	return true, nil
 }

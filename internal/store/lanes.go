@@ -23,7 +23,7 @@ type BusyLane struct {
 // it finds. A scan begins and ends with the cursor "", and may return a lane twice. No index lists the
 // lanes, since the first release would not keep such an index current.
 func (s *Store) ScanLanes(ctx context.Context, partition int, cursor string) (names []string, next string, err error) {
-	return s.scanKeys(ctx, partition, "lane:", cursor, 4000)
+	return s.scanKeys(ctx, partition, s.partitions[partition].prefix+"lane:", cursor)
 }
 
 // SampleLanes draws 200 held tasks of a type at random, and returns the names of their lanes.

@@ -3,17 +3,22 @@ package store
 import (
 	"cmp"
 	"context"
+	"slices"
+	"strconv"
 	"strings"
+
+	"github.com/redis/go-redis/v9"
 )
 
 var scanScript = idempotent("scan")
 
-// scanKeys takes one SCAN step, of about count keys, through the database that holds a partition. It
-// returns the partition's keys that begin with prefix, with that prefix removed. A scan begins and
-// ends with the cursor "", and may return a key twice.
-func (s *Store) scanKeys(ctx context.Context, partition int, prefix, cursor string, count int) (names []string, next string, err error) {
-	prefix = s.partitions[partition].prefix + prefix
-	reply, err := s.send(ctx, call{script: scanScript, partition: partition, args: []any{cmp.Or(cursor, "0"), prefix + "*", count}})
+// keysPerScan is about how many keys one step of a scan looks at.
+const keysPerScan = 4000
+
+// scanKeys takes one SCAN step through the database that holds a partition. It returns the keys that begin
+// with prefix, with that prefix removed. A scan begins and ends with the cursor "", and may return a key twice.
+func (s *Store) scanKeys(ctx context.Context, partition int, prefix, cursor string) (names []string, next string, err error) {
+	reply, err := s.send(ctx, call{script: scanScript, partition: partition, args: []any{cmp.Or(cursor, "0"), prefix + "*", keysPerScan}})
 	if err != nil {
 		return nil, "", err
 	}
@@ -24,4 +29,59 @@ func (s *Store) scanKeys(ctx context.Context, partition int, prefix, cursor stri
 		names = append(names, strings.TrimPrefix(keys.text(), prefix))
 	}
 	return names, next, nil
+}
+
+// scanPartitions passes the names of some partitions' keys to visit, by partition, in steps and possibly twice.
+//
+// The partitions are believed to be on one server, which then needs only one scan. Behind a proxy or after a
+// resharding some are elsewhere. Those show by having counters that the scan has not seen, and get another scan.
+func (s *Store) scanPartitions(ctx context.Context, partitions []int, visit func(names map[int][]string) error) error {
+	for len(partitions) > 0 {
+		seen := map[int]bool{partitions[0]: true}
+		for cursor, more := "", true; more; more = cursor != "" {
+			keys, next, err := s.scanKeys(ctx, partitions[0], s.prefix+"{", cursor)
+			if err != nil {
+				return err
+			}
+			names := s.namesByPartition(keys, partitions)
+			for partition := range names {
+				seen[partition] = true
+			}
+			if err := visit(names); err != nil {
+				return err
+			}
+			cursor = next
+		}
+		var err error
+		if partitions, err = s.withCounters(ctx, slices.DeleteFunc(slices.Clone(partitions), func(p int) bool { return seen[p] })); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// namesByPartition takes keys from after the brace of their hash tags, and keeps those of some partitions.
+func (s *Store) namesByPartition(keys []string, partitions []int) map[int][]string {
+	names := map[int][]string{}
+	for _, key := range keys {
+		number, _, _ := strings.Cut(key, ".")
+		if partition, err := strconv.Atoi(number); err == nil && slices.Contains(partitions, partition) {
+			if name, found := strings.CutPrefix(key, s.partitions[partition].prefix[len(s.prefix+"{"):]); found {
+				names[partition] = append(names[partition], name)
+			}
+		}
+	}
+	return names
+}
+
+func (s *Store) withCounters(ctx context.Context, partitions []int) (found []int, err error) {
+	exists, err := readEach(ctx, s, partitions, func(pipe redis.Pipeliner, partition int) *redis.IntCmd {
+		return pipe.Exists(ctx, s.partitions[partition].prefix+"counters")
+	})
+	for i, count := range exists {
+		if count.Val() > 0 {
+			found = append(found, partitions[i])
+		}
+	}
+	return found, err
 }

@@ -5,6 +5,8 @@ import (
 	"slices"
 
 	"github.com/redis/go-redis/v9"
+
+	"github.com/dueq/dueq/internal/convert"
 )
 
 var (
@@ -12,14 +14,38 @@ var (
 	watchScript     = idempotent("watch")
 )
 
-// Watch asks Redis to announce a task's end to the listeners of OnEnded. It returns the task's seq, or
-// "" if the task has ended or does not exist.
-func (s *Store) Watch(ctx context.Context, ref Ref) (string, error) {
-	reply, err := s.send(ctx, call{script: watchScript, partition: s.PartitionOf(ref), args: []any{ref.key()}})
+// MaxWatched is the most tasks that one call of Watch takes.
+const MaxWatched = batchTasks
+
+// Watched is what Watch has found of a task. It is zero if there is no such task.
+type Watched struct {
+	// Seq is set if the task has not ended, and Ended otherwise.
+	Seq   string
+	Ended *Task
+}
+
+// Watch asks Redis to announce the ends of some tasks of one partition to the listeners of OnEnded. The
+// result is shorter than refs if the ended tasks have too many bytes for one call.
+func (s *Store) Watch(ctx context.Context, refs []Ref) (results []Watched, _ error) {
+	partition := s.PartitionOf(refs[0])
+	reply, err := s.send(ctx, call{script: watchScript, partition: partition, args: textArgs(convert.Slice(refs, Ref.key))})
 	if err != nil {
-		return "", err
+		return nil, err
 	}
-	return reply.text(), nil
+	seqs, ended := reply.list(), reply.list().shownTasks(partition)
+	for _, ref := range refs {
+		w := Watched{Seq: seqs.text()}
+		if w.Seq == "" {
+			if len(ended) == 0 {
+				break
+			}
+			if w.Ended, ended = ended[0], ended[1:]; w.Ended != nil {
+				w.Ended.Ref = ref
+			}
+		}
+		results = append(results, w)
+	}
+	return results, nil
 }
 
 // Unwatched returns the seqs, among those given for one partition, whose tasks are no longer watched,

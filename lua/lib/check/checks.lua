@@ -1,9 +1,13 @@
 -- What the checks share. A check of a key takes the transaction and the key's suffix, which is
--- what follows its family in its name. A check of one entry also takes the field and its value.
+-- what follows its family in its name. A check of one entry also takes the field and its value,
+-- and a check of many entries takes a list with fields and values in turn.
 local body = require 'task.body'
 local load = require 'task.load'
 
 local checks = {}
+
+-- About how many tasks or entries one call checks.
+checks.PER_CALL = 500
 
 -- report_key adds a problem of the task with a key, or with '' of none.
 function checks.report_key(tx, kind, key, text)
@@ -16,7 +20,7 @@ function checks.report(tx, kind, seq, text)
 end
 
 function checks.task_at(tx, seq)
-  return load.tasks(tx, {seq})[1]
+  return tx.tasks[seq] or load.tasks(tx, {seq})[1]
 end
 
 -- readable reports whether a task's record can be compared with anything.

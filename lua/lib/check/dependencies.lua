@@ -21,15 +21,18 @@ local function has_jobs(tx)
   return call('EXISTS', stored.jobs_key(tx)) == 1
 end
 
-function check.task(tx, task)
-  if (task.state == const.BLOCKED) ~= (call('EXISTS', keys.needs(tx, task.seq)) == 1) then
-    report(tx, 'dependency', task.seq, 'is blocked without a need, or not blocked with one')
+function check.blocked_task(tx, task)
+  if call('EXISTS', keys.needs(tx, task.seq)) == 0 then
+    report(tx, 'dependency', task.seq, 'is blocked without a need')
   end
 end
 
 function check.need(tx, seq, need, partition)
-  if not task_at(tx, seq) then
+  local task = task_at(tx, seq)
+  if not task then
     report(tx, 'dependency', seq, 'has needs but no record')
+  elseif checks.readable(task) and task.state ~= const.BLOCKED then
+    report(tx, 'dependency', seq, 'has needs but is not blocked')
   elseif need == '' and partition == keys.ASKING and not has_jobs(tx) then
     report(tx, 'dependency', seq, 'has dependencies that no job will ask for')
   end

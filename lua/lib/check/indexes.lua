@@ -1,7 +1,7 @@
 -- The invariants of indexes, claims and timers.
 local const = require 'constants'
 local batch = require 'base.batch'
-local whole = require('base.number').whole
+local number = require 'base.number'
 local indexes = require 'index.names'
 local retention = require 'timer.retention'
 local timers = require 'timer.timers'
@@ -10,6 +10,7 @@ local claims = require 'claim.claims'
 local checks = require 'check.checks'
 
 local call, sub = redis.call, string.sub
+local digits, whole = number.digits, number.whole
 local report, task_at = checks.report, checks.task_at
 
 local check = {}
@@ -17,11 +18,30 @@ local check = {}
 -- With more running tasks or claims than this, the count of running tasks is not checked.
 local MAX_RUNNING = 2000
 
-function check.member(tx, id, seq)
-  local task = task_at(tx, seq)
-  if not task or checks.readable(task) and indexes.index_of(tx, task).id ~= id then
-    report(tx, 'index', seq, 'does not belong in index ' .. id)
+-- rank_after returns where to go on in an index after a cursor, which is 0 or a member and its score. If
+-- that member has moved meanwhile, its neighbours with the same score are checked again.
+local function rank_after(key, cursor)
+  local seq, score = string.match(cursor, '^(.*) (%S+)$')
+  if not seq then
+    return 0
   end
+  return call('ZSCORE', key, seq) == score and call('ZRANK', key, seq) + 1 or call('ZCOUNT', key, '-inf', '(' .. score)
+end
+
+-- members checks some members of an index, and returns the next cursor, or 0. Unlike
+-- a scan it goes in the index's order, in which neighbours mostly share a page of records.
+function check.members(tx, id, cursor)
+  local key = tx.prefix .. 'index:' .. id
+  local first = rank_after(key, cursor)
+  local seqs = call('ZRANGE', key, digits[first], digits[first + checks.PER_CALL - 1])
+  for i, task in ipairs(load.tasks(tx, seqs)) do
+    if not task or checks.readable(task) and indexes.index_of(tx, task).id ~= id then
+      report(tx, 'index', seqs[i], 'does not belong in index ' .. id)
+    end
+  end
+  tx.steps_left = tx.steps_left - #seqs
+  local last = seqs[checks.PER_CALL]
+  return last and last .. ' ' .. call('ZSCORE', key, last) or '0'
 end
 
 local function check_index(tx, index)

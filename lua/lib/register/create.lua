@@ -23,29 +23,12 @@ local create = {}
 
 -- From this many records on, a page is cheaper as a hash table than in Redis's compact encoding.
 local WORTH_A_HASHTABLE = 20
-local UNITS = {'0', '1', '2', '3', '4', '5', '6', '7', '8', '9'}
-
--- seqs_after returns the count seqs that follow a partition's count of registrations. count is at least 1.
-local function seqs_after(before, count)
-  local unit = (before + 1) % 10
-  -- Formatting a number costs several times as much as joining a digit.
-  local tens = digits[(FIRST_SEQ + before + 1 - unit) / 10]
-  local seqs = {tens .. UNITS[unit + 1]}
-  for i = 2, count do
-    unit = (unit + 1) % 10
-    if unit == 0 then
-      tens = digits[(FIRST_SEQ + before + i) / 10]
-    end
-    seqs[i] = tens .. UNITS[unit + 1]
-  end
-  return seqs
-end
 
 -- begin reserves seqs for up to count tasks, at least one. That is a write which
 -- can grow, so as a script's first it fails at maxmemory, before anything has been written.
 function create.begin(tx, count)
   local before = call('HINCRBY', tx.counters, tx.seq_field, digits[count]) - count
-  return {before = before, seqs = seqs_after(before, count), keys = {}, run = false, bodies = false}
+  return {before = before, seqs = body.seqs_from(FIRST_SEQ + before + 1, count), keys = {}, run = false, bodies = false}
 end
 
 -- is_new reports whether a creation has given a seq to a key.

@@ -20,6 +20,24 @@ body.MAX_SMALL = 2048
 -- What the ID index has for a task that is not registered, and that others wait for.
 body.ABSENT = '?'
 
+local UNITS = {'0', '1', '2', '3', '4', '5', '6', '7', '8', '9'}
+
+-- seqs_from returns count seqs, at least one, beginning with that of a number.
+function body.seqs_from(first, count)
+  local unit = first % 10
+  -- Formatting a number costs several times as much as joining a digit.
+  local tens = digits[(first - unit) / 10]
+  local seqs = {tens .. UNITS[unit + 1]}
+  for i = 2, count do
+    unit = (unit + 1) % 10
+    if unit == 0 then
+      tens = digits[(first + i - 1) / 10]
+    end
+    seqs[i] = tens .. UNITS[unit + 1]
+  end
+  return seqs
+end
+
 -- around_key returns the text of a body before its key, and from there to its content.
 -- like is the task, or another table with its settings and digests.
 function body.around_key(like, created)

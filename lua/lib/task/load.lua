@@ -98,6 +98,8 @@ local function single(tx, seq, text, likely_type)
   return task and not task.gone and task
 end
 
+load.single = single
+
 -- tasks returns a task for each seq, or false where there is none.
 -- likely_type, which may be nil, is the type for a task whose body is damaged too.
 function load.tasks(tx, seqs, likely_type)

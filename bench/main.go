@@ -1,6 +1,6 @@
 // Command bench measures dueq beside asynq and BullMQ. With the argument "growth",
-// it measures how dueq's cost grows, and with "outbox" the SQL outbox beside River.
-// README.md describes the method.
+// it measures how dueq's cost grows, with "fleet" what many workers, partitions and schedules
+// cost, and with "outbox" the SQL outbox beside River. README.md describes the method.
 package main
 
 import (
@@ -29,6 +29,9 @@ func run(args []string) error {
 	defer stop()
 	if len(args) > 0 && args[0] == "growth" {
 		return growthCommand(ctx, args[1:])
+	}
+	if len(args) > 0 && args[0] == "fleet" {
+		return fleetCommand(ctx, args[1:])
 	}
 	if len(args) > 0 && args[0] == "outbox" {
 		return outboxCommand(ctx, args[1:])

@@ -7,42 +7,11 @@ local guard = require 'base.guard'
 local number = require 'base.number'
 local transaction = require 'base.transaction'
 local commit = require 'task.commit'
-local settings = require 'task.settings'
 local carry = require 'mailbox.carry'
+local HANDLERS = require 'mailbox.handlers'
 
 local call, find, match, sub = redis.call, string.find, string.match, string.sub
 local whole = number.whole
-
--- Only this script registers, so the scripts that post a registration leave it in the mailbox.
-local HANDLERS = setmetatable({}, {__index = require 'dependency.messages'})
-
--- read_fields returns up to count fields of a message. Each follows its length, since any may hold a line break.
-local function read_fields(message, count)
-  local fields, at = {}, 1
-  for i = 1, count do
-    local _, last, length = find(message, '^(%d+):', at)
-    if not (length and whole[length]) then
-      break
-    end
-    fields[i] = sub(message, last + 1, last + length)
-    at = last + length + 1
-  end
-  return unpack(fields)
-end
-
--- r registers a task: its key, and the settings, timing, extras and content of register/groups.lua.
-function HANDLERS.r(tx, messages)
-  local groups = {}
-  for _, message in ipairs(messages) do
-    local key, its_settings, timing, extras, content = read_fields(message, 5)
-    if content and settings.parse(its_settings, {}) then
-      for _, value in ipairs({its_settings, timing, extras, '1', key, content}) do
-        groups[#groups + 1] = value
-      end
-    end
-  end
-  require('register.groups').register(tx, groups, 1)
-end
 
 return guard.script(function(tx)
   local source = transaction.argument(tx)

@@ -79,6 +79,7 @@ return guard.script(function(tx)
   if may_exceed_maxmemory(changes) then
     transaction.ignore_maxmemory(tx)
   end
+  tx.handlers = require 'mailbox.handlers'
   for i, change in ipairs(changes) do
     local is_current = (schedules.exists(tx, change.name) and schedules.read(tx, change.name) or '') == change.seen
     if is_current then

@@ -49,7 +49,7 @@ func TestTheDutyOfACall(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			s := startedSimulation(load{2, 2}, 0, 0)
+			s := newSimulation(2, load{2, 2})
 			for _, step := range c.before {
 				step(s)
 			}
@@ -96,16 +96,13 @@ func TestPriorityAcrossPartitions(t *testing.T) {
 		}, 4, 0},
 	} {
 		t.Run(name, func(t *testing.T) {
-			s := startedSimulation(load{4, 4}, c.mine, c.others)
+			s := newSimulation(2, load{4, 4})
+			s.expect(me, s.now, c.mine)
+			s.expect(other, s.now, c.others)
 			c.before(s)
 			next := s.poll(me)
 			expect.Equal(t, "the slots", next.claim.tasks, c.slots)
 			expect.Equal(t, "the least urgency", next.minUrgency, c.minUrgency)
 		})
 	}
-}
-
-func TestAWorkerThatStartsClaimsNothingThatAnotherPartitionMayOutrank(t *testing.T) {
-	expect.Equal(t, "the least urgency of the first call", newSimulation(2, load{4, 4}).poll(0).minUrgency, store.MaxUrgency)
-	expect.Equal(t, "that with one partition", newSimulation(1, load{4, 4}).poll(0).minUrgency, 0)
 }

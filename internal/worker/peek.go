@@ -6,34 +6,41 @@ import (
 	"sync"
 	"time"
 
-	"github.com/dueq/dueq/internal/async"
 	"github.com/dueq/dueq/internal/store"
 )
 
-// runPeeks peeks at every partition once in each PollInterval, until ctx ends.
+// runPeeks peeks at every partition once in each PollInterval, and whenever peekNow is raised, until ctx ends.
 func (r *runner) runPeeks(ctx context.Context) {
-	// Workers that start together must not all find the same unattended work.
-	if async.Sleep(ctx, rand.N(store.PollInterval)) != nil {
-		return
-	}
 	var peeks sync.WaitGroup
 	defer peeks.Wait()
-	ticker := time.NewTicker(store.PollInterval)
-	defer ticker.Stop()
+	// The first wait is random, so that workers which start together do not all find the same unattended work.
+	timer := time.NewTimer(rand.N(store.PollInterval))
+	defer timer.Stop()
 	for {
-		// A master that does not answer must not delay the next peek at the others.
-		peeks.Go(func() {
-			_ = r.services.Store.EachShard(ctx, func(partitions []int) error {
-				r.peek(ctx, partitions)
-				return nil
-			})
-		})
 		select {
-		case <-ticker.C:
+		case <-timer.C:
+			timer.Reset(store.PollInterval)
+		case <-r.peekNow:
 		case <-ctx.Done():
 			return
 		}
+		// A master that does not answer must not delay the next peek at the others.
+		peeks.Go(func() { r.peekAll(ctx) })
 	}
+}
+
+// peekFirst comes before the first call, so that the first slots go to the most urgent partition.
+func (r *runner) peekFirst(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, reservationTimeout)
+	defer cancel()
+	r.peekAll(ctx)
+}
+
+func (r *runner) peekAll(ctx context.Context) {
+	_ = r.services.Store.EachShard(ctx, func(partitions []int) error {
+		r.peek(ctx, partitions)
+		return nil
+	})
 }
 
 func (r *runner) peek(ctx context.Context, partitions []int) {

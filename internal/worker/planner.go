@@ -8,12 +8,13 @@ import (
 	"github.com/dueq/dueq/internal/store"
 )
 
-// summonsPatience is how long a poller that has been summoned waits for slots which other partitions' calls have reserved.
-// After that it calls without a slot, and so passes the work on to another worker.
-const summonsPatience = 10 * time.Millisecond
+// reservationTimeout is how long an unanswered call keeps its slots from other partitions, beyond
+// twice the usual latency. When all servers are slow, claiming for the same slots again would only slow them more.
+const reservationTimeout = 500 * time.Millisecond
 
-// never is later than any other time.
-var never = time.Unix(1<<40, 0)
+// Handlers that return within fastLimit count as fast. While they are, a type or a partition may have more than an equal
+// share of the free slots: Redis serves one large batch for less than several small ones, and the others get the slots soon anyway.
+const fastLimit = 25 * time.Millisecond
 
 var errHandedBack = errors.New("handed back before it started")
 
@@ -24,22 +25,26 @@ type planner struct {
 	slots      slots
 	partitions []partitionState
 	stopping   bool
-	wakeups    []int
+	// latency is how long the latest call that was answered took.
+	latency time.Duration
+	// isFast is set during a backlog if the latest handler was fast.
+	isFast  bool
+	wakeups []int
 }
 
 // partitionState is what a planner knows of one partition.
 type partitionState struct {
-	outcomes  outcomeQueue
-	fastTypes fastTypes
+	outcomes outcomeQueue
 	// nextPoll is when the partition may have a due task.
 	nextPoll time.Time
 	// summonedAt is when other workers rely on a call, even one without a slot. It is zero if they do not.
 	summonedAt time.Time
 	// keepsAlarm is set if a peek has found tasks that no worker attends to.
 	keepsAlarm bool
-	// unresponsive is set from a slow or failed call until the next answer.
+	// unresponsive is set from a slow or failed call until the next answer. Meanwhile its calls get no slots.
 	unresponsive bool
-	// reserved are the slots of the call in flight.
+	// calledAt is when the call in flight began, and reserved are its slots.
+	calledAt time.Time
 	reserved load
 	// looksAtTasks is set if the call in flight will find out how urgent the partition's tasks are.
 	looksAtTasks bool
@@ -49,13 +54,9 @@ type partitionState struct {
 	claimUnanswered bool
 }
 
-func newPlanner(partitions int, capacity load, now time.Time) *planner {
-	p := &planner{slots: newSlots(partitions, capacity), partitions: make([]partitionState, partitions)}
-	for partition := range partitions {
-		// Until a partition has answered, no slot goes to a task that it might outrank.
-		p.summon(partition, now, store.MaxUrgency)
-	}
-	return p
+// newPlanner returns a planner that expects tasks in every partition.
+func newPlanner(partitions int, capacity load) *planner {
+	return &planner{slots: newSlots(partitions, capacity), partitions: make([]partitionState, partitions)}
 }
 
 // A plan is what a poller does next.
@@ -67,8 +68,10 @@ type plan struct {
 	outcomes   []store.Outcome
 	claim      load
 	minUrgency store.Urgency
-	fastTypes  store.Names
+	isFast     bool
 	duty       store.Duty
+	// reservedFor is how long the call may keep its slots from other partitions.
+	reservedFor time.Duration
 	// isLeaving is set if the worker must not be summoned again.
 	isLeaving bool
 }
@@ -89,12 +92,13 @@ func (p *planner) plan(partition int, now time.Time) plan {
 		return plan{action: actionExit}
 	}
 	p.slots.setCalling(partition, false)
+	p.endBatch(partition)
 
 	batch := state.outcomes.nextBatch(now)
 	expectsTasks := !now.Before(state.nextPoll)
 	// A call with outcomes may as well claim, even if no task is expected.
-	if !p.stopping && !batch.isResend && (expectsTasks || len(batch.outcomes) > 0) {
-		request := slotRequest{partition: partition, expectsTasks: expectsTasks, hasFastTypes: !state.fastTypes.isEmpty(), limit: store.MaxClaim}
+	if p.mayClaim(state) && !batch.isResend && (expectsTasks || len(batch.outcomes) > 0) {
+		request := slotRequest{partition: partition, expectsTasks: expectsTasks, isFast: p.isFast, limit: store.MaxClaim}
 		if batch.hasMore {
 			// Redis counts a task as running until its outcome arrives, so replace only those in this call.
 			request.limit = len(batch.outcomes)
@@ -108,44 +112,19 @@ func (p *planner) plan(partition int, now time.Time) plan {
 	}
 
 	p.slots.setCalling(partition, true)
-	state.nextPoll, state.claimUnanswered = never, state.reserved.tasks > 0
+	state.calledAt, state.nextPoll, state.claimUnanswered = now, never, state.reserved.tasks > 0
 	duty := state.takeDuty(now)
 	state.looksAtTasks, state.noticed = state.reserved.tasks > 0 || duty != store.OffDuty, 0
 	p.offerSlots()
 	return plan{
 		action: actionCall, outcomes: batch.outcomes, claim: state.reserved, minUrgency: p.slots.urgencies.highestBeside(partition),
-		fastTypes: state.fastTypes.names(), duty: duty, isLeaving: p.stopping,
+		isFast: p.isFast, duty: duty, reservedFor: reservationTimeout + 2*p.latency, isLeaving: p.stopping,
 	}
 }
 
-// takeDuty returns the duty of a call that begins now, and notes that it is done.
-func (s *partitionState) takeDuty(now time.Time) store.Duty {
-	duty := store.OffDuty
-	if !s.summonedAt.IsZero() && !now.Before(s.summonedAt) {
-		duty, s.summonedAt = store.OnDuty, time.Time{}
-	}
-	if s.keepsAlarm {
-		duty, s.keepsAlarm = store.KeepsAlarm, false
-	}
-	return duty
-}
-
-// idleTime returns how long a poller can sleep if it has nothing to store and no slot to claim for.
-func (p *planner) idleTime(s *partitionState, now time.Time) time.Duration {
-	wait := store.Forever
-	if !s.summonedAt.IsZero() {
-		wait = s.summonedAt.Sub(now)
-		if wait <= 0 && !p.stopping && !p.slots.areFull() {
-			wait += summonsPatience
-		}
-	}
-	if now.Before(s.nextPoll) {
-		wait = min(wait, s.nextPoll.Sub(now))
-	}
-	if at, found := s.outcomes.nextResend(); found {
-		wait = min(wait, at.Sub(now))
-	}
-	return wait
+// mayClaim keeps the slots from a partition that may not answer, if another could use them.
+func (p *planner) mayClaim(s *partitionState) bool {
+	return !p.stopping && (!s.unresponsive || len(p.partitions) == 1)
 }
 
 // callAnswered takes Redis's answer to a call, and appends the outcomes that it has stored to stored.
@@ -155,12 +134,16 @@ func (p *planner) callAnswered(
 	partition int, answer *store.ExchangeResult, late bool, now time.Time, stored []pendingOutcome,
 ) (_ []pendingOutcome, start []store.Task) {
 	state := &p.partitions[partition]
-	state.unresponsive, state.claimUnanswered = false, false
+	p.latency, state.unresponsive, state.claimUnanswered = now.Sub(state.calledAt), false, false
 	stored = state.outcomes.removeBatch(len(answer.States), stored)
 	if state.looksAtTasks {
 		p.slots.urgencies.set(partition, max(answer.Urgency, state.noticed))
 	}
-	p.endCall(partition, len(answer.Claimed))
+	if answer.NextTask > 0 && len(p.slots.turns) == 0 {
+		// The backlog is gone, and the next one may be of slower work.
+		p.isFast = false
+	}
+	p.unreserve(partition)
 	switch answer.NextTask {
 	case 0:
 		p.expect(partition, now, 0)
@@ -181,10 +164,8 @@ func (p *planner) callAnswered(
 	return stored, claimed[:n]
 }
 
-// callFailed ends a call that got an error. The partition still counts as calling,
-// so that the others do not wait for its turn while its poller pauses.
+// callFailed ends a call that got an error.
 func (p *planner) callFailed(partition int, now time.Time) {
-	p.endCall(partition, 0)
 	p.summon(partition, now, 0)
 	p.expireReservation(partition)
 }
@@ -197,21 +178,23 @@ func (p *planner) callRejected(partition, sent int, r rejection) (givenUp *pendi
 	return state.outcomes.rejectBatch(sent, r)
 }
 
-func (p *planner) endCall(partition, claimed int) {
-	if state := &p.partitions[partition]; claimed < state.reserved.tasks {
-		// The backlog is gone, and the next one may be of slower work.
-		state.fastTypes.clear()
-	}
-	p.unreserve(partition)
-}
-
 // expireReservation gives the slots of a slow call to other partitions.
 // If that call then claims more tasks than there is room for, the rest are handed back.
 func (p *planner) expireReservation(partition int) {
-	p.partitions[partition].unresponsive = true
-	p.slots.urgencies.set(partition, 0)
+	// The poller may have its answer, and be held up by Config.Observe.
+	p.partitions[partition].unresponsive = p.slots.calling[partition]
+	p.slots.withdraw(partition)
 	p.unreserve(partition)
+	p.endBatch(partition)
 	p.offerSlots()
+}
+
+// endBatch lets other partitions stop waiting for the slots of a partition's latest claim.
+func (p *planner) endBatch(partition int) {
+	if p.slots.batches[partition] > 0 {
+		p.slots.batches[partition] = 0
+		p.offerSlots()
+	}
 }
 
 func (p *planner) unreserve(partition int) {
@@ -225,7 +208,7 @@ func (p *planner) finish(o pendingOutcome, abandoned bool) {
 	partition := o.Task.Partition
 	state := &p.partitions[partition]
 	state.outcomes.add(o)
-	state.fastTypes.record(o.Task.Type, o.Ran)
+	p.isFast = o.Ran < fastLimit
 	p.wake(partition)
 	p.slots.vacate(o.Task, abandoned)
 	p.offerSlots()
@@ -236,45 +219,6 @@ func (p *planner) finish(o pendingOutcome, abandoned bool) {
 func (p *planner) reclaimAbandoned() {
 	p.slots.abandoned--
 	p.offerSlots()
-}
-
-// expect notes that a partition may have due tasks from a time on. If their urgency is known, that time is now.
-func (p *planner) expect(partition int, at time.Time, urgency store.Urgency) {
-	state := &p.partitions[partition]
-	state.noticed = max(state.noticed, urgency)
-	// Less urgent partitions must not wait for one that does not answer.
-	isMoreUrgent := urgency > p.slots.urgencies.of[partition] && !state.unresponsive
-	if isMoreUrgent {
-		p.slots.urgencies.set(partition, urgency)
-	}
-	if at.Before(state.nextPoll) {
-		state.nextPoll = at
-	} else if !isMoreUrgent {
-		return
-	}
-	p.wake(partition)
-}
-
-// summon is expect for a call that other workers rely on.
-func (p *planner) summon(partition int, at time.Time, urgency store.Urgency) {
-	if state := &p.partitions[partition]; state.summonedAt.IsZero() || at.Before(state.summonedAt) {
-		state.summonedAt = at
-		p.wake(partition)
-	}
-	p.expect(partition, at, urgency)
-}
-
-// peeked takes what a peek has found in a partition.
-func (p *planner) peeked(partition int, seen store.Sighting, now time.Time) {
-	if seen.UnattendedTimer {
-		p.summon(partition, now, 0)
-	}
-	if seen.UnattendedTasks {
-		p.partitions[partition].keepsAlarm = true
-	}
-	if seen.UnattendedTasks || !seen.Idle {
-		p.expect(partition, now, seen.Urgency)
-	}
 }
 
 // stop ends all claiming.

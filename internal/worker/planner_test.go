@@ -24,18 +24,7 @@ type simulation struct {
 const simulatedLease = 15 * time.Second
 
 func newSimulation(partitions int, capacity load) *simulation {
-	now := time.Unix(1e9, 0)
-	return &simulation{planner: newPlanner(partitions, capacity, now), now: now, inFlight: map[int]plan{}}
-}
-
-// startedSimulation is past the first calls, which have found that every partition has a backlog of some urgency.
-func startedSimulation(capacity load, urgencies ...store.Urgency) *simulation {
-	s := newSimulation(len(urgencies), capacity)
-	for partition, urgency := range urgencies {
-		s.partitions[partition].summonedAt = time.Time{}
-		s.slots.urgencies.set(partition, urgency)
-	}
-	return s
+	return &simulation{planner: newPlanner(partitions, capacity), now: time.Unix(1e9, 0), inFlight: map[int]plan{}}
 }
 
 func (s *simulation) poll(partition int) plan {
@@ -161,12 +150,21 @@ func TestPlan(t *testing.T) {
 			s.finishFirst(1, slow)
 			s.claim(0, 0, 0)
 		}, "exit"},
-		"after an outage the same outcomes are sent again": {4, func(s *simulation) {
+		"after an outage the same outcomes are sent again, and the slots stay free for other partitions": {4, func(s *simulation) {
 			s.claim(0, 3, 0)
 			s.finishFirst(3, slow)
 			s.poll(0)
 			s.callFailed(0, s.now)
-		}, "store 3, hand back 0, claim 4"},
+		}, "store 3, hand back 0, claim 0"},
+		"a partition that answers again gets slots again": {4, func(s *simulation) {
+			s.poll(0)
+			s.callFailed(0, s.now)
+			s.claim(0, 0, 0)
+		}, "store 0, hand back 0, claim 4"},
+		"so does one whose poller was slow after the answer": {4, func(s *simulation) {
+			s.claim(0, 1, 0)
+			s.expireReservation(0)
+		}, "store 0, hand back 0, claim 3"},
 		"a rejected outcome is resent alone": {4, func(s *simulation) {
 			s.claim(0, 3, 0)
 			s.finishFirst(3, slow)
@@ -177,35 +175,35 @@ func TestPlan(t *testing.T) {
 			s.finishFirst(2, slow)
 			s.rejectCall(false)
 			s.rejectCall(false)
+			s.claim(0, 0, 0)
 			s.finishFirst(1, slow)
 		}, "store 1, hand back 0, claim 4"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			s := startedSimulation(load{c.slots, c.slots}, 0, 0)
+			s := newSimulation(2, load{c.slots, c.slots})
 			c.before(s)
 			expect.Equal(t, "the plan", describe(s.poll(0)), c.want)
 		})
 	}
 }
 
-func TestFastTypesLastForOneBacklog(t *testing.T) {
-	fast, none := store.JoinNames([]string{"job"}), store.JoinNames(nil)
+func TestLargeBatchesLastForOneBacklogOfFastHandlers(t *testing.T) {
 	for name, c := range map[string]struct {
-		ran     time.Duration
-		claimed int // by a call for two slots
-		want    store.Names
+		ran      time.Duration
+		nextTask time.Duration
+		want     bool
 	}{
-		"a fast handler during a backlog": {fastLimit - 1, 2, fast},
-		"a slow handler":                  {fastLimit, 2, none},
-		"the backlog has gone":            {fastLimit - 1, 1, none},
+		"a fast handler during a backlog": {fastLimit - 1, 0, true},
+		"a slow handler":                  {fastLimit, 0, false},
+		"the backlog has gone":            {fastLimit - 1, store.Forever, false},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := newSimulation(1, load{2, 2})
 			s.claim(0, 2, 0)
 			s.finishFirst(2, c.ran)
-			s.claim(0, c.claimed, 0)
+			s.claim(0, 1, c.nextTask)
 			s.summon(0, s.now, 0)
-			expect.Equal(t, "the fast types", s.poll(0).fastTypes, c.want)
+			expect.Equal(t, "whether the next call is for large batches", s.poll(0).isFast, c.want)
 		})
 	}
 }
@@ -235,7 +233,7 @@ func TestARejectedOutcomeIsGivenUp(t *testing.T) {
 }
 
 func TestAFreedRetrySlotWakesThePartitionsThatLackedOne(t *testing.T) {
-	s := startedSimulation(load{4, 1}, 0, 0)
+	s := newSimulation(2, load{4, 1})
 	s.poll(0)
 	s.answer(0, store.Forever, false, 2)
 	expect.Equal(t, "the claim beside a running retry", s.poll(1).claim, load{3, 0})
@@ -252,12 +250,14 @@ func TestBacklogsShareTheSlotsWithoutTimers(t *testing.T) {
 	const partitions, capacity, steps = 4, 6, 4000
 	for seed := range uint64(20) {
 		random := rand.New(rand.NewPCG(seed, 0))
-		s := startedSimulation(load{capacity, capacity}, make([]store.Urgency, partitions)...)
+		s := newSimulation(partitions, load{capacity, capacity})
+		// Odd seeds have fast handlers.
+		ran := []time.Duration{time.Second, 0}[seed%2]
 		awake, claimed := slices.Repeat([]bool{true}, partitions), make([]int, partitions)
 		for range steps {
 			switch partition := random.IntN(partitions + 1); {
 			case partition == partitions:
-				s.finishFirst(min(len(s.running), 1), time.Second)
+				s.finishFirst(min(len(s.running), 1), ran)
 			case isCalling(s, partition):
 				n := s.inFlight[partition].claim.tasks
 				s.answer(partition, 0, false, slices.Repeat([]int{1}, n)...)

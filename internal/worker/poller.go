@@ -10,9 +10,6 @@ import (
 	"github.com/dueq/dueq/internal/store"
 )
 
-// reservationTimeout is how long an unanswered call keeps its slots from other partitions.
-const reservationTimeout = 500 * time.Millisecond
-
 // A poller makes a runner's calls to one partition, as the planner decides. Each call is an
 // exchange: it stores outcomes, claims tasks, and learns when the next task and timer are due.
 //
@@ -66,7 +63,7 @@ func (p *poller) exchange(ctx context.Context, call *plan) {
 	handlers := p.handlers()
 	request := p.newRequest(call, handlers)
 	if p.services.Store.Partitions() > 1 {
-		defer p.expireReservationAfter(reservationTimeout)()
+		defer p.expireReservationAfter(call.reservedFor)()
 	}
 	requested := time.Now()
 	answer, err := p.services.Store.Exchange(ctx, request)
@@ -83,7 +80,7 @@ func (p *poller) exchange(ctx context.Context, call *plan) {
 func (p *poller) newRequest(call *plan, handlers *Handlers) *store.Exchange {
 	request := &store.Exchange{
 		Partition: p.partition, Outcomes: call.outcomes, Slots: call.claim.tasks, RetrySlots: call.claim.retries,
-		MinUrgency: call.minUrgency, FastTypes: call.fastTypes, Lease: p.cfg.Lease, Class: handlers.class(p.cfg.Executor),
+		MinUrgency: call.minUrgency, Batched: call.isFast, Lease: p.cfg.Lease, Class: handlers.class(p.cfg.Executor),
 		Duty: call.duty, OnRetry: p.logFailure,
 	}
 	if !call.isLeaving {

@@ -33,6 +33,7 @@ type runner struct {
 
 	state   *sharedState
 	pollers []*poller
+	peekNow async.Signal
 	// sweepAlarms has an alarm for each partition, which wakes its compensation loop.
 	sweepAlarms []*async.Alarm
 }
@@ -41,7 +42,7 @@ func newRunner(ctx context.Context, cfg Config, services Services, handlers func
 	partitions := services.Store.Partitions()
 	r := &runner{
 		id: content.NewID(), name: services.Store.NewWorkerName(), cfg: cfg, services: services, handlers: handlers, leases: leases,
-		state: newSharedState(newPlanner(partitions, load{cfg.Concurrency, cfg.RetryConcurrency}, time.Now())),
+		peekNow: async.NewSignal(), state: newSharedState(newPlanner(partitions, load{cfg.Concurrency, cfg.RetryConcurrency})),
 	}
 	// Handlers get the values of ctx, but go on after it has ended.
 	handlerCtx := context.WithoutCancel(ctx)
@@ -70,6 +71,7 @@ func (r *runner) run(ctx context.Context) error {
 	defer context.AfterFunc(lifetime, stopWorking)()
 	defer s.OnWake(r.onNotice).Close(0)
 
+	r.peekFirst(working)
 	var pollers, loops sync.WaitGroup
 	showing, stopShowing := context.WithCancel(calls)
 	defer stopShowing()
@@ -170,11 +172,9 @@ func (r *runner) changeSlots(change func(*planner)) {
 func (r *runner) onNotice(n store.Notice) {
 	switch now := time.Now(); n.Kind {
 	case store.Connected:
-		r.state.update(func(p *planner) {
-			for partition := range r.pollers {
-				p.summon(partition, now, 0)
-			}
-		})
+		r.peekNow.Raise()
+		// Redis may have restarted, which only an exchange can tell.
+		r.state.update(func(p *planner) { p.summon(0, now, 0) })
 	case store.Forbidden:
 		r.services.Log.Warn("dueq: Redis's user may not use the namespace's channels, so tasks start up to a second late")
 	case store.Summons:

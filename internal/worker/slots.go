@@ -31,6 +31,10 @@ type slots struct {
 	// turns are the partitions that wait for slots, the longest waiting first.
 	turns     []int
 	urgencies urgencies
+	// latestTypes has the type of the latest task from each partition, or "".
+	latestTypes []string
+	// batches has the size of each partition's latest claim, from its reservation until its handlers have started.
+	batches []int
 	// calling is set for each partition whose poller is waiting for Redis.
 	calling []bool
 	// retryWaiters are the partitions whose last call had no slot for a retry.
@@ -38,7 +42,10 @@ type slots struct {
 }
 
 func newSlots(partitions int, capacity load) slots {
-	return slots{capacity: capacity, calling: make([]bool, partitions), urgencies: newUrgencies(partitions)}
+	return slots{
+		capacity: capacity, urgencies: newUrgencies(partitions), latestTypes: make([]string, partitions),
+		batches: make([]int, partitions), calling: make([]bool, partitions),
+	}
 }
 
 // A slotRequest asks for the slots of a partition's next call.
@@ -46,9 +53,9 @@ type slotRequest struct {
 	partition int
 	// expectsTasks is set if the partition may have due tasks. If it gets no slot, it then waits for its turn.
 	expectsTasks bool
-	// hasFastTypes lets it take up to store.BatchShare slots, even if that is more than an equal share.
-	hasFastTypes bool
-	limit        int
+	// isFast lets it take a large batch, even if that is more than an equal share.
+	isFast bool
+	limit  int
 }
 
 // reserve returns the slots that a call may claim tasks for. There are none if it is another partition's turn.
@@ -60,17 +67,15 @@ func (s *slots) reserve(r slotRequest) load {
 	if next, found := s.nextInTurn(); free.tasks == 0 || found && next != r.partition || s.urgencies.isOutranked(r.partition) {
 		return load{}
 	}
-	sharers := 0
-	for _, partition := range s.turns {
-		if !s.urgencies.isOutranked(partition) {
-			sharers++
-		}
+	// The slots of a larger batch of fast handlers are about to be free. Without waiting for them, batches would only ever split.
+	if r.isFast && free.tasks < slices.Max(s.batches) {
+		return load{}
 	}
-	sharers = max(sharers, 1)
-	s.turns = slices.DeleteFunc(s.turns, func(partition int) bool { return partition == r.partition })
+	sharers := s.sharersWith(r.partition)
+	s.leaveTurns(r.partition)
 
 	fair := (free.tasks + sharers - 1) / sharers
-	if r.hasFastTypes {
+	if r.isFast {
 		fair = max(fair, store.BatchShare)
 	}
 	share := load{tasks: min(fair, free.tasks, r.limit)}
@@ -78,8 +83,30 @@ func (s *slots) reserve(r slotRequest) load {
 	if share.retries == 0 && !slices.Contains(s.retryWaiters, r.partition) {
 		s.retryWaiters = append(s.retryWaiters, r.partition)
 	}
-	s.reserved = s.reserved.plus(share)
+	s.reserved, s.batches[r.partition] = s.reserved.plus(share), share.tasks
 	return share
+}
+
+// sharersWith returns among how many a partition divides the free slots. Partitions
+// that have the same type only take turns, which keeps their batches large.
+func (s *slots) sharersWith(partition int) int {
+	sharers, taskType := 1, s.latestTypes[partition]
+	for _, other := range s.turns {
+		if other != partition && !s.urgencies.isOutranked(other) && (taskType == "" || s.latestTypes[other] != taskType) {
+			sharers++
+		}
+	}
+	return sharers
+}
+
+// withdraw makes sure that no partition waits for one that does not answer.
+func (s *slots) withdraw(partition int) {
+	s.urgencies.set(partition, 0)
+	s.leaveTurns(partition)
+}
+
+func (s *slots) leaveTurns(partition int) {
+	s.turns = slices.DeleteFunc(s.turns, func(other int) bool { return other == partition })
 }
 
 func (s *slots) unreserve(share load) { s.reserved = s.reserved.minus(share) }
@@ -90,7 +117,7 @@ func (s *slots) occupy(t *store.Task) bool {
 	if left := s.free().minus(need); left.tasks < 0 || left.retries < 0 {
 		return false
 	}
-	s.running = s.running.plus(need)
+	s.running, s.latestTypes[t.Partition] = s.running.plus(need), t.Type
 	return true
 }
 

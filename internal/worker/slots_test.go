@@ -11,7 +11,7 @@ import (
 func TestReserve(t *testing.T) {
 	const me, other, third = 0, 1, 2
 	asking := slotRequest{partition: me, expectsTasks: true, limit: store.MaxClaim}
-	fast := slotRequest{partition: me, expectsTasks: true, hasFastTypes: true, limit: store.MaxClaim}
+	fast := slotRequest{partition: me, expectsTasks: true, isFast: true, limit: store.MaxClaim}
 	passing := slotRequest{partition: me, limit: store.MaxClaim}
 
 	for name, c := range map[string]struct {
@@ -33,9 +33,16 @@ func TestReserve(t *testing.T) {
 		"waiting partitions share equally, rounded up": {
 			slots: slots{capacity: load{10, 10}, turns: []int{me, other, third}}, request: asking, want: load{4, 4}, turns: []int{other, third},
 		},
-		"a partition with fast types takes a batch share": {
+		"with fast handlers a partition takes a batch share": {
 			slots: slots{capacity: load{60, 60}, turns: []int{me, other, third}}, request: fast,
 			want: load{store.BatchShare, store.BatchShare}, turns: []int{other, third},
+		},
+		"partitions with the same type do not share, but take turns": {
+			slots: slots{capacity: load{10, 10}, turns: []int{me, other, third}, latestTypes: []string{"a", "a", "b"}}, request: asking,
+			want: load{5, 5}, turns: []int{other, third},
+		},
+		"with fast handlers it waits for the slots of a larger batch": {
+			slots: slots{capacity: load{10, 10}, running: load{7, 0}, batches: []int{0, 7, 0}}, request: fast, turns: []int{me},
 		},
 		"a batch share is no more than is free": {
 			slots: slots{capacity: load{10, 10}, turns: []int{me, other}}, request: fast, want: load{10, 10}, turns: []int{other},
@@ -71,6 +78,12 @@ func TestReserve(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			s := c.slots
 			s.calling, s.urgencies = make([]bool, 3), newUrgencies(3)
+			if s.batches == nil {
+				s.batches = make([]int, 3)
+			}
+			if s.latestTypes == nil {
+				s.latestTypes = make([]string, 3)
+			}
 			for _, partition := range c.calling {
 				s.setCalling(partition, true)
 			}
@@ -95,7 +108,8 @@ func TestOccupy(t *testing.T) {
 		"a first attempt when all slots are full": {running: load{2, 0}, attempts: 1, want: load{2, 0}},
 	} {
 		t.Run(name, func(t *testing.T) {
-			s := slots{capacity: load{2, 1}, running: c.running}
+			s := newSlots(1, load{2, 1})
+			s.running = c.running
 			task := &store.Task{Record: &store.Record{Attempts: c.attempts}}
 			expect.Equal(t, "whether it has a slot", s.occupy(task), c.want != c.running)
 			expect.Equal(t, "the running tasks", s.running, c.want)

@@ -56,15 +56,21 @@ func relay(client net.Conn, addr string, delay time.Duration) {
 	go func() {
 		defer server.Close()
 		for p := range chunks {
-			sleepUntil(p.arrives)
+			sleepUntil(p.arrives, delay < preciseBelow)
 			_, _ = server.Write(p.data)
 		}
 	}()
 	_, _ = io.Copy(client, server)
 }
 
-// sleepUntil sleeps in a system call, since Go's timers may be a millisecond late.
-func sleepUntil(t time.Time) {
+// Go's timers may be a millisecond late, which matters for delays below this.
+const preciseBelow = 5 * time.Millisecond
+
+// sleepUntil sleeps in a system call if it must be precise. That takes a thread, which hundreds of connections cannot each have.
+func sleepUntil(t time.Time, precise bool) {
+	if !precise {
+		time.Sleep(time.Until(t))
+	}
 	for left := time.Until(t); left > 0; left = time.Until(t) {
 		timeout := unix.NsecToTimeval(left.Nanoseconds())
 		_, _ = unix.Select(0, nil, nil, nil, &timeout) // A signal only cuts it short.

@@ -1,6 +1,7 @@
 package rig
 
 import (
+	"cmp"
 	"fmt"
 	"net"
 	"os"
@@ -64,11 +65,13 @@ type Usage struct {
 	Bytes float64
 	// Commands includes those inside scripts, and leaves out the benchmark's own INFO.
 	Commands, Scripts float64
+	// Logged is the size of the append-only file, after StartLogging.
+	Logged float64
 }
 
 // Usage reads the server's INFO.
 func (s *Server) Usage() Usage {
-	info, err := s.InfoMap(s.run.ctx, "cpu", "memory", "commandstats").Result()
+	info, err := s.InfoMap(s.run.ctx, "cpu", "memory", "persistence", "commandstats").Result()
 	s.run.Check(err)
 	number := func(text string) float64 {
 		n, err := strconv.ParseFloat(text, 64)
@@ -80,6 +83,7 @@ func (s *Server) Usage() Usage {
 		CPU:   time.Duration((number(cpu["used_cpu_sys"]) + number(cpu["used_cpu_user"])) * float64(time.Second)),
 		Bytes: number(memory["used_memory"]),
 	}
+	u.Logged = number(cmp.Or(info["Persistence"]["aof_current_size"], "0"))
 	for name, stats := range info["Commandstats"] {
 		var calls float64
 		_, err := fmt.Sscanf(stats, "calls=%g", &calls)
@@ -94,7 +98,22 @@ func (s *Server) Usage() Usage {
 	return u
 }
 
+// StartLogging turns the append-only file on, without rewrites, so that its growth can be measured.
+func (s *Server) StartLogging() {
+	s.run.Check(s.Do(s.run.ctx, "config", "set", "auto-aof-rewrite-percentage", 0, "appendonly", "yes").Err())
+	s.run.await("the append-only file", func() bool {
+		return s.InfoMap(s.run.ctx, "persistence").Item("Persistence", "aof_rewrite_in_progress") == "0"
+	})
+}
+
+// Connections counts the server's clients, without the benchmark's own.
+func (s *Server) Connections() int {
+	count, err := strconv.Atoi(s.InfoMap(s.run.ctx, "clients").Item("Clients", "connected_clients"))
+	s.run.Check(err)
+	return count - int(s.PoolStats().TotalConns)
+}
+
 // Since returns by how much the usage has grown.
 func (u Usage) Since(before Usage) Usage {
-	return Usage{u.CPU - before.CPU, u.Bytes - before.Bytes, u.Commands - before.Commands, u.Scripts - before.Scripts}
+	return Usage{u.CPU - before.CPU, u.Bytes - before.Bytes, u.Commands - before.Commands, u.Scripts - before.Scripts, u.Logged - before.Logged}
 }

@@ -47,7 +47,7 @@ local function work(tx, job, unfinished)
   end
 end
 
--- pending takes the jobs and messages of mailbox.post.
+-- pending takes the jobs and messages of mailbox.post. A script can set tx.handlers to apply more kinds of message.
 function carry.pending(tx)
   local jobs, unfinished = tx.started_jobs or {}, {}
   tx.started_jobs = false
@@ -62,7 +62,7 @@ function carry.pending(tx)
     local applied = 0
     -- Messages that are stored already must be applied first.
     if address == here and call('EXISTS', stored.mailbox_key(tx, here)) == 0 then
-      applied = carry.apply(tx, HANDLERS, messages, MAX_OWN_MESSAGES - (tx.own_messages or 0))
+      applied = carry.apply(tx, tx.handlers or HANDLERS, messages, MAX_OWN_MESSAGES - (tx.own_messages or 0))
       tx.own_messages = (tx.own_messages or 0) + applied
     end
     if applied < #messages then

@@ -18,7 +18,7 @@ const (
 	BucketWidth = 4
 	// FencedSuffix ends the names that differ in a fenced partition.
 	FencedSuffix = ":2"
-	// BatchShare is the most slots that a type takes in one turn while handlers are fast.
+	// BatchShare is the most slots that a fast type takes in one turn.
 	BatchShare = 32
 	// MaxCollected is the most payloads that MergeBy collects in one task.
 	MaxCollected = 1000

@@ -5,7 +5,7 @@
 -- (the arguments of claim/outcomes.lua)
 -- slots, retry slots  how many tasks it takes, and how many of them may be retries
 -- last band           that of the lowest priority which it takes
--- batched             1 if each type may take a batch share in its turn, else 0
+-- fast types          those that may take a batch share, each between two separators
 -- lease               in ms
 -- class               as fleet/classes.lua names it
 -- worker              its name, or '' if it will not answer a summons
@@ -35,11 +35,11 @@ local describe = require 'read.describe'
 local BAND = const.BAND
 
 local function read_worker(tx)
-  local slots, retry_slots, last_band, batched, lease, class, name, its_duty, renews =
+  local slots, retry_slots, last_band, fast_types, lease, class, name, its_duty, renews =
     unpack(tx.args, tx.args_read + 1, tx.args_read + 9)
   tx.args_read, tx.caller = tx.args_read + 9, name ~= '' and name
   return {
-    slots = slots + 0, retry_slots = retry_slots + 0, last_band = last_band * BAND, batched = batched == '1', lease = lease + 0,
+    slots = slots + 0, retry_slots = retry_slots + 0, last_band = last_band * BAND, fast_types = fast_types, lease = lease + 0,
     class = classes.named(tx, class), on_duty = its_duty ~= '', keeps_alarm = its_duty == 'a', renews = renews == '1',
     -- claim/ready.lua finds the first ready queue that comes due before next_moment, and lowers that.
     next_queue = false, next_moment = tx.moment + const.SOON * 100,

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/dueq/dueq"
+	"github.com/dueq/dueq/internal/bridge"
 	"github.com/dueq/dueq/internal/redistest"
 )
 
@@ -81,6 +82,8 @@ func (r *rig) replica(url string, cfg dueq.Config) *rig {
 	r.t.Helper()
 	return connectRig(r.t, r.server, url, cfg)
 }
+
+func (r *rig) partitions() int { return bridge.Open(r.Queue).Store.Partitions() }
 
 func (r *rig) check() {
 	r.t.Helper()

@@ -205,11 +205,19 @@ func (r *rig) endsOneOfEach(s dueq.Schedule) {
 	}
 }
 
+// skipWithoutMailbox skips a test of the script deliver where a tick needs none, as in its schedule's own partition.
+func (r *rig) skipWithoutMailbox(script string) {
+	if script == "deliver" && r.partitions() == 1 {
+		r.t.Skip("the script that moves the cursor registers the tasks too")
+	}
+}
+
 func TestAReplicaThatStallsWhileFiringRepeatsNothing(t *testing.T) {
 	t.Parallel()
 	for _, script := range []string{"schedules", "schedule", "deliver"} {
 		t.Run("before "+script, func(t *testing.T) {
 			withMovableClock(t, func(r *rig) {
+				r.skipWithoutMailbox(script)
 				s := r.setSchedule(dueq.Schedule{Name: "hourly", Cron: "@hourly", Tasks: repeatProneTasks()})
 				stalled, proxy := r.behindProxy(dueq.Config{})
 				reached, release := holdScript(r.t, proxy, script)
@@ -234,6 +242,7 @@ func TestAReplicaThatIsCutOffWhileFiringLosesNothing(t *testing.T) {
 	for _, script := range []string{"sweep", "schedule", "deliver"} {
 		t.Run("after "+script, func(t *testing.T) {
 			withMovableClock(t, func(r *rig) {
+				r.skipWithoutMailbox(script)
 				s := r.setSchedule(dueq.Schedule{Name: "hourly", Cron: "@hourly", Tasks: repeatProneTasks()})
 				lost, proxy := r.behindProxy(dueq.Config{})
 				ctx, die := context.WithCancel(r.ctx)

@@ -32,10 +32,11 @@ const (
 	producerRole    roleKind = "producer"
 	sqlProducerRole roleKind = "sqlproducer"
 	relayRole       roleKind = "relay"
+	oneSlotRole     roleKind = "oneslot"
 )
 
 var programs = map[roleKind]func(context.Context, role, journal) error{
-	workerRole: work, producerRole: produce, sqlProducerRole: produceInSQL, relayRole: relay,
+	workerRole: work, producerRole: produce, sqlProducerRole: produceInSQL, relayRole: relay, oneSlotRole: workInOneSlot,
 }
 
 // A role tells the test binary to run one of the programs in place of its tests.

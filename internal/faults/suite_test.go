@@ -40,15 +40,22 @@ const (
 	waitTimeout = 2 * time.Minute
 )
 
-func TestPromisesHoldUnderFaults(t *testing.T) {
-	chosen := topologies
-	if *only != "" {
-		chosen = []topology{topology(*only)}
-	} else if testing.Short() {
-		chosen = []topology{single}
+func chosenTopologies(t *testing.T) []topology {
+	switch {
+	case slices.Contains(topologies, topology(*only)):
+		return []topology{topology(*only)}
+	case *only != "":
+		t.Fatal("-topology must be single, sentinel or cluster")
+	case testing.Short():
+		return []topology{single}
 	}
-	if !slices.Contains(topologies, chosen[0]) || *taskCount < 0 || *faultCount < 0 || *waitReplicas < 0 || *waitReplicas > 1 {
-		t.Fatal("-topology must be single, sentinel or cluster, -wait-replicas 0 or 1, and -tasks and -faults not negative")
+	return topologies
+}
+
+func TestPromisesHoldUnderFaults(t *testing.T) {
+	chosen := chosenTopologies(t)
+	if *taskCount < 0 || *faultCount < 0 || *waitReplicas < 0 || *waitReplicas > 1 {
+		t.Fatal("-wait-replicas must be 0 or 1, and -tasks and -faults not negative")
 	}
 	tasks, faults := 1000*len(chosen), 0
 	if *long {

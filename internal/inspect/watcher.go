@@ -1,6 +1,7 @@
 package inspect
 
 import (
+	"cmp"
 	"context"
 	"sync"
 
@@ -77,7 +78,7 @@ func (w *watcher) send(requests []*watchRequest) {
 			requests = requests[len(batch):]
 		case err != nil:
 			for _, r := range requests {
-				r.err = err
+				r.err = cmp.Or(w.store.Err(), err)
 				close(r.done)
 			}
 			return

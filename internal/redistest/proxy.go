@@ -29,7 +29,7 @@ type Proxy struct {
 	watchers      []func(args []string)
 	replyWatchers []func(args, reply []string)
 	traps         []*trap
-	answer        func(args []string) string
+	replace       func(args []string) []string
 	links         map[*link]bool // true once some of its traffic was swallowed
 }
 
@@ -103,27 +103,44 @@ func (p *Proxy) DropReply(match func(args []string) bool) <-chan struct{} {
 // Answer replies to each command for which answer returns a text, instead of running it. A
 // text that begins with "-" is an error. It needs a real server that is no Cluster.
 func (p *Proxy) Answer(answer func(args []string) string) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.answer = answer
+	if answer == nil {
+		p.Replace(nil)
+		return
+	}
+	p.Replace(func(args []string) []string {
+		switch text, isError := strings.CutPrefix(answer(args), "-"); {
+		case isError:
+			return []string{"eval", "return {err = ARGV[1]}", "0", text}
+		case text != "":
+			return []string{"echo", text}
+		}
+		return nil
+	})
 }
 
-// replacement returns a command to send in place of args, whose reply is the text that Answer has
-// chosen. It returns nil if args should run.
-func (p *Proxy) replacement(args []string) []byte {
+// Replace sends the server the command that replace returns, unless that is nil, in place of the
+// client's own. It takes the place of any earlier Replace or Answer.
+func (p *Proxy) Replace(replace func(args []string) []string) {
 	p.mu.Lock()
-	answer := p.answer
+	defer p.mu.Unlock()
+	p.replace = replace
+}
+
+func (p *Proxy) replacement(args []string) (raw []byte) {
+	p.mu.Lock()
+	replace := p.replace
 	p.mu.Unlock()
-	if answer == nil || p.hides(args) {
+	if replace == nil || p.hides(args) {
 		return nil
 	}
-	switch text, isError := strings.CutPrefix(answer(args), "-"); {
-	case isError:
-		return fmt.Appendf(nil, "EVAL 'return {err = ARGV[1]}' 0 %q\r\n", text)
-	case text != "":
-		return fmt.Appendf(nil, "ECHO %q\r\n", text)
+	words := replace(args)
+	if words != nil {
+		raw = fmt.Appendf(nil, "*%d\r\n", len(words))
 	}
-	return nil
+	for _, word := range words {
+		raw = fmt.Appendf(raw, "$%d\r\n%s\r\n", len(word), word)
+	}
+	return raw
 }
 
 // Cut closes every connection, and each new one as it arrives, until Restore.

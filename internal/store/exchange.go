@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	"strings"
 	"time"
 
 	"github.com/dueq/dueq/lua"
@@ -15,6 +16,12 @@ const MaxClaim = batchTasks
 // BatchShare is the number of tasks that amortizes Redis's fixed cost for a call, or for one type
 // within a call.
 const BatchShare = lua.BatchShare
+
+// Names is a set of names, encoded so that a script can find one name without parsing the others.
+type Names string
+
+// JoinNames returns a set of names.
+func JoinNames(names []string) Names { return Names(sep + strings.Join(names, sep) + sep) }
 
 // Duty is what other workers rely on an exchange for.
 type Duty string
@@ -35,7 +42,7 @@ type Exchange struct {
 	Outcomes          []Outcome
 	Slots, RetrySlots int     // how many tasks to claim, and how many of those may be retries
 	MinUrgency        Urgency // less urgent tasks are not claimed
-	Batched           bool    // each type may take a BatchShare in its turn
+	FastTypes         Names   // the types that get a BatchShare
 	Lease             time.Duration
 	Class             Class
 	// Worker is a name from NewWorkerName, or "" for a caller that cannot be summoned.
@@ -66,7 +73,7 @@ type ExchangeResult struct {
 // as late as one read timeout after ctx has ended.
 func (s *Store) Exchange(ctx context.Context, x *Exchange) (ExchangeResult, error) {
 	args := outcomeArgs(x.Outcomes, 9+len(x.Types))
-	args = append(args, x.Slots, x.RetrySlots, x.MinUrgency.band(), flag(x.Batched), millis(x.Lease),
+	args = append(args, x.Slots, x.RetrySlots, x.MinUrgency.band(), string(x.FastTypes), millis(x.Lease),
 		s.className(x.Class), x.Worker, string(x.Duty), flag(x.Renew))
 	for _, name := range x.Types {
 		args = append(args, name)

@@ -48,15 +48,11 @@ func adaptToRelease(script string, args []any, run func([]any) (any, error)) (an
 // It has no worker's name, since the release has no idle lists or alarms.
 func doAsReleaseDoes(x *Exchange) { x.Renew, x.Duty = true, OnDuty }
 
-// adaptExchange spells out the class and the fast types, and leaves out what the release does not take.
+// adaptExchange spells out the class, and leaves out what the release does not take.
 func adaptExchange(args []any, run func([]any) (any, error)) (any, error) {
 	duty := slices.IndexFunc(args, func(arg any) bool { return arg == string(OnDuty) })
-	slots, lease, class, types := args[:duty-5], args[duty-3], strings.SplitN(fmt.Sprint(args[duty-2]), " ", 3), args[duty+2:]
-	fastTypes := sep
-	if args[duty-4] == flag(true) {
-		fastTypes += strings.Join(oracleTypes, sep) + sep
-	}
-	return run(slices.Concat(slots, []any{fastTypes, lease, "worker", "", class[2], flag(strings.Contains(class[0], "u")), class[1]}, types))
+	slots, fastTypesAndLease, class, types := args[:duty-5], args[duty-4:duty-2], strings.SplitN(fmt.Sprint(args[duty-2]), " ", 3), args[duty+2:]
+	return run(slices.Concat(slots, fastTypesAndLease, []any{"worker", "", class[2], flag(strings.Contains(class[0], "u")), class[1]}, types))
 }
 
 // drawFailedRetention sets none, since the release does not have that setting.

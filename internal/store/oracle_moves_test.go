@@ -183,9 +183,9 @@ func (c *comparison) slotsForThreeTypes(partition int) int {
 func (c *comparison) exchange() {
 	x := Exchange{
 		Partition: c.drawPartition(), Lease: c.drawLease(), Class: Class{Executor: rarely(c, 7, "x"), URLs: c.oneIn(3)},
-		Slots:   oneOf(c, 0, 1, 2, 7, 20, 50, 50),
-		Batched: c.oneIn(2),
-		Types:   oneOf(c, []string{plainType}, []string{"b"}, []string{"c"}, []string{plainType, "b"}, []string{"b", "c"}, oracleTypes),
+		Slots:     oneOf(c, 0, 1, 2, 7, 20, 50, 50),
+		FastTypes: JoinNames(oneOf(c, nil, []string{"b"}, oracleTypes)),
+		Types:     oneOf(c, []string{plainType}, []string{"b"}, []string{"c"}, []string{plainType, "b"}, []string{"b", "c"}, oracleTypes),
 	}
 	if len(x.Types) > 2 && x.Slots > 1 {
 		x.Slots = c.slotsForThreeTypes(x.Partition)

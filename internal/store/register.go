@@ -101,6 +101,7 @@ func (s *Store) RegisterAll(ctx context.Context, registrations []Registration) e
 	}
 	return s.EachShard(ctx, func(partitions []int) error {
 		for _, p := range partitions {
+			groupByType(waiting[p])
 			for rest := waiting[p]; len(rest) > 0; {
 				n := BatchLength(rest, (*Registration).size)
 				if _, err := s.register(ctx, call{partition: p}, rest[:n]); err != nil {

@@ -12,10 +12,6 @@ import (
 // twice the usual latency. When all servers are slow, claiming for the same slots again would only slow them more.
 const reservationTimeout = 500 * time.Millisecond
 
-// Handlers that return within fastLimit count as fast. While they are, a type or a partition may have more than an equal
-// share of the free slots: Redis serves one large batch for less than several small ones, and the others get the slots soon anyway.
-const fastLimit = 25 * time.Millisecond
-
 var errHandedBack = errors.New("handed back before it started")
 
 // A planner makes a runner's decisions: when each poller calls Redis, with which outcomes, and for
@@ -26,10 +22,9 @@ type planner struct {
 	partitions []partitionState
 	stopping   bool
 	// latency is how long the latest call that was answered took.
-	latency time.Duration
-	// isFast is set during a backlog if the latest handler was fast.
-	isFast  bool
-	wakeups []int
+	latency   time.Duration
+	fastTypes fastTypes
+	wakeups   []int
 }
 
 // partitionState is what a planner knows of one partition.
@@ -68,7 +63,7 @@ type plan struct {
 	outcomes   []store.Outcome
 	claim      load
 	minUrgency store.Urgency
-	isFast     bool
+	fastTypes  store.Names
 	duty       store.Duty
 	// reservedFor is how long the call may keep its slots from other partitions.
 	reservedFor time.Duration
@@ -98,7 +93,9 @@ func (p *planner) plan(partition int, now time.Time) plan {
 	expectsTasks := !now.Before(state.nextPoll)
 	// A call with outcomes may as well claim, even if no task is expected.
 	if p.mayClaim(state) && !batch.isResend && (expectsTasks || len(batch.outcomes) > 0) {
-		request := slotRequest{partition: partition, expectsTasks: expectsTasks, isFast: p.isFast, limit: store.MaxClaim}
+		request := slotRequest{
+			partition: partition, expectsTasks: expectsTasks, isFast: p.fastTypes.has(p.slots.latestTypes[partition]), limit: store.MaxClaim,
+		}
 		if batch.hasMore {
 			// Redis counts a task as running until its outcome arrives, so replace only those in this call.
 			request.limit = len(batch.outcomes)
@@ -118,7 +115,7 @@ func (p *planner) plan(partition int, now time.Time) plan {
 	p.offerSlots()
 	return plan{
 		action: actionCall, outcomes: batch.outcomes, claim: state.reserved, minUrgency: p.slots.urgencies.highestBeside(partition),
-		isFast: p.isFast, duty: duty, reservedFor: reservationTimeout + 2*p.latency, isLeaving: p.stopping,
+		fastTypes: p.fastTypes.names(), duty: duty, reservedFor: reservationTimeout + 2*p.latency, isLeaving: p.stopping,
 	}
 }
 
@@ -141,7 +138,7 @@ func (p *planner) callAnswered(
 	}
 	if answer.NextTask > 0 && len(p.slots.turns) == 0 {
 		// The backlog is gone, and the next one may be of slower work.
-		p.isFast = false
+		p.fastTypes.clear()
 	}
 	p.unreserve(partition)
 	switch answer.NextTask {
@@ -208,7 +205,7 @@ func (p *planner) finish(o pendingOutcome, abandoned bool) {
 	partition := o.Task.Partition
 	state := &p.partitions[partition]
 	state.outcomes.add(o)
-	p.isFast = o.Ran < fastLimit
+	p.fastTypes.record(o.Task.Type, o.Ran)
 	p.wake(partition)
 	p.slots.vacate(o.Task, abandoned)
 	p.offerSlots()

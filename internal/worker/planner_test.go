@@ -187,15 +187,16 @@ func TestPlan(t *testing.T) {
 	}
 }
 
-func TestLargeBatchesLastForOneBacklogOfFastHandlers(t *testing.T) {
+func TestFastTypesLastForOneBacklog(t *testing.T) {
+	fast, none := store.JoinNames([]string{"job"}), store.JoinNames(nil)
 	for name, c := range map[string]struct {
 		ran      time.Duration
 		nextTask time.Duration
-		want     bool
+		want     store.Names
 	}{
-		"a fast handler during a backlog": {fastLimit - 1, 0, true},
-		"a slow handler":                  {fastLimit, 0, false},
-		"the backlog has gone":            {fastLimit - 1, store.Forever, false},
+		"a fast handler during a backlog": {fastLimit - 1, 0, fast},
+		"a slow handler":                  {fastLimit, 0, none},
+		"the backlog has gone":            {fastLimit - 1, store.Forever, none},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := newSimulation(1, load{2, 2})
@@ -203,7 +204,7 @@ func TestLargeBatchesLastForOneBacklogOfFastHandlers(t *testing.T) {
 			s.finishFirst(2, c.ran)
 			s.claim(0, 1, c.nextTask)
 			s.summon(0, s.now, 0)
-			expect.Equal(t, "whether the next call is for large batches", s.poll(0).isFast, c.want)
+			expect.Equal(t, "the fast types", s.poll(0).fastTypes, c.want)
 		})
 	}
 }

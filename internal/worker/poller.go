@@ -80,7 +80,7 @@ func (p *poller) exchange(ctx context.Context, call *plan) {
 func (p *poller) newRequest(call *plan, handlers *Handlers) *store.Exchange {
 	request := &store.Exchange{
 		Partition: p.partition, Outcomes: call.outcomes, Slots: call.claim.tasks, RetrySlots: call.claim.retries,
-		MinUrgency: call.minUrgency, Batched: call.isFast, Lease: p.cfg.Lease, Class: handlers.class(p.cfg.Executor),
+		MinUrgency: call.minUrgency, FastTypes: call.fastTypes, Lease: p.cfg.Lease, Class: handlers.class(p.cfg.Executor),
 		Duty: call.duty, OnRetry: p.logFailure,
 	}
 	if !call.isLeaving {

@@ -53,7 +53,7 @@ type slotRequest struct {
 	partition int
 	// expectsTasks is set if the partition may have due tasks. If it gets no slot, it then waits for its turn.
 	expectsTasks bool
-	// isFast lets it take a large batch, even if that is more than an equal share.
+	// isFast is set if its latest type is fast. It may then take a batch, even if that is more than an equal share.
 	isFast bool
 	limit  int
 }

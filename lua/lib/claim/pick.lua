@@ -83,9 +83,9 @@ local function take(tx, worker, claim, queue, twin, share)
 end
 
 -- share_of returns how many of the worker's free slots go to the first of some types.
-local function share_of(worker, types)
-  local share = math.ceil(worker.slots / types)
-  return worker.batched and math.max(share, min(worker.slots, const.BATCH_SHARE)) or share
+local function share_of(worker, types, queue)
+  local share, batch_share = math.ceil(worker.slots / types), min(worker.slots, const.BATCH_SHARE)
+  return share < batch_share and ready.is_fast(worker, queue) and batch_share or share
 end
 
 -- share_out gives each type an equal share of the slots. A type's first attempts and its retries are in twin
@@ -106,9 +106,10 @@ local function share_out(tx, worker, claim, queues, complete)
     end
   end
   for i = 1, #pairs_of_twins, 2 do
-    local share = share_of(worker, (#pairs_of_twins - i + 1) / 2)
+    local queue = pairs_of_twins[i]
+    local share = share_of(worker, (#pairs_of_twins - i + 1) / 2, queue)
     if share > 0 then
-      take(tx, worker, claim, pairs_of_twins[i], pairs_of_twins[i + 1], share)
+      take(tx, worker, claim, queue, pairs_of_twins[i + 1], share)
     end
   end
 end

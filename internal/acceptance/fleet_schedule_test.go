@@ -1,0 +1,127 @@
+package acceptance
+
+import (
+	"context"
+	"fmt"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/dueq/dueq"
+	"github.com/dueq/dueq/internal/expect"
+	"github.com/dueq/dueq/internal/redistest"
+)
+
+// setSchedules stores n copies of a schedule, with numbers for names.
+func (r *rig) setSchedules(n int, s dueq.Schedule) {
+	r.t.Helper()
+	for i := range n {
+		s.Name = fmt.Sprintf("%04d", i)
+		r.setSchedule(s)
+	}
+}
+
+func TestMissedTicksThatAreSkippedAreCountedAndLogged(t *testing.T) {
+	t.Parallel()
+	for catchUp, want := range map[dueq.CatchUp]dueq.Report{
+		dueq.CatchUpNone: {Skipped: 5}, dueq.CatchUpLatest: {Fired: 1, Skipped: 4}, dueq.CatchUpAll: {Fired: 5},
+	} {
+		t.Run(catchUp.String(), func(t *testing.T) {
+			withMovableClock(t, func(r *rig) {
+				s := hourlyReport()
+				s.CatchUp = catchUp
+				r.setSchedule(s)
+				replica, log := r.logged()
+				for outage := 1; outage <= 2; outage++ {
+					r.advanceTo(hourTick(5 * outage).Add(10 * time.Minute))
+					expect.Equal(r.t, "the report", replica.compensateOnce(), want)
+					r.setSchedule(s)
+					expect.Equal(r.t, "the skipped ticks", r.scheduleStatus(s.Name).Skipped, outage*want.Skipped)
+				}
+				if want.Skipped > 0 {
+					log.mentions(r.t, fmt.Sprintf("schedule=hourly count=%d first=2040-01-01T01:00:00", want.Skipped))
+				}
+			})
+		})
+	}
+}
+
+func TestABackfillCountsTheTicksThatItSkips(t *testing.T) {
+	withMovableClock(t, func(r *rig) {
+		s := r.setSchedule(hourlyReport())
+		r.advanceTo(hourTick(5).Add(10 * time.Minute))
+		r.ok(r.FireSchedule(r.ctx, s.Name, hourTick(3)))
+		expect.Equal(r.t, "the skipped ticks", r.scheduleStatus(s.Name).Skipped, 2)
+	})
+}
+
+func TestSchedulesThatTickTogetherShareScripts(t *testing.T) {
+	withMovableClock(t, func(r *rig) {
+		const schedules = 300
+		r.setSchedules(schedules, hourlyReport())
+		remote, proxy := r.behindProxy(dueq.Config{})
+		var scripts atomic.Int32
+		proxy.Watch(func(args []string) {
+			if redistest.CallsAnyScript(args) && redistest.BeginsCall(args) {
+				scripts.Add(1)
+			}
+		})
+		remote.firesAt(hourTick(1), schedules)
+		expect.Equal(r.t, "the tasks", r.count(dueq.Filter{}), schedules)
+		if n := int(scripts.Load()); n > 15*r.partitions() {
+			r.t.Errorf("%d ticks took %d scripts", schedules, n)
+		}
+	})
+}
+
+func TestATickIsNotMissedWhileItWaitsForItsTurnAndALeaseDoesNotWait(t *testing.T) {
+	t.Parallel()
+	// These are more than fire at once, so some are read only after the others have fired.
+	const schedules = 1000
+	r := newRig(t, redistest.Mini(t), onePartition)
+	// The lease lasts an hour, and so runs out behind the timers of all the schedules.
+	r.advanceTo(calendarStart.Add(45 * time.Second))
+	r.enqueue(dueq.Task{Type: "lost"})
+	r.leaveRunning(1, "lost")
+	s := hourlyReport()
+	s.CatchUp = dueq.CatchUpNone
+	r.setSchedules(schedules, s)
+	r.advanceTo(hourTick(1).Add(40 * time.Second))
+	var slow atomic.Bool
+	slow.Store(true)
+	r.replica(r.server.URL(), dueq.Config{Prepare: func(context.Context, *dueq.Task) {
+		if slow.Load() {
+			time.Sleep(time.Second)
+		}
+	}}).work(dueq.WorkerConfig{}, succeed, "other")
+	raw := r.rawData()
+	for range 8 {
+		r.until("the worker has just said that it is behind", func() bool { return raw.rdb.PTTL(r.ctx, raw.prefix+"worker:behind").Val() > 8*time.Second })
+		r.server.Advance(3 * time.Second)
+	}
+	r.until("the lost task is recovered", func() bool { return r.count(dueq.Filter{Type: "lost", State: dueq.Running}) == 0 })
+	expect.Equal(t, "whether ticks are still waiting", r.count(dueq.Filter{Type: "report"}) < schedules, true)
+
+	slow.Store(false)
+	r.until("every tick has fired", func() bool { return r.count(dueq.Filter{Type: "report"}) == schedules })
+}
+
+func TestAScheduleThatIsCatchingUpTakesTurnsWithTheOthers(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, redistest.Mini(t), onePartition)
+	r.advanceTo(calendarStart.Add(10 * time.Minute))
+	r.setSchedules(3, dueq.Schedule{Cron: "@every 1s", CatchUp: dueq.CatchUpAll, Tasks: []dueq.Task{{Type: "behind"}}})
+	r.enqueue(dueq.Task{Type: "lost"})
+	r.leaveRunning(1, "lost")
+	// No machine catches up on a year within the test's timeout.
+	r.server.Advance(365 * oneDay)
+	r.setSchedule(dueq.Schedule{Name: "neighbour", Cron: "@every 1s", Tasks: []dueq.Task{{Type: "neighbour"}}})
+	stop := r.work(dueq.WorkerConfig{}, succeed, "other")
+	r.until("the neighbour ticks, and the lost task is recovered", func() bool {
+		return r.count(dueq.Filter{Type: "neighbour"}) > 0 && r.count(dueq.Filter{Type: "lost", State: dueq.Running}) == 0
+	})
+	r.ok(stop())
+	for _, status := range must(r.Schedules(r.ctx)) {
+		expect.Equal(t, "whether "+status.Name+" has fired", !status.Last.IsZero(), true)
+	}
+}

@@ -18,16 +18,10 @@ local call = redis.call
 -- check_entries checks some entries of a key from a cursor on, and returns the next cursor.
 local function check_entries(tx, key, suffix, family, cursor)
   local step = call(family.type == 'hash' and 'HSCAN' or 'ZSCAN', key, cursor, 'COUNT', family.step or '250')
-  local entries = step[2]
-  if family.entries then
-    family.entries(tx, suffix, entries)
-    tx.steps_left = tx.steps_left - #entries / 2
-  else
-    for i = 1, #entries, 2 do
-      family.entry(tx, suffix, entries[i], entries[i + 1])
-    end
-    tx.steps_left = tx.steps_left - #entries
+  for i = 1, #step[2], 2 do
+    family.entry(tx, suffix, step[2][i], step[2][i + 1])
   end
+  tx.steps_left = tx.steps_left - #step[2]
   return step[1]
 end
 
@@ -45,7 +39,7 @@ local function check_key(tx, name, cursor)
     return family.in_steps(tx, suffix, cursor)
   elseif family.whole then
     family.whole(tx, suffix)
-  elseif family.entry or family.entries then
+  elseif family.entry then
     return check_entries(tx, key, suffix, family, cursor)
   end
   return '0'

@@ -41,9 +41,28 @@ func (s *Store) Check(ctx context.Context, found func(Findings)) error {
 		defer mu.Unlock()
 		found(f)
 	}
-	return s.EachShard(ctx, func(partitions []int) error {
-		return s.scanPartitions(ctx, partitions, func(names map[int][]string) error { return s.checkKeys(ctx, names, foundInTurn) })
+	return s.EachShard(ctx, func(partitions []int) error { return s.checkShard(ctx, partitions, foundInTurn) })
+}
+
+func (s *Store) checkShard(ctx context.Context, partitions []int, found func(Findings)) error {
+	ids := newIDChecksums()
+	err := s.scanPartitions(ctx, partitions, func(names map[int][]string) error {
+		for partition := range names {
+			names[partition] = ids.setAside(partition, names[partition])
+		}
+		return s.checkKeys(ctx, names, func(f Findings) {
+			ids.add(f.Tasks)
+			found(f)
+		})
 	})
+	if err != nil {
+		return err
+	}
+	doubtful, err := s.doubtfulBuckets(ctx, ids)
+	if err != nil {
+		return err
+	}
+	return s.checkKeys(ctx, doubtful, found)
 }
 
 // checkKeys takes the names of keys by partition.

@@ -23,10 +23,10 @@
 //	replicas.go    waiting for replicas
 //	cluster.go     slot maps and shards
 //	pipeline.go    pipelined reads
-//	scan.go        scanning a partition's keys
+//	scan.go        scanning the keys of partitions
 //	reply.go       parsing replies, and formatting arguments
 //	mailbox.go     relaying messages between partitions
-//	pubsub.go      notices, which shorten the wait between polls
+//	pubsub.go      notices, which make things happen sooner
 //	lock.go        locks
 //	ttl.go         how long a lock or a lease can be relied on
 //
@@ -47,6 +47,8 @@
 //	rows.go        registering the rows of a SQL outbox
 //	schedule.go    schedules and the registrations of their ticks
 //	exchange.go    a worker's call, which stores outcomes and claims tasks
+//	class.go       the classes of workers, and the urgency of ready queues
+//	peek.go        finding unattended work without a script
 //	claim.go       claiming one task, renewing leases, saving checkpoints and progress
 //	outcome.go     how an attempt ended
 //	sweep.go       firing a partition's timers
@@ -70,6 +72,7 @@
 //	activity.go    counts of attempts over time
 //	presence.go    the running workers
 //	check.go       checking the invariants of stored data
+//	check_ids.go   the checksums that spare Check most of the ID index
 //	action.go      cancel, rerun, reschedule, complete, delete and pause
 //	selection.go   the set of tasks that a bulk operation has matched
 //	batch.go       a bulk operation's stages, and the work that it defers

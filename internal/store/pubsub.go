@@ -16,8 +16,8 @@ import (
 	"github.com/dueq/dueq/internal/async"
 )
 
-// PollInterval is how often every listener also polls Redis. Pub/sub only shortens the wait for the
-// next poll, so nothing depends on a message arriving.
+// PollInterval is how often every listener also polls or peeks. Pub/sub only shortens the wait for
+// that, so nothing depends on a message arriving.
 const PollInterval = time.Second
 
 // Linger is how long a pub/sub connection outlives a call of Wait or Execute, so that the next call can reuse it.

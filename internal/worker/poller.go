@@ -11,7 +11,7 @@ import (
 )
 
 // A poller makes a runner's calls to one partition, as the planner decides. Each call is an
-// exchange: it stores outcomes, claims tasks, and learns when the next task and timer are due.
+// exchange: it stores outcomes, claims tasks, and learns when to call and to sweep again.
 //
 // It runs on one goroutine, which the runner starts and waits for. Only that goroutine
 // changes its fields. What it shares with other goroutines is in state.

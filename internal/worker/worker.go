@@ -3,6 +3,7 @@
 // Each call of [Worker.Run] makes a runner, which has one poller for each partition. A poller makes
 // one kind of call to Redis, the exchange: it stores outcomes and claims tasks. A task goes this way:
 //
+//	runner         hears of the task from a summons or a peek
 //	planner        decides when the poller calls, and for how many slots
 //	poller         makes the exchange, which claims the task
 //	leaseManager   renews the claim's lease until the outcome is stored

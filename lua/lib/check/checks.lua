@@ -1,6 +1,5 @@
 -- What the checks share. A check of a key takes the transaction and the key's suffix, which is
--- what follows its family in its name. A check of one entry also takes the field and its value,
--- and a check of many entries takes a list with fields and values in turn.
+-- what follows its family in its name. A check of one entry also takes the field and its value.
 local body = require 'task.body'
 local load = require 'task.load'
 

@@ -38,15 +38,15 @@ local function check_listed_schedule(tx, _, name)
   check_schedule(tx, name)
 end
 
--- Each family has its Redis type, and may have one check: of the whole key, of each entry, of many
--- entries, or in_steps, which takes a cursor and returns the next.
+-- Each family has its Redis type, and may have one check: of the whole key, of each entry, or
+-- in_steps, which takes a cursor and returns the next.
 -- expires says that the key must have a TTL, and step is how many entries to check at a time.
 families.BY_NAME = {
   records = {type = 'hash', in_steps = tasks.page},
   bodies = {type = 'hash', whole = tasks.bodies},
   parts = {type = 'hash', entry = tasks.small_attachment},
   large = {type = 'string', whole = tasks.large_attachment},
-  ids = {type = 'hash', entries = tasks.ids},
+  ids = {type = 'hash', entry = tasks.id},
   index = {type = 'zset', in_steps = indexes.members},
   directory = {type = 'hash', entry = indexes.directory_entry},
   types = {type = 'zset', entry = indexes.type},

@@ -34,10 +34,14 @@ function check.members(tx, id, cursor)
   local key = tx.prefix .. 'index:' .. id
   local first = rank_after(key, cursor)
   local seqs = call('ZRANGE', key, digits[first], digits[first + checks.PER_CALL - 1])
-  for i, task in ipairs(load.tasks(tx, seqs)) do
-    if not task or checks.readable(task) and indexes.index_of(tx, task).id ~= id then
-      report(tx, 'index', seqs[i], 'does not belong in index ' .. id)
+  local position = 1
+  for _, run in ipairs(load.runs(tx, seqs)) do
+    if not run or checks.readable(run) and indexes.index_of(tx, run).id ~= id then
+      for _, seq in ipairs(run and run.seqs or {seqs[position]}) do
+        report(tx, 'index', seq, 'does not belong in index ' .. id)
+      end
     end
+    position = position + (run and #run.seqs or 1)
   end
   tx.steps_left = tx.steps_left - #seqs
   local last = seqs[checks.PER_CALL]

@@ -181,7 +181,7 @@ function check.large_attachment(tx, suffix)
   check_attachment(tx, string.upper(sub(suffix, 1, 1)), sub(suffix, 3))
 end
 
-local function check_id(tx, key, seq)
+function check.id(tx, _, key, seq)
   local is_right
   if seq == body.ABSENT then
     is_right = dependency_keys.count_classes(tx, key) > 0
@@ -190,19 +190,6 @@ local function check_id(tx, key, seq)
   end
   if not is_right then
     checks.report_key(tx, 'id', key, 'the ID index names a task that is not there')
-  end
-end
-
--- ids takes keys and their seqs in turn. An entry that leads to a body with its key needs no closer look.
-function check.ids(tx, _, entries)
-  local seqs = {}
-  for i = 2, #entries, 2 do
-    seqs[i / 2] = entries[i]
-  end
-  for i, text in ipairs(body.read_all(tx, seqs)) do
-    if body.skim_key(text) ~= entries[2 * i - 1] then
-      check_id(tx, entries[2 * i - 1], seqs[i])
-    end
   end
 end
 

@@ -60,11 +60,18 @@ local function exchange(tx)
   commit.flush(tx)
 
   local next_call, has_types = 0, 1
+  tx.busy_caller = not is_idle and tx.caller
   if is_idle then
     next_call = duty.go_idle(tx, worker)
     has_types = redis.call('EXISTS', worker.class.types_key)
+    if worker.on_duty and worker.retry_slots == 0 then
+      duty.pass_on(tx, worker, claim.tasks[1])
+    end
   elseif worker.on_duty then
     left = duty.pass_on(tx, worker, claim.tasks[1])
+    if not left then
+      duty.pass_on_alarm(tx, worker)
+    end
   end
   local next_sweep = (worker.on_duty or tx.soonest_timer) and duty.next_sweep(tx) or duty.NEVER
   commit.finish(tx)

@@ -60,6 +60,13 @@ local function store(tx, change)
   end
 end
 
+local function post(tx, change)
+  for at = change.first, change.last, 2 do
+    -- The first release would fail on a registration half way through a batch of messages.
+    mailbox.post(tx, transaction.fenced_name(tx, tx.args[at]), tx.args[at + 1])
+  end
+end
+
 local function apply(tx, change)
   if change.revision == '' then
     call('UNLINK', schedules.key(tx, change.name))
@@ -68,24 +75,26 @@ local function apply(tx, change)
     store(tx, change)
   end
   timers.set(tx, 'S' .. change.name, change.next_tick)
-  for at = change.first, change.last, 2 do
-    -- The first release would fail on a registration half way through a batch of messages.
-    mailbox.post(tx, transaction.fenced_name(tx, tx.args[at]), tx.args[at + 1])
-  end
 end
 
 return guard.script(function(tx)
-  local changes, results = read_changes(tx), {}
+  local changes, current, results = read_changes(tx), {}, {}
   if may_exceed_maxmemory(changes) then
     transaction.ignore_maxmemory(tx)
   end
-  tx.handlers = require 'mailbox.handlers'
   for i, change in ipairs(changes) do
-    local is_current = (schedules.exists(tx, change.name) and schedules.read(tx, change.name) or '') == change.seen
-    if is_current then
-      apply(tx, change)
+    results[i] = '-'
+    if (schedules.exists(tx, change.name) and schedules.read(tx, change.name) or '') == change.seen then
+      results[i] = '+'
+      current[#current + 1] = change
+      post(tx, change)
     end
-    results[i] = is_current and '+' or '-'
+  end
+  -- The tasks come first, so that no tick is lost if damaged data stops the script.
+  tx.handlers = require 'mailbox.handlers'
+  commit.flush(tx)
+  for _, change in ipairs(current) do
+    apply(tx, change)
   end
   commit.finish(tx)
   return table.concat(results)

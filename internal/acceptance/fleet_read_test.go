@@ -62,17 +62,23 @@ func TestWaitsThatShareACallGetTheirOwnAnswers(t *testing.T) {
 				raw.do("set", "ids:"+bucket, "of the wrong type")
 			}
 		}
+		// The others gather while the first call is held.
+		remote, proxy := r.behindProxy(dueq.Config{})
+		reached, release := holdScript(r.t, proxy, "watch")
 		var waiters sync.WaitGroup
 		defer waiters.Wait()
 		for i, ref := range append(large, large[0], damaged, dueq.Ref{Type: "job", ID: "absent"}) {
 			waiters.Go(func() {
-				status, err := r.Wait(r.ctx, ref)
+				status, err := remote.Wait(r.ctx, ref)
 				if got := fmt.Sprint(err); i <= len(large) && (err != nil || status.Ref != ref) ||
 					ref == damaged && err == nil || ref.ID == "absent" && !strings.Contains(got, dueq.ErrNotFound.Error()) {
 					r.t.Errorf("Wait for %s returned the error %v", ref.ID, err)
 				}
 			})
 		}
+		receive(r.t, reached)
+		remote.get(large[0])
+		release()
 	})
 }
 

@@ -74,6 +74,33 @@ func TestSchedulesThatTickTogetherShareScripts(t *testing.T) {
 	})
 }
 
+func TestOneDamagedKeyCostsNoOtherScheduleItsTick(t *testing.T) {
+	t.Parallel()
+	for _, key := range []string{"index:W20e\x1fb", "directory:b"} {
+		t.Run(key, func(t *testing.T) {
+			eachWith(t, onePartition, func(r *rig) {
+				for _, name := range []string{"a", "b", "c"} {
+					r.setSchedule(dueq.Schedule{Name: name, Cron: "@every 1s", Tasks: []dueq.Task{{Type: name}}})
+				}
+				r.damaged = true
+				r.rawData().do("set", key, "of the wrong type")
+				r.until("all have fired", func() bool {
+					_, _ = r.Compensate(r.ctx)
+					return !r.scheduleStatus("a").Last.IsZero() && !r.scheduleStatus("c").Last.IsZero()
+				})
+				for _, problem := range must(r.Check(r.ctx)) {
+					if problem.Type == "a" || problem.Type == "c" {
+						r.t.Errorf("Check: %v", problem)
+					}
+				}
+				for _, name := range []string{"a", "c"} {
+					r.ok(errOf(r.worker(dueq.WorkerConfig{}, succeed, name).ExecuteNext(r.ctx)))
+				}
+			})
+		})
+	}
+}
+
 func TestATickIsNotMissedWhileItWaitsForItsTurnAndALeaseDoesNotWait(t *testing.T) {
 	t.Parallel()
 	// These are more than fire at once, so some are read only after the others have fired.
@@ -95,9 +122,9 @@ func TestATickIsNotMissedWhileItWaitsForItsTurnAndALeaseDoesNotWait(t *testing.T
 		}
 	}}).work(dueq.WorkerConfig{}, succeed, "other")
 	raw := r.rawData()
-	for range 8 {
-		r.until("the worker has just said that it is behind", func() bool { return raw.rdb.PTTL(r.ctx, raw.prefix+"worker:behind").Val() > 8*time.Second })
-		r.server.Advance(3 * time.Second)
+	for range 12 {
+		r.until("the worker has just said that it is behind", func() bool { return raw.rdb.PTTL(r.ctx, raw.prefix+"worker:behind").Val() > 4*time.Second })
+		r.server.Advance(2 * time.Second)
 	}
 	r.until("the lost task is recovered", func() bool { return r.count(dueq.Filter{Type: "lost", State: dueq.Running}) == 0 })
 	expect.Equal(t, "whether ticks are still waiting", r.count(dueq.Filter{Type: "report"}) < schedules, true)

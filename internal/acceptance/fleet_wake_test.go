@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/dueq/dueq"
+	"github.com/dueq/dueq/internal/expect"
 	"github.com/dueq/dueq/internal/redistest"
 	"github.com/dueq/dueq/policy"
 )
@@ -178,6 +179,68 @@ func TestAFullWorkerPassesOnItsAlarmAndStillFiresTimers(t *testing.T) {
 	})
 }
 
+func TestATaskThatASweepReadiesWakesTheSweepersWorker(t *testing.T) {
+	eachWith(t, onePartition, func(r *rig) {
+		r.newFleet().blind().join(dueq.WorkerConfig{}, succeed, "job")
+		for _, p := range []policy.Execution{policy.IgnoreIfRunning(), policy.CancelRunning()} {
+			r.completedOnce(r.enqueue(dueq.Task{Type: "job", Policy: p, Delay: 50 * time.Millisecond}))
+		}
+	})
+}
+
+func TestAWorkerKeepsAnAlarmWhoseTaskHasGone(t *testing.T) {
+	eachWith(t, onePartition, func(r *rig) {
+		r.newFleet().blind().join(dueq.WorkerConfig{}, succeed, "job")
+		gone := r.enqueue(dueq.Task{Type: "job", Delay: 500 * time.Millisecond, Priority: -1})
+		r.completedOnce(r.enqueue(dueq.Task{Type: "job"}))
+		_ = r.Delete(r.ctx, gone) // On a slow machine it has started by now.
+		r.completedOnce(r.enqueue(dueq.Task{Type: "job"}))
+		r.completedOnce(r.enqueue(dueq.Task{Type: "job", Delay: 600 * time.Millisecond}))
+	})
+}
+
+func TestRetriesReachEveryWorkerThatHasASlotForOne(t *testing.T) {
+	eachWith(t, onePartition, func(r *rig) {
+		const workers = 5
+		for _, ref := range r.enqueueN(2*workers, dueq.Task{Type: "job", Backoff: policy.Fixed(time.Hour)}) {
+			r.is(errOf(r.executeWith(ref, func(context.Context, *dueq.Attempt) error { return errOnPurpose })), errOnPurpose)
+		}
+		f := r.newFleet().blind()
+		h, started := r.parking()
+		for range workers {
+			f.join(dueq.WorkerConfig{Concurrency: 3, RetryConcurrency: 1}, h, "job")
+		}
+		r.ok(errOf(r.RunNowMany(r.ctx, dueq.Filter{})))
+		for range workers {
+			expect.Equal(r.t, "the attempt", receive(r.t, started).Number, 2)
+		}
+		r.enqueue(dueq.Task{Type: "job"})
+		expect.Equal(r.t, "the attempt of a new task", receive(r.t, started).Number, 1)
+	})
+}
+
+func TestDamageToTheKeysForWakingFailsNoTask(t *testing.T) {
+	eachWith(t, onePartition, func(r *rig) {
+		r.newFleet().join(dueq.WorkerConfig{}, succeed, "job")
+		raw, names := r.rawData(), []string{"worker:alarm", "worker:behind"}
+		for _, key := range r.keyNames() {
+			if _, name, found := strings.Cut(key, "}:workers:"); found {
+				names = append(names, "workers:"+name, "worker:"+strings.Replace(name, "idle:", "alarm:", 1))
+			}
+		}
+		for _, name := range names {
+			raw.do("del", name)
+			raw.do("hset", name, "of the wrong", "type")
+		}
+		r.damaged = true
+		r.setSchedule(dueq.Schedule{Name: "often", Cron: "@every 1s", Tasks: []dueq.Task{{Type: "tick"}}})
+		for _, delay := range []time.Duration{0, 50 * time.Millisecond} {
+			r.completedOnce(r.enqueue(dueq.Task{Type: "job", Delay: delay}))
+		}
+		r.until("a tick has fired", func() bool { return r.count(dueq.Filter{Type: "tick"}) > 0 })
+	})
+}
+
 func TestNoNoticeGoesToAWorkerThatHasStopped(t *testing.T) {
 	eachWith(t, dueq.Config{Partitions: 4}, func(r *rig) {
 		f := r.newFleet().blind()
@@ -271,13 +334,13 @@ func TestPriorityHoldsAcrossPartitions(t *testing.T) {
 		}
 		r.enqueueAll(tasks...)
 		// A partition that takes half a second to answer is passed over, as can happen on a busy machine.
-		order, outOfTurn := r.startOrder(len(tasks), "job"), 0
-		for i := 1; i < len(order); i++ {
-			if order[i][0] < order[i-1][0] {
-				outOfTurn++
+		order, outOfPlace := r.startOrder(len(tasks), "job"), 0
+		for i, id := range slices.Sorted(slices.Values(order)) {
+			if order[i][0] != id[0] {
+				outOfPlace++
 			}
 		}
-		if outOfTurn > 3 {
+		if outOfPlace > len(tasks)/5 {
 			r.t.Errorf("the tasks have started in the order %v, in which the first digit should rise", order)
 		}
 	})

@@ -10,8 +10,8 @@ import (
 // Never is a wait that does not end.
 const Never = time.Duration(math.MaxInt64)
 
-// A Signal wakes the one goroutine that receives from it. Raising it never blocks, and is
-// not lost if that goroutine is busy.
+// A Signal wakes one goroutine that receives from it. Raising it never blocks, and is
+// not lost if none is receiving.
 type Signal chan struct{}
 
 // NewSignal returns a Signal that is not raised.

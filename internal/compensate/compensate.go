@@ -83,7 +83,7 @@ func (s *sweeper) finishDue(ctx context.Context, report *Report) (faults []error
 		if err != nil {
 			return faults, err
 		}
-		if more = swept.More || !s.due.isEmpty(); swept.More {
+		if more = swept.More || !s.due.isIdle(); swept.More {
 			continue
 		}
 		// The caller's context may end as soon as it returns, so no turn is left to go on in the background.

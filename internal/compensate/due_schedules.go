@@ -14,35 +14,29 @@ const (
 	behindAfter = time.Second
 )
 
-// dueSchedules is a queue of the schedules that sweeps have handed to this process to fire. With it, a
+// dueSchedules is a queue of the schedules that sweeps have handed to this process to fire. With it, a worker's
 // sweep never waits for a tick, and so a lost lease never does. It need not last: their timers fire again.
 //
-// One partition's compensation loop owns it, and shares it with the goroutines that fire.
+// One partition's sweeper owns it, and shares it with the goroutines that fire.
 type dueSchedules struct {
 	// hasWork is raised when the queue is not empty.
 	hasWork async.Signal
 
-	mu     sync.Mutex // guards the fields below
-	queue  []dueSchedule
-	states map[string]firingState // of those that are queued or firing
+	mu    sync.Mutex // guards the fields below
+	queue []string
+	// held has the schedules that are queued or firing.
+	held map[string]*heldSchedule
 }
 
-type dueSchedule struct {
-	name  string
-	since time.Time
+type heldSchedule struct {
+	since    time.Time
+	isFiring bool
+	// isDueAgain is set if a sweep has handed it out again while it was firing.
+	isDueAgain bool
 }
-
-type firingState int
-
-const (
-	queued firingState = iota + 1
-	firing
-	// dueAgain has been handed out again while it was firing.
-	dueAgain
-)
 
 func newDueSchedules() *dueSchedules {
-	return &dueSchedules{hasWork: async.NewSignal(), states: map[string]firingState{}}
+	return &dueSchedules{hasWork: async.NewSignal(), held: map[string]*heldSchedule{}}
 }
 
 // add queues the schedules that are not queued yet.
@@ -50,18 +44,16 @@ func (d *dueSchedules) add(names []string) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	for _, name := range names {
-		switch d.states[name] {
-		case queued, dueAgain:
-		case firing:
-			d.states[name] = dueAgain
-		default:
+		if s := d.held[name]; s != nil {
+			s.isDueAgain = s.isFiring
+		} else {
 			d.push(name)
 		}
 	}
 }
 
 func (d *dueSchedules) push(name string) {
-	d.states[name], d.queue = queued, append(d.queue, dueSchedule{name, time.Now()})
+	d.held[name], d.queue = &heldSchedule{since: time.Now()}, append(d.queue, name)
 	d.hasWork.Raise()
 }
 
@@ -69,10 +61,9 @@ func (d *dueSchedules) push(name string) {
 func (d *dueSchedules) take() []string {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	names := make([]string, min(len(d.queue), schedulesPerRound))
-	for i := range names {
-		names[i] = d.queue[i].name
-		d.states[names[i]] = firing
+	names := d.queue[:min(len(d.queue), schedulesPerRound)]
+	for _, name := range names {
+		d.held[name].isFiring = true
 	}
 	if d.queue = d.queue[len(names):]; len(d.queue) > 0 {
 		d.hasWork.Raise()
@@ -84,36 +75,42 @@ func (d *dueSchedules) finish(names []string) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	for _, name := range names {
-		if d.states[name] == dueAgain {
+		if d.held[name].isDueAgain {
 			d.push(name)
 		} else {
-			delete(d.states, name)
+			delete(d.held, name)
 		}
 	}
 }
 
-// drop empties the queue. Time that passes in an outage is no delay of dueq's own.
+// drop empties the queue. Time in which Redis refuses calls is no delay of dueq's own.
 func (d *dueSchedules) drop() {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	for _, s := range d.queue {
-		delete(d.states, s.name)
+	for _, name := range d.queue {
+		delete(d.held, name)
 	}
 	d.queue = nil
 }
 
-func (d *dueSchedules) isEmpty() bool {
+// isIdle reports whether no schedule is queued or firing.
+func (d *dueSchedules) isIdle() bool {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	return len(d.queue) == 0
+	return len(d.held) == 0
 }
 
-// behind returns how long the first in the queue has waited, or 0 if that is not worth telling.
+// behind returns the longest time for which a schedule has been queued or firing, or 0 if that is not worth telling.
 func (d *dueSchedules) behind() time.Duration {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if len(d.queue) == 0 || time.Since(d.queue[0].since) < behindAfter {
+	var longest time.Duration
+	now := time.Now()
+	for _, s := range d.held {
+		longest = max(longest, now.Sub(s.since))
+	}
+	if longest < behindAfter {
 		return 0
 	}
-	return time.Since(d.queue[0].since)
+	return longest
 }

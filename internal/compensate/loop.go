@@ -13,7 +13,7 @@ import (
 const (
 	// sweepPause separates two sweeps, so that a steady stream of timers is fired in batches.
 	sweepPause = 20 * time.Millisecond
-	// behindInterval is how often a loop sweeps while schedules are queued, to tell Redis if it is behind.
+	// behindInterval is how often a loop that is behind sweeps, to tell Redis so.
 	behindInterval = 500 * time.Millisecond
 	// concurrentRounds lets one round of schedules use Redis while another waits for the network or for Config.Prepare.
 	concurrentRounds = 3
@@ -46,7 +46,7 @@ func (c *Compensator) RunLoop(ctx, stop context.Context, partition int, worker s
 }
 
 func (s *sweeper) runSweeps(ctx, stop context.Context, alarm *async.Alarm) {
-	for async.Sleep(stop, sweepPause) == nil && alarm.Rung.Await(stop) {
+	for async.Sleep(stop, sweepPause) == nil && s.awaitAlarm(stop, alarm) {
 		for more := true; more && stop.Err() == nil; {
 			swept, err := s.sweep(ctx, &Report{})
 			if err != nil {
@@ -57,10 +57,24 @@ func (s *sweeper) runSweeps(ctx, stop context.Context, alarm *async.Alarm) {
 				alarm.Set(swept.NextTimer)
 			}
 		}
-		if !s.due.isEmpty() {
-			alarm.Set(behindInterval)
+	}
+}
+
+// awaitAlarm waits until a sweep is due, which it also is if Redis must be told that schedules are waiting.
+func (s *sweeper) awaitAlarm(stop context.Context, alarm *async.Alarm) bool {
+	for !s.due.isIdle() {
+		select {
+		case <-alarm.Rung:
+			return true
+		case <-stop.Done():
+			return false
+		case <-time.After(behindInterval):
+			if s.due.behind() > 0 {
+				return true
+			}
 		}
 	}
+	return alarm.Rung.Await(stop)
 }
 
 func (s *sweeper) runRounds(ctx, stop context.Context, alarm *async.Alarm, pins chan<- schedule.Pins) {

@@ -38,7 +38,7 @@ func (s *sweeper) fire(ctx context.Context, waitForPrepare bool) (schedule.Round
 	names := s.due.take()
 	defer s.due.finish(names)
 	round, err := s.schedules.FireDue(ctx, s.partition, names, waitForPrepare)
-	if store.IsOutage(err) {
+	if err != nil {
 		s.due.drop()
 	}
 	return round, err

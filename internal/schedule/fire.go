@@ -109,14 +109,27 @@ func (m *Manager) commit(ctx context.Context, turns []*turn, round *Round) error
 			m.record(t, round)
 		}
 	}
-	return err
+	switch {
+	case !store.IsBadData(err):
+		return err
+	case len(turns) == 1:
+		round.Faults = append(round.Faults, errs.WrapSchedule("fire", changes[0].Of.Name, err))
+		return nil
+	}
+	// One schedule's damage must not stop the others.
+	for _, t := range turns[len(applied):] {
+		if err := m.commit(ctx, []*turn{t}, round); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (m *Manager) commitAlone(ctx context.Context, t *turn) error {
 	var round Round
 	err := m.commit(ctx, []*turn{t}, &round)
 	m.Unpin(ctx, round.Pins)
-	return err
+	return errors.Join(append(round.Faults, err)...)
 }
 
 // record adds a turn that has taken effect to a round, and logs the ticks that it has skipped.

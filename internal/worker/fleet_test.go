@@ -2,6 +2,8 @@ package worker
 
 import (
 	"fmt"
+	"math/rand/v2"
+	"slices"
 	"testing"
 	"time"
 
@@ -39,6 +41,7 @@ func TestTheDutyOfACall(t *testing.T) {
 		"an alarm outlasts an earlier call": {
 			steps{keepAlarm, func(s *simulation) { s.expect(0, s.now, 0) }, full, after(soon)}, `claim 0 with the duty "d"`,
 		},
+		"an alarm outlasts a summons":          {steps{keepAlarm, summon, idle, after(soon)}, `claim 2 with the duty "d"`},
 		"a peek that finds nothing":            {steps{idle, peek(store.Sighting{Idle: true})}, "sleep"},
 		"a worker that is in no idle list":     {steps{idle, peek(store.Sighting{})}, `claim 2 with the duty ""`},
 		"unattended tasks":                     {steps{idle, peek(store.Sighting{Idle: true, UnattendedTasks: true})}, `claim 2 with the duty "a"`},
@@ -89,6 +92,12 @@ func TestPriorityAcrossPartitions(t *testing.T) {
 			s.expect(other, s.now, high)
 			s.answerWith(other, normal)
 		}, 0, 0},
+		"a poller that is held up after its answer holds up no other": {low, high, func(s *simulation) {
+			s.poll(other)
+			s.answerWith(other, high)
+			s.expireReservation(other)
+			s.expect(other, s.now, high)
+		}, 4, 0},
 		"a partition that does not answer holds up no other": {low, high, func(s *simulation) {
 			s.poll(other)
 			s.expireReservation(other)
@@ -104,5 +113,37 @@ func TestPriorityAcrossPartitions(t *testing.T) {
 			expect.Equal(t, "the slots", next.claim.tasks, c.slots)
 			expect.Equal(t, "the least urgency", next.minUrgency, c.minUrgency)
 		})
+	}
+}
+
+// Here every partition has a backlog, a poller plans only when it is woken, and time stands still.
+func TestNoWakeupIsLostWhileUrgenciesChange(t *testing.T) {
+	const partitions, capacity, steps = 4, 3, 2000
+	for seed := range uint64(50) {
+		random := rand.New(rand.NewPCG(seed, 0))
+		s, awake := newSimulation(partitions, load{capacity, capacity}), slices.Repeat([]bool{true}, partitions)
+		for step := range steps {
+			partition, urgency := random.IntN(partitions), store.Urgency(random.IntN(int(store.MaxUrgency)+1))
+			switch event := random.IntN(8); {
+			case event == 0:
+				s.finishFirst(min(len(s.running), 1), time.Duration(random.IntN(2))*time.Second)
+			case event == 1:
+				s.expect(partition, s.now, urgency)
+			case isCalling(s, partition):
+				s.answer(partition, 0, false, slices.Repeat([]int{1}, random.IntN(s.inFlight[partition].claim.tasks+1))...)
+				s.slots.urgencies.set(partition, urgency)
+				s.offerSlots()
+				awake[partition] = true
+			case awake[partition]:
+				awake[partition] = false
+				s.poll(partition)
+			}
+			for _, partition := range s.takeWakeups() {
+				awake[partition] = true
+			}
+			if len(s.running) < capacity && len(s.inFlight) == 0 && !slices.Contains(awake, true) {
+				t.Fatalf("seed %d, step %d: a slot is free, and every poller sleeps", seed, step)
+			}
+		}
 	}
 }

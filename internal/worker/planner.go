@@ -2,6 +2,7 @@ package worker
 
 import (
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/dueq/dueq/internal/outcome"
@@ -32,12 +33,14 @@ type partitionState struct {
 	outcomes outcomeQueue
 	// nextPoll is when the partition may have a due task.
 	nextPoll time.Time
-	// summonedAt is when other workers rely on a call, even one without a slot. It is zero if they do not.
-	summonedAt time.Time
+	// Other workers rely on a call from summonedAt on and from alarmAt on, even one without a slot. Each may be never.
+	summonedAt, alarmAt time.Time
 	// keepsAlarm is set if a peek has found tasks that no worker attends to.
 	keepsAlarm bool
 	// unresponsive is set from a slow or failed call until the next answer. Meanwhile its calls get no slots.
 	unresponsive bool
+	// withdrawn is set while it is unresponsive, or its poller is held up after an answer. Meanwhile it outranks no other.
+	withdrawn bool
 	// calledAt is when the call in flight began, and reserved are its slots.
 	calledAt time.Time
 	reserved load
@@ -51,7 +54,7 @@ type partitionState struct {
 
 // newPlanner returns a planner that expects tasks in every partition.
 func newPlanner(partitions int, capacity load) *planner {
-	return &planner{slots: newSlots(partitions, capacity), partitions: make([]partitionState, partitions)}
+	return &planner{slots: newSlots(partitions, capacity), partitions: slices.Repeat([]partitionState{{summonedAt: never, alarmAt: never}}, partitions)}
 }
 
 // A plan is what a poller does next.
@@ -86,11 +89,12 @@ func (p *planner) plan(partition int, now time.Time) plan {
 	if p.drained() && state.outcomes.len() == 0 {
 		return plan{action: actionExit}
 	}
+	state.withdrawn = state.unresponsive
 	p.slots.setCalling(partition, false)
 	p.endBatch(partition)
 
 	batch := state.outcomes.nextBatch(now)
-	expectsTasks := !now.Before(state.nextPoll)
+	expectsTasks := !now.Before(earlier(state.nextPoll, state.alarmAt))
 	// A call with outcomes may as well claim, even if no task is expected.
 	if p.mayClaim(state) && !batch.isResend && (expectsTasks || len(batch.outcomes) > 0) {
 		request := slotRequest{
@@ -146,7 +150,7 @@ func (p *planner) callAnswered(
 		p.expect(partition, now, 0)
 	case store.Forever:
 	default:
-		p.summon(partition, now.Add(answer.NextTask), 0)
+		state.alarmAt = earlier(state.alarmAt, now.Add(answer.NextTask))
 	}
 
 	claimed, n := answer.Claimed, 0
@@ -179,7 +183,8 @@ func (p *planner) callRejected(partition, sent int, r rejection) (givenUp *pendi
 // If that call then claims more tasks than there is room for, the rest are handed back.
 func (p *planner) expireReservation(partition int) {
 	// The poller may have its answer, and be held up by Config.Observe.
-	p.partitions[partition].unresponsive = p.slots.calling[partition]
+	state := &p.partitions[partition]
+	state.withdrawn, state.unresponsive = true, p.slots.calling[partition]
 	p.slots.withdraw(partition)
 	p.unreserve(partition)
 	p.endBatch(partition)

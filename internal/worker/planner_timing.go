@@ -16,30 +16,34 @@ const summonsPatience = 10 * time.Millisecond
 // never is later than any other time.
 var never = time.Unix(1<<40, 0)
 
+func earlier(a, b time.Time) time.Time {
+	if b.Before(a) {
+		return b
+	}
+	return a
+}
+
 // expect notes that a partition may have due tasks from a time on. If their urgency is known, that time is now.
 func (p *planner) expect(partition int, at time.Time, urgency store.Urgency) {
 	state := &p.partitions[partition]
 	state.noticed = max(state.noticed, urgency)
-	// Less urgent partitions must not wait for one that does not answer.
-	isMoreUrgent := urgency > p.slots.urgencies.of[partition] && !state.unresponsive
-	if isMoreUrgent {
-		p.slots.urgencies.set(partition, urgency)
-	}
 	if at.Before(state.nextPoll) {
 		state.nextPoll = at
-	} else if !isMoreUrgent {
-		return
-	}
-	p.wake(partition)
-}
-
-// summon is expect for a call that other workers rely on.
-func (p *planner) summon(partition int, at time.Time, urgency store.Urgency) {
-	if state := &p.partitions[partition]; state.summonedAt.IsZero() || at.Before(state.summonedAt) {
-		state.summonedAt = at
 		p.wake(partition)
 	}
-	p.expect(partition, at, urgency)
+	if urgency > p.slots.urgencies.of[partition] && !state.withdrawn {
+		p.slots.urgencies.set(partition, urgency)
+		// The partition that was next in turn may be outranked now.
+		p.offerSlots()
+	}
+}
+
+// summon is expect for a call that other workers rely on now.
+func (p *planner) summon(partition int, now time.Time, urgency store.Urgency) {
+	state := &p.partitions[partition]
+	state.summonedAt = earlier(state.summonedAt, now)
+	p.wake(partition)
+	p.expect(partition, now, urgency)
 }
 
 // peeked takes what a peek has found in a partition.
@@ -58,8 +62,11 @@ func (p *planner) peeked(partition int, seen store.Sighting, now time.Time) {
 // takeDuty returns the duty of a call that begins now, and notes that it is done.
 func (s *partitionState) takeDuty(now time.Time) store.Duty {
 	duty := store.OffDuty
-	if !s.summonedAt.IsZero() && !now.Before(s.summonedAt) {
-		duty, s.summonedAt = store.OnDuty, time.Time{}
+	if s.summonedAt.Before(never) {
+		duty, s.summonedAt = store.OnDuty, never
+	}
+	if !now.Before(s.alarmAt) {
+		duty, s.alarmAt = store.OnDuty, never
 	}
 	if s.keepsAlarm {
 		duty, s.keepsAlarm = store.KeepsAlarm, false
@@ -69,12 +76,9 @@ func (s *partitionState) takeDuty(now time.Time) store.Duty {
 
 // idleTime returns how long a poller can sleep if it has nothing to store and no slot to claim for.
 func (p *planner) idleTime(s *partitionState, now time.Time) time.Duration {
-	wait := store.Forever
-	if !s.summonedAt.IsZero() {
-		wait = s.summonedAt.Sub(now)
-		if wait <= 0 && p.mayClaim(s) && !p.slots.areFull() {
-			wait += summonsPatience
-		}
+	wait := earlier(s.summonedAt, s.alarmAt).Sub(now)
+	if wait <= 0 && p.mayClaim(s) && !p.slots.areFull() {
+		wait += summonsPatience
 	}
 	if now.Before(s.nextPoll) {
 		wait = min(wait, s.nextPoll.Sub(now))

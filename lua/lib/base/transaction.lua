@@ -27,7 +27,7 @@ local partitions = memo.lasting(function(prefix)
   return {
     number = number, wake = namespace .. 'wake', ended = namespace .. 'ended',
     timers = prefix .. 'timers', types = prefix .. 'types', claims = prefix .. 'claims',
-    classes = prefix .. 'workers:classes', alarm = prefix .. 'worker:alarm',
+    alarm = prefix .. 'worker:alarm',
     -- These are families of keys: see batch.lua.
     records = prefix .. 'records:', bodies = prefix .. 'bodies:', ids = prefix .. 'ids:',
   }
@@ -62,8 +62,8 @@ function transaction.script(body)
       damaged = 0,
       -- The addresses whose messages the caller is to relay, between commas.
       to_relay = ',',
-      -- The name of the worker that makes the call, if that is a part of the fleet.
-      caller = false,
+      -- The name of the worker that makes the call, if that is a part of the fleet, and the same if it is not left idle.
+      caller = false, busy_caller = false,
       -- The tasks that it has loaded, by seq, and those that it has changed.
       tasks = {}, changed = {},
       -- Other modules keep their state here too. Naming what most calls need spares the table from growing.

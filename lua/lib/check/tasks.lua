@@ -35,12 +35,12 @@ local function check_bodies(tx, tasks)
       report(tx, 'body', tasks[i].seq, 'has an unreadable body')
     end
   end
+  tx.shown = keyed
   for i, seq in ipairs((batch.gather(tx.partition.ids, const.BUCKET_WIDTH, keys))) do
     if seq ~= keyed[i].seq then
       report(tx, 'id', keyed[i].seq, 'is not in the ID index')
     end
   end
-  tx.shown = keyed
 end
 
 local function check_counter(tx, tasks)
@@ -141,13 +141,14 @@ function check.page(tx, page, offset)
   tx.steps_left = 0
   local count = math.min(checks.PER_CALL, body.PAGE_SIZE - offset)
   local tasks, passed = read_page(tx, page, body.seqs_from(page * body.PAGE_SIZE + offset, count))
-  if tasks[1] then
-    check_bodies(tx, tasks)
-    check_counter(tx, tasks)
-    check_indexes(tx, tasks)
-  end
   for _, task in ipairs(tasks) do
     check_task(tx, task)
+  end
+  if tasks[1] then
+    check_counter(tx, tasks)
+    check_indexes(tx, tasks)
+    -- This reads the most keys, and one of the wrong type ends the page's check.
+    check_bodies(tx, tasks)
   end
   return number.digits[(offset + passed) % body.PAGE_SIZE]
 end

@@ -16,7 +16,8 @@ local KEPT = 1000
 
 -- keeper returns the worker that has promised to call by a time, or nil.
 function alarms.keeper(tx, key, at)
-  local time, worker = string.match(call('GET', key) or '', '^(%d+) (.*)$')
+  -- A key of the wrong type is no alarm, and the next one replaces it.
+  local time, worker = string.match(call('MGET', key)[1] or '', '^(%d+) (.*)$')
   time = number.whole[time or false]
   return time and time > tx.now and time <= at and worker or nil
 end

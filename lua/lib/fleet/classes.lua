@@ -8,12 +8,14 @@
 --
 -- These keys expire unless a worker renews them:
 --
---   workers:classes   the classes that have workers, by when they were renewed
---   handles:<digest>  a set of types. Keeping it in Redis spares every call the cost of the idle ones
+--   workers:classes             a roster of the classes that have workers
+--   workers:classes:<executor>  the same for one executor, since a fleet may have one for each host
+--   handles:<digest>            a set of types. Keeping it in Redis spares every call the cost of the idle ones
 local const = require 'constants'
 local batch = require 'base.batch'
 local memo = require 'base.memo'
 local digits = require('base.number').digits
+local rosters = require 'fleet.rosters'
 
 local call, find = redis.call, string.find
 
@@ -26,6 +28,8 @@ local by_name = memo.lasting(function(prefix)
     traits = traits or ''
     return {
       name = name, executor = executor,
+      -- Some of its types. Those never change, since its digest is theirs.
+      known_types = {},
       urls = find(traits, 'u'), partitioned = find(traits, 'p'), counted = find(traits, 's'),
       types_key = prefix .. 'handles:' .. (digest or ''), idle_key = prefix .. 'workers:idle:' .. name,
       alarm_key = prefix .. 'worker:alarm:' .. name,
@@ -41,28 +45,34 @@ end
 function classes.takes(class, queue)
   if queue.urls then
     return class.urls
+  elseif queue.executor ~= class.executor then
+    return false
+  elseif not class.known_types[queue.type] and call('SISMEMBER', class.types_key, queue.type) == 1 then
+    class.known_types[queue.type] = true
   end
-  return queue.executor == class.executor and call('SISMEMBER', class.types_key, queue.type) == 1
+  return class.known_types[queue.type]
 end
 
--- all returns the classes that have workers. Each call begins with another, so that they share the work.
-function classes.all(tx)
-  local names, all = call('ZRANGE', tx.partition.classes, '0', '-1'), {}
+local function roster_key(tx, executor)
+  return tx.prefix .. (executor and 'workers:classes:' .. executor or 'workers:classes')
+end
+
+-- of_executor returns the classes of an executor, or with nil all. Each call begins with another, so that they share the work.
+function classes.of_executor(tx, executor)
+  local names, found = rosters.members(roster_key(tx, executor)), {}
   for i = 1, #names do
-    all[i] = by_name[tx.prefix][names[(tx.moment + i) % #names + 1]]
+    found[i] = by_name[tx.prefix][names[(tx.moment + i) % #names + 1]]
   end
-  return all
+  return found
 end
 
--- drop_stale removes the members of a sorted set that have not been renewed in time.
-function classes.drop_stale(tx, key)
-  call('ZREMRANGEBYSCORE', key, '-inf', digits[tx.now - const.CLASS_TTL])
-end
-
--- renew_member adds a member to a sorted set that is scored by when its members were renewed.
-function classes.renew_member(tx, key, member)
-  call('ZADD', key, digits[tx.now], member)
-  call('PEXPIRE', key, digits[const.CLASS_TTL])
+-- renew says that a class has a worker.
+function classes.renew(tx, class)
+  for _, key in ipairs({roster_key(tx, nil), roster_key(tx, class.executor)}) do
+    rosters.add(key, class.name, tx.now)
+    rosters.drop_stale(tx, key)
+  end
+  rosters.drop_stale(tx, class.idle_key)
 end
 
 -- renew_types stores a class's types, which are the rest of the script's arguments.

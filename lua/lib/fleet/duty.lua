@@ -1,10 +1,12 @@
 -- What a worker does for the fleet at the end of its call. The worker is a table of exchange.lua's arguments.
 -- Waits are in microseconds, and NEVER says that this worker need not call. A caller
 -- without a name is no part of the fleet: it is told of all that is near, and promises nothing.
-local SOON = require('constants').SOON
+local const = require 'constants'
 local timers = require 'timer.timers'
 local alarms = require 'fleet.alarms'
 local classes = require 'fleet.classes'
+local rosters = require 'fleet.rosters'
+local wake = require 'fleet.wake'
 local ready = require 'claim.ready'
 
 local duty = {}
@@ -16,9 +18,7 @@ duty.NEVER = NEVER
 function duty.renew(tx, worker)
   classes.renew_types(tx, worker.class)
   if tx.caller then
-    classes.renew_member(tx, tx.partition.classes, worker.class.name)
-    classes.drop_stale(tx, tx.partition.classes)
-    classes.drop_stale(tx, worker.class.idle_key)
+    classes.renew(tx, worker.class)
   end
 end
 
@@ -28,7 +28,7 @@ function duty.go_idle(tx, worker)
   if not tx.caller then
     return wait
   end
-  classes.renew_member(tx, worker.class.idle_key, tx.caller)
+  rosters.add(worker.class.idle_key, tx.caller, worker.retry_slots > 0 and tx.now or tx.now + const.CLASS_TTL)
   if not (worker.next_queue or worker.keeps_alarm) then
     return NEVER
   end
@@ -43,21 +43,23 @@ end
 function duty.pass_on(tx, worker, has_claimed)
   worker.slots, worker.retry_slots = 1, 1
   local due = ready.due_queues(tx, worker)[1]
-  if due then
-    -- With two successors for each worker, a large backlog reaches a large fleet in a few round trips.
-    local wake = require 'fleet.wake'
-    if wake.for_queue(tx, due, tx.moment) and has_claimed then
-      wake.for_queue(tx, due, tx.moment)
-    end
-  elseif worker.next_queue then
-    require('fleet.wake').for_queue(tx, worker.next_queue, worker.next_moment)
+  -- With two successors for each worker, a large backlog reaches a large fleet in a few round trips.
+  if due and wake.for_queue(tx, due, tx.moment) and has_claimed then
+    wake.for_queue(tx, due, tx.moment)
   end
   return due
 end
 
+-- pass_on_alarm finds another worker for the tasks that are soon due, after pass_on has found none that are due now.
+function duty.pass_on_alarm(tx, worker)
+  if worker.next_queue then
+    wake.for_queue(tx, worker.next_queue, worker.next_moment)
+  end
+end
+
 -- next_sweep returns the wait until the caller must sweep.
 function duty.next_sweep(tx)
-  local at = timers.first_by(tx, tx.now + SOON)
+  local at = timers.first_by(tx, tx.now + const.SOON)
   if not at then
     return NEVER
   end

@@ -1,6 +1,7 @@
 -- Telling the workers of work that they could not foresee. A notice goes to one idle worker, not to all.
 --
---   workers:idle:<class>  the idle list: the workers whose last call found no more due tasks, by the time of that call
+--   workers:idle:<class>  the idle list: the workers whose last call found no more due tasks, by the time of that call.
+--                         Those that had no slot for a retry come last, with a time in the future
 --
 -- A worker leaves the list when it is summoned. A notice can be lost, and
 -- then some worker finds the work at its next peek: see internal/store/peek.go.
@@ -9,6 +10,7 @@ local digits = require('base.number').digits
 local transaction = require 'base.transaction'
 local alarms = require 'fleet.alarms'
 local classes = require 'fleet.classes'
+local rosters = require 'fleet.rosters'
 
 local call, publish = redis.call, transaction.publish
 local SEPARATOR, SOON = const.SEPARATOR, const.SOON
@@ -19,15 +21,18 @@ local wake = {}
 local MAX_SUMMONS = 100
 
 -- summon asks the worker of a class that has been idle longest to call, and reports whether there was one.
--- queue is the id of the ready queue that needs it, or ''.
+-- queue is the ready queue that needs it, or nil. tx.busy_caller is passed over, since it will call again in any case.
 local function summon(tx, class, queue)
   for _ = 1, MAX_SUMMONS do
-    local worker = call('ZPOPMIN', class.idle_key)[1]
+    local worker, since = rosters.take_first(class.idle_key)
     if not worker then
       return false
-    elseif worker ~= tx.caller then
+    elseif queue and queue.retries and since > tx.now then
+      rosters.add(class.idle_key, worker, since)
+      return false
+    elseif worker ~= tx.busy_caller then
       local channel = tx.partition.wake .. ':' .. string.match(worker, '^[^.]*')
-      if publish(tx, channel, 'summons', worker .. SEPARATOR .. queue) ~= 0 or not class.counted then
+      if publish(tx, channel, 'summons', worker .. SEPARATOR .. (queue and queue.id or '')) ~= 0 or not class.counted then
         return true
       end
     end
@@ -39,9 +44,9 @@ end
 -- one, and if not, whether any of those that take the queue shares its slots with other partitions.
 function wake.for_queue(tx, queue, moment)
   local partitioned = false
-  for _, class in ipairs(classes.all(tx)) do
+  for _, class in ipairs(classes.of_executor(tx, not queue.urls and queue.executor or nil)) do
     if classes.takes(class, queue) then
-      if moment > tx.moment and alarms.keeper(tx, class.alarm_key, moment / 100) or summon(tx, class, queue.id) then
+      if moment > tx.moment and alarms.keeper(tx, class.alarm_key, moment / 100) or summon(tx, class, queue) then
         return true, false
       end
       partitioned = partitioned or class.partitioned
@@ -68,8 +73,8 @@ local function announce_timer(tx, at)
   if alarms.keeper(tx, tx.partition.alarm, at) then
     return
   end
-  for _, class in ipairs(classes.all(tx)) do
-    if summon(tx, class, '') then
+  for _, class in ipairs(classes.of_executor(tx, nil)) do
+    if summon(tx, class, nil) then
       return
     end
   end

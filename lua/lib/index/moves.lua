@@ -112,8 +112,7 @@ local function write_index(tx, index, move)
     if index.band then
       is_empty, is_new = update_ready_index(tx, index, move)
     elseif move.entering then
-      retention.plan_trim(tx, index, move.earliest)
-      is_new = true
+      is_new = (retention.plan_trim(tx, index, move.earliest) or 0) <= move.entered
     else
       is_empty = call('EXISTS', index.key) == 0
     end
@@ -128,13 +127,20 @@ local function write_index(tx, index, move)
   return is_empty
 end
 
+-- write goes on after an index has failed, so that one damaged key strands no task of another.
 function moves.write(tx)
-  local emptied
+  local emptied, failure
   for index, move in pairs(tx.moves) do
-    if write_index(tx, index, move) then
+    local ok, result = pcall(write_index, tx, index, move)
+    if not ok then
+      failure = result
+    elseif result then
       emptied = emptied or {}
       emptied[#emptied + 1] = index
     end
+  end
+  if failure then
+    error(failure, 0)
   end
   tx.moves = false
   -- This comes last, so that a type whose tasks only move keeps its directory.

@@ -10,8 +10,8 @@ local call = redis.call
 
 local schedules = {}
 
--- This is long enough for another worker to take over if the one that was behind dies.
-local BEHIND_TTL = '10000'
+-- A worker that is behind says so twice a second. Once none has for this many ms, all have caught up.
+local BEHIND_TTL = '5000'
 
 function schedules.names_key(tx)
   return tx.prefix .. transaction.fenced_name(tx, 'schedules')
@@ -40,7 +40,7 @@ end
 
 -- behind_since returns the time at which to judge whether a tick is missed, so that dueq's own delay misses none.
 function schedules.behind_since(tx)
-  return math.min(number.whole[call('GET', behind_key(tx))] or tx.now, tx.now)
+  return math.min(number.whole[call('MGET', behind_key(tx))[1]] or tx.now, tx.now)
 end
 
 -- note_behind records that a schedule has been waiting for the caller for some ms.

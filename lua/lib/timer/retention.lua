@@ -54,14 +54,18 @@ end
 
 -- plan_trim makes sure that tasks which have just entered an index, and of which the first ended
 -- at earliest, will leave it. It reads only that index, and leaves the exact time to the sweep.
+-- It returns the index's size, if it has read that.
 function retention.plan_trim(tx, index, earliest)
   local limit = retention.age_limit(index)
   if limit and string.sub(index.name, 2) == 'g' then
-    local oldest = redis.call('ZCARD', index.key) > retention.CAP and batch.first_score(index.key) or earliest
+    local size = redis.call('ZCARD', index.key)
+    local oldest = size > retention.CAP and batch.first_score(index.key) or earliest
     timers.hasten(tx, 'T' .. index.type, math.max(oldest + retention.CAP_GRACE, tx.now + TRIM_DELAY))
+    return size
   elseif limit then
     timers.hasten(tx, 'T' .. index.type, earliest + limit)
   end
+  return nil
 end
 
 return retention

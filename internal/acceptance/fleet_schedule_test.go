@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/dueq/dueq"
+	"github.com/dueq/dueq/internal/async"
 	"github.com/dueq/dueq/internal/expect"
 	"github.com/dueq/dueq/internal/redistest"
 )
@@ -19,6 +20,12 @@ func (r *rig) setSchedules(n int, s dueq.Schedule) {
 		s.Name = fmt.Sprintf("%04d", i)
 		r.setSchedule(s)
 	}
+}
+
+// slowPrepare returns a Config whose Prepare takes a second, which is within its timeout, until hurry is called.
+func slowPrepare() (_ dueq.Config, hurry func()) {
+	hurried, hurry := context.WithCancel(context.Background())
+	return dueq.Config{Prepare: func(context.Context, *dueq.Task) { _ = async.Sleep(hurried, time.Second) }}, hurry
 }
 
 func TestMissedTicksThatAreSkippedAreCountedAndLogged(t *testing.T) {
@@ -74,6 +81,27 @@ func TestSchedulesThatTickTogetherShareScripts(t *testing.T) {
 	})
 }
 
+func TestAWorkerThatStopsHandsBackTheSchedulesThatItHasNotFired(t *testing.T) {
+	t.Parallel()
+	// These are more than fire at once.
+	const schedules = 900
+	r := newRig(t, redistest.Mini(t), onePartition)
+	r.advanceTo(calendarStart.Add(10 * time.Minute))
+	r.setSchedules(schedules, hourlyReport())
+	r.advanceTo(hourTick(1))
+	slow, hurry := slowPrepare()
+	defer hurry()
+	remote, proxy := r.behindProxy(slow)
+	handBacks, raw := countCalls(proxy, "hand_back"), r.rawData()
+	dueTimers := func() int64 {
+		return raw.rdb.ZCount(r.ctx, raw.prefix+"timers", "0", fmt.Sprint(raw.rdb.Time(r.ctx).Val().UnixMilli())).Val()
+	}
+	stop := remote.work(dueq.WorkerConfig{}, succeed, "other")
+	r.until("the worker has taken all", func() bool { return dueTimers() == 0 })
+	go stop() //nolint:errcheck // The test's end calls it again.
+	r.until("it hands some back", func() bool { return handBacks.Load() > 0 && dueTimers() > 0 })
+}
+
 func TestOneDamagedKeyCostsNoOtherScheduleItsTick(t *testing.T) {
 	t.Parallel()
 	for _, key := range []string{"index:W20e\x1fb", "directory:b"} {
@@ -114,13 +142,8 @@ func TestATickIsNotMissedWhileItWaitsForItsTurnAndALeaseDoesNotWait(t *testing.T
 	s.CatchUp = dueq.CatchUpNone
 	r.setSchedules(schedules, s)
 	r.advanceTo(hourTick(1).Add(40 * time.Second))
-	var slow atomic.Bool
-	slow.Store(true)
-	r.replica(r.server.URL(), dueq.Config{Prepare: func(context.Context, *dueq.Task) {
-		if slow.Load() {
-			time.Sleep(time.Second)
-		}
-	}}).work(dueq.WorkerConfig{}, succeed, "other")
+	slow, hurry := slowPrepare()
+	r.replica(r.server.URL(), slow).work(dueq.WorkerConfig{}, succeed, "other")
 	raw := r.rawData()
 	for range 12 {
 		r.until("the worker has just said that it is behind", func() bool { return raw.rdb.PTTL(r.ctx, raw.prefix+"worker:behind").Val() > 4*time.Second })
@@ -129,7 +152,7 @@ func TestATickIsNotMissedWhileItWaitsForItsTurnAndALeaseDoesNotWait(t *testing.T
 	r.until("the lost task is recovered", func() bool { return r.count(dueq.Filter{Type: "lost", State: dueq.Running}) == 0 })
 	expect.Equal(t, "whether ticks are still waiting", r.count(dueq.Filter{Type: "report"}) < schedules, true)
 
-	slow.Store(false)
+	hurry()
 	r.until("every tick has fired", func() bool { return r.count(dueq.Filter{Type: "report"}) == schedules })
 }
 

@@ -83,14 +83,15 @@ func (d *dueSchedules) finish(names []string) {
 	}
 }
 
-// drop empties the queue. Time in which Redis refuses calls is no delay of dueq's own.
-func (d *dueSchedules) drop() {
+// drop empties the queue, and returns what it had.
+func (d *dueSchedules) drop() (names []string) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	for _, name := range d.queue {
 		delete(d.held, name)
 	}
-	d.queue = nil
+	names, d.queue = d.queue, nil
+	return names
 }
 
 // isIdle reports whether no schedule is queued or firing.

@@ -15,6 +15,8 @@ const (
 	sweepPause = 20 * time.Millisecond
 	// behindInterval is how often a loop that is behind sweeps, to tell Redis so.
 	behindInterval = 500 * time.Millisecond
+	// warnBehind is how far behind it must be to log that.
+	warnBehind = 10 * time.Second
 	// concurrentRounds lets one round of schedules use Redis while another waits for the network or for Config.Prepare.
 	concurrentRounds = 3
 	// maxPendingPins is how many rounds may wait to be unpinned. The pins of further ones run out.
@@ -40,13 +42,20 @@ func (c *Compensator) RunLoop(ctx, stop context.Context, partition int, worker s
 		rounds.Go(func() { s.runRounds(ctx, stop, alarm, pins) })
 	}
 	s.runSweeps(ctx, stop, alarm)
+	// If this fails, their timers come up again a few seconds later.
+	_ = c.store.HandBackSchedules(ctx, partition, s.due.drop())
 	rounds.Wait()
 	close(pins)
 	unpinning.Wait()
 }
 
 func (s *sweeper) runSweeps(ctx, stop context.Context, alarm *async.Alarm) {
+	var warnings async.LogLimiter
 	for async.Sleep(stop, sweepPause) == nil && s.awaitAlarm(stop, alarm) {
+		if behind := s.due.behind(); behind > warnBehind && warnings.Allow() {
+			s.log.Warn("dueq: ticks are late, because schedules come due faster than they fire; check how long Config.Prepare takes",
+				"partition", s.partition, "waited", behind.Round(time.Second))
+		}
 		for more := true; more && stop.Err() == nil; {
 			swept, err := s.sweep(ctx, &Report{})
 			if err != nil {

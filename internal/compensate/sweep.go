@@ -24,6 +24,7 @@ func (c *Compensator) newSweeper(partition int, worker string) *sweeper {
 func (s *sweeper) sweep(ctx context.Context, report *Report) (store.SweepResult, error) {
 	swept, err := s.store.Sweep(ctx, store.Sweep{Partition: s.partition, Lease: TakeoverLease, Worker: s.worker, Behind: s.due.behind()})
 	if err != nil {
+		// Time in which Redis refuses calls is no delay of dueq's own.
 		s.due.drop()
 		return swept, err
 	}

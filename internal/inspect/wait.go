@@ -18,8 +18,6 @@ import (
 // that polls in batches for the ends whose messages were lost.
 type Waiters struct {
 	store *store.Store
-	// watchers has one for each partition.
-	watchers []watcher
 
 	mu    sync.Mutex // guards the fields below, and each waiter's seq and failed
 	byRef map[store.Ref][]*waiter
@@ -38,13 +36,7 @@ type waiter struct {
 }
 
 // NewWaiters returns a Waiters that nobody waits on.
-func NewWaiters(s *store.Store) *Waiters {
-	ws := &Waiters{store: s, watchers: make([]watcher, s.Partitions())}
-	for i := range ws.watchers {
-		ws.watchers[i].store = s
-	}
-	return ws
-}
+func NewWaiters(s *store.Store) *Waiters { return &Waiters{store: s} }
 
 // Wait returns a task once it has ended, or ErrNotFound if there is no such task.
 func (ws *Waiters) Wait(ctx context.Context, ref store.Ref) (*store.Task, error) {
@@ -52,7 +44,7 @@ func (ws *Waiters) Wait(ctx context.Context, ref store.Ref) (*store.Task, error)
 	defer ws.remove(w)
 
 	for first := true; ; first = false {
-		watched, err := ws.watchers[ws.store.PartitionOf(ref)].watch(ctx, ref)
+		watched, err := ws.store.Watch(ctx, ref)
 		switch {
 		// Once a wait has begun, it outlasts an outage, as the task does.
 		case err != nil && (first || !store.IsOutage(err)):

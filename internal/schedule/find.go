@@ -60,8 +60,8 @@ func (m *Manager) findTick(ctx context.Context, s *compiledSchedule, at time.Tim
 			return found, err
 		}
 		best := map[store.Ref]store.RefUse{}
-		for i, use := range uses {
-			base, ref := batch[i/len(zones)], candidates[i]
+		for i, ref := range candidates {
+			base, use := batch[i/len(zones)], uses[ref]
 			if use <= best[base] {
 				continue
 			}
@@ -82,7 +82,7 @@ func (m *Manager) findTick(ctx context.Context, s *compiledSchedule, at time.Tim
 
 // lookUp returns the use of each Ref. If a partition does not answer, its error does not
 // count as an outage, because the compensation loop must go on with the other schedules.
-func (m *Manager) lookUp(ctx context.Context, refs []store.Ref) ([]store.RefUse, error) {
+func (m *Manager) lookUp(ctx context.Context, refs []store.Ref) (map[store.Ref]store.RefUse, error) {
 	limited, cancel := context.WithTimeout(ctx, findTimeout)
 	defer cancel()
 	uses, err := m.store.RefUses(limited, refs)

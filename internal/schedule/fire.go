@@ -25,8 +25,8 @@ type Round struct {
 	Pins   Pins
 }
 
-// FireDue gives each of some schedules of one partition a turn to fire its due ticks. They share about one
-// script's worth of ticks, so that a schedule which is catching up delays the others very little.
+// FireDue gives each of some schedules of one partition a turn to fire its due ticks. Those that are
+// catching up share about one script's worth of ticks, and so delay the others very little.
 //
 // With waitForPrepare it waits for Config.Prepare until ctx ends, and otherwise for the timeout of package callback.
 // That schedule's turn then goes on in the background, and until it ends this process gives it no other.

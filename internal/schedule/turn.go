@@ -34,6 +34,10 @@ func (m *Manager) dueTurn(ctx context.Context, stored *store.Schedule, sharers i
 	_, err := cursorMove(func(s *compiledSchedule, cur *cursor, _ *store.Schedule) (*store.ScheduleChange, error) {
 		t.schedule, t.cursor = s, cur
 		t.skipTo(s.skipMissed(cur.Next, stored.BehindSince), stored.ReadAt)
+		if stored.ReadAt.Sub(cur.Next) <= missedAfter {
+			// Only a schedule that is catching up must leave ticks for later.
+			sharers = 1
+		}
 		return t.change, m.addTicksUntil(ctx, t, stored.ReadAt, sharers)
 	}).on(stored)
 	if err != nil {

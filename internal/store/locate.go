@@ -58,8 +58,42 @@ const (
 	RefRegistered        // the task's record is kept
 )
 
-// RefUses returns the use of each Ref, in one round trip.
-func (s *Store) RefUses(ctx context.Context, refs []Ref) ([]RefUse, error) {
+// RefUses returns the use of each Ref. Concurrent calls share round trips, as in a burst of schedules.
+func (s *Store) RefUses(ctx context.Context, refs []Ref) (map[Ref]RefUse, error) {
+	byPartition, uses := map[int][]Ref{}, map[Ref]RefUse{}
+	for _, ref := range refs {
+		byPartition[s.PartitionOf(ref)] = append(byPartition[s.PartitionOf(ref)], ref)
+	}
+	for partition, refs := range byPartition {
+		found, err := s.partitions[partition].lookups.Do(ctx, refs)
+		if err != nil {
+			return nil, err
+		}
+		for i, ref := range refs {
+			uses[ref] = found[i]
+		}
+	}
+	return uses, nil
+}
+
+// lookUpFirst returns the uses of the first of some lists of Refs, in one round trip.
+func (s *Store) lookUpFirst(lists [][]Ref) (results [][]RefUse, _ error) {
+	const refsPerTrip = 2000
+	var refs []Ref
+	for len(results) < len(lists) && len(refs) < refsPerTrip {
+		refs, results = append(refs, lists[len(results)]...), append(results, nil)
+	}
+	uses, err := s.readUses(s.life, refs)
+	if err != nil {
+		return nil, err
+	}
+	for i := range results {
+		results[i], uses = uses[:len(lists[i])], uses[len(lists[i]):]
+	}
+	return results, nil
+}
+
+func (s *Store) readUses(ctx context.Context, refs []Ref) ([]RefUse, error) {
 	seqs, err := s.readSeqs(ctx, refs)
 	uses := make([]RefUse, len(seqs))
 	for i, seq := range seqs {

@@ -11,6 +11,7 @@ import (
 var (
 	scheduleScript  = guarded("schedule")
 	schedulesScript = idempotent("schedules")
+	handBackScript  = idempotent("hand_back")
 )
 
 // Schedule is a stored schedule. Its definition and its state are opaque to scripts.
@@ -117,6 +118,16 @@ func (c *ScheduleChange) appendArgs(args []any) []any {
 		args = append(args, m.to, m.text)
 	}
 	return args
+}
+
+// HandBackSchedules lets another worker fire some schedules that a sweep has given to the caller.
+func (s *Store) HandBackSchedules(ctx context.Context, partition int, names []string) error {
+	for batch := range slices.Chunk(names, 4*batchTasks) {
+		if _, err := s.send(ctx, call{script: handBackScript, partition: partition, args: textArgs(batch), reserved: true}); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // RegisterMessage returns a registration as a message, to be sent through the mailbox.

@@ -83,6 +83,8 @@ type partition struct {
 	prefix   string // of every key in the partition
 	senders  senderPool
 	batcher  batcher
+	watches  async.Batcher[Ref, Watched]
+	lookups  async.Batcher[[]Ref, []RefUse]
 	health   health
 	fallback fallback
 	// stamped is true if the last script to check the partition's stamp found it in place.
@@ -110,7 +112,9 @@ func Open(ctx context.Context, rdb redis.UniversalClient, cfg Config) (*Store, e
 	s.loadSlotMap(ctx)
 	s.meta.Store(stored)
 	for _, prefix := range partitionPrefixes(s.prefix, stored.partitions) {
-		s.partitions = append(s.partitions, &partition{prefix: prefix})
+		p := &partition{prefix: prefix}
+		p.watches.Call, p.lookups.Call = s.watchFirst, s.lookUpFirst
+		s.partitions = append(s.partitions, p)
 	}
 	s.relays.onError, s.relays.pending = cfg.RelayFailed, map[link]bool{}
 	s.channelID = RandomID(10)

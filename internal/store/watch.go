@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -14,21 +15,43 @@ var (
 	watchScript     = idempotent("watch")
 )
 
-// MaxWatched is the most tasks that one call of Watch takes.
-const MaxWatched = batchTasks
-
 // Watched is what Watch has found of a task. It is zero if there is no such task.
 type Watched struct {
 	// Seq is set if the task has not ended, and Ended otherwise.
 	Seq   string
 	Ended *Task
+	// damage is the error that this task alone has caused.
+	damage error
 }
 
-// Watch asks Redis to announce the ends of some tasks of one partition to the listeners of OnEnded. The
-// result is shorter than refs if the ended tasks have too many bytes for one call.
-func (s *Store) Watch(ctx context.Context, refs []Ref) (results []Watched, _ error) {
+// Watch asks Redis to announce a task's end to the listeners of OnEnded. Concurrent calls for one partition
+// share round trips, so that any number of them use one connection and leave the others to the application.
+func (s *Store) Watch(ctx context.Context, ref Ref) (Watched, error) {
+	watched, err := s.partitions[s.PartitionOf(ref)].watches.Do(ctx, ref)
+	if err != nil {
+		return watched, cmp.Or(s.Err(), err)
+	}
+	return watched, watched.damage
+}
+
+// watchFirst watches the first of some tasks of one partition.
+func (s *Store) watchFirst(refs []Ref) ([]Watched, error) {
+	refs = refs[:min(len(refs), batchTasks)]
+	results, err := s.watchAll(refs)
+	switch {
+	case !IsBadData(err):
+		return results, err
+	case len(refs) == 1:
+		return []Watched{{damage: err}}, nil
+	}
+	// One task's damage must not fail the others.
+	return s.watchFirst(refs[:len(refs)/2])
+}
+
+// watchAll returns fewer results than refs if the ended tasks have too many bytes for one call.
+func (s *Store) watchAll(refs []Ref) (results []Watched, _ error) {
 	partition := s.PartitionOf(refs[0])
-	reply, err := s.send(ctx, call{script: watchScript, partition: partition, args: textArgs(convert.Slice(refs, Ref.key))})
+	reply, err := s.send(s.life, call{script: watchScript, partition: partition, args: textArgs(convert.Slice(refs, Ref.key))})
 	if err != nil {
 		return nil, err
 	}

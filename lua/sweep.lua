@@ -104,6 +104,16 @@ local function fire_tasks(tx, sweep, seqs)
   end
 end
 
+-- fire_latest_leases keeps the leases that run out during a burst of ticks from waiting behind it.
+local function fire_latest_leases(tx, sweep)
+  for _, timer in ipairs(timers.latest_due(tx, MAX_TIMERS)) do
+    if string.sub(timer, 1, 1) == 'C' and tx.steps_left > RESERVED_STEPS then
+      FIRE.C(tx, sweep, string.sub(timer, 2))
+      tx.steps_left = tx.steps_left - 5
+    end
+  end
+end
+
 -- fire_due fires the due timers as far as the steps go, and reports whether it may have left any.
 local function fire_due(tx, sweep)
   local due, seqs = timers.due(tx, MAX_TIMERS), {}
@@ -122,6 +132,9 @@ local function fire_due(tx, sweep)
     tx.steps_left = tx.steps_left - (fire and fire ~= FIRE.S and 5 or 1)
   end
   fire_tasks(tx, sweep, seqs)
+  if more and sweep.schedules[1] then
+    fire_latest_leases(tx, sweep)
+  end
   return more
 end
 

@@ -51,6 +51,11 @@ function timers.due(tx, count)
   return call('ZRANGE', tx.partition.timers, '0', digits[tx.now], 'BYSCORE', 'LIMIT', '0', digits[count])
 end
 
+-- latest_due is due for the timers that have come due last.
+function timers.latest_due(tx, count)
+  return call('ZRANGE', tx.partition.timers, digits[tx.now], '0', 'BYSCORE', 'REV', 'LIMIT', '0', digits[count])
+end
+
 -- first_by returns when the first timer fires, or nil unless that is by a time.
 function timers.first_by(tx, time)
   local first = call('ZRANGE', tx.partition.timers, '0', digits[time], 'BYSCORE', 'LIMIT', '0', '1', 'WITHSCORES')

@@ -40,9 +40,6 @@ func (l *dueqLibrary) convert(t task) dueq.Task {
 			converted.DependsOn = dueq.Needs(dueq.Ref{Type: t.kind, ID: t.needs})
 		}
 	}
-	if l.spec.ShardKeys > 0 {
-		converted.ShardKey = strconv.Itoa(t.number % l.spec.ShardKeys)
-	}
 	return converted
 }
 

@@ -74,9 +74,8 @@ type Spec struct {
 	Types int `json:"types"`
 	Tuning
 
-	// Only dueq has these: the Retention of kept records, and how many ShardKeys the tasks are spread over.
+	// Retention is that of kept records. Only dueq has it.
 	Retention time.Duration `json:"retention"`
-	ShardKeys int           `json:"shardKeys"`
 }
 
 // Tuning has the peers' settings. Its zero value leaves them at their defaults.

@@ -38,7 +38,6 @@ var parts = []struct {
 }{
 	{"backlog", "A large backlog", study.backlog},
 	{"shapes", "Other shapes of load", study.shapes},
-	{"cluster", "One type on a Cluster", study.cluster},
 	{"steady", "Steady load with the default retention", study.steady},
 }
 

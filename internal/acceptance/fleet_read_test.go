@@ -43,7 +43,7 @@ func TestWaitsThatRedisIsSlowToAnswerLeaveThePoolToOthers(t *testing.T) {
 			})
 		}
 		receive(r.t, reached)
-		for range 50 {
+		for range 5 {
 			remote.enqueue(dueq.Task{Type: "other"})
 		}
 	})

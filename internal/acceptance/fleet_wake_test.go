@@ -68,10 +68,11 @@ func (r *rig) idleEntries() (n int) {
 	return n
 }
 
+// subscribers counts by publishing, since Valkey 9's PUBSUB NUMSUB now and then gives a number in the trillions.
 func (r *rig) subscribers() (n int) {
 	for _, node := range r.server.Nodes() {
 		client := node.Client(r.t)
-		n += int(client.PubSubNumSub(r.ctx, "dueq:wake").Val()["dueq:wake"])
+		n += int(client.Publish(r.ctx, "dueq:wake", "no notice").Val())
 		client.Close()
 	}
 	return n

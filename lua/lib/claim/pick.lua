@@ -82,10 +82,14 @@ local function take(tx, worker, claim, queue, twin, share)
   end
 end
 
+local function is_fast(worker, queue)
+  return string.find(worker.fast_types, const.SEPARATOR .. queue.type .. const.SEPARATOR, 1, true)
+end
+
 -- share_of returns how many of the worker's free slots go to the first of some types.
 local function share_of(worker, types, queue)
   local share, batch_share = math.ceil(worker.slots / types), min(worker.slots, const.BATCH_SHARE)
-  return share < batch_share and ready.is_fast(worker, queue) and batch_share or share
+  return share < batch_share and is_fast(worker, queue) and batch_share or share
 end
 
 -- share_out gives each type an equal share of the slots. A type's first attempts and its retries are in twin

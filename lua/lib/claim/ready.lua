@@ -25,29 +25,10 @@ local function is_usable(tx, worker, queue)
     and not pauses.cover(tx, queue.type, queue.executor)
 end
 
--- is_fast reports whether a queue's type may take a batch share.
-function ready.is_fast(worker, queue)
-  return string.find(worker.fast_types, const.SEPARATOR .. queue.type .. const.SEPARATOR, 1, true)
-end
-
-local function are_all_fast(worker, queues)
-  for i = 1, #queues do
-    if not ready.is_fast(worker, queues[i]) then
-      return false
-    end
-  end
-  return true
-end
-
--- has_enough reports whether some queues can take all the slots: one each, or if all are fast, a batch share for each pair of twins.
-local function has_enough(worker, queues)
-  return #queues == worker.slots or #queues == 2 * math.ceil(worker.slots / const.BATCH_SHARE) and are_all_fast(worker, queues)
-end
-
 -- consider adds an entry of a ready index to a search if its queue is usable and due, and
 -- reports whether to go on. If the queue is not due yet, it may become the worker's next_queue.
 local function consider(tx, worker, search, id, score)
-  if score > search.limit or has_enough(worker, search.queues) then
+  if score > search.limit or #search.queues == worker.slots then
     search.complete = score > search.limit
     return false
   end

@@ -106,17 +106,22 @@ type path struct {
 
 func (p ping) path() path { return path{p.Worker, p.Partition} }
 
-// disruptions returns the faults and the stalls, each extended by its aftermath.
-func (c *checker) disruptions() []fault {
-	disruptions := slices.Clone(c.Faults)
+// stalls returns the gaps between the pings of each path that are too long.
+func (h *history) stalls() (stalls []fault) {
 	last := map[path]instant{}
-	for _, b := range slices.SortedFunc(slices.Values(c.Pings), func(a, b ping) int { return cmp.Compare(a.At, b.At) }) {
+	for _, b := range slices.SortedFunc(slices.Values(h.Pings), func(a, b ping) int { return cmp.Compare(a.At, b.At) }) {
 		p := b.path()
 		if before, ok := last[p]; ok && b.At > before.add(stall) {
-			disruptions = append(disruptions, fault{"stall", b.Worker, []int{b.Partition}, interval{before, b.At}})
+			stalls = append(stalls, fault{"stall", b.Worker, []int{b.Partition}, interval{before, b.At}})
 		}
 		last[p] = b.At
 	}
+	return stalls
+}
+
+// disruptions returns the faults and the stalls, each extended by its aftermath.
+func (c *checker) disruptions() []fault {
+	disruptions := slices.Concat(c.Faults, c.stalls())
 	for i := range disruptions {
 		disruptions[i].To = disruptions[i].To.add(aftermath)
 	}

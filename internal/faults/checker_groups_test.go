@@ -65,24 +65,10 @@ func (c *checker) checkTurns(claims []claim) {
 				continue
 			}
 			if n := c.secondsPassedOver(oldest, wait, working, c.turnsAhead(oldest, wait, claims)); n > longestWait {
-				c.report(groupsGoOn, "group %q started no %s in %d working seconds of %v, while %v was due; the workers' pings were %v apart",
-					oldest.Group, oldest.Type, n, wait, oldest.Ref, c.meanPingGap(wait))
+				c.report(groupsGoOn, "group %q started no %s in %d working seconds of %v, while %v was due", oldest.Group, oldest.Type, n, wait, oldest.Ref)
 			}
 		}
 	}
-}
-
-// meanPingGap lets a report's reader tell a starved group from a starved machine, whose workers hand back
-// the claims that reach them late. Such a claim uses up a turn, and leaves no trace in the history.
-func (c *checker) meanPingGap(during interval) time.Duration {
-	paths, pings := map[path]bool{}, 0
-	for _, p := range c.Pings {
-		if paths[p.path()] = true; during.contains(p.At) {
-			pings++
-		}
-	}
-	length := time.Duration(during.To-during.From) * time.Microsecond
-	return (length * time.Duration(len(paths)) / time.Duration(max(pings, 1))).Round(time.Millisecond)
 }
 
 // turnsAhead returns the seconds of a wait in which a turn went to a rival that was ahead. Each line of
@@ -110,29 +96,46 @@ func shareMeter(a, b line) bool {
 	return slices.ContainsFunc(a.meters(), func(m meter) bool { return slices.Contains(b.meters(), m) })
 }
 
-// A workingSecond is a second in which a partition started a task of any type. Counting
-// only those keeps outages and a starved machine from looking like a starved group.
-type workingSecond struct {
+// A partitionSecond is one second in one partition.
+type partitionSecond struct {
 	partition int
 	from      instant
 }
 
 func secondOf(i instant) instant { return i - i%instant(time.Second.Microseconds()) }
 
-func (c *checker) workingSeconds() map[workingSecond]bool {
-	working := map[workingSecond]bool{}
-	for _, f := range c.Finals {
-		working[workingSecond{c.PartitionOf(f.Ref), secondOf(f.Claimed)}] = true
+// workingSeconds has the seconds in which a partition started a task of any type, which leaves out the outages. Those
+// that are false were stalled: every worker had a stall on its way to that partition or to the ledger. A plain task needs one round
+// trip, and can start even then. A task under a quota needs three in a row, within the second for which its grant is valid.
+func (h *history) workingSeconds() map[partitionSecond]bool {
+	stalled := map[string]map[partitionSecond]bool{}
+	for _, p := range h.Pings {
+		if stalled[p.Worker] == nil {
+			stalled[p.Worker] = map[partitionSecond]bool{}
+		}
+	}
+	for _, s := range h.stalls() {
+		for from := secondOf(s.From); from < s.To; from = from.add(time.Second) {
+			stalled[s.Victim][partitionSecond{s.Partitions[0], from}] = true
+		}
+	}
+	working := map[partitionSecond]bool{}
+	for _, f := range h.Finals {
+		second := partitionSecond{h.PartitionOf(f.Ref), secondOf(f.Claimed)}
+		working[second] = len(stalled) == 0
+		for _, ofWorker := range stalled {
+			working[second] = working[second] || !ofWorker[second] && !ofWorker[partitionSecond{ledger, second.from}]
+		}
 	}
 	return working
 }
 
 // secondsPassedOver counts the seconds of a wait in which the task's partition and the
 // ledger's both worked, its group was not paused, and no rival was ahead of it.
-func (c *checker) secondsPassedOver(cl claim, wait interval, working map[workingSecond]bool, ahead map[instant]bool) (n int) {
+func (c *checker) secondsPassedOver(cl claim, wait interval, working map[partitionSecond]bool, ahead map[instant]bool) (n int) {
 	for from := secondOf(wait.From).add(time.Second); from.add(time.Second) <= wait.To; from = from.add(time.Second) {
 		paused, _ := c.paused(cl, interval{from, from.add(time.Second)})
-		if !paused && !ahead[from] && working[workingSecond{c.PartitionOf(cl.Ref), from}] && working[workingSecond{ledger, from}] {
+		if !paused && !ahead[from] && working[partitionSecond{c.PartitionOf(cl.Ref), from}] && working[partitionSecond{ledger, from}] {
 			n++
 		}
 	}

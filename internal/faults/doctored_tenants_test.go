@@ -49,6 +49,13 @@ func (h *history) addBacklogTurn(taskType, group string, at int) {
 	h.addTenantTask(taskType, group, at, at+20).Lifetime.From = ms(after - 100)
 }
 
+// addPings makes a worker ping a partition at a steady pace, for as long as the task of addPassedOver may wait.
+func (h *history) addPings(worker string, partition int, gap time.Duration) {
+	for at := ms(after); at < ms(after+2000*longestWait); at = at.add(gap) {
+		h.Pings = append(h.Pings, ping{worker, partition, at})
+	}
+}
+
 func withRunning(q dueq.Quota, running int) dueq.Quota {
 	q.Running = running
 	return q
@@ -96,6 +103,11 @@ func TestTenantsKeepTheirPromisesWith(t *testing.T) {
 			h.final("frozen").Group = vipTenant
 		},
 		"a long wait in an outage": func(h *history) { h.addPassedOver(longestWait+1, func(_, _ int) {}) },
+		"a long wait while every worker is stalled": func(h *history) {
+			h.addPings("w", ledger, 2*stall)
+			h.addPings("other", ledger, 2*stall)
+			h.addPassedOver(longestWait+2, func(_, at int) { h.addBacklogTurn(report, bigTenant, at) })
+		},
 		"a long wait in a pause": func(h *history) {
 			h.addChange(groupPaused, dueq.Quota{Group: vipTenant}, before)
 			h.addChange(groupResumed, dueq.Quota{Group: vipTenant}, after+1000*longestWait)
@@ -177,6 +189,15 @@ func TestADoctoredHistoryOfTenantsFails(t *testing.T) {
 		"a share cannot be taken": {sharesReturn, func(h *history) { h.Tenants.Unused = map[meter]int{{perTenant.Name, vipTenant}: 1} }},
 		"a group is never woken":  {groupsGoOn, func(h *history) { h.addTenantTask(export, vipTenant, after, after+20).State = dueq.Waiting }},
 		"a group waits behind another's backlog": {groupsGoOn, func(h *history) {
+			h.addPassedOver(longestWait+2, func(_, at int) { h.addBacklogTurn(report, bigTenant, at) })
+		}},
+		"a group waits while one worker is not stalled": {groupsGoOn, func(h *history) {
+			h.addPings("w", ledger, 2*stall)
+			h.addPings("other", ledger, stall)
+			h.addPassedOver(longestWait+2, func(_, at int) { h.addBacklogTurn(report, bigTenant, at) })
+		}},
+		"a group waits while only another partition is stalled": {groupsGoOn, func(h *history) {
+			h.addPings("w", ledger+1, 2*stall)
 			h.addPassedOver(longestWait+2, func(_, at int) { h.addBacklogTurn(report, bigTenant, at) })
 		}},
 		"a group waits behind newcomers": {groupsGoOn, func(h *history) {

@@ -16,7 +16,7 @@ var figureRows = []string{
 	"tasks", "with a feature", "registrations", "transactions", "committed rows", "bookings",
 	"steps", "waits", "first answers", "second answers", "follow-ups", "orders", "fan-ins", "edits",
 	"tenants' tasks", "changes", "quotas seen full",
-	"faults", "runs", "lost leases", "failover losses", "violations",
+	"faults", "seconds", "runs", "lost leases", "failover losses", "violations",
 }
 
 func (f *figures) count(row, what string, n int) {
@@ -76,6 +76,9 @@ func figuresOf(h *history, losses map[loss]int, found []violation) *figures {
 	}
 	for _, fault := range h.Faults {
 		f.count("faults", fault.Kind, 1)
+	}
+	for _, isWorking := range h.workingSeconds() {
+		f.count("seconds", map[bool]string{true: "working", false: "stalled"}[isWorking], 1)
 	}
 	started := make(map[string]bool, len(h.Starts))
 	for _, s := range h.Starts {

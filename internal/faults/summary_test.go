@@ -46,6 +46,8 @@ func summaryRows() []summaryRow {
 		{"Of those, restarts or failovers of Redis", sum("faults", restartFault, snapshotRestart, emptyRestart, replacedNamespace, killedMaster, frozenMaster)},
 		{"Of those, restarts of Postgres", sum("faults", postgresRestart)},
 		{"Of those, kills and freezes at a step of the outbox", sum("faults", stops...)},
+		{"Seconds in which a partition started tasks", sum("seconds")},
+		{"Of those, with every worker stalled", sum("seconds", "stalled")},
 		{"Leases lost", sum("lost leases")},
 		{"Completions that a failover or a restart undid", sum("failover losses", string(undoneCompletions))},
 		{"Rows that ran, and were registered again after a failover or a restart", sum("failover losses", string(repeatedRows), string(rekeyedRows))},

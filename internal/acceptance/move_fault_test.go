@@ -75,10 +75,12 @@ func (r *rig) canOpen(side move.Side) bool {
 	return err == nil && q.Close() == nil
 }
 
-func (r *rig) isDecided(m mover) bool {
-	opened := must(move.Open(r.ctx, move.Config(m)))
-	defer opened.Close()
-	return opened.IsDecided()
+func (r *rig) isDecided(m mover) (decided bool) {
+	r.ok(m.with(r.ctx, func(opened *move.Move) error {
+		decided = opened.IsDecided()
+		return nil
+	}))
+	return decided
 }
 
 // Each run of the move gets further than the one before, and is then aborted or left for the next.

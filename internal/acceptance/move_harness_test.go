@@ -6,14 +6,19 @@ import (
 	"regexp"
 
 	"github.com/dueq/dueq"
+	"github.com/dueq/dueq/internal/bridge"
 	"github.com/dueq/dueq/internal/move"
+	"github.com/dueq/dueq/internal/queuetest"
 )
 
 // A mover does what `dueq move` does, with a new process each time.
-type mover move.Config
+type mover struct {
+	From move.Side
+	move.Config
+}
 
 func newMover(from, to move.Side, partitions int) mover {
-	return mover{From: from, To: to, Partitions: partitions, Log: slog.New(slog.DiscardHandler), Progress: func(move.Step, int, int) {}}
+	return mover{from, move.Config{To: to, Partitions: partitions, Log: slog.New(slog.DiscardHandler), Progress: func(move.Step, int, int) {}}}
 }
 
 // mover returns one that moves the rig's namespace to another name on its server.
@@ -41,28 +46,38 @@ func (m mover) at(step move.Step, fn func()) mover {
 	return m
 }
 
-func (m mover) run(ctx context.Context) error {
-	opened, err := move.Open(ctx, move.Config(m))
+// with opens the source and the move, for as long as fn runs.
+func (m mover) with(ctx context.Context, fn func(*move.Move) error) error {
+	source, err := queuetest.Open(ctx, m.From.URL, dueq.Config{Namespace: m.From.Namespace, MustExist: true, Logger: m.Log})
+	if err != nil {
+		return err
+	}
+	defer source.Close()
+	m.Source = bridge.Open(source).Store
+	opened, err := move.Open(ctx, m.Config)
 	if err != nil {
 		return err
 	}
 	defer opened.Close()
-	if _, err := opened.Survey(ctx); err != nil {
-		return err
-	}
-	return opened.Run(ctx)
+	return fn(opened)
+}
+
+func (m mover) run(ctx context.Context) error {
+	return m.with(ctx, func(opened *move.Move) error {
+		if _, err := opened.Survey(ctx); err != nil {
+			return err
+		}
+		return opened.Run(ctx)
+	})
 }
 
 func (m mover) abort(ctx context.Context) error {
-	opened, err := move.Open(ctx, move.Config(m))
-	if err != nil {
-		return err
-	}
-	defer opened.Close()
-	if _, err := opened.Abort(ctx); err != nil {
-		return err
-	}
-	return errOf(opened.DiscardCopy(ctx))
+	return m.with(ctx, func(opened *move.Move) error {
+		if _, err := opened.Abort(ctx); err != nil {
+			return err
+		}
+		return errOf(opened.DiscardCopy(ctx))
+	})
 }
 
 // moveUntil interrupts a move as it begins a step.

@@ -4,6 +4,7 @@ import (
 	"log/slog"
 	"testing"
 
+	"github.com/dueq/dueq/internal/bridge"
 	"github.com/dueq/dueq/internal/expect"
 	"github.com/dueq/dueq/internal/move"
 	"github.com/dueq/dueq/internal/redistest"
@@ -16,7 +17,7 @@ func TestReleaseCannotOpenTheTargetOfAMove(t *testing.T) {
 	n.upgrade()
 	var refusals int
 	m, err := move.Open(t.Context(), move.Config{
-		From: move.Side{URL: n.server.URL(), Namespace: namespaceName}, To: move.Side{URL: target.URL(), Namespace: namespaceName},
+		Source: bridge.Open(n.open(n.server.URL())).Store, To: move.Side{URL: target.URL(), Namespace: namespaceName},
 		Partitions: partitions, Log: slog.New(slog.DiscardHandler),
 		Progress: func(step move.Step, _, _ int) {
 			if step == move.Settle || step == move.Release {

@@ -52,9 +52,9 @@ const (
 
 // Config describes a move.
 type Config struct {
-	From, To Side
-	// Source takes the place of From if the caller has that open already, and will close it.
+	// Source is the caller's to close.
 	Source *store.Store
+	To     Side
 	// Partitions is how many the target gets, or 0 for the default.
 	Partitions int
 	Log        *slog.Logger
@@ -83,9 +83,6 @@ func Open(ctx context.Context, cfg Config) (*Move, error) {
 	if cfg.To.URL != "" {
 		err = m.findTarget(ctx)
 	}
-	if err == nil && m.source == nil {
-		err = m.openSource(ctx)
-	}
 	if err == nil {
 		_, err = m.readStages(ctx)
 		err = cmp.Or(err, m.source.RequireUpgrade(ctx), m.source.AwaitReplica(ctx))
@@ -95,24 +92,6 @@ func Open(ctx context.Context, cfg Config) (*Move, error) {
 		return nil, err
 	}
 	return m, nil
-}
-
-func (m *Move) storeConfig(side Side) store.Config {
-	// The steps drain the mailboxes themselves.
-	return store.Config{Namespace: side.Namespace, MustExist: true, Log: m.cfg.Log, RelayFailed: func(int, int, error) {}}
-}
-
-func (m *Move) openSource(ctx context.Context) error {
-	rdb, err := connect.DialWith(m.cfg.From.URL, m.cfg.From.Certificates)
-	if err != nil {
-		return errs.Invalid("source", "%w", err)
-	}
-	m.toClose = append(m.toClose, rdb)
-	if m.source, err = store.Open(ctx, rdb, m.storeConfig(m.cfg.From)); err != nil {
-		return fmt.Errorf("the source: %w", connect.Advise(err))
-	}
-	m.toClose = append(m.toClose, m.source)
-	return nil
 }
 
 // readStages returns what each partition of the source records, and notes that of partition 0.
@@ -130,8 +109,8 @@ func (m *Move) findTarget(ctx context.Context) error {
 		return errs.Invalid("target", "%w", err)
 	}
 	m.toClose = append(m.toClose, rdb)
-	cfg := m.storeConfig(m.cfg.To)
-	cfg.Partitions = m.cfg.Partitions
+	// The steps drain the mailboxes themselves.
+	cfg := store.Config{Namespace: m.cfg.To.Namespace, Partitions: m.cfg.Partitions, MustExist: true, Log: m.cfg.Log, RelayFailed: func(int, int, error) {}}
 	switch m.target, err = store.FindTarget(ctx, rdb, cfg); {
 	case errors.Is(err, store.ErrConflict):
 		return errs.Invalid("target", "%w", err)

@@ -11,6 +11,7 @@ import (
 	"github.com/dueq/dueq"
 	"github.com/dueq/dueq/bench/internal/rig"
 	"github.com/dueq/dueq/bench/internal/table"
+	"github.com/dueq/dueq/internal/bridge"
 	"github.com/dueq/dueq/internal/move"
 	"github.com/dueq/dueq/policy"
 )
@@ -64,7 +65,7 @@ func measureMove(r *rig.Run, tasks int, describe func(int, *dueq.Task)) []string
 
 	heap, peakHeap := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}, uint64(0)
 	m, err := move.Open(r.Context(), move.Config{
-		From: move.Side{URL: source.URL(), Namespace: n.queue.Namespace()}, To: move.Side{URL: url, Namespace: n.queue.Namespace()},
+		Source: bridge.Open(n.queue).Store, To: move.Side{URL: url, Namespace: n.queue.Namespace()},
 		Log: slog.Default(), Progress: func(move.Step, int, int) {
 			metrics.Read(heap)
 			peakHeap = max(peakHeap, heap[0].Value.Uint64())

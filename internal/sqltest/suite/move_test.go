@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/dueq/dueq"
+	"github.com/dueq/dueq/internal/bridge"
 	"github.com/dueq/dueq/internal/errs"
 	"github.com/dueq/dueq/internal/expect"
 	"github.com/dueq/dueq/internal/move"
@@ -18,7 +19,7 @@ func (r *rig) moveTo(server *redistest.Server, namespace string, partitions int,
 	r.t.Helper()
 	var last move.Step
 	m := must(move.Open(r.ctx, move.Config{
-		From: move.Side{URL: r.server.URL(), Namespace: r.queue.Namespace()}, To: move.Side{URL: server.URL(), Namespace: namespace},
+		Source: bridge.Open(r.queue).Store, To: move.Side{URL: server.URL(), Namespace: namespace},
 		Partitions: partitions, Log: slog.New(slog.DiscardHandler),
 		Progress: func(step move.Step, _, _ int) {
 			if step != last {

@@ -2,10 +2,8 @@ package dashboard
 
 import (
 	"cmp"
-	"crypto/sha256"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"net/http"
 	"net/url"
 	"strings"
@@ -49,7 +47,7 @@ func digest(s operate.Setting, text string) string {
 		canonical, _ := codec.CanonicalJSON([]byte(text))
 		text = string(canonical)
 	}
-	return fmt.Sprintf("%.16x", sha256.Sum256([]byte(text)))
+	return fingerprint(text)
 }
 
 // fieldsOf returns a field for each setting that can be edited in a task. If there is none for the

@@ -94,7 +94,7 @@ func TestAnErrorHasTheFormsWordsAndNamesTheTypo(t *testing.T) {
 func TestPausingWhatNobodyKnowsWarns(t *testing.T) {
 	each(t, func(s *site) {
 		s.enqueue(dueq.Task{Type: "report"})
-		s.get("pause").submit("Pause", "type", "reprot").says("Paused type “reprot”.", "No task has that type")
+		s.get("pause").submit("Pause", "type", "reprot").says("Paused type “reprot”.", "no worker handles it")
 		s.get("pause").submit("Resume", "type", "report").says("Nothing was resumed")
 		bad := s.get("pause").submit("Pause", "type", "report", "executor", "e\x01u").is(http.StatusBadRequest).says("Executor: ")
 		expect.Equal(s.t, "the type after an error", bad.value("type"), "report")

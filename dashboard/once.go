@@ -3,10 +3,8 @@ package dashboard
 import (
 	"cmp"
 	"context"
-	"crypto/sha256"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"net/http"
 	"time"
 
@@ -37,7 +35,7 @@ func (h *Handler) once(w http.ResponseWriter, r *http.Request, act serveFunc) er
 	if !isFromPage(r) {
 		return act(w, r)
 	}
-	id := fmt.Sprintf("%.16x", sha256.Sum256([]byte(address{lastSegment(r), r.Form}.String())))
+	id := fingerprint(address{lastSegment(r), r.Form}.String())
 	claim := h.store.NewActionClaim(id, h.timeoutFor(r)+h.redisTimeout, false)
 	for {
 		switch record, err := claim.Begin(r.Context(), ""); {

@@ -98,7 +98,7 @@ func (h *Handler) overview(w http.ResponseWriter, r *http.Request) error {
 
 	stats, workers := survey.Stats, survey.Workers
 	p.Troubles, p.Backlog = listTroubles(r, survey.Summary(), concernsType(survey, p.Type)), survey.BacklogOf(p.Type)
-	p.Counts, p.Paused, p.TypeCount, p.Workers = operate.CountsOf(stats, p.Type), stats.Paused, len(stats.Types), len(workers)
+	p.Counts, p.Paused, p.TypeCount, p.Workers = operate.CountsOf(stats, p.Type), stats.Paused, len(survey.ActiveTypes()), len(workers)
 	p.PausedGroups = stats.PausedGroups[:min(len(stats.PausedGroups), maxGroupsShown)]
 	p.MorePaused = len(stats.PausedGroups) - len(p.PausedGroups)
 	p.States = byState(p.Counts, to("tasks", "type", p.Type))
@@ -117,7 +117,7 @@ func (h *Handler) overview(w http.ResponseWriter, r *http.Request) error {
 
 // selectTypes filters and sorts the types as the request asks.
 func (p *overviewPage) selectTypes(survey *operate.Survey) (types []typeRow) {
-	for _, t := range survey.Stats.Types {
+	for _, t := range survey.ActiveTypes() {
 		if cmp.Or(p.Type, t.Type) == t.Type && containsFold(t.Type, p.Find) {
 			types = append(types, typeRow{TypeStats: t, Backlog: survey.Backlogs[t.Type]})
 		}

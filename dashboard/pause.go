@@ -2,7 +2,6 @@ package dashboard
 
 import (
 	"cmp"
-	"context"
 	"net/http"
 	"net/url"
 	"slices"
@@ -46,27 +45,11 @@ func (h *Handler) pause(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 	done := notice{Text: "Paused " + scopeText(scope) + ". Tasks that are running go on."}
-	if doubt := h.doubtAbout(r.Context(), scope); doubt != "" {
-		done = done.withWarning(doubt + ", so check the spelling.")
+	if warning := operate.SpellingWarning(r.Context(), h.queue, scope); warning != "" {
+		done = done.withWarning(warning)
 	}
 	redirectWith(w, h.back(r, to("")).String(), done)
 	return nil
-}
-
-// doubtAbout says why a scope may be mistyped. It is only a hint, so it is empty after an error.
-func (h *Handler) doubtAbout(ctx context.Context, scope dueq.Scope) string {
-	workers, workersErr := h.queue.Workers(ctx)
-	tasks, countErr := h.queue.Count(ctx, dueq.Filter{Type: scope.Type})
-	handles := func(w dueq.WorkerStatus) bool { return slices.Contains(w.Types, scope.Type) }
-	executes := func(w dueq.WorkerStatus) bool { return w.Executor == scope.Executor }
-	switch {
-	case cmp.Or(workersErr, countErr) != nil:
-	case scope.Type != "" && tasks == 0 && !slices.ContainsFunc(workers, handles):
-		return "No task has that type and no worker handles it"
-	case scope.Executor != "" && !slices.ContainsFunc(workers, executes):
-		return "No running worker has that executor"
-	}
-	return ""
 }
 
 // A resumePage asks what is to become of the narrower pauses within a scope.
@@ -84,19 +67,13 @@ func scopeField(s dueq.Scope) string { return scopeAddress("", s).query.Encode()
 // Field is scopeField, for the template.
 func (*resumePage) Field(s dueq.Scope) string { return scopeField(s) }
 
-// pausesOf reports whether a scope itself is paused, and returns the narrower pauses within it.
-func pausesOf(stats *dueq.Stats, scope dueq.Scope) (isPaused bool, within []dueq.Scope) {
-	within = slices.DeleteFunc(slices.Clone(stats.Paused), func(s dueq.Scope) bool { return s == scope || !operate.Covers(scope, s) })
-	return slices.Contains(stats.Paused, scope), within
-}
-
 func (h *Handler) confirmResume(w http.ResponseWriter, r *http.Request) error {
 	stats, err := h.queue.Stats(r.Context())
 	if err != nil {
 		return err
 	}
 	p := &resumePage{frame: frame{Title: "Resume", Section: "overview"}, Scope: scopeOf(r.Form), Back: h.back(r, to(""))}
-	p.IsPaused, p.Within = pausesOf(stats, p.Scope)
+	p.IsPaused, p.Within = slices.Contains(stats.Paused, p.Scope), operate.NarrowerPauses(stats, p.Scope)
 	p.Action = scopeAddress("resume", p.Scope).With("back", p.Back.String(), "asked", "1")
 	return h.show(w, r, "resume", p)
 }
@@ -111,7 +88,7 @@ func (h *Handler) resume(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	isPaused, lifted := pausesOf(stats, scope)
+	lifted := operate.NarrowerPauses(stats, scope)
 	switch {
 	case r.Form.Has("asked"):
 		lifted = slices.DeleteFunc(lifted, func(s dueq.Scope) bool { return !slices.Contains(r.Form["also"], scopeField(s)) })
@@ -125,7 +102,7 @@ func (h *Handler) resume(w http.ResponseWriter, r *http.Request) error {
 			return err
 		}
 	}
-	if isPaused {
+	if slices.Contains(stats.Paused, scope) {
 		lifted = slices.Insert(lifted, 0, scope)
 	}
 	redirectWith(w, back, resumedNotice(stats.Paused, scope, lifted))

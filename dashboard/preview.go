@@ -88,12 +88,7 @@ func (p *preview) findUndone(ctx context.Context, q *dueq.Queue) error {
 }
 
 // FirstDependants returns a few of the tasks that are blocked on the action's targets.
-func (p *preview) FirstDependants() (refs []dueq.Ref) {
-	for _, ref := range p.Dependants.First {
-		refs = append(refs, dueq.Ref(ref))
-	}
-	return refs
-}
+func (p *preview) FirstDependants() []dueq.Ref { return operate.PublicRefs(p.Dependants.First) }
 
 // onlyOnRequest reports whether the action takes the tasks in a state only if a box is checked.
 func (p *preview) onlyOnRequest(state dueq.State) bool {

@@ -2,7 +2,6 @@ package dashboard
 
 import (
 	"cmp"
-	"crypto/sha256"
 	"errors"
 	"fmt"
 	"net/http"
@@ -58,7 +57,7 @@ func (h *Handler) quotaForm(w http.ResponseWriter, r *http.Request) error {
 const deletedVersion = "deleted"
 
 func quotaVersion(q dueq.Quota) string {
-	return fmt.Sprintf("%.16x", sha256.Sum256(fmt.Appendf(nil, "%d %d %d %q", q.Running, q.Starts, q.Period, q.Types)))
+	return fingerprint(fmt.Sprintf("%d %d %d %q", q.Running, q.Starts, q.Period, q.Types))
 }
 
 func figureText(n int) string {

@@ -74,15 +74,6 @@ func (s scheduleView) latest() time.Time {
 	return s.Last
 }
 
-// steps returns the indexes of the schedule's tasks.
-func (s scheduleView) steps() []int {
-	steps := make([]int, len(s.Tasks))
-	for i := range steps {
-		steps[i] = i
-	}
-	return steps
-}
-
 // previewed returns the steps that the list of schedules has room for, in their order. It prefers
 // the steps in trouble, and then those whose type has tasks that have failed.
 func (s scheduleView) previewed(survey *operate.Survey) []int {
@@ -90,7 +81,7 @@ func (s scheduleView) previewed(survey *operate.Survey) []int {
 	for _, t := range survey.Stats.Types {
 		urgency[t.Type] = min(t.Failed+survey.Backlogs[t.Type].Retrying, 1)
 	}
-	steps, urgencies := s.steps(), make([]int, len(s.Tasks))
+	steps, urgencies := operate.AllSteps(s.Schedule), make([]int, len(s.Tasks))
 	for i, task := range s.Tasks {
 		urgencies[i] = urgency[task.Type]
 		if slices.ContainsFunc(s.Troubles.Shown, func(t troubleRow) bool { return operate.IsStep(s.Schedule, i, t.Task) }) {
@@ -179,7 +170,7 @@ func (h *Handler) schedule(w http.ResponseWriter, r *http.Request) error {
 	} else {
 		p.Latest = here(r).With("until", "").String()
 	}
-	steps, _ := pageOf(r, s.steps(), stepsPerPage)
+	steps, _ := pageOf(r, operate.AllSteps(s.Schedule), stepsPerPage)
 	p.Steps, p.Pager = pageOf(r, s.Tasks, stepsPerPage)
 	history, err := operate.ReadTickHistory(r.Context(), h.queue, s.Schedule, steps, until, ticksPerPage, tickSearchDepth)
 	if err != nil {

@@ -185,9 +185,7 @@ func (p *tasksPage) findSharded(ctx context.Context, rd *reader) ([]taskRow, err
 		if err != nil {
 			return nil, err
 		}
-		for _, ref := range found {
-			refs = append(refs, dueq.Ref(ref))
-		}
+		refs = append(refs, operate.PublicRefs(found)...)
 	}
 	// The listing may have spent the budget, and the tasks that were asked for must be read all the same.
 	rd.bytes.Store(byteBudget)

@@ -1,6 +1,7 @@
 package dashboard
 
 import (
+	"crypto/sha256"
 	"fmt"
 	"html/template"
 	"strings"
@@ -85,3 +86,6 @@ func retention(d time.Duration) string {
 	}
 	return operate.FormatDuration(d)
 }
+
+// fingerprint returns a short name for a text, which no other text has.
+func fingerprint(text string) string { return fmt.Sprintf("%.16x", sha256.Sum256([]byte(text))) }

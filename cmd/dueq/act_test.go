@@ -191,9 +191,10 @@ func TestUpgrade(t *testing.T) {
 		sh.fails(exitRefused, "upgrade").notes(`"web-7" (process 42)`)
 
 		rdb.Del(sh.ctx, partition+"workers", partition+"worker:old")
+		sh.ok("doctor").notes("has format 1", "dueq upgrade --help")
 		sh.ok("upgrade").printsOnly("The namespace \"dueq\" has format 2.\n")
 		sh.ok("upgrade --json").printsOnly(`{"namespace":"dueq","format":2}` + "\n")
 		expect.Equal(t, "the format record", rdb.Get(sh.ctx, "dueq:meta").Val(), "format=2 partitions=1 id=released")
-		sh.ok("doctor")
+		sh.ok("doctor").omits("format 1")
 	})
 }

@@ -32,10 +32,13 @@ func (given *confirmFlags) addFlags(cmd *cobra.Command) {
 	cmd.Flags().BoolVar(&given.dryRun, "dry-run", false, "only count, and change nothing")
 }
 
-func (c *cli) actOnMany(ctx context.Context, q *dueq.Queue, a operate.Action, b bulkFlags) error {
-	countedAt, err := operate.BeginCount(ctx, q)
-	if err != nil {
-		return err
+func (c *cli) actOnMany(ctx context.Context, q *dueq.Queue, a operate.Action, b bulkFlags) (err error) {
+	var shown operate.Shown
+	asks := !b.yes || b.dryRun
+	if asks {
+		if shown.At, err = operate.BeginCount(ctx, q); err != nil {
+			return err
+		}
 	}
 	counts, err := a.CountBy(ctx, b.filter, operate.Counter(q, b.filter))
 	matched := counts.Total()
@@ -48,13 +51,12 @@ func (c *cli) actOnMany(ctx context.Context, q *dueq.Queue, a operate.Action, b 
 		return c.report(result, "No %s task matches.", statesOf(a))
 	}
 	plan := fmt.Sprintf("%s in the namespace %q would be %s%s.", operate.Counted(matched, "task"), q.Namespace(), a.Done, when(a.Detail != "", " ("+a.Detail+")"))
-	var shown operate.Shown
-	if !b.yes || b.dryRun {
+	if asks {
 		details, err := describeTargets(ctx, q, a, b.filter, counts)
 		if err != nil {
 			return err
 		}
-		plan, shown = plan+details, operate.Shown{At: countedAt, Count: matched}
+		plan, shown.Count = plan+details, matched
 	}
 	if a.Afresh {
 		c.note("Let their follow-ups end first. %s", operate.UndoRisk)

@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/dueq/dueq"
+	"github.com/dueq/dueq/internal/bridge"
 	"github.com/dueq/dueq/internal/check"
 	"github.com/dueq/dueq/internal/operate"
 	"github.com/dueq/dueq/internal/store"
@@ -57,10 +58,7 @@ that the check could not be made.`,
 		Example: `  dueq doctor
   dueq doctor --json | jq .warnings`,
 		Args: argCount(0),
-		// onQueue would add a note of a move, which is among the warnings.
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			return c.withQueue(cmd.Context(), func(q *dueq.Queue) error { return c.doctor(cmd.Context(), q) })
-		},
+		RunE: c.onSurvey(c.doctor),
 	}
 }
 
@@ -94,6 +92,9 @@ func (c *cli) doctor(ctx context.Context, q *dueq.Queue) error {
 		err = c.printJSON(report)
 	} else {
 		c.printReport(report)
+	}
+	if bridge.Open(q).Store.KnownFormat() < newestFormat {
+		c.note("The namespace has format 1, in which some features are refused. See: %s", c.commandLine("upgrade", "--help"))
 	}
 	if checkErr != nil {
 		c.note("The check stopped early: %s", operate.Message(checkErr))

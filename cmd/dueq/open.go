@@ -127,3 +127,10 @@ func (c *cli) onQueue(fn func(ctx context.Context, q *dueq.Queue, args []string)
 		})
 	}
 }
+
+// onSurvey is onQueue for a command that takes a Survey, and so reports a move among the troubles.
+func (c *cli) onSurvey(fn func(context.Context, *dueq.Queue) error) func(*cobra.Command, []string) error {
+	return func(cmd *cobra.Command, _ []string) error {
+		return c.withQueue(cmd.Context(), func(q *dueq.Queue) error { return fn(cmd.Context(), q) })
+	}
+}

@@ -123,7 +123,9 @@ func (c *cli) pause(ctx context.Context, q *dueq.Queue, target pauseTarget) erro
 	if err != nil {
 		return err
 	}
-	c.warnOfUnknownType(ctx, q, target.scope.Type)
+	if warning := operate.SpellingWarning(ctx, q, target.scope); warning != "" {
+		c.note("%s", warning)
+	}
 	c.warnOfUnknownGroup(ctx, q, target.group)
 	return c.report(pausesForm(stats), "Paused %v.", target)
 }
@@ -133,9 +135,10 @@ func (c *cli) resume(ctx context.Context, q *dueq.Queue, target pauseTarget) err
 	if err != nil {
 		return err
 	}
-	narrower := slices.DeleteFunc(slices.Clone(stats.Paused), func(paused dueq.Scope) bool {
-		return target.group != "" || paused == target.scope || !operate.Covers(target.scope, paused)
-	})
+	var narrower []dueq.Scope
+	if target.group == "" {
+		narrower = operate.NarrowerPauses(stats, target.scope)
+	}
 	lifted, err := target.resume(ctx, q, stats)
 	if err != nil {
 		return err

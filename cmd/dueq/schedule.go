@@ -187,10 +187,7 @@ func (c *cli) showSchedule(ctx context.Context, q *dueq.Queue, name string, n in
 	form := scheduleDetailJSON{scheduleForm(s, operate.ScheduleFaults(s, workers)), []tickJSON{}}
 	history := newTable("TICK", "TYPE", "ID", "SHARD KEY", "STATE", "REASON")
 	history.clipped = true
-	all := make([]int, len(s.Tasks))
-	for i := range all {
-		all[i] = i
-	}
+	all := operate.AllSteps(s.Schedule)
 	// Redis's clock may be ahead of this machine's.
 	upTo := slices.MaxFunc([]time.Time{time.Now(), s.Last}, time.Time.Compare)
 	fired, err := operate.ReadTickHistory(ctx, q, s.Schedule, all, upTo, n, n)

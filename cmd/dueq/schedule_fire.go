@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -105,7 +104,7 @@ func (b backfillFlags) ticks(s dueq.Schedule) ([]time.Time, error) {
 	if err := cmp.Or(fromErr, toErr); err != nil {
 		return nil, exit(exitUsage, "%w", err)
 	}
-	if b.tick != "" && (to.Sub(from) < time.Second || slices.EqualFunc(operate.Ticks(s, from, 1), []time.Time{from}, time.Time.Equal)) {
+	if b.tick != "" && (to.Sub(from) < time.Second || operate.IsTick(s, from)) {
 		// Only a date whose midnight is no tick stands for its whole day.
 		to = from
 	}

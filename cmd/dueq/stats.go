@@ -78,11 +78,11 @@ columns appear only if there are such tasks. Trouble does not change the exit co
   dueq stats --json | jq .total.failed
   dueq stats --json | jq .trouble`,
 		Args: argCount(0),
-		RunE: c.onQueue(c.stats),
+		RunE: c.onSurvey(c.stats),
 	}
 }
 
-func (c *cli) stats(ctx context.Context, q *dueq.Queue, _ []string) error {
+func (c *cli) stats(ctx context.Context, q *dueq.Queue) error {
 	survey, err := operate.TakeSurvey(ctx, q)
 	if err != nil {
 		return err
@@ -108,10 +108,7 @@ func (c *cli) stats(ctx context.Context, q *dueq.Queue, _ []string) error {
 		c.say("Paused: %s.", describeGroups(stats.PausedGroups))
 	}
 	for _, t := range survey.Summary() {
-		// onQueue notes a move.
-		if t.Kind != operate.Moving {
-			c.say("Trouble (%s): %s.", t.Kind.Label(), t)
-		}
+		c.say("Trouble (%s): %s.", t.Kind.Label(), t)
 	}
 	return nil
 }
@@ -130,14 +127,15 @@ func statsTable(survey *operate.Survey) *table {
 			when(total.Held > 0, number(b.Held)), when(total.Held > 0, age(b.Held, b.OldestHeld)), when(total.Retrying > 0, number(b.Retrying)),
 			strings.Join(remarks, ", "))
 	}
-	for _, one := range survey.Stats.Types {
+	types := survey.ActiveTypes()
+	for _, one := range types {
 		remarks := operate.Mapped(survey.KindsOf(one.Type), operate.TroubleKind.Label)
 		if one.Paused {
 			remarks = append(remarks, "paused")
 		}
 		add(one.Type, one.Counts, remarks)
 	}
-	if len(survey.Stats.Types) > 1 {
+	if len(types) > 1 {
 		add("", survey.Stats.Counts, nil)
 	}
 	return t

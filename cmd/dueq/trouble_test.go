@@ -276,13 +276,15 @@ func (p patient) compareText(troubles []troubleJSON, says string) {
 	labels := func(pattern *regexp.Regexp, text string) string {
 		return fmt.Sprint(operate.Mapped(pattern.FindAllStringSubmatch(text, -1), func(match []string) string { return match[1] }))
 	}
-	if len(troubles) > 0 && troubles[0].Kind == operate.Moving {
-		stats.notes(says)
-		expect.Equal(p.t, "doctor's notices of the move", strings.Count(doctor.stdout+doctor.stderr, says), 1)
-	} else {
-		expect.Equal(p.t, "the Overview's list", labels(troubleBadge, overview), labels(regexp.MustCompile(`Trouble \((.+?)\)`), stats.prints(says).stdout))
-	}
+	expect.Equal(p.t, "the Overview's list", labels(troubleBadge, overview), labels(regexp.MustCompile(`Trouble \((.+?)\)`), stats.prints(says).stdout))
 	for _, t := range troubles {
+		if t.Kind == operate.Moving {
+			expect.Equal(p.t, "the notices of the move", strings.Count(doctor.stdout+doctor.stderr+stats.stdout+stats.stderr, says), 2)
+		}
+		if t.Type != "" && t.Schedule == "" {
+			expect.Equal(p.t, "stats has a row for "+t.Type, strings.Contains(stats.stdout, "\n"+t.Type+" "), true)
+			expect.Equal(p.t, "the Overview has a row for "+t.Type, strings.Contains(overview, `<tr data-key="`+t.Type+`">`), true)
+		}
 		expect.Equal(p.t, "the Overview shows "+t.Kind.Label(), strings.Contains(overview, ">"+t.Kind.Label()+"</span>"), true)
 	}
 }

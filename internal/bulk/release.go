@@ -36,7 +36,7 @@ func (op *operation) openBatch(ctx context.Context) (err error) {
 // includesReleased reports whether the operation also applies to the Blocked tasks that it would make Waiting.
 // An operator who was shown the Waiting tasks has not seen those.
 func (op *operation) includesReleased() bool {
-	return op.repeats && op.filter.State == store.Waiting && op.shown.At.IsZero()
+	return op.repeats && op.filter.State == store.Waiting && op.shown.IsZero()
 }
 
 // blockedFilter returns the filter for the Blocked tasks that the operation must not let start.

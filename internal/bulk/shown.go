@@ -19,14 +19,17 @@ type Shown struct {
 	Count int
 }
 
+// IsZero reports whether nothing was shown, so that an operation has no limit.
+func (s Shown) IsZero() bool { return s.At.IsZero() }
+
 // Includes reports whether a task, read with its History, is still the one that was shown by its name.
 func (s Shown) Includes(t *store.Task) bool {
-	return s.At.IsZero() || stateAt(t, t.Failures(), s.At) != store.Absent
+	return s.IsZero() || stateAt(t, t.Failures(), s.At) != store.Absent
 }
 
 // room returns how many of some more targets the operation may change.
 func (op *operation) room(targets int) int {
-	if op.shown.At.IsZero() {
+	if op.shown.IsZero() {
 		return targets
 	}
 	return min(targets, op.shown.Count-op.tally.Changed)
@@ -34,11 +37,10 @@ func (op *operation) room(targets int) int {
 
 // wasShown reports whether a task that matches now also did when the tasks were counted.
 func (op *operation) wasShown(t *store.Task) bool {
-	at := op.shown.At
-	if at.IsZero() {
+	if op.shown.IsZero() {
 		return true
 	}
-	failures, then := t.Failures(), op.filter.SummaryOf(t)
+	at, failures, then := op.shown.At, t.Failures(), op.filter.SummaryOf(t)
 	then.State, then.LastError = stateAt(t, failures, at), ""
 	for _, f := range failures {
 		if !f.Ended.After(at) {
@@ -71,7 +73,7 @@ func stateAt(t *store.Task, failures []store.Failure, at time.Time) store.State 
 
 // needed returns the attachments that excludes reads.
 func (op *operation) needed() store.Attachment {
-	if op.shown.At.IsZero() {
+	if op.shown.IsZero() {
 		return op.filter.Attachments()
 	}
 	return store.History

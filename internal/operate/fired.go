@@ -58,33 +58,39 @@ func ReadTickHistory(ctx context.Context, q *dueq.Queue, s dueq.Schedule, steps 
 }
 
 func (h *TickHistory) search(ctx context.Context, st *store.Store, steps []int, planned []time.Time, depth int) error {
+	stepOf := map[store.Ref]int{}
 	for _, step := range steps {
 		if h.schedule.Tasks[step].Mode != (dueq.Mode{}) {
 			continue
 		}
-		prefix := stepPrefix(h.schedule, step)
-		refs, err := st.Latest(ctx, prefix, depth)
+		latest, err := st.Latest(ctx, stepPrefix(h.schedule, step), depth)
 		if err != nil {
 			return err
 		}
-		// These are found however many other tasks the type has, and also while they run.
-		located, err := st.Locate(ctx, Mapped(planned, func(tick time.Time) store.Ref {
+		for _, ref := range latest {
+			h.add(step, ref)
+		}
+		for _, tick := range planned {
 			ref, _ := Step(h.schedule, step, tick)
-			return store.Ref(ref)
-		}))
-		if err != nil {
-			return err
-		}
-		for _, ref := range slices.AppendSeq(refs, maps.Keys(located)) {
-			if tick, isOwn := tickOf(ref, prefix); isOwn {
-				if h.found[tick.Unix()] == nil {
-					h.found[tick.Unix()] = map[int]dueq.Ref{}
-				}
-				h.found[tick.Unix()][step] = dueq.Ref(ref)
-			}
+			stepOf[store.Ref(ref)] = step
 		}
 	}
-	return nil
+	// The planned ticks' tasks are found however many other tasks their types have, and also while they run.
+	located, err := st.Locate(ctx, slices.Collect(maps.Keys(stepOf)))
+	for ref := range located {
+		h.add(stepOf[ref], ref)
+	}
+	return err
+}
+
+// add notes a task, if it is one of the step's.
+func (h *TickHistory) add(step int, ref store.Ref) {
+	if tick, isOwn := tickOf(ref, stepPrefix(h.schedule, step)); isOwn {
+		if h.found[tick.Unix()] == nil {
+			h.found[tick.Unix()] = map[int]dueq.Ref{}
+		}
+		h.found[tick.Unix()][step] = dueq.Ref(ref)
+	}
 }
 
 // choose sets Ticks. A planned tick without tasks is a gap, or is from before the expression was set. A few of

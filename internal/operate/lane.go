@@ -63,7 +63,7 @@ func readLane(ctx context.Context, s *store.Store, ref dueq.Ref, limit int) (l L
 		return l, err
 	}
 	for _, b := range busy {
-		l.Waiting, l.Holders = b.Waiting, Mapped(b.Holders, func(ref store.Ref) dueq.Ref { return dueq.Ref(ref) })
+		l.Waiting, l.Holders = b.Waiting, PublicRefs(b.Holders)
 	}
 	line, err := s.Line(ctx, t, limit)
 	l.Line = Mapped(line, func(t *store.Task) dueq.Ref { return dueq.Ref(t.Ref) })

@@ -33,7 +33,7 @@ func BeginCount(ctx context.Context, q *dueq.Queue) (time.Time, error) {
 
 // ConfirmShown returns an error if a task is no longer the one that was shown by its name. It leaves an absent task to the action.
 func ConfirmShown(ctx context.Context, q *dueq.Queue, ref dueq.Ref, shown Shown) error {
-	if shown.At.IsZero() {
+	if shown.IsZero() {
 		return nil
 	}
 	t, err := bridge.Open(q).Store.Get(ctx, store.Ref(ref))
@@ -127,4 +127,9 @@ func (a Action) Dependants(ctx context.Context, q *dueq.Queue, refs []dueq.Ref, 
 
 func storeRefs(refs []dueq.Ref) []store.Ref {
 	return Mapped(refs, func(ref dueq.Ref) store.Ref { return store.Ref(ref) })
+}
+
+// PublicRefs converts the store's Refs.
+func PublicRefs(refs []store.Ref) []dueq.Ref {
+	return Mapped(refs, func(ref store.Ref) dueq.Ref { return dueq.Ref(ref) })
 }

@@ -19,8 +19,3 @@ func CanRun(w dueq.WorkerStatus, t dueq.Task) bool {
 	}
 	return w.Executor == t.Executor && slices.Contains(w.Types, t.Type)
 }
-
-// Covers reports whether every task in the scope narrow is also in the scope wide.
-func Covers(wide, narrow dueq.Scope) bool {
-	return (wide.Type == "" || wide.Type == narrow.Type) && (wide.Executor == "" || wide.Executor == narrow.Executor)
-}

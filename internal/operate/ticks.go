@@ -59,3 +59,12 @@ func Step(s dueq.Schedule, i int, tick time.Time) (ref dueq.Ref, known bool) {
 	s.Tasks = []dueq.Task{task}
 	return s.Ref(task.Type, tick), task.Mode == dueq.Mode{}
 }
+
+// AllSteps returns the indexes of a schedule's tasks.
+func AllSteps(s dueq.Schedule) []int {
+	steps := make([]int, len(s.Tasks))
+	for i := range steps {
+		steps[i] = i
+	}
+	return steps
+}

@@ -109,7 +109,8 @@ func (s *Survey) ActiveTypes() []dueq.TypeStats {
 		delete(unstored, t.Type)
 	}
 	for _, name := range slices.Sorted(maps.Keys(unstored)) {
-		types = append(types, dueq.TypeStats{Type: name})
+		isPaused := slices.ContainsFunc(s.Stats.Paused, func(pause dueq.Scope) bool { return Covers(pause, dueq.Scope{Type: name}) })
+		types = append(types, dueq.TypeStats{Type: name, Paused: isPaused})
 	}
 	return types
 }

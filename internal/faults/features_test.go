@@ -72,7 +72,7 @@ func (f *figures) shortfalls() (found []string) {
 }
 
 func TestEachTaskCountsForAtMostOneFeature(t *testing.T) {
-	h := withOutbox(&history{})
+	h := withOutbox(&history{PartitionOf: func(dueq.Ref) int { return 0 }})
 	for _, taskType := range []string{plain, fleeting, child, merged, queued, rated, dependent, stepped, invoice} {
 		h.addTask(taskType, taskType, job{}, 100, 110)
 	}

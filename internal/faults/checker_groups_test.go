@@ -131,13 +131,20 @@ func (h *history) workingSeconds() map[partitionSecond]bool {
 }
 
 // secondsPassedOver counts the seconds of a wait in which the task's partition and the
-// ledger's both worked, its group was not paused, and no rival was ahead of it.
+// ledger's both worked, no master was failing over, its group was not paused, and no rival was ahead of it.
 func (c *checker) secondsPassedOver(cl claim, wait interval, working map[partitionSecond]bool, ahead map[instant]bool) (n int) {
 	for from := secondOf(wait.From).add(time.Second); from.add(time.Second) <= wait.To; from = from.add(time.Second) {
-		paused, _ := c.paused(cl, interval{from, from.add(time.Second)})
-		if !paused && !ahead[from] && working[partitionSecond{c.PartitionOf(cl.Ref), from}] && working[partitionSecond{ledger, from}] {
+		second := interval{from, from.add(time.Second)}
+		paused, _ := c.paused(cl, second)
+		if !paused && !c.isFailingOver(second) && !ahead[from] && working[partitionSecond{c.PartitionOf(cl.Ref), from}] && working[partitionSecond{ledger, from}] {
 			n++
 		}
 	}
 	return n
+}
+
+// isFailingOver reports whether some partition had no master. Its tasks keep their shares
+// meanwhile, and so can fill a quota for the partitions that work.
+func (c *checker) isFailingOver(when interval) bool {
+	return slices.ContainsFunc(c.Faults, func(f fault) bool { return (f.Kind == killedMaster || f.Kind == frozenMaster) && f.overlaps(when) })
 }

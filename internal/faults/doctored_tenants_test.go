@@ -108,6 +108,10 @@ func TestTenantsKeepTheirPromisesWith(t *testing.T) {
 			h.addPings("other", ledger, 2*stall)
 			h.addPassedOver(longestWait+2, func(_, at int) { h.addBacklogTurn(report, bigTenant, at) })
 		},
+		"a long wait while another master fails over": func(h *history) {
+			h.Faults = append(h.Faults, fault{killedMaster, "", []int{1}, interval{ms(after), ms(after + 5000)}})
+			h.addPassedOver(longestWait+2, func(_, at int) { h.addBacklogTurn(report, bigTenant, at) })
+		},
 		"a long wait in a pause": func(h *history) {
 			h.addChange(groupPaused, dueq.Quota{Group: vipTenant}, before)
 			h.addChange(groupResumed, dueq.Quota{Group: vipTenant}, after+1000*longestWait)

@@ -173,8 +173,12 @@ type ping struct {
 	At        instant
 }
 
-// fullMemory is the Kind of the fault in which Redis has reached its maxmemory.
-const fullMemory = "maxmemory"
+// The kinds of fault that the checker tells apart.
+const (
+	fullMemory   = "maxmemory"
+	killedMaster = "killed master"
+	frozenMaster = "frozen master"
+)
 
 type fault struct {
 	Kind string

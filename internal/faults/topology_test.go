@@ -27,8 +27,6 @@ const (
 	snapshotRestart   = "restart from a snapshot"
 	emptyRestart      = "restart with no data"
 	replacedNamespace = "replaced namespace"
-	killedMaster      = "killed master"
-	frozenMaster      = "frozen master"
 	postgresRestart   = "Postgres restart"
 )
 

@@ -267,23 +267,22 @@ func ExampleAttempt_AwaitTasks() {
 }
 
 func ExampleFailedTask() {
-	ctx := context.Background()
+	ctx, stop := context.WithCancel(context.Background())
 	q, w, closeAll := exampleQueue()
 	defer closeAll()
 
 	w.Handle("export", func(context.Context, *dueq.Attempt) error { return dueq.Permanent(errors.New("no such table")) })
 	dueq.Define[dueq.FailedTask](dueq.Task{Type: "alert"}).Handle(w, func(_ context.Context, _ *dueq.Attempt, f dueq.FailedTask) error {
 		fmt.Printf("%s %s has failed (%s): %s\n", f.Type, f.ID, f.Cause, f.Error)
+		stop()
 		return nil
 	})
 
 	must(q.Enqueue(ctx, dueq.Task{Type: "export", ID: "2040-01", OnFailure: &dueq.Task{Type: "alert"}}))
-	status, _ := w.ExecuteNext(ctx)
-	fmt.Println(status.State)
-	must(w.ExecuteNext(ctx))
-	// Output:
-	// failed
-	// export 2040-01 has failed (permanent): no such table
+	if err := w.Run(ctx); err != nil {
+		panic(err)
+	}
+	// Output: export 2040-01 has failed (permanent): no such table
 }
 
 func ExampleQueue_Edit() {

@@ -97,7 +97,7 @@ func (c *cli) stats(ctx context.Context, q *dueq.Queue) error {
 			Trouble: operate.Mapped(survey.Troubles, troubleForm),
 		})
 	}
-	if len(stats.Types) == 0 {
+	if len(survey.ActiveTypes()) == 0 {
 		c.note("The namespace %q has no tasks.", q.Namespace())
 	}
 	c.printTable(statsTable(survey))

@@ -283,6 +283,7 @@ func (p patient) compareText(troubles []troubleJSON, says string) {
 		}
 		if t.Type != "" && t.Schedule == "" {
 			expect.Equal(p.t, "stats has a row for "+t.Type, strings.Contains(stats.stdout, "\n"+t.Type+" "), true)
+			expect.Equal(p.t, "stats calls the namespace empty", strings.Contains(stats.stderr, "has no tasks"), false)
 			expect.Equal(p.t, "the Overview has a row for "+t.Type, strings.Contains(overview, `<tr data-key="`+t.Type+`">`), true)
 		}
 		expect.Equal(p.t, "the Overview shows "+t.Kind.Label(), strings.Contains(overview, ">"+t.Kind.Label()+"</span>"), true)

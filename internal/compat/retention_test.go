@@ -118,6 +118,8 @@ func TestBothSweepersSpareATaskThatAnotherDependsOn(t *testing.T) {
 					defer complete()
 				}
 				registrar.enqueue(n.taskIn(partition, ""), after(target, refOf(job("never"))))
+				// If Redis is slow, Enqueue leaves the edge on its way to the other partition.
+				registrar.do("Compensate")
 				return target
 			}
 			spared := []dueq.Ref{

@@ -58,6 +58,9 @@ func (r *rig) runEveryKindOfTask() {
 	explanation, err := r.Explain(r.ctx, last)
 	must(t, err)
 	expect.Equal(t, "the dependant's state", explanation.Status.State, dueq.Blocked)
+	// An edge between partitions travels as a message, which Enqueue may leave to Compensate.
+	_, err = r.Compensate(r.ctx)
+	must(t, err)
 	var dependants []dueq.Ref
 	for status, err := range r.Dependants(r.ctx, plains[0]) {
 		must(t, err)

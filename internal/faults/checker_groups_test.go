@@ -146,5 +146,5 @@ func (c *checker) secondsPassedOver(cl claim, wait interval, working map[partiti
 // isFailingOver reports whether some partition had no master. Its tasks keep their shares
 // meanwhile, and so can fill a quota for the partitions that work.
 func (c *checker) isFailingOver(when interval) bool {
-	return slices.ContainsFunc(c.Faults, func(f fault) bool { return (f.Kind == killedMaster || f.Kind == frozenMaster) && f.overlaps(when) })
+	return slices.ContainsFunc(c.Failovers, when.overlaps)
 }

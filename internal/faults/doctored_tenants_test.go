@@ -109,7 +109,7 @@ func TestTenantsKeepTheirPromisesWith(t *testing.T) {
 			h.addPassedOver(longestWait+2, func(_, at int) { h.addBacklogTurn(report, bigTenant, at) })
 		},
 		"a long wait while another master fails over": func(h *history) {
-			h.Faults = append(h.Faults, fault{killedMaster, "", []int{1}, interval{ms(after), ms(after + 5000)}})
+			h.Failovers = []interval{{ms(after), ms(after + 5000)}}
 			h.addPassedOver(longestWait+2, func(_, at int) { h.addBacklogTurn(report, bigTenant, at) })
 		},
 		"a long wait in a pause": func(h *history) {
@@ -203,6 +203,10 @@ func TestADoctoredHistoryOfTenantsFails(t *testing.T) {
 		"a group waits while only another partition is stalled": {groupsGoOn, func(h *history) {
 			h.addPings("w", ledger+1, 2*stall)
 			h.addPassedOver(longestWait+2, func(_, at int) { h.addBacklogTurn(report, bigTenant, at) })
+		}},
+		"a group waits on after a failover": {groupsGoOn, func(h *history) {
+			h.Failovers = []interval{{ms(after), ms(after + 5000)}}
+			h.addPassedOver(longestWait+8, func(_, at int) { h.addBacklogTurn(report, bigTenant, at) })
 		}},
 		"a group waits behind newcomers": {groupsGoOn, func(h *history) {
 			h.addPassedOver(longestWait+1, func(i, at int) { h.addTogether(1, report, tenant(i+2), at) })

@@ -56,7 +56,11 @@ func (f *figures) addFeatures(h *history) {
 	}
 }
 
-// shortfalls describes the ways in which too few of the tasks have used the features.
+// mostPercentStalled bounds the seconds of a long round in which every worker has a stall. The checker
+// leaves those out of a group's wait, so with many of them it would miss a group that starves.
+const mostPercentStalled = 20
+
+// shortfalls describes the ways in which a round has proved too little.
 func (f *figures) shortfalls() (found []string) {
 	tasks := f.sum("tasks")
 	require := func(percent, n int, what feature) {
@@ -67,6 +71,9 @@ func (f *figures) shortfalls() (found []string) {
 	require(percentWithAny, f.sum("with a feature"), "a feature")
 	for _, u := range features {
 		require(percentWithEach, f.sum("with a feature", string(u)), u)
+	}
+	if stalled, seconds := f.sum("seconds", "stalled"), f.sum("seconds"); 100*stalled > mostPercentStalled*seconds {
+		found = append(found, fmt.Sprintf("every worker had a stall in %d of %d seconds; want at most %d%%", stalled, seconds, mostPercentStalled))
 	}
 	return found
 }
@@ -82,18 +89,21 @@ func TestEachTaskCountsForAtMostOneFeature(t *testing.T) {
 	}
 }
 
-func TestAMixMustHaveEnoughOfEachFeature(t *testing.T) {
+func TestALongRoundMustHaveEachFeatureAndFewStalls(t *testing.T) {
 	for name, c := range map[string]struct {
-		tasks, withQuota int
-		want             []string
+		tasks, withQuota, stalled int
+		want                      []string
 	}{
-		"just enough":        {100, 5, nil},
-		"too many are plain": {103, 6, []string{"51 of 103 tasks used a feature; want at least 50%"}},
-		"one is rare":        {96, 3, []string{"3 of 96 tasks used a quota; want at least 4%"}},
+		"just enough":        {100, 5, 20, nil},
+		"too many are plain": {103, 6, 0, []string{"51 of 103 tasks used a feature; want at least 50%"}},
+		"one is rare":        {96, 3, 0, []string{"3 of 96 tasks used a quota; want at least 4%"}},
+		"too many stalls":    {100, 5, 21, []string{"every worker had a stall in 21 of 100 seconds; want at most 20%"}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			var f figures
 			f.count("tasks", "", c.tasks)
+			f.count("seconds", "stalled", c.stalled)
+			f.count("seconds", "working", 100-c.stalled)
 			for _, u := range features {
 				f.count("with a feature", string(u), 9)
 			}

@@ -74,6 +74,8 @@ type history struct {
 	Outbox        outboxHistory
 	Steps         stepsHistory
 	Tenants       tenantsHistory
+	// Failovers each last from a master's failure until a replica has taken its place.
+	Failovers []interval
 	// WaitReplicas is the Config.WaitReplicas of every process.
 	WaitReplicas int
 	PartitionOf  func(dueq.Ref) int
@@ -173,12 +175,8 @@ type ping struct {
 	At        instant
 }
 
-// The kinds of fault that the checker tells apart.
-const (
-	fullMemory   = "maxmemory"
-	killedMaster = "killed master"
-	frozenMaster = "frozen master"
-)
+// fullMemory is the Kind of the fault in which Redis has reached its maxmemory.
+const fullMemory = "maxmemory"
 
 type fault struct {
 	Kind string

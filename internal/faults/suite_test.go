@@ -70,8 +70,8 @@ func TestPromisesHoldUnderFaults(t *testing.T) {
 
 	var total figures
 	columns := make([]figures, len(chosen))
-	// The topologies spend much of their time waiting, so they all run at once. t.Parallel would run
-	// only as many as there are cores.
+	// Short rounds spend much of their time waiting, so the topologies all run at once. t.Parallel would run
+	// only as many as there are cores. Long rounds would stall each other, and stalls excuse too much.
 	var runs sync.WaitGroup
 	for i, topology := range chosen {
 		runs.Go(func() {
@@ -84,6 +84,9 @@ func TestPromisesHoldUnderFaults(t *testing.T) {
 				})
 			}
 		})
+		if each.isLong() {
+			runs.Wait()
+		}
 	}
 	runs.Wait()
 	for i := range columns {
@@ -104,6 +107,9 @@ type round struct {
 	// faults is zero for one of each.
 	tasks, faults int
 }
+
+// isLong reports whether the mix outweighs the opening faults and the work that goes by the clock.
+func (r round) isLong() bool { return r.tasks >= 50_000 }
 
 // A suite carries out one round. Its own clients reach Redis without a proxy. The test's
 // goroutine owns it, and other goroutines end the faults that linger.
@@ -128,7 +134,6 @@ type suite struct {
 	random    *rand.Rand
 	deck      []injector
 	decks     int // how many have been begun
-	failovers int
 	lingering sync.WaitGroup
 	recording sync.Mutex // guards history.Faults
 	history   history
@@ -277,9 +282,7 @@ func (s *suite) checkHistory() *figures {
 	}
 	own := figuresOf(&s.history, losses, found)
 	s.progress("WaitReplicas %d:\n%v", s.history.WaitReplicas, own)
-	// In a shorter round, the opening faults and the work that goes by the clock can outweigh the mix.
-	const longRound = 50_000
-	if s.tasks >= longRound && s.bursts() == mostBursts {
+	if s.isLong() && s.bursts() == mostBursts {
 		for _, shortfall := range own.shortfalls() {
 			s.t.Error(shortfall)
 		}

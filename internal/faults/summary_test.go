@@ -47,7 +47,7 @@ func summaryRows() []summaryRow {
 		{"Of those, restarts of Postgres", sum("faults", postgresRestart)},
 		{"Of those, kills and freezes at a step of the outbox", sum("faults", stops...)},
 		{"Seconds in which a partition started tasks", sum("seconds")},
-		{"Of those, with every worker stalled", sum("seconds", "stalled")},
+		{"Of those, with a stall in every worker", sum("seconds", "stalled")},
 		{"Leases lost", sum("lost leases")},
 		{"Completions that a failover or a restart undid", sum("failover losses", string(undoneCompletions))},
 		{"Rows that ran, and were registered again after a failover or a restart", sum("failover losses", string(repeatedRows), string(rekeyedRows))},

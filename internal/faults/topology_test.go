@@ -27,6 +27,8 @@ const (
 	snapshotRestart   = "restart from a snapshot"
 	emptyRestart      = "restart with no data"
 	replacedNamespace = "replaced namespace"
+	killedMaster      = "killed master"
+	frozenMaster      = "frozen master"
 	postgresRestart   = "Postgres restart"
 )
 
@@ -120,14 +122,16 @@ func (s *suite) failOver(r redistest.Replicated, fail func(*redistest.Server)) (
 	replicated := now()
 	shard.AwaitReplicas(s.t)
 	release := func() {}
-	if s.failovers++; s.failovers%3 != 0 {
+	if len(s.history.Failovers)%3 != 2 {
 		release = shard.HoldReplication(s.t)
 		time.Sleep(s.between(100*time.Millisecond, time.Second))
 	}
+	failed := now()
 	fail(old)
 	release()
 	s.history.Rollbacks = append(s.history.Rollbacks, rollback{partitions, interval{replicated, now()}})
 	r.Promote(s.t, shard)
+	s.history.Failovers = append(s.history.Failovers, interval{failed, now()})
 	return shard, old, partitions
 }
 

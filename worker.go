@@ -125,8 +125,8 @@ func (w *Worker) Execute(ctx context.Context, ref Ref) (*Status, error) {
 // returns ErrNotFound and no Status.
 //
 // It does not fire ticks or recover the tasks of lost workers. If no worker is in Run, call
-// [Queue.Compensate] for that. If Redis is slow, it can also miss a follow-up or a dependant of
-// the task that has just ended, since those may still be on their way.
+// [Queue.Compensate] for that. Compensate also delivers the follow-up and releases the dependants
+// of a task that has just ended, which ExecuteNext can miss if they are many or Redis is slow.
 func (w *Worker) ExecuteNext(ctx context.Context) (*Status, error) {
 	result, err := w.engine.ExecuteNext(ctx)
 	if err != nil {

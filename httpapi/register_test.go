@@ -201,7 +201,8 @@ func TestEveryRouteAsksForARetryInAnOutage(t *testing.T) {
 		a.require(!strings.Contains(a.text, proxy.Addr()), "no address of Redis")
 	}
 	proxy.Restore()
-	r.register(task).is(http.StatusCreated)
+	// A refused call may still be on its way, so this is another task.
+	r.register(`{"type": "a", "id": "after"}`).is(http.StatusCreated)
 }
 
 func TestAnIDWithHalfACharacterIsRefused(t *testing.T) {

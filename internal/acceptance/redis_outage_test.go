@@ -128,8 +128,9 @@ func TestALoneEnqueueWithAnEndlessContextWaitsOnlyWhileRedisAnswers(t *testing.T
 
 		proxy.Swallow()
 		failsAfterOutageTimeout(r.t, "Enqueue", enqueue)
-		proxy.Restore()
+		// The failed call may still be on its way, and so may be stored once the proxy forwards again.
 		expect.Equal(r.t, "tasks", r.count(dueq.Filter{}), 2)
+		proxy.Restore()
 	})
 }
 

@@ -42,7 +42,7 @@ func newRunner(ctx context.Context, cfg Config, services Services, handlers func
 	partitions := services.Store.Partitions()
 	r := &runner{
 		id: content.NewID(), name: services.Store.NewWorkerName(), cfg: cfg, services: services, handlers: handlers, leases: leases,
-		peekNow: async.NewSignal(), state: newSharedState(newPlanner(partitions, load{cfg.Concurrency, cfg.RetryConcurrency})),
+		peekNow: async.NewSignal(), state: newSharedState(ctx, newPlanner(partitions, load{cfg.Concurrency, cfg.RetryConcurrency})),
 	}
 	// Handlers get the values of ctx, but go on after it has ended.
 	handlerCtx := context.WithoutCancel(ctx)

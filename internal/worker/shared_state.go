@@ -1,6 +1,7 @@
 package worker
 
 import (
+	"context"
 	"sync"
 
 	"github.com/dueq/dueq/internal/async"
@@ -14,13 +15,15 @@ type sharedState struct {
 	wake []async.Signal
 	// drained is raised once the runner is stopping and has no handler left.
 	drained async.Signal
+	// runErr is the Err method of Run's context.
+	runErr func() error
 
 	mu      sync.Mutex // guards planner
 	planner *planner
 }
 
-func newSharedState(p *planner) *sharedState {
-	s := &sharedState{planner: p, drained: async.NewSignal()}
+func newSharedState(ctx context.Context, p *planner) *sharedState {
+	s := &sharedState{planner: p, drained: async.NewSignal(), runErr: ctx.Err}
 	for range p.partitions {
 		s.wake = append(s.wake, async.NewSignal())
 	}
@@ -31,6 +34,10 @@ func newSharedState(p *planner) *sharedState {
 func (s *sharedState) update(change func(*planner)) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	// Run's goroutine stops the planner too, but a poller may get here first, and must not start a task.
+	if !s.planner.stopping && s.runErr() != nil {
+		s.planner.stop()
+	}
 	change(s.planner)
 	for _, partition := range s.planner.takeWakeups() {
 		s.wake[partition].Raise()

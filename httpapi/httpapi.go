@@ -145,6 +145,8 @@ func (*handler) describe(*http.Request, json.RawMessage) (answer, error) {
 }
 
 func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	// A server reports its shutdown only if it was asked beforehand, so every request asks, not only one that waits.
+	h.shutdownOf(r)
 	t := h.beginTransfer(w, r)
 	defer t.end()
 	a, err := h.serve(t, r)

@@ -55,6 +55,26 @@ func TestAWaitEndsWhenItsServerShutsDown(t *testing.T) {
 	answer().is(http.StatusOK).has("state", `"waiting"`)
 }
 
+func TestAWaitThatBeginsDuringAShutdownEndsAtOnce(t *testing.T) {
+	arrived, shuttingDown := make(chan struct{}), make(chan struct{})
+	r := quick(t, httpapi.Config{}, func(s *http.Server) {
+		s.RegisterOnShutdown(func() { close(shuttingDown) })
+		api := s.Handler
+		s.Handler = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			if r.URL.Query().Has("wait") {
+				close(arrived)
+				<-shuttingDown
+			}
+			api.ServeHTTP(w, r)
+		})
+	})
+	r.register(`{"type": "a", "id": "1"}`)
+	answer := r.begin(http.MethodGet, "/v1/task?type=a&id=1&wait=5m", nil)
+	<-arrived
+	ok(t, r.server.Config.Shutdown(r.ctx))
+	answer().is(http.StatusOK).has("state", `"waiting"`)
+}
+
 func TestWaitsAreLimitedAndEndWithTheirClients(t *testing.T) {
 	returned := make(chan struct{}, 4)
 	r, proxy := proxied(t, func(s *http.Server) { httpapi.SetCapacity(s.Handler, 0, 1) }, onReturn(returned))

@@ -108,7 +108,7 @@ type Activity struct {
 // span of up to 10 minutes, a minute for up to 2 hours, and an hour for up to 7 days.
 //
 // It is meant for charts, and is not exact. A process reports its attempts once a second and when
-// it closes its Queue, so a crash or an outage loses some.
+// it closes its Queue, so some are lost in a crash, or if Redis takes over a second to answer.
 func (q *Queue) Activity(ctx context.Context, span time.Duration) (*Activity, error) {
 	if span <= 0 || span > store.LongestActivity {
 		return nil, errs.Wrap("activity", errs.Invalid("span", "%v is not above 0 and at most %v", span, store.LongestActivity))

@@ -1,14 +1,13 @@
 package outcome
 
 import (
-	"context"
 	"sync"
 	"time"
 
 	"github.com/dueq/dueq/internal/store"
 )
 
-// activityInterval is how long counts gather before they are sent, and the timeout for sending them.
+// activityInterval is how long counts gather before they are sent.
 const activityInterval = time.Second
 
 // An activityReporter counts this process's attempts, and adds them to the namespace's activity in
@@ -50,7 +49,7 @@ func (r *activityReporter) flush() {
 	}
 	r.mu.Unlock()
 
-	ctx, cancel := context.WithTimeout(r.store.Lifetime(), activityInterval)
+	ctx, cancel := r.store.Briefly(r.store.Lifetime())
 	defer cancel()
 	// An error needs no log entry here, since the worker's own calls meet the same one and log it.
 	_ = r.store.AddActivity(ctx, tallies)

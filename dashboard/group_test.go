@@ -100,7 +100,7 @@ func TestAHeldTaskLeadsToItsGroupsQuotas(t *testing.T) {
 			w.Handle("charge", func(context.Context, *dueq.Attempt) error { return nil })
 			_, err = w.ExecuteNext(s.ctx)
 			expect.Equal(s.t, "the error of a worker that finds the second task held back", errors.Is(err, dueq.ErrNotFound), true)
-			s.get("quotas").says("5 at a time 1 of 5", "1 at a time 1 in all full for a group")
+			s.get("quotas").says("5 at a time 1 of 5", "1 at a time 1 without an override full for a group")
 			s.get("group", "name", "other").says("1 of 5", "0 of 1").omits("full")
 			group := s.open(refs[1]).says("waiting for quota \"tenant\"", refs[0].ID, "It has a share of the quota tenant.").follow("acme")
 			group.says("1 of 1 full").follow("Override…").submit("Set the override", "running", "4").says("4 at a time 1 of 4").omits("full")

@@ -194,9 +194,10 @@ func (r *runner) repeat(ctx context.Context, interval time.Duration, w *warning,
 	}
 }
 
-// warn logs err with a warning, unless err is nil, ctx has ended, or the warning was logged recently.
+// warn logs err with a warning, unless err is nil, Run is ending, or the warning was logged recently.
+// Closing the Queue fails calls a moment before it ends ctx.
 func (r *runner) warn(ctx context.Context, w *warning, err error) {
-	if err != nil && ctx.Err() == nil && w.limiter.Allow() {
+	if err != nil && ctx.Err() == nil && r.outbox.engine.Store.Err() == nil && w.limiter.Allow() {
 		r.outbox.engine.Log.Warn(w.text, "table", r.outbox.tables.names[0], "error", err)
 	}
 }

@@ -12,6 +12,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/redis/go-redis/v9"
 
@@ -359,6 +360,28 @@ func TestCloseEndsRunAndWait(t *testing.T) {
 		r.ok(other.Close())
 		r.is(receive(r.t, errs), dueq.ErrClosed)
 		r.is(receive(r.t, errs), dueq.ErrClosed)
+	})
+}
+
+func TestCloseDuringASweepLogsNoFailure(t *testing.T) {
+	each(t, func(r *rig) {
+		isSweep := redistest.CallsScript("sweep")
+		// The failed call races with the worker's stop, so one try would not do.
+		for range 20 {
+			var log logBuffer
+			proxy := r.server.Proxy(r.t)
+			closing := r.replica(proxy.URL(), dueq.Config{Logger: log.logger()})
+			proxy.Watch(func(args []string) {
+				if isSweep(args) {
+					_ = closing.Close()
+				}
+			})
+			r.enqueue(dueq.Task{Type: "job", Retention: time.Millisecond})
+			r.is(closing.worker(dueq.WorkerConfig{}, succeed, "job").Run(r.ctx), dueq.ErrClosed)
+			if strings.Contains(log.String(), "again") {
+				r.t.Fatalf("the log promises another try:\n%s", &log)
+			}
+		}
 	})
 }
 

@@ -33,7 +33,7 @@ func (c *Compensator) RunAudits(ctx context.Context) {
 		case <-timer.C:
 			wait, err = c.auditIfDue(ctx)
 		}
-		if err != nil && ctx.Err() == nil {
+		if err != nil && c.goesOn(ctx) {
 			c.log.Warn("dueq: the audit failed, and will be tried again", "error", err)
 		}
 		timer.Reset(wait)

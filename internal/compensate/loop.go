@@ -107,8 +107,13 @@ func (s *sweeper) runRounds(ctx, stop context.Context, alarm *async.Alarm, pins 
 	}
 }
 
+// goesOn reports whether a loop will try again. Closing the store fails calls a moment before it ends stop.
+func (c *Compensator) goesOn(stop context.Context) bool {
+	return stop.Err() == nil && c.store.Err() == nil
+}
+
 func (s *sweeper) pauseAfter(stop context.Context, err error) {
-	if stop.Err() == nil {
+	if s.goesOn(stop) {
 		s.log.Warn("dueq: the compensation loop failed, and will try again", "partition", s.partition, "error", err)
 		_ = async.Sleep(stop, store.PollInterval)
 	}

@@ -179,6 +179,19 @@ func TestOneConnectionIsEnough(t *testing.T) {
 	})
 }
 
+func TestRunOnAClosedQueueLogsNoFailure(t *testing.T) {
+	each(t, func(r *rig) {
+		closed := r.replica(r.server.URL(), dueq.Config{})
+		closed.flush()
+		r.ok(closed.queue.Close())
+		// The failed call races with Run's stop, so one try would not do.
+		for range 100 {
+			r.refuses(closed.Run(r.ctx), dueq.ErrClosed)
+		}
+		expect.Equal(r.t, "whether another try is promised", closed.log.has("again"), false)
+	})
+}
+
 func TestCloseEndsRunAndFlush(t *testing.T) {
 	each(t, func(r *rig) {
 		closing := r.replica(r.server.URL(), dueq.Config{})

@@ -83,23 +83,47 @@ func TestSchedulesThatTickTogetherShareScripts(t *testing.T) {
 
 func TestAWorkerThatStopsHandsBackTheSchedulesThatItHasNotFired(t *testing.T) {
 	t.Parallel()
-	// These are more than fire at once.
-	const schedules = 900
+	// The schedules tick a minute apart, so each takes a round of its own, and the last finds none free.
+	const concurrentRounds, schedules = 3, 4
 	r := newRig(t, redistest.Mini(t), onePartition)
-	r.advanceTo(calendarStart.Add(10 * time.Minute))
-	r.setSchedules(schedules, hourlyReport())
-	r.advanceTo(hourTick(1))
-	slow, hurry := slowPrepare()
-	defer hurry()
-	remote, proxy := r.behindProxy(slow)
-	handBacks, raw := countCalls(proxy, "hand_back"), r.rawData()
-	dueTimers := func() int64 {
-		return raw.rdb.ZCount(r.ctx, raw.prefix+"timers", "0", fmt.Sprint(raw.rdb.Time(r.ctx).Val().UnixMilli())).Val()
+	r.advanceTo(calendarStart)
+	for minute := 1; minute <= schedules; minute++ {
+		r.setSchedule(dueq.Schedule{Name: fmt.Sprint(minute), Cron: fmt.Sprint(minute, " * * * *"), Tasks: []dueq.Task{{Type: "report"}}})
 	}
-	stop := remote.work(dueq.WorkerConfig{}, succeed, "other")
-	r.until("the worker has taken all", func() bool { return dueTimers() == 0 })
+	raw := r.rawData()
+	isDue := func(minute int) bool {
+		timer := raw.rdb.ZScore(r.ctx, raw.prefix+"timers", fmt.Sprint("S", minute)).Val()
+		return int64(timer) <= raw.rdb.Time(r.ctx).Val().UnixMilli()
+	}
+	remote, proxy := r.behindPatientProxy(dueq.Config{})
+	wasDue, isHandBack := make(chan bool, 1), redistest.CallsScript("hand_back")
+	proxy.WatchReplies(func(args, _ []string) {
+		if isHandBack(args) {
+			wasDue <- isDue(schedules)
+		}
+	})
+
+	// While a handler runs, a stopping worker waits for its calls however slow the machine is.
+	busy, finish := context.WithCancel(r.ctx)
+	defer finish()
+	started := make(chan struct{})
+	r.enqueue(dueq.Task{Type: "busy"})
+	stop := remote.work(dueq.WorkerConfig{Lease: time.Hour, ShutdownGrace: time.Hour}, func(context.Context, *dueq.Attempt) error {
+		close(started)
+		<-busy.Done()
+		return nil
+	}, "busy")
+	receive(t, started)
+
+	rounds := countCalls(proxy, "schedules")
+	_, release := holdScript(t, proxy, "schedules")
+	defer release()
+	for minute := 1; minute <= schedules; minute++ {
+		r.advanceTo(calendarStart.Add(time.Duration(minute) * time.Minute))
+		r.until("the worker has taken the schedule", func() bool { return !isDue(minute) && int(rounds.Load()) == min(minute, concurrentRounds) })
+	}
 	go stop() //nolint:errcheck // The test's end calls it again.
-	r.until("it hands some back", func() bool { return handBacks.Load() > 0 && dueTimers() > 0 })
+	expect.Equal(t, "whether the last schedule was due again at once", receive(t, wasDue), true)
 }
 
 func TestOneDamagedKeyCostsNoOtherScheduleItsTick(t *testing.T) {

@@ -86,8 +86,7 @@ func TestExecuteAsksAgainAfterALateGrant(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			eachWithTickets(t, func(r *rig, job dueq.Task) {
-				remote, proxy := r.behindProxy(dueq.Config{})
-				bridge.Open(remote.Queue).Store.DisableTimeouts()
+				remote, proxy := r.behindPatientProxy(dueq.Config{})
 				reached, release := holdScript(r.t, proxy, "grant")
 				ref, executed := r.enqueue(job), make(chan error, 1)
 				w := remote.worker(dueq.WorkerConfig{}, succeed, "job")

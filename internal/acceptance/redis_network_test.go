@@ -13,6 +13,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/dueq/dueq"
+	"github.com/dueq/dueq/internal/bridge"
 	"github.com/dueq/dueq/internal/expect"
 	"github.com/dueq/dueq/internal/redistest"
 	"github.com/dueq/dueq/lua"
@@ -63,6 +64,16 @@ func (r *rig) behindProxy(cfg dueq.Config) (*rig, *redistest.Proxy) {
 	r.t.Helper()
 	proxy := r.server.Proxy(r.t)
 	return r.replica(proxy.URL(), cfg), proxy
+}
+
+// behindPatientProxy is like behindProxy, for a test that only watches or holds calls. The replica waits
+// for every answer, so that a busy machine is no outage.
+func (r *rig) behindPatientProxy(cfg dueq.Config) (*rig, *redistest.Proxy) {
+	r.t.Helper()
+	proxy := r.server.Proxy(r.t)
+	remote := r.replica(proxy.URL()+"?read_timeout=1h", cfg)
+	bridge.Open(remote.Queue).Store.DisableTimeouts()
+	return remote, proxy
 }
 
 // completedOnce waits for a task to be Complete at its first attempt.

@@ -10,9 +10,13 @@ import (
 	"github.com/alicebob/miniredis/v2/server"
 )
 
-// expiryStep is how precisely keys expire. Aging them scans the whole
-// keyspace, which is too slow to do for every command.
-const expiryStep = 10 * time.Millisecond
+const (
+	// expiryStep is how precisely keys expire. Aging them scans the whole
+	// keyspace, which is too slow to do for every command.
+	expiryStep = 10 * time.Millisecond
+	// maxExpiryStep is the limit after a scan that was slow, or that had to wait for a script.
+	maxExpiryStep = 100 * time.Millisecond
+)
 
 // A clock gives miniredis a time that both runs and can be moved forward. On its own, miniredis
 // offers either the real time or a frozen one, and never expires a key.
@@ -22,13 +26,16 @@ const expiryStep = 10 * time.Millisecond
 // of its own.
 type clock struct {
 	redis   *miniredis.Miniredis
-	offset  atomic.Int64 // the sum of all advances, in nanoseconds
-	clients sync.Map     // the set of *server.Peer that are network connections
+	clients sync.Map // the set of *server.Peer that are network connections
+	// scriptTime is when the clock last caught up. A key's life counts from then,
+	// so a script that saw a later time would find its keys expired early.
+	scriptTime atomic.Pointer[time.Time]
 
 	// mu guards the fields below. It is locked before miniredis's own lock, so a command from a
 	// script, which already holds that lock, must never take mu.
 	mu       sync.Mutex
-	agedTo   time.Time // the real time up to which keys have been aged
+	offset   time.Duration // the sum of all advances
+	agedTo   time.Time     // the real time up to which keys have been aged
 	nextScan time.Time
 }
 
@@ -38,15 +45,12 @@ func installClock(redis *miniredis.Miniredis) *clock {
 	return c
 }
 
-func (c *clock) now() time.Time {
-	return time.Now().Add(time.Duration(c.offset.Load()))
-}
-
 func (c *clock) advance(d time.Duration) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.offset.Add(int64(d))
+	c.offset += d
 	c.redis.FastForward(d)
+	c.catchUpLocked()
 }
 
 // beforeCommand is the hook that miniredis calls before each command. It reports whether it has
@@ -60,7 +64,7 @@ func (c *clock) beforeCommand(peer *server.Peer, command string, args ...string)
 	if command != "TIME" || len(args) > 0 {
 		return false
 	}
-	now := c.now()
+	now := c.scriptTime.Load()
 	peer.WriteStrings([]string{strconv.FormatInt(now.Unix(), 10), strconv.Itoa(now.Nanosecond() / 1000)})
 	return true
 }
@@ -82,10 +86,17 @@ func (c *clock) isClient(peer *server.Peer) bool {
 func (c *clock) catchUp() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if now := time.Now(); now.After(c.nextScan) {
+	c.catchUpLocked()
+}
+
+func (c *clock) catchUpLocked() {
+	now := time.Now()
+	if now.After(c.nextScan) || now.Sub(c.agedTo) > maxExpiryStep {
 		c.redis.FastForward(now.Sub(c.agedTo))
 		c.agedTo = now
 		c.nextScan = time.Now().Add(expiryStep)
 	}
-	c.redis.SetTime(c.now())
+	now = now.Add(c.offset)
+	c.redis.SetTime(now)
+	c.scriptTime.Store(&now)
 }

@@ -97,6 +97,28 @@ func TestAdvanceExpiresKeys(t *testing.T) {
 	}
 }
 
+func TestAKeyLivesAsLongAsTheScriptThatWroteItExpects(t *testing.T) {
+	t.Parallel()
+	// Keys age in steps, so one may expire this much early.
+	const ttl, tolerance = time.Hour, 100 * time.Millisecond
+	const slowWrite = `
+		for _ = 1, 1e7 do end
+		local now = redis.call('time')
+		redis.call('set', KEYS[1], 1, 'px', ARGV[1])
+		return now`
+	_, rdb := start(t)
+	ctx := t.Context()
+	written, err := rdb.WithTimeout(time.Minute).Eval(ctx, slowWrite, []string{"key"}, ttl.Milliseconds()).Int64Slice()
+	if err != nil {
+		t.Fatal(err)
+	}
+	left := rdb.PTTL(ctx, "key").Val()
+	expires := rdb.Time(ctx).Val().Add(left)
+	if early := time.Unix(written[0], written[1]*1000).Add(ttl).Sub(expires); early > tolerance {
+		t.Errorf("the key expires %v early", early)
+	}
+}
+
 func TestCloseEndsCallsInFlight(t *testing.T) {
 	t.Parallel()
 	server, rdb := start(t)

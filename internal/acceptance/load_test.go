@@ -213,10 +213,10 @@ func TestTaskWaitsQuietlyForAWorkerThatHandlesIt(t *testing.T) {
 	})
 }
 
-// An idleCost is measured at one poll: the commands that Redis has run so far, and the bytes of that poll.
+// An idleCost is measured at one poll: the commands and the scripts that Redis has run so far, and the bytes of that poll.
 type idleCost struct {
-	commands, bytes int
-	at              time.Time
+	commands, scripts, bytes int
+	at                       time.Time
 }
 
 // watchIdleWorker runs a worker whose types have tasks that are not due, and sends an idleCost before
@@ -231,10 +231,14 @@ func watchIdleWorker(t *testing.T, typeCount int) <-chan idleCost {
 	remote, proxy := r.behindProxy(dueq.Config{})
 	rdb := r.rawData().rdb
 	costs := make(chan idleCost, 1024)
+	var scripts atomic.Int64
 	proxy.Watch(func(args []string) {
+		if redistest.IsEval(args) {
+			scripts.Add(1)
+		}
 		if redistest.IsPeek(args) {
 			commands, _ := strconv.Atoi(rdb.InfoMap(r.ctx, "stats").Item("Stats", "total_commands_processed"))
-			costs <- idleCost{commands, len(strings.Join(args, "")), time.Now()}
+			costs <- idleCost{commands, int(scripts.Load()), len(strings.Join(args, "")), time.Now()}
 		}
 	})
 	remote.work(dueq.WorkerConfig{}, succeed, types...)
@@ -243,14 +247,19 @@ func watchIdleWorker(t *testing.T, typeCount int) <-chan idleCost {
 
 func TestIdleTypesCostNothing(t *testing.T) {
 	t.Parallel()
-	// The cheapest peek is one that does not also report the worker's presence.
+	// A peek's own cost shows only when no script runs beside it, as for the worker's presence or an audit.
 	cheapest := func(costs <-chan idleCost) idleCost {
 		receive(t, costs)
 		least, last := idleCost{commands: math.MaxInt, bytes: math.MaxInt}, receive(t, costs)
 		began := last.at
-		for range 3 {
+		for quiet := 0; quiet < 3; {
 			next := receive(t, costs)
-			least.commands, least.bytes = min(least.commands, next.commands-last.commands), min(least.bytes, next.bytes)
+			if next.scripts == last.scripts {
+				least.commands, least.bytes = min(least.commands, next.commands-last.commands), min(least.bytes, next.bytes)
+				quiet++
+			} else if next.at.Sub(began) > waitTimeout {
+				t.Fatal("an idle worker keeps running scripts")
+			}
 			last = next
 		}
 		if took := last.at.Sub(began); took < time.Second {

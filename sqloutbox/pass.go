@@ -225,7 +225,7 @@ func (p *pass) afterDelete(ctx context.Context, source string, deleted []*store.
 	p.eachPartition(ctx, deleted, func(ctx context.Context, partition int, tasks []*store.Registration) {
 		_ = p.store.RetireTokens(ctx, source, partition, rowsOf(tasks))
 	})
-	ctx, cancel := context.WithTimeout(ctx, p.timeout)
+	ctx, cancel := p.store.WithTimeout(ctx, p.timeout)
 	defer cancel()
 	_ = p.pins.release(ctx, p.store, deleted)
 }
@@ -238,7 +238,7 @@ func (p *pass) eachPartition(ctx context.Context, tasks []*store.Registration, f
 			byPartition[partition] = append(byPartition[partition], r)
 		}
 	}
-	ctx, cancel := context.WithTimeout(ctx, p.timeout)
+	ctx, cancel := p.store.WithTimeout(ctx, p.timeout)
 	defer cancel()
 	var calls sync.WaitGroup
 	for partition, tasks := range byPartition {

@@ -31,15 +31,20 @@ const (
 	probePause       = 100 * time.Millisecond
 )
 
-// Briefly limits work that a caller can do without, and that involves a partition which may be down.
-func (s *Store) Briefly(ctx context.Context) (context.Context, context.CancelFunc) {
+// WithTimeout limits work that a caller can do without, and that involves a partition which may be down.
+func (s *Store) WithTimeout(ctx context.Context, timeout time.Duration) (context.Context, context.CancelFunc) {
 	if s.untimed.Load() {
 		return context.WithCancel(ctx)
 	}
-	return context.WithTimeout(ctx, PollInterval)
+	return context.WithTimeout(ctx, timeout)
 }
 
-// DisableTimeouts makes callers wait for a silent server, and lifts the limit of [Store.Briefly]. It is for
+// Briefly is [Store.WithTimeout] with the usual timeout.
+func (s *Store) Briefly(ctx context.Context) (context.Context, context.CancelFunc) {
+	return s.WithTimeout(ctx, PollInterval)
+}
+
+// DisableTimeouts makes callers wait for a silent server, and lifts the limit of [Store.WithTimeout]. It is for
 // tests whose server does not fail, so that a busy machine cannot change their results.
 func (s *Store) DisableTimeouts() { s.untimed.Store(true) }
 

@@ -16,6 +16,7 @@ import (
 
 	"github.com/dueq/dueq"
 	"github.com/dueq/dueq/internal/expect"
+	"github.com/dueq/dueq/internal/queuetest"
 	"github.com/dueq/dueq/internal/redistest"
 	"github.com/dueq/dueq/internal/sqltest"
 	"github.com/dueq/dueq/sqloutbox"
@@ -98,7 +99,7 @@ func (r *rig) replica(url string, cfg dueq.Config) *rig {
 	other := *r
 	other.log = &logBuffer{}
 	cfg.Logger = slog.New(slog.NewTextHandler(other.log, nil))
-	q, err := dueq.Open(r.ctx, url, cfg)
+	q, err := queuetest.Open(r.ctx, url, cfg)
 	r.ok(err)
 	r.t.Cleanup(func() { _ = q.Close() })
 	other.queue = q

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"strings"
 	"testing"
 	"time"
@@ -202,9 +203,10 @@ func TestADeadShardHoldsUpOnlyItsOwnRows(t *testing.T) {
 	var rigs []*rig
 	for _, k := range []kind{postgres, mariaDB, sqlite} {
 		database := k.create(t)
-		// Six is no power of two, so the sign of a row's placement matters.
-		r := (&rig{kind: k, t: t, ctx: t.Context(), database: database, db: database.Open(t)}).
-			replica(cluster.URL(), dueq.Config{Namespace: k.dialect.String(), Partitions: 6})
+		// This Queue keeps its timeouts, unlike a replica's. Six is no power of two, so the sign of a row's placement matters.
+		q := must(dueq.Open(t.Context(), cluster.URL(), dueq.Config{Namespace: k.dialect.String(), Partitions: 6, Logger: slog.New(slog.DiscardHandler)}))
+		t.Cleanup(func() { _ = q.Close() })
+		r := (&rig{kind: k, t: t, ctx: t.Context(), database: database, queue: q}).with(database.Open(t), sqloutbox.Config{Dialect: k.dialect})
 		r.ok(r.CreateTables(r.ctx))
 		rigs = append(rigs, r)
 	}

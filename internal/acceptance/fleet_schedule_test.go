@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/dueq/dueq"
-	"github.com/dueq/dueq/internal/async"
 	"github.com/dueq/dueq/internal/expect"
 	"github.com/dueq/dueq/internal/redistest"
 )
@@ -20,12 +19,6 @@ func (r *rig) setSchedules(n int, s dueq.Schedule) {
 		s.Name = fmt.Sprintf("%04d", i)
 		r.setSchedule(s)
 	}
-}
-
-// slowPrepare returns a Config whose Prepare takes a second, which is within its timeout, until hurry is called.
-func slowPrepare() (_ dueq.Config, hurry func()) {
-	hurried, hurry := context.WithCancel(context.Background())
-	return dueq.Config{Prepare: func(context.Context, *dueq.Task) { _ = async.Sleep(hurried, time.Second) }}, hurry
 }
 
 func TestMissedTicksThatAreSkippedAreCountedAndLogged(t *testing.T) {
@@ -154,31 +147,37 @@ func TestOneDamagedKeyCostsNoOtherScheduleItsTick(t *testing.T) {
 }
 
 func TestATickIsNotMissedWhileItWaitsForItsTurnAndALeaseDoesNotWait(t *testing.T) {
-	// Under the race detector, one round of so many schedules can hold miniredis past the outage timeout.
 	skipIfShort(t)
 	t.Parallel()
-	// These are more than fire at once, so some are read only after the others have fired.
+	// These are more than one sweep takes, and more than fire at once.
 	const schedules = 1000
 	r := newRig(t, redistest.Mini(t), onePartition)
 	// The lease lasts an hour, and so runs out behind the timers of all the schedules.
-	r.advanceTo(calendarStart.Add(45 * time.Second))
+	r.advanceTo(calendarStart.Add(time.Second))
 	r.enqueue(dueq.Task{Type: "lost"})
 	r.leaveRunning(1, "lost")
 	s := hourlyReport()
 	s.CatchUp = dueq.CatchUpNone
 	r.setSchedules(schedules, s)
 	r.advanceTo(hourTick(1).Add(40 * time.Second))
-	slow, hurry := slowPrepare()
-	r.replica(r.server.URL(), slow).work(dueq.WorkerConfig{}, succeed, "other")
+	remote, proxy := r.behindPatientProxy(dueq.Config{})
+	_, release := holdScript(t, proxy, "schedules")
+	defer release()
+	sweeps, isSweep := countCalls(proxy, "sweep"), redistest.CallsScript("sweep")
+	_, releaseSweeps := holdCommand(t, proxy, func(args []string) bool { return isSweep(args) && sweeps.Load() > 1 })
+	defer releaseSweeps()
+	remote.work(dueq.WorkerConfig{}, succeed, "other")
+	r.until("the first sweep has recovered the lost task", func() bool { return r.count(dueq.Filter{Type: "lost", State: dueq.Running}) == 0 })
+	releaseSweeps()
+
 	raw := r.rawData()
 	for range 12 {
 		r.until("the worker has just said that it is behind", func() bool { return raw.rdb.PTTL(r.ctx, raw.prefix+"worker:behind").Val() > 4*time.Second })
 		r.server.Advance(2 * time.Second)
 	}
-	r.until("the lost task is recovered", func() bool { return r.count(dueq.Filter{Type: "lost", State: dueq.Running}) == 0 })
-	expect.Equal(t, "whether ticks are still waiting", r.count(dueq.Filter{Type: "report"}) < schedules, true)
+	expect.Equal(t, "the ticks that have fired", r.count(dueq.Filter{Type: "report"}), 0)
 
-	hurry()
+	release()
 	r.until("every tick has fired", func() bool { return r.count(dueq.Filter{Type: "report"}) == schedules })
 }
 

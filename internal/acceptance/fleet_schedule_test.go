@@ -1,7 +1,6 @@
 package acceptance
 
 import (
-	"context"
 	"fmt"
 	"sync/atomic"
 	"testing"
@@ -85,8 +84,8 @@ func TestAWorkerThatStopsHandsBackTheSchedulesThatItHasNotFired(t *testing.T) {
 	}
 	raw := r.rawData()
 	isDue := func(minute int) bool {
-		timer := raw.rdb.ZScore(r.ctx, raw.prefix+"timers", fmt.Sprint("S", minute)).Val()
-		return int64(timer) <= raw.rdb.Time(r.ctx).Val().UnixMilli()
+		timer, err := raw.rdb.ZScore(r.ctx, raw.prefix+"timers", fmt.Sprint("S", minute)).Result()
+		return err == nil && int64(timer) <= raw.rdb.Time(r.ctx).Val().UnixMilli()
 	}
 	remote, proxy := r.behindPatientProxy(dueq.Config{})
 	wasDue, isHandBack := make(chan bool, 1), redistest.CallsScript("hand_back")
@@ -97,20 +96,13 @@ func TestAWorkerThatStopsHandsBackTheSchedulesThatItHasNotFired(t *testing.T) {
 	})
 
 	// While a handler runs, a stopping worker waits for its calls however slow the machine is.
-	busy, finish := context.WithCancel(r.ctx)
-	defer finish()
-	started := make(chan struct{})
+	h, started := r.parking()
 	r.enqueue(dueq.Task{Type: "busy"})
-	stop := remote.work(dueq.WorkerConfig{Lease: time.Hour, ShutdownGrace: time.Hour}, func(context.Context, *dueq.Attempt) error {
-		close(started)
-		<-busy.Done()
-		return nil
-	}, "busy")
+	stop := remote.work(dueq.WorkerConfig{Lease: time.Hour, ShutdownGrace: time.Hour}, h, "busy")
 	receive(t, started)
 
 	rounds := countCalls(proxy, "schedules")
-	_, release := holdScript(t, proxy, "schedules")
-	defer release()
+	holdScript(t, proxy, "schedules")
 	for minute := 1; minute <= schedules; minute++ {
 		r.advanceTo(calendarStart.Add(time.Duration(minute) * time.Minute))
 		r.until("the worker has taken the schedule", func() bool { return !isDue(minute) && int(rounds.Load()) == min(minute, concurrentRounds) })

@@ -67,6 +67,8 @@ const (
 type violation struct {
 	promise promise
 	detail  string
+	// tasks are those that the detail names.
+	tasks []dueq.Ref
 }
 
 // A run is one call of a handler, with what became of it.
@@ -227,7 +229,13 @@ func (c *checker) findOwnership() {
 }
 
 func (c *checker) report(p promise, format string, args ...any) {
-	c.found = append(c.found, violation{p, fmt.Sprintf(format, args...)})
+	v := violation{promise: p, detail: fmt.Sprintf(format, args...)}
+	for _, arg := range args {
+		if ref, ok := arg.(dueq.Ref); ok {
+			v.tasks = append(v.tasks, ref)
+		}
+	}
+	c.found = append(c.found, v)
 }
 
 // failedRun returns the run whose handler returned an error with this text, or nil if the error came from dueq.

@@ -274,7 +274,7 @@ func (s *suite) checkHistory() *figures {
 	counts := map[promise]int{}
 	for _, v := range found {
 		if counts[v.promise]++; counts[v.promise] <= 10 {
-			s.t.Errorf("%s: %s", v.promise, v.detail)
+			s.t.Error(s.history.explain(v))
 		}
 	}
 	if len(counts) > 0 {

@@ -121,6 +121,7 @@ func (h *history) addEdited(id string, at, runs int) {
 func (h *history) leaveBlocked(id string) {
 	f, run := h.finalOf(h.start(id+"/1").Ref), id+"/1"
 	f.State, f.Result = dueq.Blocked, ""
+	h.Events = slices.DeleteFunc(h.Events, func(e event) bool { return e.Ref == f.Ref })
 	s := &h.Steps
 	s.StepCalls = slices.DeleteFunc(s.StepCalls, func(o stepCall) bool { return o.Run == run })
 	s.StepReturns = slices.DeleteFunc(s.StepReturns, func(o stepReturn) bool { return o.Run == run })

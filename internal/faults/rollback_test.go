@@ -1,6 +1,7 @@
 package faults
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -63,25 +64,46 @@ func (c *checker) onRecord(r *run) bool {
 	return f != nil && (f.Result == r.Run || slices.ContainsFunc(f.Failures, func(failed failure) bool { return c.failedRun(failed.Error) == r }))
 }
 
-// runOf returns the run whose outcome an event reports, or nil if the outcome came from dueq. After a
-// rollback a worker can run one attempt twice at once, and then only the later claim can store its outcome.
-func (c *checker) runOf(e event) (last *run) {
+// claimInDoubt reports whether the claim of a run may have been undone.
+func (c *checker) claimInDoubt(r *run) bool {
+	return c.inDoubt(r.Ref, interval{max(r.Due, r.At.add(-startLag)), r.At})
+}
+
+// runOf returns the run whose outcome an event reports, or nil if the outcome came from dueq or no run fits.
+// It must be given the events in the order of time, and passes over the runs whose outcome is stored already.
+//
+// The event of a success does not name its run, and after a failover one worker can run an attempt twice at once.
+// For a moment its connections may lead to both masters, so either run can be the new master's, and both can complete.
+// Each run therefore explains one event, beginning with the run that is surest to have survived.
+func (c *checker) runOf(e event) *run {
 	if e.State != dueq.Complete {
 		return c.failedRun(e.Error)
 	}
-	for _, r := range c.runsOf[e.Ref] {
-		if r.Worker == e.Worker && r.Attempt == e.Attempt && r.succeeded() && r.end.At <= e.At && (last == nil || r.At > last.At) {
-			last = r
-		}
+	fitting := slices.DeleteFunc(slices.Clone(c.runsOf[e.Ref]), func(r *run) bool {
+		return r.Worker != e.Worker || r.Attempt != e.Attempt || !r.succeeded() || r.end.At > e.At || r.stored != 0
+	})
+	if len(fitting) == 0 {
+		return nil
 	}
-	return last
+	slices.SortFunc(fitting, func(a, b *run) int { return cmp.Compare(b.At, a.At) })
+	if i := slices.IndexFunc(fitting, c.onRecord); i >= 0 {
+		return fitting[i]
+	}
+	if i := slices.IndexFunc(fitting, func(r *run) bool { return !c.claimInDoubt(r) }); i >= 0 {
+		return fitting[i]
+	}
+	return fitting[0]
 }
 
 // undoRuns removes the outcomes and the claims that are in doubt and not on record.
 func (c *checker) undoRuns() {
-	c.Events = slices.DeleteFunc(slices.Clone(c.Events), func(e event) bool {
+	c.Events = slices.SortedFunc(slices.Values(c.Events), func(a, b event) int { return cmp.Compare(a.At, b.At) })
+	c.Events = slices.DeleteFunc(c.Events, func(e event) bool {
 		r := c.runOf(e)
 		if r == nil {
+			if e.State == dueq.Complete {
+				c.report(oneOwner, "%v was completed by %s in attempt %d, and no run is left that did it", e.Ref, e.Worker, e.Attempt)
+			}
 			return false
 		}
 		r.stored = e.At
@@ -95,7 +117,7 @@ func (c *checker) undoRuns() {
 	for name, r := range c.runs {
 		// An outcome that was stored beyond doubt shows that its claim survived.
 		survived := c.onRecord(r) || r.stored != 0 && !c.inDoubt(r.Ref, interval{r.end.At, r.stored})
-		if !survived && c.inDoubt(r.Ref, interval{max(r.Due, r.At.add(-startLag)), r.At}) {
+		if !survived && c.claimInDoubt(r) {
 			delete(c.runs, name)
 			c.runsOf[r.Ref] = slices.DeleteFunc(c.runsOf[r.Ref], func(o *run) bool { return o == r })
 			c.undone[r.Ref] = append(c.undone[r.Ref], r)

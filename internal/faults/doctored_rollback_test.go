@@ -90,6 +90,9 @@ func TestARollbackExcusesOnlyWhatItCanUndo(t *testing.T) {
 		"a dependant runs on an undone completion": {afterNeeds, prematureDependants, true, func(h *history) {
 			h.addTask(dependent, "hasty", job{Needs: []dueq.Ref{h.addCompletedTwice()}}, inside+20, inside+30)
 		}},
+		"a dependant outlives a completion in its own partition": {afterNeeds, prematureDependants, true, func(h *history) {
+			h.addTask(plain, "hasty", job{Needs: []dueq.Ref{h.addCompletedTwice()}}, inside+20, inside+30)
+		}},
 		"a row's task vanishes": {oneEffect, lostRows, true, func(h *history) {
 			h.addRow(plain, "gone", inside, inside+10)
 			h.Outbox.Flushes = append(h.Outbox.Flushes, interval{ms(inside), ms(inside + 10)})
@@ -177,9 +180,6 @@ func TestARollbackLeavesNoExcuseFor(t *testing.T) {
 		}},
 		"a dependant that starts before any completion": {afterNeeds, func(h *history) {
 			h.addTask(dependent, "hasty", job{Needs: []dueq.Ref{h.addCompletedTwice()}}, inside+5, inside+30)
-		}},
-		"a dependant that outlives a completion in its own partition": {afterNeeds, func(h *history) {
-			h.addTask(plain, "hasty", job{Needs: []dueq.Ref{h.addCompletedTwice()}}, inside+20, inside+30)
 		}},
 		"a dependant whose question is lost": {ends, func(h *history) { h.addBlocked(h.final("delayed").Ref, before) }},
 		"a dependant whose answer is lost": {ends, func(h *history) {

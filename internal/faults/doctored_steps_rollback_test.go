@@ -57,6 +57,11 @@ func TestARollbackExcusesOnlyWhatItCanUndoOfSteps(t *testing.T) {
 			h.addShipped("both", 7000, after)
 			h.addUndo("hasty", failedEnding{sagaRef("both"), dueq.CauseLost, ms(inside)}, 25_000)
 		}},
+		"a follow-up is lost in its failure's partition": {oneFollowUp, lostFollowUps, true, func(h *history) { h.addFailed("alone", inside) }},
+		"a failure is undone after its follow-up in the same partition": {oneFollowUp, prematureFollowUps, true, func(h *history) {
+			h.addShipped("both", 7000, after)
+			h.addUndo("hasty", failedEnding{sagaRef("both"), dueq.CauseLost, ms(inside)}, 25_000)
+		}},
 		"an undo reads from a replaced master": {shippedOrUndone, "", false, func(h *history) {
 			h.moveAway(undo)
 			h.addUndo("stale", h.addFailed("shipped", 7000), inside)
@@ -87,8 +92,12 @@ func TestARollbackLeavesNoExcuseInStepsFor(t *testing.T) {
 		broken promise
 		doctor func(*history)
 	}{
-		"a failure that outlives a follow-up in its own partition": {oneFollowUp, func(h *history) { h.addFailed("alone", inside) }},
-		"a follow-up that outlives a failure in its own partition": {oneFollowUp, func(h *history) {
+		"a follow-up that is lost when only its failure's partition is rolled back": {oneFollowUp, func(h *history) {
+			h.moveAway(undo)
+			h.addFailed("alone", inside)
+		}},
+		"a failure that is undone when only its follow-up's partition is rolled back": {oneFollowUp, func(h *history) {
+			h.moveAway(saga)
 			h.addShipped("both", 7000, after)
 			h.addUndo("hasty", failedEnding{sagaRef("both"), dueq.CauseLost, ms(inside)}, 25_000)
 		}},

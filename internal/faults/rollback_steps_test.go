@@ -68,16 +68,13 @@ func (c *checker) readInDoubt(winner *run, read interval) bool {
 		})
 }
 
-// failureUndone reports whether a Failed ending may have been undone while its follow-up stayed. Within one partition they go together.
+// failureUndone reports whether a Failed ending may have been undone while its follow-up stayed.
+// A follow-up travels as a message even within one partition, and a relay can carry that from one master to the other.
 func (c *checker) failureUndone(e failedEnding) bool {
-	return c.crossesPartitions(e) && c.unprotected(e.Ref, interval{e.At, e.At.add(rounding)})
+	return c.unprotected(e.Ref, interval{e.At, e.At.add(rounding)})
 }
 
 // followUpLost reports whether a follow-up may have been undone after its message was dropped.
 func (c *checker) followUpLost(e failedEnding) bool {
-	return c.crossesPartitions(e) && c.excuse(lostFollowUps, undoOf(e.Ref), interval{e.At, e.At.add(relayLag)})
-}
-
-func (c *checker) crossesPartitions(e failedEnding) bool {
-	return c.PartitionOf(e.Ref) != c.PartitionOf(undoOf(e.Ref))
+	return c.excuse(lostFollowUps, undoOf(e.Ref), interval{e.At, e.At.add(relayLag)})
 }

@@ -175,11 +175,12 @@ func (c *checker) stranded(ref dueq.Ref) bool {
 }
 
 // releasedByUndoneRun reports whether a dependant started after its need had a completion that is in
-// doubt. Within one partition, the dependant's start is then undone too. Between partitions the start
-// survives, and WaitReplicas must prevent it.
+// doubt. Within one partition, the dependant's start is usually undone too. Otherwise a message has outlived
+// its cause, which WaitReplicas must prevent. Even a partition's message to itself can do so, if a relay reads
+// it from the replaced master and delivers it to the new one.
 func (c *checker) releasedByUndoneRun(s start, need dueq.Ref) bool {
-	together := c.PartitionOf(need) == c.PartitionOf(s.Ref)
-	if together && c.runs[s.Run] != nil || !together && c.WaitReplicas > 0 {
+	undoneToo := c.PartitionOf(need) == c.PartitionOf(s.Ref) && c.runs[s.Run] == nil
+	if !undoneToo && c.WaitReplicas > 0 {
 		return false
 	}
 	for _, r := range c.everyRun(need) {
@@ -188,7 +189,7 @@ func (c *checker) releasedByUndoneRun(s start, need dueq.Ref) bool {
 			completed.To = min(s.At, r.stored)
 		}
 		if r.succeeded() && r.end.At <= s.At && c.inDoubt(need, completed) {
-			if !together {
+			if !undoneToo {
 				c.losses[prematureDependants]++
 			}
 			return true

@@ -141,7 +141,9 @@ type start struct {
 	At, Due, Tick  instant
 	// Created is when its task was registered.
 	Created instant
-	Jobs    []job
+	// Waited is that of the run's event.
+	Waited time.Duration
+	Jobs   []job
 }
 
 // A checkpoint is a call of Checkpoint that Redis accepted.
@@ -165,6 +167,8 @@ type event struct {
 	Counted bool
 	At      instant
 	Error   string
+	// Waited is the time from the attempt's Due to its claim.
+	Waited time.Duration
 }
 
 // A ping is a worker's round trip to a partition, or the worker's start or end. A gap between pings

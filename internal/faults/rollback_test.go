@@ -34,7 +34,7 @@ const (
 	// startLag is how long after its claim a handler may start. A worker drops a claim that has used
 	// up half its lease, but may be suspended just after that check.
 	startLag = lease + longestFault
-	// relayLag is how long a message may take between partitions while faults hit the processes that relay it.
+	// relayLag is how long a message may take while faults hit the processes that relay it.
 	relayLag = 8 * time.Second
 )
 
@@ -69,19 +69,22 @@ func (c *checker) claimInDoubt(r *run) bool {
 	return c.inDoubt(r.Ref, interval{max(r.Due, r.At.add(-startLag)), r.At})
 }
 
+// mayHaveCaused reports whether a Complete event can be that of this run.
+func (r *run) mayHaveCaused(e event) bool {
+	return r.Worker == e.Worker && r.Attempt == e.Attempt && r.Waited == e.Waited && r.succeeded() && r.end.At <= e.At
+}
+
 // runOf returns the run whose outcome an event reports, or nil if the outcome came from dueq or no run fits.
-// It must be given the events in the order of time, and passes over the runs whose outcome is stored already.
+// It must be given the events in the order of time.
 //
-// The event of a success does not name its run, and after a failover one worker can run an attempt twice at once.
-// For a moment its connections may lead to both masters, so either run can be the new master's, and both can complete.
-// Each run therefore explains one event, beginning with the run that is surest to have survived.
+// After a failover one worker can run an attempt twice at once. For a moment its connections may lead to both masters, so
+// either run can be the new master's, and both can complete. Each run is matched with one Complete event at most. If
+// several runs have waited equally long, the one on record comes first, then one whose claim is beyond doubt, and then the latest.
 func (c *checker) runOf(e event) *run {
 	if e.State != dueq.Complete {
 		return c.failedRun(e.Error)
 	}
-	fitting := slices.DeleteFunc(slices.Clone(c.runsOf[e.Ref]), func(r *run) bool {
-		return r.Worker != e.Worker || r.Attempt != e.Attempt || !r.succeeded() || r.end.At > e.At || r.stored != 0
-	})
+	fitting := slices.DeleteFunc(slices.Clone(c.runsOf[e.Ref]), func(r *run) bool { return r.stored != 0 || !r.mayHaveCaused(e) })
 	if len(fitting) == 0 {
 		return nil
 	}
@@ -102,7 +105,7 @@ func (c *checker) undoRuns() {
 		r := c.runOf(e)
 		if r == nil {
 			if e.State == dueq.Complete {
-				c.report(oneOwner, "%v was completed by %s in attempt %d, and no run is left that did it", e.Ref, e.Worker, e.Attempt)
+				c.report(oneOwner, "%v was completed by %s in attempt %d, but no unmatched run of that attempt had succeeded", e.Ref, e.Worker, e.Attempt)
 			}
 			return false
 		}
@@ -175,9 +178,9 @@ func (c *checker) stranded(ref dueq.Ref) bool {
 }
 
 // releasedByUndoneRun reports whether a dependant started after its need had a completion that is in
-// doubt. Within one partition, the dependant's start is usually undone too. Otherwise a message has outlived
-// its cause, which WaitReplicas must prevent. Even a partition's message to itself can do so, if a relay reads
-// it from the replaced master and delivers it to the new one.
+// doubt. Within one partition, the dependant's start is usually undone too. If the start survives, a message has outlived
+// its cause, which WaitReplicas must prevent. That can happen even within one partition: a message which finds others in
+// the mailbox is stored behind them, and a relay can read it from the replaced master and deliver it to the new one.
 func (c *checker) releasedByUndoneRun(s start, need dueq.Ref) bool {
 	undoneToo := c.PartitionOf(need) == c.PartitionOf(s.Ref) && c.runs[s.Run] == nil
 	if !undoneToo && c.WaitReplicas > 0 {
@@ -208,8 +211,8 @@ func (c *checker) cameBackLate(r *committedRow, its, ofLaterRow *run) bool {
 	return its.Created >= ofLaterRow.Created && c.excuse(overtakenRows, r.Ref, beforeLaterRow)
 }
 
-// firedAgain reports whether the schedule's partition may have forgotten a tick that it had already
-// sent to another partition.
+// firedAgain reports whether the schedule's partition may have forgotten a tick whose messages
+// were already on their way.
 func (c *checker) firedAgain(tick instant) bool {
 	return c.excuse(repeatedTicks, dueq.Ref{Type: scheduleName}, interval{tick, tick.add(relayLag)})
 }

@@ -25,7 +25,7 @@ func (h *history) trace(ref dueq.Ref) string {
 	for _, s := range h.Starts {
 		if s.Ref == ref {
 			runs[s.Run] = true
-			add(s.At, "run %s starts attempt %d, due at %d, with IdempotencyKey %s", s.Run, s.Attempt, s.Due, s.IdempotencyKey)
+			add(s.At, "run %s starts attempt %d, which was due at %d and waited %v, with IdempotencyKey %s", s.Run, s.Attempt, s.Due, s.Waited, s.IdempotencyKey)
 		}
 	}
 	for _, saved := range h.Checkpoints {
@@ -40,7 +40,7 @@ func (h *history) trace(ref dueq.Ref) string {
 	}
 	for _, e := range h.Events {
 		if e.Ref == ref {
-			add(e.At, "%s observes attempt %d: %v %q", e.Worker, e.Attempt, e.State, e.Error)
+			add(e.At, "%s observes attempt %d, which waited %v: %v %q", e.Worker, e.Attempt, e.Waited, e.State, e.Error)
 		}
 	}
 	slices.Sort(lines)

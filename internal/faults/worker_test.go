@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"reflect"
 	"sync/atomic"
 	"time"
 
@@ -13,6 +14,7 @@ import (
 
 	"github.com/dueq/dueq"
 	"github.com/dueq/dueq/internal/store"
+	engine "github.com/dueq/dueq/internal/worker"
 )
 
 type worker struct {
@@ -81,6 +83,7 @@ func (w *worker) handle(ctx context.Context, a *dueq.Attempt) error {
 	s := start{
 		Ref: a.Ref, Run: fmt.Sprint(w.life(), "/", w.runs.Add(1)), Worker: w.Name, Attempt: a.Number,
 		IdempotencyKey: a.IdempotencyKey, At: now(), Due: instantOf(a.Due), Tick: instantOf(a.Tick), Created: instantOf(a.CreatedAt),
+		Waited: waited(a),
 	}
 	var err error
 	if a.Type == undo {
@@ -118,8 +121,15 @@ func (w *worker) handle(ctx context.Context, a *dueq.Attempt) error {
 	return err
 }
 
+// waited returns the Waited of an attempt's Event, which tells apart two runs with one number. The API shows
+// a handler no time of its claim, so this reads it from the Attempt's private field.
+func waited(a *dueq.Attempt) time.Duration {
+	execution := (*engine.Execution)(reflect.ValueOf(a).Elem().FieldByName("execution").UnsafePointer())
+	return max(execution.Task.Started.Sub(a.Due), 0)
+}
+
 func (w *worker) observe(e dueq.Event) {
-	seen := event{Ref: e.Ref, Worker: w.Name, Attempt: e.Attempt, State: e.State, Counted: e.Counted, At: now()}
+	seen := event{Ref: e.Ref, Worker: w.Name, Attempt: e.Attempt, State: e.State, Counted: e.Counted, At: now(), Waited: e.Waited}
 	if e.Err != nil {
 		seen.Error = e.Err.Error()
 	}

@@ -12,9 +12,8 @@ import (
 	"github.com/dueq/dueq/internal/async"
 )
 
-// A failover or a restart can lose a message between partitions. A Blocked task is then left with
-// a need that has no edge in its target's partition, so nothing would ever release the task. An
-// audit finds those needs.
+// A failover or a restart can lose a message. A Blocked task is then left with a need that has no
+// edge in its target's partition, so nothing would ever release the task. An audit finds those needs.
 
 var auditTurnScript = idempotent("audit_turn")
 

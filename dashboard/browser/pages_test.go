@@ -124,7 +124,8 @@ func TestEveryPageOfTheDemoFitsItsWindow(t *testing.T) {
 	b.inspect("pause", "pause", "Pause tasks")
 	b.inspect("confirm", "confirm?verb=rerun&scope=all&type=books:bank", "Rerun 1 task?")
 	b.until("a sale waits, and one is undone", func() bool {
-		return b.count(dueq.Filter{Type: "machine:release", State: dueq.Complete})+b.count(dueq.Filter{Type: "machine:sell", State: dueq.Blocked}) == 2
+		return b.count(dueq.Filter{Type: "machine:release", State: dueq.Complete}) == 1 &&
+			b.count(dueq.Filter{Type: "machine:sell", State: dueq.Blocked}) == 1
 	})
 	awaiting, undone := dueq.Ref{Type: "machine:sell", ID: "sale-72"}, dueq.Ref{Type: "machine:sell", ID: "sale-71"}
 	followUp := b.first(dueq.Filter{Type: "machine:release"})
